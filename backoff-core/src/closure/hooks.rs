@@ -1,0 +1,115 @@
+//! The options of a [`Retry`](super::Retry), chained in one type parameter.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use crate::driver::{ErrorText, Verdict};
+use crate::{GiveUpEvent, RetryEvent};
+
+/// The options that have been given to a [`Retry`](super::Retry). This trait is sealed.
+pub trait Hooks<E>: Hook<E> {}
+
+impl<E, H: Hook<E>> Hooks<E> for H {}
+
+/// Each option overrides one method, and a pair asks both of its halves.
+pub trait Hook<E> {
+    const CAN_TIME_OUT: bool = false;
+
+    fn when(&mut self, _: &E) -> bool {
+        true
+    }
+    fn retry_after(&mut self, _: &E) -> Option<Duration> {
+        None
+    }
+    fn tell(&mut self, _: &E, _: &Verdict<'_>) {}
+    fn timeout_error(&mut self) -> Option<E> {
+        None
+    }
+    fn text<'e>(&self, _: &'e E) -> Option<ErrorText<'e>> {
+        None
+    }
+    fn take_seed(&mut self) -> Option<u64> {
+        None
+    }
+}
+
+impl<E> Hook<E> for () {}
+
+impl<E, A: Hook<E>, B: Hook<E>> Hook<E> for (A, B) {
+    const CAN_TIME_OUT: bool = A::CAN_TIME_OUT || B::CAN_TIME_OUT;
+
+    fn when(&mut self, error: &E) -> bool {
+        self.0.when(error) && self.1.when(error)
+    }
+    fn retry_after(&mut self, error: &E) -> Option<Duration> {
+        self.0.retry_after(error).max(self.1.retry_after(error))
+    }
+    fn tell(&mut self, error: &E, verdict: &Verdict<'_>) {
+        self.0.tell(error, verdict);
+        self.1.tell(error, verdict);
+    }
+    fn timeout_error(&mut self) -> Option<E> {
+        self.1.timeout_error().or_else(|| self.0.timeout_error())
+    }
+    fn text<'e>(&self, error: &'e E) -> Option<ErrorText<'e>> {
+        self.1.text(error).or(self.0.text(error))
+    }
+    fn take_seed(&mut self) -> Option<u64> {
+        self.1.take_seed().or(self.0.take_seed())
+    }
+}
+
+pub(super) struct When<F>(pub(super) F);
+impl<E, F: FnMut(&E) -> bool> Hook<E> for When<F> {
+    fn when(&mut self, error: &E) -> bool {
+        (self.0)(error)
+    }
+}
+
+pub(super) struct RetryAfter<F>(pub(super) F);
+impl<E, F: FnMut(&E) -> Option<Duration>> Hook<E> for RetryAfter<F> {
+    fn retry_after(&mut self, error: &E) -> Option<Duration> {
+        (self.0)(error)
+    }
+}
+
+pub(super) struct OnRetry<F>(pub(super) F);
+impl<E, F: FnMut(&E, &RetryEvent<'_>)> Hook<E> for OnRetry<F> {
+    fn tell(&mut self, error: &E, verdict: &Verdict<'_>) {
+        if let Verdict::Retry(event) = verdict {
+            (self.0)(error, event);
+        }
+    }
+}
+
+pub(super) struct OnGiveUp<F>(pub(super) F);
+impl<E, F: FnMut(&E, &GiveUpEvent<'_>)> Hook<E> for OnGiveUp<F> {
+    fn tell(&mut self, error: &E, verdict: &Verdict<'_>) {
+        if let Verdict::GiveUp(event) = verdict {
+            (self.0)(error, event);
+        }
+    }
+}
+
+pub(super) struct OnTimeout<F>(pub(super) F);
+impl<E, F: FnMut() -> E> Hook<E> for OnTimeout<F> {
+    const CAN_TIME_OUT: bool = true;
+
+    fn timeout_error(&mut self) -> Option<E> {
+        Some((self.0)())
+    }
+}
+
+pub(super) struct TraceErrors;
+impl<E: Display> Hook<E> for TraceErrors {
+    fn text<'e>(&self, error: &'e E) -> Option<ErrorText<'e>> {
+        Some(ErrorText::Display(error))
+    }
+}
+
+pub(super) struct Seed(pub(super) Option<u64>);
+impl<E> Hook<E> for Seed {
+    fn take_seed(&mut self) -> Option<u64> {
+        self.0.take()
+    }
+}

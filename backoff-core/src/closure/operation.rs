@@ -1,0 +1,77 @@
+//! The two kinds of operation, and the ways to wait between their attempts.
+
+use std::time::Duration;
+
+use sealed::Sealed;
+
+/// A closure that blocks.
+#[derive(Debug)]
+pub struct Blocking<F>(pub(super) F);
+
+/// A closure that makes a future.
+#[derive(Debug)]
+pub struct Async<F>(pub(super) F);
+
+/// [`Blocking`] or [`Async`]. This trait is sealed.
+pub trait Operation: Sealed<()> {
+    /// What a failed attempt returns.
+    type Error;
+}
+
+impl<F> Sealed<()> for Blocking<F> {}
+impl<F: FnMut() -> Result<T, E>, T, E> Operation for Blocking<F> {
+    type Error = E;
+}
+
+impl<F> Sealed<()> for Async<F> {}
+impl<F: FnMut() -> A, A: Future<Output = Result<T, E>>, T, E> Operation for Async<F> {
+    type Error = E;
+}
+
+/// `std::thread::sleep` for a blocking operation, and tokio's timer for an async one.
+#[derive(Debug)]
+pub struct DefaultSleep(pub(super) ());
+
+/// A way to wait between the attempts of the operation `O`. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "an async retry needs a timer",
+    note = "turn on backoff-core's `tokio` feature, or call `.sleep(your_runtime::sleep)`"
+)]
+pub trait Timer<O>: Sealed<(O,)> {
+    #[doc(hidden)]
+    type Sleep;
+    #[doc(hidden)]
+    fn sleep(&mut self, wait: Duration) -> Self::Sleep;
+}
+
+impl<O> Sealed<(O,)> for DefaultSleep {}
+impl<F> Timer<Blocking<F>> for DefaultSleep {
+    type Sleep = ();
+
+    fn sleep(&mut self, wait: Duration) {
+        std::thread::sleep(wait);
+    }
+}
+
+#[cfg(feature = "tokio")]
+impl<F> Timer<Async<F>> for DefaultSleep {
+    type Sleep = tokio::time::Sleep;
+
+    fn sleep(&mut self, wait: Duration) -> Self::Sleep {
+        tokio::time::sleep(wait)
+    }
+}
+
+impl<O, N: FnMut(Duration) -> W, W> Sealed<(O,)> for N {}
+impl<O, N: FnMut(Duration) -> W, W> Timer<O> for N {
+    type Sleep = W;
+
+    fn sleep(&mut self, wait: Duration) -> W {
+        self(wait)
+    }
+}
+
+mod sealed {
+    /// The parameter keeps the impls for the two traits apart.
+    pub trait Sealed<For> {}
+}

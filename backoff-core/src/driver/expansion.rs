@@ -1,0 +1,118 @@
+//! Helpers that exist only to make the code that `#[retry]` writes type-check well.
+
+#![allow(missing_docs, missing_debug_implementations)]
+
+use std::fmt::{Debug, Display};
+
+#[cfg(feature = "tokio")]
+pub use tokio::time::sleep as sleep_on_tokio;
+
+use super::{ErrorText, TimedOut};
+
+/// Implemented by `Result` alone, to explain why anything else is refused.
+#[diagnostic::on_unimplemented(
+    message = "`#[retry]` needs a function that returns `Result`, not `{Self}`",
+    label = "only an `Err` can be retried",
+    note = "to retry on a value, return it as an error"
+)]
+pub trait Outcome {
+    type Value;
+    type Error;
+
+    fn into_result(self) -> Result<Self::Value, Self::Error>;
+    fn from_result(result: Result<Self::Value, Self::Error>) -> Self;
+}
+
+impl<T, E> Outcome for Result<T, E> {
+    type Value = T;
+    type Error = E;
+
+    #[inline(always)]
+    fn into_result(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn from_result(result: Self) -> Self {
+        result
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`timeout` needs an error to return, and `{Self}` has no `From<TimedOut>`",
+    label = "add `on_timeout = || …`, or implement `From<backoff_core::TimedOut>`"
+)]
+pub trait FromTimedOut {
+    fn timed_out() -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: From<TimedOut>> FromTimedOut for E {
+    fn timed_out() -> Self {
+        TimedOut.into()
+    }
+}
+
+/// Runs one blocking attempt. As `FnOnce`, the closure may return borrows of what it captures.
+#[inline(always)]
+pub fn attempt<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+/// Calls a closure whose parameter types are then known, so that it needs no annotations.
+#[inline(always)]
+pub fn call1<'a, A: ?Sized, R>(a: &'a A, f: impl FnOnce(&'a A) -> R) -> R {
+    f(a)
+}
+
+#[inline(always)]
+pub fn call2<'a, A, B, R>(a: &'a A, b: &'a B, f: impl FnOnce(&'a A, &'a B) -> R) -> R {
+    f(a, b)
+}
+
+/// Finds an error's text without a bound. Method lookup on `&&&Probe(error)` tries the impls
+/// below in turn, and takes the first whose bound holds.
+pub struct Probe<'a, E>(pub &'a E);
+
+pub trait ErrorTextOf<'a> {
+    fn error_text(&self) -> ErrorText<'a>;
+}
+
+impl<'a, E: Display> ErrorTextOf<'a> for &&Probe<'a, E> {
+    fn error_text(&self) -> ErrorText<'a> {
+        ErrorText::Display(self.0)
+    }
+}
+
+impl<'a, E: Debug> ErrorTextOf<'a> for &Probe<'a, E> {
+    fn error_text(&self) -> ErrorText<'a> {
+        ErrorText::Debug(self.0)
+    }
+}
+
+impl<'a, E> ErrorTextOf<'a> for Probe<'a, E> {
+    fn error_text(&self) -> ErrorText<'a> {
+        ErrorText::None
+    }
+}
+
+#[cfg(feature = "tokio")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __tokio_sleep {
+    () => {
+        $crate::__private::sleep_on_tokio
+    };
+}
+
+#[cfg(not(feature = "tokio"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __tokio_sleep {
+    () => {
+        ::core::compile_error!(
+            "an async `#[retry]` needs a timer: turn on backoff-core's `tokio` feature, or write \
+             `sleep = your_runtime::sleep`"
+        )
+    };
+}

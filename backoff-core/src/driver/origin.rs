@@ -1,0 +1,189 @@
+//! Finds the policy for a decision, and has the decision made and reported.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Choice, Clock, ErrorText, Site, Verdict};
+use crate::machine::{Bucket, Decision, Failure, Randomness, State};
+use crate::settings::{Settings, suggest::quoted};
+use crate::{Budget, GiveUpEvent, Policy, RetryEvent, registry, telemetry, testing};
+
+/// Holds the default policy, and its bucket, for names that have no attribute behind them.
+static NO_SITE: Site = Site::new("", None, None, false, false, Clock::Blocking);
+
+/// Where a call comes from, and how its policy is chosen.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    pub(crate) function: &'a str,
+    /// `None` for the site's inline policy.
+    pub(crate) choice: Option<Choice<'a>>,
+    pub(crate) site: Option<&'static Site>,
+    pub(crate) clock: Clock,
+    pub(crate) can_time_out: bool,
+}
+
+/// The work that a policy needs before the first attempt.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Needs {
+    Nothing,
+    Deposit,
+    Clock,
+}
+
+/// How a lookup ended.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Found {
+    AsChosen,
+    /// The name is not installed.
+    Default,
+}
+
+impl<'a> Origin<'a> {
+    /// Calls `f` with the policy as it is now.
+    pub(crate) fn with_policy<R>(self, f: impl FnOnce(&Policy, Found) -> R) -> R {
+        let site = self.site.unwrap_or(&NO_SITE);
+        let name = match self.choice {
+            None => return f(&site.inline().policy, Found::AsChosen),
+            Some(Choice::Policy(policy)) => return f(policy, Found::AsChosen),
+            Some(Choice::Name(name)) => name,
+        };
+        if let Some(policy) = testing::current().and_then(|scope| scope.overriding(name)) {
+            return f(&policy, Found::AsChosen);
+        }
+        let installed = registry::current();
+        if let Some(policy) = installed.as_ref().and_then(|set| set.get(name)) {
+            return f(policy, Found::AsChosen);
+        }
+        let Some(all) = installed.as_ref().and_then(|set| set.over_defaults()) else {
+            return f(&site.inline().policy, Found::Default);
+        };
+        let mut settings = site.inline().settings.clone();
+        settings.overlay(all);
+        f(&site.complete(&settings), Found::Default)
+    }
+
+    pub(crate) fn needs(self, policy: &Policy) -> Needs {
+        if policy.deadline.or(policy.reset_after).or(self.timeout(policy)).is_some() {
+            Needs::Clock
+        } else if policy.budget.is_some() {
+            Needs::Deposit
+        } else {
+            Needs::Nothing
+        }
+    }
+
+    /// The time allowed to an attempt: the policy's word, or else the attribute's.
+    pub(crate) fn timeout(self, policy: &Policy) -> Option<Duration> {
+        if !self.can_time_out {
+            return None;
+        }
+        policy.timeout.or_else(|| self.site?.inline().policy.timeout).flatten()
+    }
+
+    /// Credits the budget with one call. Returns the time allowed to its first attempt too.
+    pub(crate) fn begin(self) -> (Needs, Option<Duration>) {
+        self.with_policy(|policy, _| {
+            with_bucket(policy, |bucket| {
+                if let Some((budget, bucket)) = bucket {
+                    bucket.deposit(budget);
+                }
+            });
+            let checked_at_install = self.site.is_some_and(|site| site.name.is_some());
+            if policy.timeout().is_some() && !self.can_time_out && !checked_at_install {
+                telemetry::warn_once(format_args!(
+                    "`{}` cannot honour its policy's `timeout`: that needs an async call, with \
+                     `timeout` in its attribute or `on_timeout` on its closure",
+                    self.function,
+                ));
+            }
+            (self.needs(policy), self.timeout(policy))
+        })
+    }
+
+    /// Decides what follows a failure, and reports that. `now` is on the clock of the process's
+    /// budgets. Returns the time allowed to the next attempt too.
+    pub(crate) fn decide(
+        self,
+        state: &mut State,
+        failure: Failure<'_>,
+        now: Duration,
+        randomness: &mut Randomness,
+        error: ErrorText<'_>,
+    ) -> (Verdict<'a>, Option<Duration>) {
+        let attempt = state.attempt();
+        let (decision, timeout, found) = self.with_policy(|policy, found| {
+            let decision = with_bucket(policy, |bucket| {
+                let failure =
+                    bucket.map_or(failure, |(_, bucket)| failure.paying_from(bucket, now));
+                state.decide(policy, failure, randomness)
+            });
+            (decision, self.timeout(policy), found)
+        });
+
+        let policy = match self.choice {
+            Some(Choice::Name(name)) => Some(name),
+            _ => None,
+        };
+        let verdict = match decision {
+            Decision::Wait(wait) => Verdict::Retry(RetryEvent { attempt, policy, wait }),
+            Decision::Stop(reason) => Verdict::GiveUp(GiveUpEvent { attempt, policy, reason }),
+        };
+        self.report(policy, found, &verdict, error);
+        (verdict, timeout)
+    }
+
+    fn report(self, name: Option<&str>, found: Found, verdict: &Verdict<'_>, error: ErrorText<'_>) {
+        let site = self.site.unwrap_or(&NO_SITE);
+        if let (Some(name), Found::Default, None) = (name, found, site.settings) {
+            telemetry::warn_once(format_args!(
+                "no policy named {} is installed, so the default policy applies",
+                quoted(name),
+            ));
+        }
+        let label = match name {
+            None => "(inline)".into(),
+            // Such a name may be anything, and each label value is a time series for ever.
+            Some(_) if found == Found::Default && site.name.is_none() => "(unknown)".into(),
+            Some(name) => registry::canonical_name(name),
+        };
+        let function = self.function.trim_end_matches("::{{closure}}");
+        telemetry::decided(function, &label, verdict, error);
+    }
+}
+
+/// Calls `f` with the policy's budget and bucket, which inside a test scope is the scope's own.
+fn with_bucket<R>(policy: &Policy, f: impl FnOnce(Option<(Budget, &Bucket)>) -> R) -> R {
+    let Some((budget, shared)) = policy.budget.zip(policy.bucket.0.as_ref()) else {
+        return f(None);
+    };
+    let scoped: Option<Arc<Bucket>> = testing::current().map(|scope| scope.bucket_for(shared));
+    f(Some((budget, scoped.as_ref().unwrap_or(shared))))
+}
+
+impl Policy {
+    /// Whether a call can begin with no work at all. A `timeout` counts even where it cannot be
+    /// honoured, so that this is warned of.
+    #[inline]
+    pub(crate) fn starts_idle(&self) -> bool {
+        let timed = self.deadline.is_some() | self.reset_after.is_some() | self.timeout().is_some();
+        !timed
+            && match &self.bucket.0 {
+                None => true,
+                Some(bucket) => bucket.is_full() && !testing::any_scope_exists(),
+            }
+    }
+}
+
+impl Settings {
+    /// Whether a call under these settings needs work before its first attempt.
+    pub fn is_eager(&self) -> bool {
+        self.has_timeout()
+            || self.deadline.flatten().or(self.reset_after.flatten()).is_some()
+            || self.budget.flatten().is_some()
+    }
+
+    /// Whether these settings limit the time of an attempt.
+    pub fn has_timeout(&self) -> bool {
+        self.timeout.flatten().is_some()
+    }
+}

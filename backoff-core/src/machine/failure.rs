@@ -1,0 +1,82 @@
+//! What the state machine is told about a failed attempt.
+
+use core::{marker::PhantomData, time::Duration};
+
+use crate::Budget;
+
+/// The facts of one failed attempt.
+///
+/// Times are offsets on any clock that the caller keeps to for the life of a [`State`](super::State).
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Failure<'a> {
+    pub(super) now: Duration,
+    pub(super) ran_for: Duration,
+    pub(super) retry_after: Option<Duration>,
+    pub(super) retryable: bool,
+    pub(super) timed_out: bool,
+    pub(super) of_message: bool,
+    #[cfg(feature = "std")]
+    bucket: Option<(&'a super::Bucket, Duration)>,
+    borrow: PhantomData<&'a ()>,
+}
+
+impl<'a> Failure<'a> {
+    /// A retryable failure, at time `now`, of an attempt that took no time.
+    pub fn at(now: Duration) -> Self {
+        Self {
+            now,
+            ran_for: Duration::ZERO,
+            retry_after: None,
+            retryable: true,
+            timed_out: false,
+            of_message: false,
+            #[cfg(feature = "std")]
+            bucket: None,
+            borrow: PhantomData,
+        }
+    }
+
+    /// Says how long the attempt ran, which `deadline` and `reset_after` count.
+    pub fn ran_for(self, ran_for: Duration) -> Self {
+        Self { ran_for, ..self }
+    }
+
+    /// Gives the server's hint of how long to stay away.
+    pub fn retry_after(self, hint: Option<Duration>) -> Self {
+        Self { retry_after: hint, ..self }
+    }
+
+    /// Says whether another attempt could help.
+    pub fn retryable(self, retryable: bool) -> Self {
+        Self { retryable, ..self }
+    }
+
+    /// Says whether the attempt was cut off by `timeout`, which never counts for `reset_after`.
+    pub fn timed_out(self, timed_out: bool) -> Self {
+        Self { timed_out, ..self }
+    }
+
+    /// Marks the failure as a stored message's. No caller waits for it, so an empty budget, a
+    /// long hint and `hold` put it off, where they would stop a call.
+    pub fn of_message(self) -> Self {
+        Self { of_message: true, ..self }
+    }
+
+    /// Makes a retry pay from `bucket`, on whose clock it is `now`. Without this the policy's
+    /// budget is not applied.
+    #[cfg(feature = "std")]
+    pub fn paying_from(self, bucket: &'a super::Bucket, now: Duration) -> Self {
+        Self { bucket: Some((bucket, now)), ..self }
+    }
+
+    #[cfg(feature = "std")]
+    pub(super) fn pay(&self, budget: Budget) -> bool {
+        self.bucket.is_none_or(|(bucket, now)| bucket.withdraw(budget, now))
+    }
+
+    #[cfg(not(feature = "std"))]
+    pub(super) fn pay(&self, _: Budget) -> bool {
+        true
+    }
+}

@@ -1,0 +1,169 @@
+//! The retry decision.
+
+use core::time::Duration;
+
+use super::{Decision, Failure, Randomness, Reason};
+use crate::policy::{Budget, Policy, Strategy};
+
+/// The longest that an empty budget adds to a message's wait.
+const LONGEST_BUDGET_DELAY: Duration = Duration::from_secs(60);
+
+/// How far one call or message has got. It is small plain data, and holds no policy, so the
+/// policy may differ from one decision to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct State {
+    pub(crate) retries: u32,
+    /// The last wait of a `decorrelated` strategy; otherwise zero.
+    pub(crate) previous: Duration,
+    /// When the deadline began to run, while the policy has one.
+    pub(crate) deadline_from: Option<Duration>,
+}
+
+impl State {
+    /// The state before the first attempt.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The state after this many attempts have failed elsewhere.
+    ///
+    /// ```
+    /// assert_eq!(backoff_core::machine::State::after_attempts(2).attempt(), 3);
+    /// ```
+    pub fn after_attempts(failed: u32) -> Self {
+        Self { retries: failed, ..Self::default() }
+    }
+
+    /// The number of the attempt that is running or comes next, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.retries.saturating_add(1)
+    }
+
+    /// Records a failed attempt and says what to do next.
+    pub fn decide(
+        &mut self,
+        policy: &Policy,
+        failure: Failure<'_>,
+        randomness: &mut Randomness,
+    ) -> Decision {
+        match self.next_wait(policy, &failure, randomness) {
+            Ok(wait) => Decision::Wait(wait),
+            Err(reason) => Decision::Stop(reason),
+        }
+    }
+
+    fn next_wait(
+        &mut self,
+        policy: &Policy,
+        failure: &Failure<'_>,
+        randomness: &mut Randomness,
+    ) -> Result<Duration, Reason> {
+        if !failure.retryable {
+            return Err(Reason::NotRetryable);
+        }
+        if !failure.timed_out && policy.reset_after.is_some_and(|long| failure.ran_for >= long) {
+            *self = Self { deadline_from: Some(failure.now), ..Self::new() };
+        }
+        let time_left = self.time_left(policy, failure);
+        if let Some(hold) = policy.hold {
+            return self.hold(hold, policy, failure, time_left, randomness);
+        }
+        if policy.max.is_some_and(|max| self.retries >= max) {
+            return Err(Reason::RetriesExhausted);
+        }
+
+        let scheduled = randomness.within(self.window(policy));
+        let mut wait = lengthen_to_hint(scheduled, policy, failure, time_left, randomness)?;
+        let time_left = time_left.filter(|&left| wait <= left).ok_or(Reason::DeadlineExceeded)?;
+        // The token is taken last, so that a call which stops anyway costs the others nothing.
+        if let Some(budget) = policy.budget.filter(|&budget| !failure.pay(budget)) {
+            if !failure.of_message {
+                return Err(Reason::BudgetEmpty);
+            }
+            wait = wait.saturating_add(randomness.within(refill_window(budget))).min(time_left);
+        }
+
+        self.retries = self.retries.saturating_add(1);
+        self.previous = match policy.strategy {
+            Strategy::Decorrelated { .. } => scheduled,
+            _ => Duration::ZERO,
+        };
+        Ok(wait)
+    }
+
+    /// The longest wait that the deadline allows, or `None` once it has passed.
+    fn time_left(&mut self, policy: &Policy, failure: &Failure<'_>) -> Option<Duration> {
+        let Some(deadline) = policy.deadline else {
+            self.deadline_from = None;
+            return Some(Duration::MAX);
+        };
+        // A deadline that a swap adds later starts where it is first seen.
+        let counted = if self.retries == 0 { failure.ran_for } else { Duration::ZERO };
+        let from = *self.deadline_from.get_or_insert(failure.now.saturating_sub(counted));
+        deadline.checked_sub(failure.now.saturating_sub(from))
+    }
+
+    fn window(&self, policy: &Policy) -> (Duration, Duration) {
+        let cap = policy.cap.unwrap_or(Duration::MAX);
+        let nominal = policy.strategy.nominal(self.attempt());
+        match policy.strategy {
+            Strategy::Decorrelated { base } => {
+                (base.min(cap), self.previous.max(base).saturating_mul(3).min(cap))
+            }
+            _ => policy.jitter.window(nominal, cap),
+        }
+    }
+
+    /// The decision while the incident switch is on. It spends no attempt and no token.
+    fn hold(
+        &mut self,
+        hold: Duration,
+        policy: &Policy,
+        failure: &Failure<'_>,
+        time_left: Option<Duration>,
+        randomness: &mut Randomness,
+    ) -> Result<Duration, Reason> {
+        if !failure.of_message && policy.max.is_some() {
+            return Err(Reason::OnHold);
+        }
+        // The operator chose this wait, not the policy, so the cap does not shorten it.
+        let held = randomness.within(policy.jitter.window(hold, Duration::MAX));
+        let time_left = if failure.of_message { Some(Duration::MAX) } else { time_left };
+        let wait = lengthen_to_hint(held, policy, failure, time_left, randomness)?;
+        if failure.of_message {
+            // The deadline stands still, or lifting the hold would turn the backlog into dead letters.
+            let paused = wait.saturating_add(failure.ran_for);
+            self.deadline_from = self.deadline_from.map(|from| from.saturating_add(paused));
+        }
+        time_left.filter(|&left| wait <= left).map(|_| wait).ok_or(Reason::DeadlineExceeded)
+    }
+}
+
+fn lengthen_to_hint(
+    wait: Duration,
+    policy: &Policy,
+    failure: &Failure<'_>,
+    time_left: Option<Duration>,
+    randomness: &mut Randomness,
+) -> Result<Duration, Reason> {
+    let Some(asked) = failure.retry_after else { return Ok(wait) };
+    let time_left = time_left.unwrap_or_default();
+    let hint = match policy.max_retry_after {
+        Some(longest) if asked > longest && failure.of_message => longest.min(time_left),
+        Some(longest) if asked > longest => return Err(Reason::RetryAfterTooLong),
+        _ => asked,
+    };
+    let spread = if policy.is_jittered() { hint / 10 } else { Duration::ZERO };
+    // Our own jitter must not push a hint that fits past the deadline.
+    let latest = hint.saturating_add(spread).min(time_left.max(hint));
+    Ok(wait.max(randomness.within((hint, latest))))
+}
+
+/// From the time that an empty bucket takes to earn one token, to the time it takes to fill.
+fn refill_window(budget: Budget) -> (Duration, Duration) {
+    let time_to_earn = |tokens: u32| {
+        Duration::try_from_secs_f64(f64::from(tokens) / budget.per_second())
+            .map_or(LONGEST_BUDGET_DELAY, |time| time.min(LONGEST_BUDGET_DELAY))
+    };
+    (time_to_earn(1), time_to_earn(budget.burst()))
+}

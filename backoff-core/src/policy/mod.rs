@@ -1,0 +1,158 @@
+//! A complete, valid retry policy.
+
+mod budget;
+mod builder;
+mod delays;
+mod jitter;
+mod strategy;
+
+use core::time::Duration;
+
+pub use budget::Budget;
+pub use builder::PolicyBuilder;
+pub use delays::Delays;
+pub use jitter::{Amount, Jitter};
+pub(crate) use strategy::Strategy;
+
+use crate::machine::Randomness;
+use crate::settings::Settings;
+
+/// How long to wait after each failure, and when to stop.
+///
+/// Make one from the text form, which is also the syntax of `#[retry]`, or with the
+/// [builder](Self::builder). `Display` writes the text form back.
+///
+/// ```
+/// use backoff_core::Policy;
+/// use std::time::Duration;
+///
+/// let parsed: Policy = r#"linear(base = "50ms"), max = 3"#.parse()?;
+/// let built = Policy::builder().linear(Duration::from_millis(50)).max(3).build()?;
+///
+/// assert_eq!(parsed, built);
+/// assert_eq!(built.to_string(), r#"linear(base = "50ms"), max = 3"#);
+/// # Ok::<(), backoff_core::PolicyError>(())
+/// ```
+///
+/// A policy with a [`Budget`] owns a token bucket, which its clones share. Keep such a policy for
+/// as long as the calls it governs: one made afresh for each call always has a full bucket.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub(crate) strategy: Strategy,
+    pub(crate) jitter: Jitter,
+    pub(crate) max: Option<u32>,
+    pub(crate) cap: Option<Duration>,
+    pub(crate) deadline: Option<Duration>,
+    /// `None` leaves a call site its own timeout; `Some(None)` switches that off.
+    pub(crate) timeout: Option<Option<Duration>>,
+    pub(crate) reset_after: Option<Duration>,
+    pub(crate) max_retry_after: Option<Duration>,
+    pub(crate) budget: Option<Budget>,
+    pub(crate) hold: Option<Duration>,
+    #[cfg(feature = "std")]
+    pub(crate) bucket: crate::machine::SharedBucket,
+}
+
+impl Policy {
+    /// Starts a policy with every setting at its default.
+    pub fn builder() -> PolicyBuilder {
+        PolicyBuilder::default()
+    }
+
+    /// The waits of one call whose attempts all fail at once, with fresh jitter.
+    ///
+    /// The iterator is endless if the policy never gives up. It does not touch the budget.
+    ///
+    /// ```
+    /// let policy: backoff_core::Policy = r#"hybrid(base = "50ms"), max = 5"#.parse()?;
+    /// let millis: Vec<_> = policy.delays().map(|wait| wait.as_millis()).collect();
+    /// assert_eq!(millis, [50, 100, 150, 300, 600]);
+    /// # Ok::<(), backoff_core::PolicyError>(())
+    /// ```
+    #[cfg(feature = "std")]
+    pub fn delays(&self) -> Delays {
+        self.delays_with(Randomness::new())
+    }
+
+    /// Like [`delays`](Self::delays), with jitter drawn from `randomness`.
+    ///
+    /// ```
+    /// use backoff_core::{Policy, machine::Randomness};
+    ///
+    /// let policy = Policy::default();
+    /// let seeded = || policy.delays_with(Randomness::seeded(7));
+    /// assert!(seeded().eq(seeded()));
+    /// ```
+    pub fn delays_with(&self, randomness: Randomness) -> Delays {
+        Delays::new(self.clone(), randomness)
+    }
+
+    /// The number of retries after the first call, or `None` if it is unlimited.
+    pub fn max(&self) -> Option<u32> {
+        self.max
+    }
+
+    /// How waits are spread out.
+    pub fn jitter(&self) -> Jitter {
+        self.jitter
+    }
+
+    /// The longest wait that the policy itself chooses.
+    pub fn cap(&self) -> Option<Duration> {
+        self.cap
+    }
+
+    /// The time, from the start of the first attempt, past which no wait may end.
+    pub fn deadline(&self) -> Option<Duration> {
+        self.deadline
+    }
+
+    /// The time allowed to each attempt.
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout.flatten()
+    }
+
+    /// How long an attempt must run before its failure starts the policy afresh.
+    pub fn reset_after(&self) -> Option<Duration> {
+        self.reset_after
+    }
+
+    /// The longest server hint that is honoured.
+    pub fn max_retry_after(&self) -> Option<Duration> {
+        self.max_retry_after
+    }
+
+    /// The limit on retries across calls.
+    pub fn budget(&self) -> Option<Budget> {
+        self.budget
+    }
+
+    /// The wait that replaces the schedule while the incident switch is on.
+    pub fn hold(&self) -> Option<Duration> {
+        self.hold
+    }
+
+    /// Whether waits are random, through `jitter` or the `decorrelated` strategy.
+    pub fn is_jittered(&self) -> bool {
+        self.jitter.has_effect() || matches!(self.strategy, Strategy::Decorrelated { .. })
+    }
+}
+
+/// `exponential(base = "100ms"), max = 3, cap = "30s", jitter`.
+impl Default for Policy {
+    fn default() -> Self {
+        Settings::default().complete()
+    }
+}
+
+/// The duration of so many nanoseconds, or the longest one.
+pub(crate) fn from_nanos(nanos: u128) -> Duration {
+    const PER_SECOND: u128 = 1_000_000_000;
+    if let Ok(nanos) = u64::try_from(nanos) {
+        return Duration::from_nanos(nanos);
+    }
+    match u64::try_from(nanos / PER_SECOND) {
+        Ok(seconds) => Duration::new(seconds, (nanos % PER_SECOND) as u32),
+        Err(_) => Duration::MAX,
+    }
+}

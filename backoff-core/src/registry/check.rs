@@ -1,0 +1,79 @@
+//! Compares a set of policies with the names that this binary's attributes use.
+
+use std::fmt;
+
+use super::{InstallOptions, Policies, sites};
+use crate::settings::suggest::{nearest, quoted};
+
+/// Something in an installed set that works, but perhaps not as its author meant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning(String);
+
+impl Warning {
+    #[doc(hidden)]
+    pub fn new(message: String) -> Self {
+        Self(message)
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A set of policies lacks names that `#[retry]` uses. Its text has a line for each function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InstallError(Vec<String>);
+
+impl fmt::Display for InstallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join("\n"))
+    }
+}
+
+impl std::error::Error for InstallError {}
+
+pub(super) fn names(
+    policies: &Policies,
+    options: InstallOptions,
+) -> Result<Vec<Warning>, InstallError> {
+    let mut sites = sites::all().to_vec();
+    sites.sort_by_key(|site| (site.function, site.name));
+
+    let (mut warnings, mut missing) = (Vec::new(), Vec::new());
+    for site in sites {
+        let Some(name) = site.name else { continue };
+        let uses = format!("`{}` uses the policy {}", site.function, quoted(name));
+        let policy = policies.get(name);
+        if policy.is_none() {
+            let names = policies.by_name.values().map(|(name, _)| name.as_str());
+            let advice = nearest(name, names)
+                .map_or(String::new(), |near| format!("; did you mean {}?", quoted(near)));
+            let undefined = format!("{uses}, which is not defined");
+            match site.settings {
+                Some(_) => {
+                    warnings.push(format!("{undefined}, so its inline default applies{advice}"))
+                }
+                None if options.allow_missing_names => {
+                    warnings.push(format!("{undefined}, so the default policy applies{advice}"));
+                }
+                None => missing.push(format!("{undefined} and has no inline default{advice}")),
+            }
+        }
+        let timeout = match policy {
+            Some(policy) => policy.timeout,
+            None => policies.over_defaults().and_then(|all| all.timeout),
+        };
+        if timeout.flatten().is_some() && !site.has_timeout {
+            warnings.push(format!(
+                "{uses}, whose `timeout` it cannot honour: that needs an async function with a \
+                 `timeout` in its attribute"
+            ));
+        }
+    }
+    if !missing.is_empty() {
+        return Err(InstallError(missing));
+    }
+    Ok(warnings.into_iter().map(Warning).collect())
+}

@@ -1,0 +1,56 @@
+//! The list of `#[retry(policy = "…")]` call sites, gathered by the linker.
+//!
+//! It is empty on targets that the linker trick does not support, wasm among them. So it serves
+//! the check of names and warms caches, and retrying never depends on it.
+
+#[cfg(any(
+    target_os = "linux",
+    target_os = "macos",
+    target_os = "windows",
+    target_os = "freebsd"
+))]
+pub use imp::SITES;
+pub(crate) use imp::all;
+
+#[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows", target_os = "freebsd"))]
+mod imp {
+    use crate::driver::Site;
+
+    /// Every site that names a policy.
+    #[linkme::distributed_slice]
+    pub static BACKOFF_0_2_SITES: [&'static Site];
+    // Section names are global to a binary, which may hold two versions of this crate.
+    pub use BACKOFF_0_2_SITES as SITES;
+
+    pub(crate) fn all() -> &'static [&'static Site] {
+        &SITES
+    }
+
+    #[doc(hidden)]
+    #[macro_export]
+    macro_rules! __register_site {
+        ($site:ident) => {
+            #[$crate::__private::linkme::distributed_slice($crate::__private::SITES)]
+            #[linkme(crate = $crate::__private::linkme)]
+            static __BACKOFF_REGISTERED: &$crate::__private::Site = &$site;
+        };
+    }
+}
+
+#[cfg(not(any(
+    target_os = "linux",
+    target_os = "macos",
+    target_os = "windows",
+    target_os = "freebsd"
+)))]
+mod imp {
+    pub(crate) fn all() -> &'static [&'static crate::driver::Site] {
+        &[]
+    }
+
+    #[doc(hidden)]
+    #[macro_export]
+    macro_rules! __register_site {
+        ($site:ident) => {};
+    }
+}

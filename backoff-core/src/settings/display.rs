@@ -1,0 +1,116 @@
+//! Writes the text form.
+
+use std::{fmt, time::Duration};
+
+use super::{DEFAULT_MAX_RETRY_AFTER, Key, Settings};
+use crate::policy::{Amount, Budget, Jitter, Policy, Strategy};
+
+/// Writes the text form, which parses back to an equal policy.
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&Settings::of(self).to_string())
+    }
+}
+
+impl fmt::Display for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let written: Vec<_> = Key::ALL.iter().filter_map(|&key| self.text_of(key)).collect();
+        f.write_str(&written.join(", "))
+    }
+}
+
+impl Settings {
+    /// Settings that resolve to `policy`: its strategy, its `max`, and whatever else is not a default.
+    pub fn of(policy: &Policy) -> Self {
+        let longest_hint = policy.max_retry_after;
+        Self {
+            strategy: Some(policy.strategy.clone()),
+            max: Some(policy.max),
+            cap: (policy.cap.is_some() || policy.must_state_cap()).then_some(policy.cap),
+            jitter: Some(policy.jitter).filter(|&jitter| jitter != Jitter::None),
+            deadline: policy.deadline.map(Some),
+            timeout: policy.timeout,
+            reset_after: policy.reset_after.map(Some),
+            max_retry_after: (longest_hint != Some(DEFAULT_MAX_RETRY_AFTER))
+                .then_some(longest_hint),
+            budget: policy.budget.map(Some),
+            hold: policy.hold.map(Some),
+        }
+    }
+
+    /// One setting in the text form, if it is written.
+    pub fn text_of(&self, key: Key) -> Option<String> {
+        let limit = |limit: Option<Duration>| {
+            format!("{} = {}", key.name(), limit.map_or("false".into(), duration))
+        };
+        match key {
+            Key::Strategy => self.strategy.as_ref().map(strategy),
+            Key::Max => self.max.map(|max| match max {
+                Some(retries) => format!("max = {retries}"),
+                None => r#"max = "unlimited""#.into(),
+            }),
+            Key::Jitter => self.jitter.map(jitter),
+            Key::Budget => self.budget.map(|it| it.map_or("budget = false".into(), budget)),
+            Key::Cap => self.cap.map(limit),
+            Key::Deadline => self.deadline.map(limit),
+            Key::Timeout => self.timeout.map(limit),
+            Key::ResetAfter => self.reset_after.map(limit),
+            Key::MaxRetryAfter => self.max_retry_after.map(limit),
+            Key::Hold => self.hold.map(limit),
+        }
+    }
+}
+
+fn strategy(strategy: &Strategy) -> String {
+    let step_of = |base, step| match step == base {
+        true => String::new(),
+        false => format!(", step = {}", duration(step)),
+    };
+    let factor_of = |factor| match factor == Strategy::DEFAULT_FACTOR {
+        true => String::new(),
+        false => format!(", factor = {factor}"),
+    };
+    match *strategy {
+        Strategy::Fixed { delay } => format!("fixed(delay = {})", duration(delay)),
+        Strategy::Linear { base, step } => {
+            format!("linear(base = {}{})", duration(base), step_of(base, step))
+        }
+        Strategy::Exponential { base, factor } => {
+            format!("exponential(base = {}{})", duration(base), factor_of(factor))
+        }
+        Strategy::Hybrid { base, step, after, factor } => {
+            let (step, factor) = (step_of(base, step), factor_of(factor));
+            format!("hybrid(base = {}{step}, after = {after}{factor})", duration(base))
+        }
+        Strategy::Fibonacci { base } => format!("fibonacci(base = {})", duration(base)),
+        Strategy::Decorrelated { base } => format!("decorrelated(base = {})", duration(base)),
+        Strategy::Schedule { ref delays } => {
+            let delays: Vec<_> = delays.iter().copied().map(duration).collect();
+            format!("schedule(delays = [{}])", delays.join(", "))
+        }
+    }
+}
+
+fn jitter(jitter: Jitter) -> String {
+    let amount = |amount| match amount {
+        Amount::Percent(percent) => format!("\"{percent}%\""),
+        Amount::Time(time) => duration(time),
+    };
+    match jitter {
+        _ if jitter == Jitter::STANDARD => "jitter".into(),
+        Jitter::None => "jitter = false".into(),
+        Jitter::Full => r#"jitter = "full""#.into(),
+        Jitter::Equal => r#"jitter = "equal""#.into(),
+        Jitter::Spread(spread) => format!("jitter(spread = {})", amount(spread)),
+        Jitter::Add(add) => format!("jitter(add = {})", amount(add)),
+    }
+}
+
+fn budget(budget: Budget) -> String {
+    let (ratio, per_second, burst) = (budget.ratio_percent(), budget.per_second(), budget.burst());
+    format!("budget(ratio = \"{ratio}%\", per_second = {per_second}, burst = {burst})")
+}
+
+fn duration(duration: Duration) -> String {
+    format!("\"{}\"", humantime::format_duration(duration))
+}

@@ -1,0 +1,53 @@
+//! Why a policy was refused.
+
+use alloc::{string::String, vec::Vec};
+use core::fmt;
+
+/// A policy that is misspelt, out of range or contradictory.
+///
+/// Its text names every problem, and says what to write instead.
+///
+/// ```
+/// let error = r#"linear(base = "50")"#.parse::<backoff_core::Policy>().unwrap_err();
+/// assert_eq!(
+///     error.to_string(),
+///     r#"column 15: `base` is "50", which has no unit; write "50ms" or "50s""#,
+/// );
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PolicyError {
+    message: String,
+}
+
+impl PolicyError {
+    pub(crate) fn new(message: String) -> Self {
+        Self { message }
+    }
+
+    pub(crate) fn unless_empty(problems: impl Iterator<Item = String>) -> Result<(), Self> {
+        let problems: Vec<_> = problems.collect();
+        if problems.is_empty() { Ok(()) } else { Err(Self::new(problems.join("\n"))) }
+    }
+}
+
+impl fmt::Display for PolicyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl core::error::Error for PolicyError {}
+
+/// A value out of range, and the key or parameter under which it was written.
+#[derive(Debug)]
+pub(crate) struct Invalid {
+    #[cfg_attr(not(feature = "std"), allow(dead_code))]
+    pub(crate) name: &'static str,
+    pub(crate) message: String,
+}
+
+impl Invalid {
+    pub(crate) fn new(name: &'static str, message: impl Into<String>) -> Self {
+        Self { name, message: message.into() }
+    }
+}

@@ -1,0 +1,182 @@
+//! The policy vocabulary, validated in one place.
+//!
+//! The attribute, the text form, TOML and serde each turn their syntax into a tree of
+//! `syntax::Entry`. `vocabulary` reads that tree into [`Settings`], which can be layered, and
+//! then resolved into a [`Policy`].
+
+#![cfg_attr(not(feature = "std"), allow(unreachable_pub))]
+
+mod error;
+
+use alloc::{format, string::String, vec::Vec};
+use core::time::Duration;
+
+pub(crate) use error::Invalid;
+pub use error::PolicyError;
+
+use crate::policy::{Budget, Jitter, Policy, Strategy};
+
+#[cfg(feature = "std")]
+mod display;
+#[cfg(feature = "std")]
+mod scalar;
+#[cfg(feature = "std")]
+pub(crate) mod suggest;
+#[cfg(feature = "std")]
+pub(crate) mod syntax;
+#[cfg(feature = "std")]
+mod text;
+#[cfg(feature = "std")]
+mod vocabulary;
+
+#[cfg(feature = "std")]
+pub use syntax::{Problem, Span};
+#[cfg(feature = "serde")]
+mod serde;
+
+const DEFAULT_MAX: u32 = 3;
+const DEFAULT_BASE: Duration = Duration::from_millis(100);
+const DEFAULT_CAP: Duration = Duration::from_secs(30);
+const DEFAULT_MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
+
+/// Declares each setting once: its field, its [`Key`], and how it is layered.
+macro_rules! settings {
+    ($($field:ident: $value:ty => $key:ident,)*) => {
+        /// What one layer says about a policy. The outer `None` of a field is "not written"; an
+        /// inner one is `false` or `"unlimited"`.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct Settings {
+            $(pub(crate) $field: Option<$value>,)*
+        }
+
+        /// A setting that a layer replaces whole.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[allow(missing_docs)]
+        #[cfg_attr(not(feature = "std"), allow(dead_code))]
+        pub enum Key {
+            $($key,)*
+        }
+
+        #[cfg(feature = "std")]
+        impl Key {
+            /// Every key, in the order of the text form.
+            pub const ALL: &[Self] = &[$(Self::$key,)*];
+
+            /// The key as users write it; the seven strategies share the name `strategy`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$key => stringify!($field),)*
+                }
+            }
+        }
+
+        #[cfg(feature = "std")]
+        impl Settings {
+            /// Whether this layer writes `key`.
+            pub fn has(&self, key: Key) -> bool {
+                match key {
+                    $(Key::$key => self.$field.is_some(),)*
+                }
+            }
+
+            /// Replaces each setting that `upper` writes.
+            pub fn overlay(&mut self, upper: &Self) {
+                $(if upper.$field.is_some() {
+                    self.$field.clone_from(&upper.$field);
+                })*
+            }
+        }
+    };
+}
+
+settings! {
+    strategy: Strategy => Strategy,
+    max: Option<u32> => Max,
+    cap: Option<Duration> => Cap,
+    jitter: Jitter => Jitter,
+    deadline: Option<Duration> => Deadline,
+    timeout: Option<Duration> => Timeout,
+    reset_after: Option<Duration> => ResetAfter,
+    max_retry_after: Option<Duration> => MaxRetryAfter,
+    budget: Option<Budget> => Budget,
+    hold: Option<Duration> => Hold,
+}
+
+impl Settings {
+    /// The policy that these settings make, once every layer is in.
+    ///
+    /// The one thing that can be wrong by then is a wait that grows for ever, which callers
+    /// report at [`Key::Max`].
+    pub fn resolve(&self) -> Result<Policy, String> {
+        let policy = self.complete();
+        if policy.must_state_cap() && self.cap.is_none() && policy.cap.is_none() {
+            return Err("with unlimited retries this wait grows for ever; add a cap such as \
+                `cap = \"30s\"`, a `deadline`, or `cap = false` if you mean it"
+                .into());
+        }
+        Ok(policy)
+    }
+
+    /// Fills in the defaults.
+    pub(crate) fn complete(&self) -> Policy {
+        let (strategy, jitter, cap) = match self.strategy.clone() {
+            Some(strategy) => (strategy, Jitter::None, None),
+            None => (
+                Strategy::Exponential { base: DEFAULT_BASE, factor: Strategy::DEFAULT_FACTOR },
+                Jitter::STANDARD,
+                Some(DEFAULT_CAP),
+            ),
+        };
+        let budget = self.budget.flatten();
+        Policy {
+            jitter: match strategy {
+                Strategy::Decorrelated { .. } => Jitter::None,
+                _ => self.jitter.unwrap_or(jitter),
+            },
+            max: self.max.unwrap_or(match &strategy {
+                Strategy::Schedule { delays } => u32::try_from(delays.len()).ok(),
+                _ => Some(DEFAULT_MAX),
+            }),
+            strategy,
+            cap: self.cap.unwrap_or(cap),
+            deadline: self.deadline.flatten(),
+            timeout: self.timeout,
+            reset_after: self.reset_after.flatten(),
+            max_retry_after: self.max_retry_after.unwrap_or(Some(DEFAULT_MAX_RETRY_AFTER)),
+            budget,
+            hold: self.hold.flatten(),
+            #[cfg(feature = "std")]
+            bucket: crate::machine::SharedBucket(budget.map(|_| Default::default())),
+        }
+    }
+
+    /// What is wrong within this one layer.
+    pub(crate) fn validate(&self) -> Vec<(Key, Invalid)> {
+        let above_zero = |key, name: &'static str, limit: Option<Option<Duration>>| {
+            let message = || format!("`{name}` is zero; write a longer time, or `false` for none");
+            let zero = limit == Some(Some(Duration::ZERO));
+            (key, zero.then(|| Invalid::new(name, message())))
+        };
+        let jittered_twice = matches!(self.strategy, Some(Strategy::Decorrelated { .. }))
+            && self.jitter.is_some_and(|jitter| jitter != Jitter::None);
+        let twice = || Invalid::new("jitter", "`decorrelated` is random already; remove `jitter`");
+        [
+            (Key::Strategy, self.strategy.as_ref().and_then(|it| it.validate().err())),
+            (Key::Jitter, self.jitter.and_then(|it| it.validate().err())),
+            (Key::Jitter, jittered_twice.then(twice)),
+            (Key::Budget, self.budget.flatten().and_then(|it| it.validate().err())),
+            above_zero(Key::Timeout, "timeout", self.timeout),
+            above_zero(Key::ResetAfter, "reset_after", self.reset_after),
+            above_zero(Key::Hold, "hold", self.hold),
+        ]
+        .into_iter()
+        .filter_map(|(key, invalid)| Some((key, invalid?)))
+        .collect()
+    }
+}
+
+impl Policy {
+    fn must_state_cap(&self) -> bool {
+        self.max.is_none() && self.deadline.is_none() && self.strategy.grows()
+    }
+}

@@ -1,0 +1,136 @@
+//! Reads single values: durations, counts, numbers and percentages.
+
+use std::time::Duration;
+
+use super::suggest::printable;
+use super::syntax::{Item, Problem, Value};
+use crate::registry::canonical_name;
+
+/// A value, with the key that its errors should name.
+#[derive(Clone, Copy)]
+pub(super) struct Field<'a> {
+    pub(super) key: &'static str,
+    pub(super) item: &'a Item,
+}
+
+impl Field<'_> {
+    pub(super) fn duration(self) -> Result<Duration, Problem> {
+        let no_unit = |n: &str| format!(r#", which has no unit; write "{n}ms" or "{n}s""#);
+        let expected = r#"a duration such as "50ms", "1.5s" or "1m 30s""#;
+        let text = match &self.item.value {
+            Value::Text(text) => text.trim(),
+            Value::Number(n) if *n >= 0.0 => return Err(self.problem(&no_unit(&n.to_string()))),
+            _ => return Err(self.expected(expected)),
+        };
+        // humantime reads a capital `M` as months.
+        let text = text.to_ascii_lowercase();
+        let mut total = None;
+        // Each term is parsed alone. Given them together, humantime reads "1 5s" as 15 seconds,
+        // and panics on a sum just past the longest duration.
+        for term in terms(&text) {
+            if term.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+                return Err(self.problem(&no_unit(&printable(term))));
+            }
+            let parsed = humantime::parse_duration(term).map_err(|error| match error {
+                humantime::DurationError::UnknownUnit { unit, .. } => self.problem(&format!(
+                    ", and `{}` is not a unit; write ns, us, ms, s, m, h or d",
+                    printable(&unit),
+                )),
+                humantime::DurationError::NumberOverflow => {
+                    self.problem(", which is too large or too fine for its unit; use another unit")
+                }
+                _ => self.expected(expected),
+            })?;
+            total = Some(parsed.saturating_add(total.unwrap_or_default()));
+        }
+        total.ok_or_else(|| self.expected(expected))
+    }
+
+    /// A duration, or `false` for none.
+    pub(super) fn limit(self) -> Result<Option<Duration>, Problem> {
+        match self.switch() {
+            Some(false) => Ok(None),
+            Some(true) => Err(self.expected(r#"a duration such as "30s", or `false` for none"#)),
+            None => self.duration().map(Some),
+        }
+    }
+
+    pub(super) fn number(self) -> Result<f64, Problem> {
+        self.as_number().ok_or_else(|| self.expected("a number"))
+    }
+
+    /// A whole number of at least `least`. `or` ends the message with what else is allowed.
+    pub(super) fn count(self, least: u32, or: &str) -> Result<u32, Problem> {
+        self.as_number()
+            .filter(|&n| f64::from(n as u32) == n && n as u32 >= least)
+            .map(|n| n as u32)
+            .ok_or_else(|| {
+                self.expected(&format!("a whole number from {least} to {}{or}", u32::MAX))
+            })
+    }
+
+    pub(super) fn percent(self) -> Result<f64, Problem> {
+        self.text()
+            .and_then(|text| text.strip_suffix('%')?.trim_end().parse().ok())
+            .ok_or_else(|| self.expected(r#"a percentage such as "20%""#))
+    }
+
+    /// `true` or `false`, quoted or not.
+    pub(super) fn switch(self) -> Option<bool> {
+        match self.item.value {
+            Value::Bool(on) => Some(on),
+            _ if self.is("true") => Some(true),
+            _ if self.is("false") => Some(false),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is(self, keyword: &str) -> bool {
+        self.text().is_some_and(|text| canonical_name(text) == keyword)
+    }
+
+    pub(super) fn text(&self) -> Option<&str> {
+        match &self.item.value {
+            Value::Text(text) => Some(text.trim()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn expected(self, what: &str) -> Problem {
+        self.problem(&format!("; write {what}"))
+    }
+
+    /// "`key` is value", followed by `rest`.
+    pub(super) fn problem(self, rest: &str) -> Problem {
+        let value = match &self.item.value {
+            Value::Bool(on) => on.to_string(),
+            Value::Number(n) => printable(&n.to_string()),
+            Value::Text(text) => format!("\"{}\"", printable(text)),
+            Value::List(_) => "a list".into(),
+            Value::Table(_) => "a table".into(),
+        };
+        Problem::new(&self.item.span, format!("`{}` is {value}{rest}", self.key))
+    }
+
+    /// Numbers may be quoted, as they are when they come from a template or a variable.
+    fn as_number(self) -> Option<f64> {
+        match self.item.value {
+            Value::Number(n) => Some(n),
+            _ => self.text()?.parse().ok(),
+        }
+    }
+}
+
+/// Splits "1m 30s" into "1m" and "30s": a term starts at each digit that follows a letter or space.
+fn terms(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let mut pairs = rest.chars().zip(rest.char_indices().skip(1));
+        let next = pairs.find(|(before, (_, c))| {
+            c.is_ascii_digit() && (before.is_alphabetic() || before.is_whitespace())
+        });
+        let (term, after) = rest.split_at(next.map_or(rest.len(), |(_, (at, _))| at));
+        rest = after;
+        Some(term.trim_end()).filter(|term| !term.is_empty())
+    })
+}

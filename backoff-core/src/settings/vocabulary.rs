@@ -1,0 +1,306 @@
+//! Gives each key its meaning: from the neutral tree to [`Settings`].
+
+use std::time::Duration;
+
+use super::scalar::Field;
+use super::suggest::{did_you_mean, nearest, quoted};
+use super::syntax::{Entry, Item, Problem, Span, Value};
+use super::{Key, Settings};
+use crate::policy::{Amount, Budget, Jitter, Strategy};
+
+const DEFAULT_HYBRID_AFTER: u32 = 3;
+
+/// Every key of a policy, the setting that it writes, and the parameters that it takes.
+const WORDS: &[(&str, Key, &[&str])] = &[
+    ("fixed", Key::Strategy, &["delay"]),
+    ("linear", Key::Strategy, &["base", "step"]),
+    ("exponential", Key::Strategy, &["base", "factor"]),
+    ("hybrid", Key::Strategy, &["base", "step", "after", "factor"]),
+    ("fibonacci", Key::Strategy, &["base"]),
+    ("decorrelated", Key::Strategy, &["base"]),
+    ("schedule", Key::Strategy, &["delays"]),
+    ("jitter", Key::Jitter, &["spread", "add"]),
+    ("max", Key::Max, &[]),
+    ("attempts", Key::Max, &[]),
+    ("cap", Key::Cap, &[]),
+    ("deadline", Key::Deadline, &[]),
+    ("timeout", Key::Timeout, &[]),
+    ("reset_after", Key::ResetAfter, &[]),
+    ("max_retry_after", Key::MaxRetryAfter, &[]),
+    ("budget", Key::Budget, &["ratio", "per_second", "burst"]),
+    ("hold", Key::Hold, &[]),
+];
+
+/// What other libraries call our keys. They are suggested, never accepted.
+const FOREIGN_WORDS: &[(&str, &str)] = &[
+    ("retries", "max"),
+    ("max_retries", "max"),
+    ("max_times", "max"),
+    ("max_attempts", "attempts"),
+    ("tries", "attempts"),
+    ("max_delay", "cap"),
+    ("max_interval", "cap"),
+    ("max_elapsed_time", "deadline"),
+    ("constant", "fixed"),
+    ("initial", "base"),
+    ("min_delay", "base"),
+    ("multiplier", "factor"),
+];
+
+impl Settings {
+    /// Reads one layer, and says where each setting was written.
+    ///
+    /// `siblings` are the keys that the caller has taken out for itself, to be offered for a
+    /// misspelling. Every mistake is added to `problems`.
+    pub fn read(
+        entries: &[Entry],
+        siblings: &[&str],
+        problems: &mut Vec<Problem>,
+    ) -> (Self, Vec<(Key, Span)>) {
+        let mut settings = Self::default();
+        let mut written: Vec<(Key, &'static str, &Entry)> = Vec::new();
+        for entry in entries {
+            let Some(&(word, key, parameters)) = WORDS.iter().find(|(word, ..)| entry.is(word))
+            else {
+                let words = WORDS.iter().map(|(word, ..)| *word).chain(siblings.iter().copied());
+                problems.push(unknown(entry, "key", &words.collect::<Vec<_>>()));
+                continue;
+            };
+            if let Some(&(_, earlier, _)) = written.iter().find(|(other, ..)| *other == key) {
+                problems.push(conflict(entry, key, word, earlier));
+                continue;
+            }
+            written.push((key, word, entry));
+            let field = Field { key: word, item: &entry.item };
+            if let Err(problem) = settings.set(key, field, parameters, problems) {
+                problems.extend(problem.0);
+            }
+        }
+        for (key, invalid) in settings.validate() {
+            if let Some(&(_, _, entry)) = written.iter().find(|(other, ..)| *other == key) {
+                let parameter = match &entry.item.value {
+                    Value::Table(table) => table.iter().find(|it| it.is(invalid.name)),
+                    _ => None,
+                };
+                problems.push(Problem::new(&parameter.unwrap_or(entry).item.span, invalid.message));
+            }
+        }
+        let spans = written.into_iter().map(|(key, _, entry)| (key, entry.key_span.clone()));
+        (settings, spans.collect())
+    }
+
+    /// Reads a policy that has no other layer.
+    pub fn read_whole(entries: &[Entry], siblings: &[&str]) -> Result<Self, Vec<Problem>> {
+        let mut problems = Vec::new();
+        let (settings, spans) = Self::read(entries, siblings, &mut problems);
+        if problems.is_empty()
+            && let Err(message) = settings.resolve()
+        {
+            let max = spans.into_iter().find(|(key, _)| *key == Key::Max);
+            problems.push(Problem { span: max.map_or(0..0, |(_, span)| span), message });
+        }
+        if problems.is_empty() { Ok(settings) } else { Err(problems) }
+    }
+
+    /// Every key, with the parameters that it takes.
+    pub fn words() -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
+        WORDS.iter().map(|&(word, _, parameters)| (word, parameters))
+    }
+
+    fn set(
+        &mut self,
+        key: Key,
+        field: Field<'_>,
+        parameters: &'static [&'static str],
+        problems: &mut Vec<Problem>,
+    ) -> Result<(), Refused> {
+        let table = Parameters::read(field, parameters, problems);
+        match key {
+            Key::Strategy => self.strategy = Some(strategy(field, table)?),
+            Key::Jitter => self.jitter = Some(jitter(field, table)?),
+            Key::Budget => self.budget = Some(budget(field, table)?),
+            Key::Max => self.max = Some(retries(field)?),
+            Key::Cap => self.cap = Some(field.limit()?),
+            Key::Deadline => self.deadline = Some(field.limit()?),
+            Key::Timeout => self.timeout = Some(field.limit()?),
+            Key::ResetAfter => self.reset_after = Some(field.limit()?),
+            Key::MaxRetryAfter => self.max_retry_after = Some(field.limit()?),
+            Key::Hold => self.hold = Some(field.limit()?),
+        }
+        Ok(())
+    }
+}
+
+/// A setting could not be read. It holds the problem, unless that has been reported already.
+struct Refused(Option<Problem>);
+
+impl From<Problem> for Refused {
+    fn from(problem: Problem) -> Self {
+        Self(Some(problem))
+    }
+}
+
+/// The parameters of one key. A bad one is reported and skipped, so that the rest are checked too.
+struct Parameters<'a, 'p> {
+    fields: Vec<Field<'a>>,
+    /// An unknown parameter is probably the missing one, misspelt: that is one mistake, not two.
+    any_unknown: bool,
+    problems: &'p mut Vec<Problem>,
+}
+
+impl<'a, 'p> Parameters<'a, 'p> {
+    fn read(
+        field: Field<'a>,
+        names: &'static [&'static str],
+        problems: &'p mut Vec<Problem>,
+    ) -> Option<Self> {
+        let (Value::Table(entries), [_, ..]) = (&field.item.value, names) else { return None };
+        let mut this = Self { fields: Vec::new(), any_unknown: false, problems };
+        for entry in entries {
+            match names.iter().find(|name| entry.is(name)) {
+                Some(name) if this.has(name) => this.problems.push(repeated(entry, name)),
+                Some(name) => this.fields.push(Field { key: name, item: &entry.item }),
+                None => {
+                    this.any_unknown = true;
+                    let kind = format!("`{}` parameter", field.key);
+                    this.problems.push(unknown(entry, &kind, names));
+                }
+            }
+        }
+        Some(this)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.fields.iter().any(|field| field.key == name)
+    }
+
+    fn get<T>(&mut self, name: &str, read: impl Fn(Field<'a>) -> Result<T, Problem>) -> Option<T> {
+        let field = *self.fields.iter().find(|field| field.key == name)?;
+        read(field).map_err(|problem| self.problems.push(problem)).ok()
+    }
+}
+
+fn strategy(field: Field<'_>, parameters: Option<Parameters<'_, '_>>) -> Result<Strategy, Refused> {
+    let (first, example) = match field.key {
+        "fixed" => ("delay", r#""1s""#),
+        "schedule" => ("delays", r#"["1s", "1m"]"#),
+        _ => ("base", r#""50ms""#),
+    };
+    let missing = || {
+        let key = field.key;
+        let message = format!(
+            "`{key}` needs `{first}`; write `{key}({first} = {example})`, \
+             which in TOML is `{key} = {{ {first} = {example} }}`"
+        );
+        Problem::new(&field.item.span, message)
+    };
+    let mut parameters = parameters.ok_or_else(missing)?;
+    if !parameters.has(first) && !parameters.any_unknown {
+        parameters.problems.push(missing());
+    }
+    if field.key == "schedule" {
+        return schedule(parameters);
+    }
+
+    let base = parameters.get(first, Field::duration).unwrap_or_default();
+    let step = parameters.get("step", Field::duration).unwrap_or(base);
+    let factor = parameters.get("factor", Field::number).unwrap_or(Strategy::DEFAULT_FACTOR);
+    let after = parameters.get("after", |it| it.count(1, "")).unwrap_or(DEFAULT_HYBRID_AFTER);
+    Ok(match field.key {
+        "fixed" => Strategy::Fixed { delay: base },
+        "linear" => Strategy::Linear { base, step },
+        "exponential" => Strategy::Exponential { base, factor },
+        "hybrid" => Strategy::Hybrid { base, step, after, factor },
+        "fibonacci" => Strategy::Fibonacci { base },
+        _ => Strategy::Decorrelated { base },
+    })
+}
+
+fn schedule(mut parameters: Parameters<'_, '_>) -> Result<Strategy, Refused> {
+    let list = parameters.get("delays", |field| match &field.item.value {
+        Value::List(items) => Ok(items),
+        _ => Err(field.expected(r#"a list such as ["1s", "1m"]"#)),
+    });
+    let read = |item: &Item| {
+        Field { key: "delays", item }.duration().unwrap_or_else(|problem| {
+            parameters.problems.push(problem);
+            Duration::ZERO
+        })
+    };
+    Ok(Strategy::Schedule { delays: list.ok_or(Refused(None))?.iter().map(read).collect() })
+}
+
+fn jitter(field: Field<'_>, parameters: Option<Parameters<'_, '_>>) -> Result<Jitter, Refused> {
+    let Some(mut parameters) = parameters else {
+        return match field.switch() {
+            Some(true) => Ok(Jitter::STANDARD),
+            Some(false) => Ok(Jitter::None),
+            None if field.is("full") => Ok(Jitter::Full),
+            None if field.is("equal") => Ok(Jitter::Equal),
+            None => Err(match field.text().and_then(|text| nearest(text, ["full", "equal"])) {
+                Some(word) => field.problem(&format!("; did you mean \"{word}\"?")),
+                None => field.expected(
+                    r#"true, false, "full", "equal", or a parameter such as `spread = "20%"`"#,
+                ),
+            }
+            .into()),
+        };
+    };
+    if parameters.fields.len() != 1 && !parameters.any_unknown {
+        let message = r#"`jitter` takes one of `spread` and `add`, such as `spread = "20%"`"#;
+        return Err(Problem::new(&field.item.span, message).into());
+    }
+    let spread = parameters.get("spread", amount).map(Jitter::Spread);
+    spread.or_else(|| parameters.get("add", amount).map(Jitter::Add)).ok_or(Refused(None))
+}
+
+fn amount(field: Field<'_>) -> Result<Amount, Problem> {
+    match field.text() {
+        Some(text) if text.ends_with('%') => field.percent().map(Amount::Percent),
+        Some(text) if text.ends_with(char::is_alphabetic) => field.duration().map(Amount::Time),
+        _ => Err(field.problem(r#", which has no unit; write one such as "20%" or "50ms""#)),
+    }
+}
+
+fn budget(
+    field: Field<'_>,
+    parameters: Option<Parameters<'_, '_>>,
+) -> Result<Option<Budget>, Problem> {
+    let default = Budget::default();
+    let Some(mut parameters) = parameters else {
+        let expected = r#"true, false, or parameters such as `ratio = "20%"`"#;
+        return Ok(field.switch().ok_or_else(|| field.expected(expected))?.then_some(default));
+    };
+    let ratio = parameters.get("ratio", Field::percent).unwrap_or(default.ratio_percent());
+    let per_second = parameters.get("per_second", Field::number).unwrap_or(default.per_second());
+    let burst = parameters.get("burst", |it| it.count(1, "")).unwrap_or(default.burst());
+    Ok(Some(default.with_ratio_percent(ratio).with_per_second(per_second).with_burst(burst)))
+}
+
+fn retries(field: Field<'_>) -> Result<Option<u32>, Problem> {
+    if field.is("unlimited") {
+        return Ok(None);
+    }
+    let first_call = u32::from(field.key == "attempts");
+    Ok(Some(field.count(first_call, r#", or "unlimited""#)? - first_call))
+}
+
+fn unknown(entry: &Entry, kind: &str, words: &[&str]) -> Problem {
+    let translated =
+        FOREIGN_WORDS.iter().find(|(theirs, ours)| entry.is(theirs) && words.contains(ours));
+    let advice = did_you_mean(translated.map_or(&entry.key, |(_, ours)| ours), words);
+    Problem::new(&entry.key_span, format!("unknown {kind} {}; {advice}", quoted(&entry.key)))
+}
+
+fn repeated(entry: &Entry, word: &str) -> Problem {
+    Problem::new(&entry.key_span, format!("`{word}` is written twice; keep one"))
+}
+
+fn conflict(entry: &Entry, key: Key, word: &str, earlier: &str) -> Problem {
+    let message = match key {
+        _ if word == earlier => return repeated(entry, word),
+        Key::Strategy => format!("`{earlier}` and `{word}` are both strategies; keep one"),
+        _ => "`max` and `attempts` are one setting (`max = 5` is `attempts = 6`); keep one".into(),
+    };
+    Problem::new(&entry.key_span, message)
+}
