@@ -32,6 +32,7 @@
 //! | `metrics` | no | the same as counters and a histogram |
 //! | `serde` | no | `Serialize` and `Deserialize` for [`Policy`] |
 
+#![cfg_attr(not(test), forbid(unsafe_code))]
 #![cfg_attr(not(feature = "std"), no_std)]
 #![cfg_attr(not(feature = "std"), allow(rustdoc::broken_intra_doc_links))]
 

@@ -3,7 +3,8 @@
 //! None of it is public API. It changes freely, which is why our crates require each other with `=`.
 
 pub use crate::driver::expansion::*;
-pub use crate::driver::{Call, Chosen, Clock, ErrorText, Site, Verdict};
+pub use crate::driver::{Call, Chosen, Clock, ErrorText, Site, Step, Stepped, Verdict, drive};
+pub use crate::registry::sites::names_in_use;
 pub use crate::registry::{InstallOptions, canonical_name};
 pub use crate::settings::suggest::{did_you_mean, nearest, quoted};
 pub use crate::settings::syntax::{Entry, Item, Value};

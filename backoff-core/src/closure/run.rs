@@ -5,7 +5,7 @@ use std::pin::pin;
 
 use super::{Async, Blocking, Hooks, Retry, Timer};
 use crate::PolicyOrName;
-use crate::driver::{Call, Clock, ErrorText, Origin, Verdict};
+use crate::driver::{Call, Clock, ErrorText, Origin, Step, Stepped, Verdict, drive};
 
 impl<P, F, T, E, H, S> Retry<P, Blocking<F>, H, S>
 where
@@ -21,19 +21,25 @@ where
     /// The last attempt's error, unchanged.
     #[inline]
     pub fn run(mut self) -> Result<T, E> {
-        let mut call = Call::start(origin::<F>(&self.policy, Clock::Blocking, false));
-        loop {
-            match (self.operation.0)() {
-                Ok(value) => return Ok(value),
-                Err(error) => {
-                    let origin = origin::<F>(&self.policy, Clock::Blocking, false);
-                    if !should_retry(&mut call, origin, &mut self.hooks, &error) {
-                        return Err(error);
+        let idle = origin::<F>(&self.policy, Clock::Blocking, false).is_idle();
+        drive(
+            idle,
+            #[inline(always)]
+            move |step| {
+                let origin = || origin::<F>(&self.policy, Clock::Blocking, false);
+                match step {
+                    Step::Attempt => Stepped::Attempted((self.operation.0)()),
+                    Step::Start => Stepped::Started(Call::start(origin())),
+                    Step::Recover(call, error) => {
+                        if !should_retry(call, origin(), &mut self.hooks, error) {
+                            return Stepped::GaveUp;
+                        }
+                        call.sleep(|wait| self.sleep.sleep(wait));
+                        Stepped::Waited
                     }
                 }
-            }
-            call.sleep(|wait| self.sleep.sleep(wait));
-        }
+            },
+        )
     }
 
     /// Lets `f` give the result when the call would return an error. This is the last option.
@@ -71,8 +77,9 @@ where
                 // The error must be gone before the wait, or it would have to be `Send`.
                 {
                     let outcome = if H::CAN_TIME_OUT {
+                        let timer = call.timer(|timeout| self.sleep.sleep(timeout));
                         let attempt = pin!((self.operation.0)());
-                        call.limit(attempt, |wait| self.sleep.sleep(wait)).await
+                        call.limit(attempt, timer).await
                     } else {
                         Some((self.operation.0)().await)
                     };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::origin::Needs;
 use super::timer::{Limited, Wait};
-use super::{Choice, Clock, Origin};
+use super::{Clock, Origin};
 use crate::machine::{Failure, Randomness, State};
 use crate::{GiveUpEvent, RetryEvent, testing};
 
@@ -67,11 +67,7 @@ impl Call {
     /// Begins a call whose policy is known only at run time.
     #[inline]
     pub fn start(origin: Origin<'_>) -> Self {
-        let site_timeout = origin.site.is_some_and(|site| site.has_timeout);
-        match origin.choice {
-            Some(Choice::Policy(policy)) if policy.starts_idle() && !site_timeout => Self::idle(),
-            _ => Self::start_eagerly(origin).0,
-        }
+        if origin.is_idle() { Self::idle() } else { Self::start_eagerly(origin).0 }
     }
 
     #[inline(never)]
@@ -150,17 +146,23 @@ impl Call {
         }
     }
 
-    /// Holds an attempt to the policy's `timeout`. The future gives `None` if that ran out.
+    /// Starts the timer of the next attempt, if the policy has a `timeout`.
     #[inline]
-    pub fn limit<'a, A: Future, T: IntoFuture>(
+    pub fn timer<T: IntoFuture>(
+        &self,
+        sleep: impl FnOnce(Duration) -> T,
+    ) -> Option<Pin<Box<T::IntoFuture>>> {
+        Some(Box::pin(sleep(self.0.as_ref()?.timeout?).into_future()))
+    }
+
+    /// Races an attempt with its timer. The future gives `None` if the timer wins.
+    #[inline]
+    pub fn limit<'a, A, T>(
         &'a mut self,
         attempt: Pin<&'a mut A>,
-        sleep: impl FnOnce(Duration) -> T,
-    ) -> Limited<'a, A, T::IntoFuture> {
-        let timer = self.0.as_deref_mut().and_then(|active| {
-            Some((Box::pin(sleep(active.timeout?).into_future()), &mut active.timed_out))
-        });
-        Limited { attempt, timer }
+        timer: Option<Pin<Box<T>>>,
+    ) -> Limited<'a, A, T> {
+        Limited { attempt, timer: timer.zip(self.0.as_mut().map(|active| &mut active.timed_out)) }
     }
 
     fn decided_wait(&self) -> Option<Duration> {

@@ -18,6 +18,8 @@ impl Clock {
         const AT_EPOCH: Duration = Duration::from_secs(1 << 30);
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
+        #[cfg(all(test, feature = "tokio"))]
+        super::first_try::CLOCK_READS.with(|reads| reads.set(reads.get() + 1));
         let now = match self {
             #[cfg(feature = "tokio")]
             Self::Async => tokio::time::Instant::now().into_std(),

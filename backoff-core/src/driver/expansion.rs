@@ -3,6 +3,7 @@
 #![allow(missing_docs, missing_debug_implementations)]
 
 use std::fmt::{Debug, Display};
+pub use std::thread::sleep as sleep_on_thread;
 
 #[cfg(feature = "tokio")]
 pub use tokio::time::sleep as sleep_on_tokio;
@@ -15,18 +16,13 @@ use super::{ErrorText, TimedOut};
     label = "only an `Err` can be retried",
     note = "to retry on a value, return it as an error"
 )]
-pub trait Outcome {
-    type Value;
-    type Error;
-
-    fn into_result(self) -> Result<Self::Value, Self::Error>;
-    fn from_result(result: Result<Self::Value, Self::Error>) -> Self;
+pub trait Outcome<T, E> {
+    fn into_result(self) -> Result<T, E>;
+    fn from_result(result: Result<T, E>) -> Self;
 }
 
-impl<T, E> Outcome for Result<T, E> {
-    type Value = T;
-    type Error = E;
-
+#[diagnostic::do_not_recommend]
+impl<T, E> Outcome<T, E> for Result<T, E> {
     #[inline(always)]
     fn into_result(self) -> Self {
         self

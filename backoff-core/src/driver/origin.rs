@@ -39,6 +39,21 @@ pub(crate) enum Found {
 }
 
 impl<'a> Origin<'a> {
+    /// Whether a call that chooses its policy at run time is known to need no work up front.
+    #[inline]
+    pub fn is_idle(self) -> bool {
+        let site_is_eager = self.site.is_some_and(|site| site.eager);
+        !site_is_eager
+            && match self.choice {
+                Some(Choice::Policy(policy)) if !policy.eager => true,
+                Some(Choice::Policy(policy)) => policy.has_only_a_full_budget(),
+                Some(Choice::Name(name)) => {
+                    !registry::may_be_eager(name) && !testing::any_scope_exists()
+                }
+                None => true,
+            }
+    }
+
     /// Calls `f` with the policy as it is now.
     pub(crate) fn with_policy<R>(self, f: impl FnOnce(&Policy, Found) -> R) -> R {
         let site = self.site.unwrap_or(&NO_SITE);
@@ -146,7 +161,10 @@ impl<'a> Origin<'a> {
             Some(_) if found == Found::Default && site.name.is_none() => "(unknown)".into(),
             Some(name) => registry::canonical_name(name),
         };
-        let function = self.function.trim_end_matches("::{{closure}}");
+        let mut function = self.function;
+        while let Some(outer) = function.strip_suffix("::{{closure}}") {
+            function = outer;
+        }
         telemetry::decided(function, &label, verdict, error);
     }
 }
@@ -161,21 +179,16 @@ fn with_bucket<R>(policy: &Policy, f: impl FnOnce(Option<(Budget, &Bucket)>) -> 
 }
 
 impl Policy {
-    /// Whether a call can begin with no work at all. A `timeout` counts even where it cannot be
-    /// honoured, so that this is warned of.
-    #[inline]
-    pub(crate) fn starts_idle(&self) -> bool {
-        let timed = self.deadline.is_some() | self.reset_after.is_some() | self.timeout().is_some();
-        !timed
-            && match &self.bucket.0 {
-                None => true,
-                Some(bucket) => bucket.is_full() && !testing::any_scope_exists(),
-            }
+    fn has_only_a_full_budget(&self) -> bool {
+        self.deadline.or(self.reset_after).or(self.timeout()).is_none()
+            && self.bucket.0.as_ref().is_some_and(|bucket| bucket.is_full())
+            && !testing::any_scope_exists()
     }
 }
 
 impl Settings {
-    /// Whether a call under these settings needs work before its first attempt.
+    /// Whether a call under these settings needs work before its first attempt. A `timeout`
+    /// counts even where it cannot be honoured, so that this is warned of.
     pub fn is_eager(&self) -> bool {
         self.has_timeout()
             || self.deadline.flatten().or(self.reset_after.flatten()).is_some()

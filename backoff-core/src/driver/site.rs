@@ -23,6 +23,7 @@ pub struct Site {
     /// The inline settings, in the text form.
     pub(crate) settings: Option<&'static str>,
     pub(crate) has_timeout: bool,
+    pub(super) eager: bool,
     clock: Clock,
     needs_nothing_in: AtomicUsize,
     needs_only_deposit_in: AtomicUsize,
@@ -52,6 +53,7 @@ impl Site {
             name,
             settings,
             has_timeout,
+            eager,
             clock,
             needs_nothing_in: AtomicUsize::new(if eager { NEVER } else { 0 }),
             needs_only_deposit_in: AtomicUsize::new(NEVER),
@@ -60,17 +62,20 @@ impl Site {
         }
     }
 
+    /// Whether a call is known to need no work before its first attempt.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.needs_nothing_in.load(Relaxed) == registry::generation()
+    }
+
     /// Begins a call.
     #[inline]
     pub fn start(&'static self) -> Call {
-        if self.needs_nothing_in.load(Relaxed) == registry::generation() {
-            return Call::idle();
-        }
-        self.start_eagerly()
+        if self.is_idle() { Call::idle() } else { self.start_eagerly() }
     }
 
     /// This site, as the origin of a call.
-    #[inline]
+    #[inline(never)]
     pub fn origin(&'static self) -> Origin<'static> {
         self.choosing(self.name.map(Choice::Name))
     }

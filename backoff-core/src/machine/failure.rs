@@ -70,6 +70,11 @@ impl<'a> Failure<'a> {
         Self { bucket: Some((bucket, now)), ..self }
     }
 
+    /// When the attempt began.
+    pub(super) fn began(&self) -> Duration {
+        self.now.saturating_sub(self.ran_for)
+    }
+
     #[cfg(feature = "std")]
     pub(super) fn pay(&self, budget: Budget) -> bool {
         self.bucket.is_none_or(|(bucket, now)| bucket.withdraw(budget, now))

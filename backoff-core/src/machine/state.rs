@@ -15,8 +15,20 @@ pub struct State {
     pub(crate) retries: u32,
     /// The last wait of a `decorrelated` strategy; otherwise zero.
     pub(crate) previous: Duration,
-    /// When the deadline began to run, while the policy has one.
-    pub(crate) deadline_from: Option<Duration>,
+    /// `None` while the policy has no deadline.
+    pub(crate) deadline: Option<Countdown>,
+}
+
+/// How much of the deadline has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Countdown {
+    Running {
+        since: Duration,
+    },
+    /// A message is on hold. The countdown resumes when its next attempt begins, however late.
+    Paused {
+        used: Duration,
+    },
 }
 
 impl State {
@@ -62,7 +74,8 @@ impl State {
             return Err(Reason::NotRetryable);
         }
         if !failure.timed_out && policy.reset_after.is_some_and(|long| failure.ran_for >= long) {
-            *self = Self { deadline_from: Some(failure.now), ..Self::new() };
+            *self =
+                Self { deadline: Some(Countdown::Running { since: failure.now }), ..Self::new() };
         }
         let time_left = self.time_left(policy, failure);
         if let Some(hold) = policy.hold {
@@ -94,13 +107,18 @@ impl State {
     /// The longest wait that the deadline allows, or `None` once it has passed.
     fn time_left(&mut self, policy: &Policy, failure: &Failure<'_>) -> Option<Duration> {
         let Some(deadline) = policy.deadline else {
-            self.deadline_from = None;
+            self.deadline = None;
             return Some(Duration::MAX);
         };
-        // A deadline that a swap adds later starts where it is first seen.
-        let counted = if self.retries == 0 { failure.ran_for } else { Duration::ZERO };
-        let from = *self.deadline_from.get_or_insert(failure.now.saturating_sub(counted));
-        deadline.checked_sub(failure.now.saturating_sub(from))
+        let since = match self.deadline {
+            Some(Countdown::Running { since }) => since,
+            Some(Countdown::Paused { used }) => failure.began().saturating_sub(used),
+            None if self.retries == 0 => failure.began(),
+            // A deadline that a swap adds later starts where it is first seen.
+            None => failure.now,
+        };
+        self.deadline = Some(Countdown::Running { since });
+        deadline.checked_sub(failure.now.saturating_sub(since))
     }
 
     fn window(&self, policy: &Policy) -> (Duration, Duration) {
@@ -130,10 +148,9 @@ impl State {
         let held = randomness.within(policy.jitter.window(hold, Duration::MAX));
         let time_left = if failure.of_message { Some(Duration::MAX) } else { time_left };
         let wait = lengthen_to_hint(held, policy, failure, time_left, randomness)?;
-        if failure.of_message {
+        if let (true, Some(Countdown::Running { since })) = (failure.of_message, self.deadline) {
             // The deadline stands still, or lifting the hold would turn the backlog into dead letters.
-            let paused = wait.saturating_add(failure.ran_for);
-            self.deadline_from = self.deadline_from.map(|from| from.saturating_add(paused));
+            self.deadline = Some(Countdown::Paused { used: failure.began().saturating_sub(since) });
         }
         time_left.filter(|&left| wait <= left).map(|_| wait).ok_or(Reason::DeadlineExceeded)
     }
@@ -149,7 +166,8 @@ fn lengthen_to_hint(
     let Some(asked) = failure.retry_after else { return Ok(wait) };
     let time_left = time_left.unwrap_or_default();
     let hint = match policy.max_retry_after {
-        Some(longest) if asked > longest && failure.of_message => longest.min(time_left),
+        // No hint makes a dead letter of a message: it gets a last attempt at its deadline.
+        longest if failure.of_message => asked.min(longest.unwrap_or(asked)).min(time_left),
         Some(longest) if asked > longest => return Err(Reason::RetryAfterTooLong),
         _ => asked,
     };

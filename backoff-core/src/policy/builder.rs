@@ -69,7 +69,9 @@ impl PolicyBuilder {
 
     /// Waits as listed, the last entry repeating. `max` defaults to the list's length.
     pub fn schedule(self, delays: impl IntoIterator<Item = Duration>) -> Self {
-        self.strategy(Strategy::Schedule { delays: delays.into_iter().collect() })
+        // One too many is enough for `build` to refuse, and the iterator may be endless.
+        let delays = delays.into_iter().take(Strategy::MAX_SCHEDULE + 1).collect();
+        self.strategy(Strategy::Schedule { delays })
     }
 
     /// Spreads the waits out.
@@ -134,7 +136,10 @@ impl PolicyBuilder {
     ///
     /// If a value is out of range, or two settings contradict each other.
     pub fn build(self) -> Result<Policy, PolicyError> {
-        PolicyError::unless_empty(self.0.validate().into_iter().map(|(_, why)| why.message))?;
+        let problems = self.0.validate();
+        if !problems.is_empty() {
+            return Err(PolicyError::listing(problems.into_iter().map(|(_, why)| why.message)));
+        }
         self.0.resolve().map_err(PolicyError::new)
     }
 

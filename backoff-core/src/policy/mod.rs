@@ -51,6 +51,9 @@ pub struct Policy {
     pub(crate) hold: Option<Duration>,
     #[cfg(feature = "std")]
     pub(crate) bucket: crate::machine::SharedBucket,
+    /// Whether a call needs work before its first attempt, kept so that asking costs one load.
+    #[cfg(feature = "std")]
+    pub(crate) eager: bool,
 }
 
 impl Policy {

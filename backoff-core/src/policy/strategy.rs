@@ -6,9 +6,6 @@ use core::time::Duration;
 use super::from_nanos;
 use crate::settings::Invalid;
 
-/// The most entries that a `schedule` may list.
-const MAX_SCHEDULE: usize = 1000;
-
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Strategy {
     Fixed { delay: Duration },
@@ -22,6 +19,8 @@ pub(crate) enum Strategy {
 
 impl Strategy {
     pub(crate) const DEFAULT_FACTOR: f64 = 2.0;
+    /// The most entries that a `schedule` may list.
+    pub(crate) const MAX_SCHEDULE: usize = 1000;
 
     /// The wait before retry `n`, from 1, before the cap and jitter. Takes constant time.
     ///
@@ -71,10 +70,12 @@ impl Strategy {
                 "delays",
                 r#"`delays` is empty; list at least one wait, such as ["1s", "1m"]"#,
             )),
-            Self::Schedule { ref delays } if delays.len() > MAX_SCHEDULE => Err(Invalid::new(
-                "delays",
-                format!("`delays` has {} entries; list at most {MAX_SCHEDULE}", delays.len()),
-            )),
+            Self::Schedule { ref delays } if delays.len() > Self::MAX_SCHEDULE => {
+                Err(Invalid::new(
+                    "delays",
+                    format!("`delays` is too long; list at most {} waits", Self::MAX_SCHEDULE),
+                ))
+            }
             _ => Ok(()),
         }
     }

@@ -1,6 +1,7 @@
 //! The process's named policies.
 
 mod check;
+mod eager;
 pub(crate) mod sites;
 
 use std::borrow::Cow;
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arc_swap::{ArcSwapOption, Guard};
 pub use check::{InstallError, Warning};
+pub(crate) use eager::may_be_eager;
 
 use crate::Policy;
 use crate::machine::Bucket;
@@ -98,7 +100,7 @@ impl Policies {
                 *bucket = bucket_of(name);
             }
         }
-        INSTALLED.store(Some(Arc::new(self)));
+        eager::flag_and_store(self, |policies| INSTALLED.store(Some(Arc::new(policies))));
         invalidate();
         sites::all().iter().for_each(|site| site.prepare());
         warnings.iter().for_each(|warning| crate::telemetry::warn(warning));

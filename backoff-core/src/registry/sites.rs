@@ -12,6 +12,11 @@
 pub use imp::SITES;
 pub(crate) use imp::all;
 
+/// The name that each site uses, as it is written there.
+pub fn names_in_use() -> impl Iterator<Item = &'static str> {
+    all().iter().filter_map(|site| site.name)
+}
+
 #[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows", target_os = "freebsd"))]
 mod imp {
     use crate::driver::Site;

@@ -1,11 +1,11 @@
 //! Why a policy was refused.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 use core::fmt;
 
 /// A policy that is misspelt, out of range or contradictory.
 ///
-/// Its text names every problem, and says what to write instead.
+/// Its text has a line for each problem, up to twenty, which says what to write instead.
 ///
 /// ```
 /// let error = r#"linear(base = "50")"#.parse::<backoff_core::Policy>().unwrap_err();
@@ -24,9 +24,14 @@ impl PolicyError {
         Self { message }
     }
 
-    pub(crate) fn unless_empty(problems: impl Iterator<Item = String>) -> Result<(), Self> {
-        let problems: Vec<_> = problems.collect();
-        if problems.is_empty() { Ok(()) } else { Err(Self::new(problems.join("\n"))) }
+    pub(crate) fn listing(problems: impl ExactSizeIterator<Item = String>) -> Self {
+        const MAX_LISTED: usize = 20;
+        let unlisted = problems.len().saturating_sub(MAX_LISTED);
+        let mut lines: Vec<_> = problems.take(MAX_LISTED).collect();
+        if unlisted > 0 {
+            lines.push(format!("and {unlisted} more"));
+        }
+        Self::new(lines.join("\n"))
     }
 }
 

@@ -147,6 +147,8 @@ impl Settings {
             hold: self.hold.flatten(),
             #[cfg(feature = "std")]
             bucket: crate::machine::SharedBucket(budget.map(|_| Default::default())),
+            #[cfg(feature = "std")]
+            eager: self.is_eager(),
         }
     }
 

@@ -19,7 +19,10 @@ impl Field<'_> {
         let expected = r#"a duration such as "50ms", "1.5s" or "1m 30s""#;
         let text = match &self.item.value {
             Value::Text(text) => text.trim(),
-            Value::Number(n) if *n >= 0.0 => return Err(self.problem(&no_unit(&n.to_string()))),
+            // Outside this range, adding a unit would not help.
+            Value::Number(n) if (0.0..=u64::MAX as f64).contains(n) => {
+                return Err(self.problem(&no_unit(&printable(&n.to_string()))));
+            }
             _ => return Err(self.expected(expected)),
         };
         // humantime reads a capital `M` as months.
@@ -48,10 +51,12 @@ impl Field<'_> {
 
     /// A duration, or `false` for none.
     pub(super) fn limit(self) -> Result<Option<Duration>, Problem> {
+        // A word such as "none" or "unlimited" is a guess at how to switch the limit off.
+        let is_word = self.text().is_some_and(|text| text.starts_with(char::is_alphabetic));
         match self.switch() {
             Some(false) => Ok(None),
-            Some(true) => Err(self.expected(r#"a duration such as "30s", or `false` for none"#)),
-            None => self.duration().map(Some),
+            None if !is_word => self.duration().map(Some),
+            _ => Err(self.expected(r#"a duration such as "30s", or `false` for none"#)),
         }
     }
 

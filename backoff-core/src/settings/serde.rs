@@ -5,8 +5,8 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Settings;
 use super::syntax::{Entry, Item, MAX_DEPTH, Value};
+use super::{PolicyError, Settings};
 use crate::Policy;
 
 /// Writes the text form, as a string.
@@ -38,8 +38,8 @@ impl<'de> Deserialize<'de> for Policy {
             Value::Table(entries) => match Settings::read_whole(&entries, &[]) {
                 Ok(settings) => Ok(settings.complete()),
                 Err(problems) => {
-                    let messages: Vec<_> = problems.into_iter().map(|it| it.message).collect();
-                    Err(de::Error::custom(messages.join("\n")))
+                    let messages = problems.into_iter().map(|problem| problem.message);
+                    Err(de::Error::custom(PolicyError::listing(messages)))
                 }
             },
             _ => Err(de::Error::custom("expected a retry policy, as a table or as text")),

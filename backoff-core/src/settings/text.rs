@@ -11,7 +11,6 @@ use crate::Policy;
 
 /// Room for the longest schedule of the longest durations.
 const MAX_TEXT_BYTES: usize = 128 * 1024;
-const MAX_REPORTED: usize = 20;
 
 /// Reads the text form, such as `linear(base = "50ms"), max = 5, jitter`.
 impl FromStr for Policy {
@@ -21,9 +20,9 @@ impl FromStr for Policy {
         let settings = Entry::parse_text(text)
             .map_err(|problem| vec![problem])
             .and_then(|entries| Settings::read_whole(&entries, &[]));
-        settings.map(|settings| settings.complete()).map_err(|problems| {
-            let located = problems.iter().take(MAX_REPORTED).map(|it| it.in_text(text));
-            PolicyError::new(located.collect::<Vec<_>>().join("\n"))
+        settings.map(|settings| settings.complete()).map_err(|mut problems| {
+            problems.sort_by_key(|problem| problem.span.start);
+            PolicyError::listing(problems.iter().map(|problem| problem.in_text(text)))
         })
     }
 }

@@ -1,0 +1,51 @@
+//! Parses the function. Its body stays as tokens, so that a half-typed one still expands.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::parse::{Parse, ParseStream};
+use syn::{Attribute, Error, Signature, Token, Visibility, braced, token};
+
+pub(crate) struct Function {
+    attributes: Vec<Attribute>,
+    visibility: Visibility,
+    pub(crate) signature: Signature,
+    braces: token::Brace,
+    inner_attributes: Vec<Attribute>,
+    pub(crate) statements: TokenStream,
+}
+
+impl Function {
+    pub(crate) fn with_body(&self, body: TokenStream) -> TokenStream {
+        let Self { attributes, visibility, signature, inner_attributes, .. } = self;
+        let mut tokens = quote!(#(#attributes)* #visibility #signature);
+        self.braces.surround(&mut tokens, |tokens| {
+            quote!(#(#inner_attributes)* #body).to_tokens(tokens);
+        });
+        tokens
+    }
+}
+
+impl Parse for Function {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        let attributes = input.call(Attribute::parse_outer)?;
+        let visibility = input.parse()?;
+        let signature: Signature = input.parse().map_err(|_| {
+            Error::new(Span::call_site(), "`#[retry]` goes on a function or a method")
+        })?;
+        if let Some(constness) = signature.constness {
+            return Err(Error::new(constness.span, "a `const fn` cannot wait; remove `const`"));
+        }
+        if input.peek(Token![;]) {
+            return Err(input.error("`#[retry]` needs a body; put it on each implementation"));
+        }
+        let content;
+        Ok(Self {
+            attributes,
+            visibility,
+            signature,
+            braces: braced!(content in input),
+            inner_attributes: content.call(Attribute::parse_inner)?,
+            statements: content.parse()?,
+        })
+    }
+}

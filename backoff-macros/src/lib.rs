@@ -1,0 +1,111 @@
+//! The [`retry`] attribute. The code that it writes needs `backoff-core` as a dependency too.
+
+// The stages, in order: `options` and `function` parse, `body` finds the code to loop,
+// `bindings` checks what the attempts share, and `expand` writes the loop.
+mod bindings;
+mod body;
+mod expand;
+mod function;
+mod options;
+mod output;
+mod settings;
+mod tokens;
+
+use proc_macro2::TokenStream;
+
+/// Runs a function again when it returns an error, waiting in between as a policy says.
+///
+/// ```
+/// use backoff_macros::retry;
+///
+/// #[retry(linear(base = "1ms"), max = 5, jitter)]
+/// fn save(calls: &mut u32) -> Result<(), &'static str> {
+///     *calls += 1;
+///     if *calls < 3 { Err("the row is locked") } else { Ok(()) }
+/// }
+///
+/// let mut calls = 0;
+/// assert_eq!(save(&mut calls), Ok(()));
+/// assert_eq!(calls, 3);
+/// ```
+///
+/// **The body must be safe to run twice**: an attempt that failed may still have taken effect.
+/// **`max` counts retries**, so `max = 5` allows six calls.
+///
+/// It takes a blocking or async function that returns `Result`, or a function whose tail is an
+/// `async` block that does. `?`, `return` and `bail!` end the attempt, not the call. The signature
+/// and its bounds stay as they are.
+///
+/// # The policy
+///
+/// | Setting | Forms |
+/// |---|---|
+/// | strategy | `fixed(delay = "2s")`, `linear(base, step)`, `exponential(base, factor)`, `hybrid(base, step, after, factor)`, `fibonacci(base)`, `decorrelated(base)`, `schedule(delays = ["1s", "1m"])` |
+/// | jitter | `jitter`, `jitter = "full"`, `jitter = "equal"`, `jitter(spread = "20%")`, `jitter(add = "1s")` |
+/// | limits | `max` or `attempts`, `cap`, `deadline`, `timeout`, `reset_after`, `max_retry_after`, `budget(ratio, per_second, burst)`, `hold` |
+///
+/// With no strategy it is `exponential(base = "100ms"), cap = "30s", jitter`. `max` defaults to 3.
+///
+/// # Options
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `policy = "name"` | the installed policy of that name; inline settings are its default |
+/// | `using = expr` | a `Policy`, or a policy's name, evaluated once as each call begins |
+/// | `when = f` | retry only errors for which `f(&error)` holds |
+/// | `retry_after = f` | `f(&error)` gives the server's hint, an `Option<Duration>` |
+/// | `fallback = \|error\| expr` | the function's result when it would return an error |
+/// | `on_retry = f`, `on_give_up = f` | called as `f(&error, &event)` |
+/// | `clone(a, b)` | a fresh clone of these arguments for each attempt |
+/// | `keep(a, self)` | changes to these `mut` arguments carry over between attempts |
+/// | `on_timeout = \|\| error` | the error for an attempt that ran past `timeout` |
+/// | `sleep = f` | waits with `f(duration)` instead of the thread's or tokio's timer |
+/// | `crate = path` | where `backoff-core` is, if it was renamed |
+///
+/// Each `f` is a path or a closure. It needs no type annotation, and may use `self` and the arguments.
+///
+/// ```
+/// # use backoff_macros::retry;
+/// # #[derive(Debug, PartialEq)] enum Error { Busy, Declined }
+/// struct Gateway {
+///     calls: u32,
+/// }
+///
+/// impl Gateway {
+///     #[retry(policy = "payments", max = 2, when = |e| *e == Error::Busy, clone(order))]
+///     async fn charge(&mut self, order: String) -> Result<String, Error> {
+///         self.calls += 1;
+///         if self.calls == 1 {
+///             return Err(Error::Busy);
+///         }
+///         Ok(order + " paid")
+///     }
+/// }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let receipt = Gateway { calls: 0 }.charge("order 7".into()).await;
+/// assert_eq!(receipt.as_deref(), Ok("order 7 paid"));
+/// # }
+/// ```
+///
+/// # What Rust refuses
+///
+/// A loop cannot return a mutable borrow of a `&mut` argument, because the next attempt would
+/// borrow it again. Retry a function that returns a key or an index, and borrow outside it.
+#[proc_macro_attribute]
+pub fn retry(
+    options: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    let item = TokenStream::from(item);
+    // The function is kept beside an error, so that its callers still compile and editors see it.
+    let refuse =
+        |error: syn::Error| [error.into_compile_error(), item.clone()].into_iter().collect();
+    transform(options.into(), item.clone()).unwrap_or_else(refuse).into()
+}
+
+fn transform(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
+    let function: function::Function = syn::parse2(item)?;
+    let options: options::Options = syn::parse2(options)?;
+    let body = body::rewrite(&function, &|body| expand::retry_loop(&options, body))?;
+    Ok(function.with_body(body))
+}

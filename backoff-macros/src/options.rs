@@ -1,0 +1,206 @@
+//! Parses the attribute's own options, and hands the rest to `settings`.
+
+use backoff_core::__private::{Settings, canonical_name};
+use proc_macro2::{Ident, Span};
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::{Error, Expr, ExprLit, Lit, Path, Token, parenthesized, parse_quote, token};
+
+use crate::settings::Reader;
+
+const OPTIONS: &[&str] = &[
+    "policy",
+    "using",
+    "when",
+    "retry_after",
+    "fallback",
+    "on_retry",
+    "on_give_up",
+    "on_timeout",
+    "clone",
+    "keep",
+    "sleep",
+    "crate",
+];
+
+#[derive(Clone)]
+pub(crate) struct Options {
+    pub(crate) choice: Choice,
+    /// `None` if the attribute writes no setting.
+    pub(crate) settings: Option<Settings>,
+    /// Where a `timeout` that is switched on was written.
+    pub(crate) timeout: Option<Span>,
+    pub(crate) callbacks: Callbacks,
+    pub(crate) clone: Vec<Ident>,
+    pub(crate) keep: Vec<Ident>,
+    pub(crate) core: Path,
+}
+
+#[derive(Clone)]
+pub(crate) enum Choice {
+    Inline,
+    Named(String),
+    Using(Box<Expr>),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Callbacks {
+    pub(crate) when: Option<Expr>,
+    pub(crate) retry_after: Option<Expr>,
+    pub(crate) fallback: Option<Expr>,
+    pub(crate) on_retry: Option<Expr>,
+    pub(crate) on_give_up: Option<Expr>,
+    pub(crate) on_timeout: Option<Expr>,
+    pub(crate) sleep: Option<Expr>,
+}
+
+impl Options {
+    /// Every expression that may use `self`.
+    pub(crate) fn expressions(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let Callbacks { when, retry_after, fallback, on_retry, on_give_up, on_timeout, sleep } =
+            &mut self.callbacks;
+        let using = match &mut self.choice {
+            Choice::Using(expr) => Some(&mut **expr),
+            _ => None,
+        };
+        let callbacks = [when, retry_after, fallback, on_retry, on_give_up, on_timeout, sleep];
+        callbacks.into_iter().flatten().chain(using)
+    }
+
+    fn parse_option(&mut self, name: &str, key: &Ident, input: ParseStream<'_>) -> syn::Result<()> {
+        let callback = |parameters, form| callback(key, input, parameters, form).map(Some);
+        let hook = "|error, event| …";
+        match name {
+            "policy" | "using" if !matches!(self.choice, Choice::Inline) => {
+                let message = "`policy` and `using` both choose the policy; keep one";
+                return Err(Error::new(key.span(), message));
+            }
+            "policy" => self.choice = Choice::Named(policy_name(&value(key, input, "\"name\"")?)?),
+            "using" => self.choice = Choice::Using(value(key, input, "self.policy")?.into()),
+            "when" => self.callbacks.when = callback(1, "|error| …")?,
+            "retry_after" => self.callbacks.retry_after = callback(1, "|error| …")?,
+            "fallback" => self.callbacks.fallback = callback(1, "|error| …")?,
+            "on_retry" => self.callbacks.on_retry = callback(2, hook)?,
+            "on_give_up" => self.callbacks.on_give_up = callback(2, hook)?,
+            "on_timeout" => self.callbacks.on_timeout = callback(0, "|| error")?,
+            "sleep" => self.callbacks.sleep = callback(1, "|duration| …")?,
+            "clone" => self.clone = names(key, input)?,
+            "keep" => self.keep = names(key, input)?,
+            _ => match value(key, input, "path::to::backoff_core")? {
+                Expr::Path(path) => self.core = path.path,
+                other => return Err(Error::new_spanned(other, "`crate` takes a path, unquoted")),
+            },
+        }
+        Ok(())
+    }
+}
+
+impl Parse for Options {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        let mut options = Self {
+            choice: Choice::Inline,
+            settings: None,
+            timeout: None,
+            callbacks: Callbacks::default(),
+            clone: Vec::new(),
+            keep: Vec::new(),
+            core: parse_quote!(::backoff_core),
+        };
+        let (mut reader, mut entries) = (Reader::default(), Vec::new());
+        let mut seen: Vec<(&str, Span)> = Vec::new();
+        while !input.is_empty() {
+            let key = key(input)?;
+            let written = key.to_string();
+            match OPTIONS.iter().find(|&&name| name == canonical_name(&written)) {
+                Some(name) if seen.iter().any(|(earlier, _)| earlier == name) => {
+                    let message = format!("`{name}` is written twice; keep one");
+                    return Err(Error::new(key.span(), message));
+                }
+                Some(name) => {
+                    seen.push((name, key.span()));
+                    options.parse_option(name, &key, input)?;
+                }
+                None => entries.push(reader.entry(&key, input)?),
+            }
+            comma(input)?;
+        }
+
+        if !entries.is_empty() {
+            let settings = reader.settings(&entries, OPTIONS)?;
+            let timeout = entries.iter().find(|it| it.is("timeout") && settings.has_timeout());
+            options.timeout = timeout.map(|entry| reader.span(&entry.key_span));
+            options.settings = Some(settings);
+        }
+        match seen.iter().find(|(name, _)| *name == "on_timeout") {
+            Some(&(_, span)) if options.timeout.is_none() => Err(Error::new(
+                span,
+                "`on_timeout` needs a timeout in this attribute; add one such as `timeout = \"2s\"`",
+            )),
+            _ => Ok(options),
+        }
+    }
+}
+
+pub(crate) fn key(input: ParseStream<'_>) -> syn::Result<Ident> {
+    input.call(Ident::parse_any).map_err(|error| {
+        Error::new(error.span(), "expected an option such as `max = 5` or `policy = \"name\"`")
+    })
+}
+
+pub(crate) fn comma(input: ParseStream<'_>) -> syn::Result<()> {
+    if input.is_empty() { Ok(()) } else { input.parse::<Token![,]>().map(drop) }
+}
+
+fn value(key: &Ident, input: ParseStream<'_>, form: &str) -> syn::Result<Expr> {
+    if input.parse::<Token![=]>().is_err() || input.is_empty() || input.peek(Token![,]) {
+        return Err(Error::new(
+            key.span(),
+            format!("`{key}` needs a value; write `{key} = {form}`"),
+        ));
+    }
+    let mut expr = input.parse()?;
+    // `macro_rules!` wraps each fragment in an invisible group.
+    while let Expr::Group(group) = expr {
+        expr = *group.expr;
+    }
+    Ok(expr)
+}
+
+fn policy_name(expr: &Expr) -> syn::Result<String> {
+    let message = match expr {
+        Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) if name.value().trim().is_empty() => {
+            "the policy's name is empty; write one such as \"db\""
+        }
+        Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) => return Ok(name.value()),
+        _ => "`policy` takes a name in quotes; for a constant or a variable, write `using = …`",
+    };
+    Err(Error::new_spanned(expr, message))
+}
+
+fn callback(key: &Ident, input: ParseStream<'_>, arity: usize, form: &str) -> syn::Result<Expr> {
+    let expr = value(key, input, form)?;
+    let problem = match &expr {
+        Expr::Lit(_) => "takes a function's path or a closure, not a literal",
+        Expr::Closure(closure) if closure.inputs.len() != arity => "has the wrong parameters",
+        // The future would be dropped, and the hook would silently never run.
+        Expr::Closure(closure)
+            if key.to_string().starts_with("on_")
+                && (closure.asyncness.is_some() || matches!(*closure.body, Expr::Async(_))) =>
+        {
+            "is not awaited, so it cannot be async"
+        }
+        _ => return Ok(expr),
+    };
+    Err(Error::new_spanned(expr, format!("`{key}` {problem}; write `{key} = {form}`")))
+}
+
+fn names(key: &Ident, input: ParseStream<'_>) -> syn::Result<Vec<Ident>> {
+    let advice = format!("`{key}` takes arguments' names; write `{key}(a, b)`");
+    if !input.peek(token::Paren) {
+        return Err(Error::new(key.span(), advice));
+    }
+    let content;
+    parenthesized!(content in input);
+    let names = content.parse_terminated(Ident::parse_any, Token![,]);
+    names.map(Vec::from_iter).map_err(|error| Error::new(error.span(), advice))
+}

@@ -1,0 +1,192 @@
+//! What attempts share: receivers, references, clones and kept values.
+
+use std::cell::Cell;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use backoff_macros::retry;
+
+use crate::{Busy, Flaky, both_ways, spawned, unwaited};
+
+both_ways!(
+    clone_gives_each_attempt_a_fresh_value,
+    #[retry(clone(cents, note))]
+    fn(flaky: &Flaky, mut cents: u32, note: String) -> Result<(u32, Vec<u8>), Busy> {
+        cents += 30;
+        let note = note.into_bytes();
+        flaky.call().map(|_| (cents, note))
+    },
+    { assert_eq!(run!(&Flaky::new(2), 100, "a".into()), Ok((130, b"a".to_vec()))); }
+);
+
+both_ways!(
+    keep_carries_changes_over_even_in_a_pattern,
+    #[retry(keep(total))]
+    fn(flaky: &Flaky, (mut total, step): (u32, u32), _: bool) -> Result<u32, Busy> {
+        total += step;
+        flaky.call().map(|_| total)
+    },
+    { assert_eq!(run!(&Flaky::new(2), (100, 30), true), Ok(190)); }
+);
+
+both_ways!(
+    a_mutable_reference_may_be_moved_into_a_generic_call,
+    #[retry]
+    fn(flaky: &Flaky, out: &mut Vec<u8>) -> Result<u32, Busy> {
+        fn mark(mut out: impl std::io::Write) {
+            out.write_all(b"x").unwrap();
+        }
+        mark(out);
+        flaky.call()
+    },
+    {
+        let mut out = Vec::new();
+        assert_eq!(run!(&Flaky::new(2), &mut out), Ok(3));
+        assert_eq!(out, b"xxx");
+    }
+);
+
+#[derive(Clone, Debug, Default)]
+struct Counter(u32);
+
+impl AsMut<u32> for Counter {
+    fn as_mut(&mut self) -> &mut u32 {
+        &mut self.0
+    }
+}
+
+fn third(mut counter: impl AsMut<u32>) -> Result<u32, Busy> {
+    *counter.as_mut() += 1;
+    Some(*counter.as_mut()).filter(|&count| count == 3).ok_or(Busy(*counter.as_mut()))
+}
+
+/// Defines a method for each kind of receiver, blocking or async.
+macro_rules! receivers {
+    ($name:ident $($async:ident)?) => {
+        struct $name(Flaky, Counter);
+
+        impl AsMut<u32> for $name {
+            fn as_mut(&mut self) -> &mut u32 {
+                &mut self.1.0
+            }
+        }
+
+        impl $name {
+            fn new() -> Self {
+                Self(Flaky::new(2), Counter(0))
+            }
+            #[retry(when = |_| self.0.calls() < 9)]
+            $($async)? fn shared(&self) -> Result<u32, Busy> {
+                self.0.call()
+            }
+            #[retry(when = |_| self.1.0 < 9)]
+            $($async)? fn exclusive(&mut self) -> Result<u32, Busy> {
+                third(&mut self.1)
+            }
+            #[retry]
+            $($async)? fn passed_whole(&mut self) -> Result<u32, Busy> {
+                third(self)
+            }
+            #[retry]
+            $($async)? fn owned(self) -> Result<u32, Busy> {
+                self.0.call()
+            }
+            #[retry(keep(self))]
+            $($async)? fn kept(mut self) -> Result<u32, Busy> {
+                third(&mut self.1)
+            }
+            #[retry]
+            #[allow(clippy::boxed_local)]
+            $($async)? fn boxed(self: Box<Self>) -> Result<u32, Busy> {
+                self.0.call()
+            }
+            #[retry(clone(self))]
+            $($async)? fn counted(self: Arc<Self>) -> Result<u32, Busy> {
+                std::thread::spawn(move || self.0.call()).join().unwrap()
+            }
+            #[retry]
+            $($async)? fn pinned(mut self: Pin<&mut Self>) -> Result<u32, Busy> {
+                third(Pin::as_mut(&mut self).get_mut())
+            }
+        }
+    };
+}
+receivers!(Blocking);
+receivers!(Async async);
+
+#[test]
+fn every_receiver_blocking() {
+    let new = Blocking::new;
+    let results = unwaited(|| {
+        [
+            new().shared(),
+            new().exclusive(),
+            new().passed_whole(),
+            new().owned(),
+            new().kept(),
+            Box::new(new()).boxed(),
+            Arc::new(new()).counted(),
+            pin!(new()).pinned(),
+        ]
+    });
+    assert_eq!(results, [Ok(3); 8]);
+}
+
+#[test]
+fn every_receiver_async() {
+    let new = Async::new;
+    let results = spawned(async move {
+        [
+            new().shared().await,
+            new().exclusive().await,
+            new().passed_whole().await,
+            new().owned().await,
+            new().kept().await,
+            Box::new(new()).boxed().await,
+            Arc::new(new()).counted().await,
+            pin!(new()).pinned().await,
+        ]
+    });
+    assert_eq!(results, [Ok(3); 8]);
+}
+
+#[test]
+fn a_cloned_self_starts_afresh_and_nested_items_keep_their_own() {
+    #[derive(Clone)]
+    struct Counter(u32);
+    impl Counter {
+        #[retry(clone(self))]
+        fn afresh(mut self, flaky: &Flaky) -> Result<String, Busy> {
+            struct Nested(u32);
+            impl Nested {
+                fn get(&self) -> u32 {
+                    self.0
+                }
+            }
+            self.0 += Nested(1).get();
+            flaky.call().map(|_| format!("{}", self.0))
+        }
+    }
+    assert_eq!(unwaited(|| Counter(0).afresh(&Flaky::new(2))), Ok("1".into()));
+}
+
+#[test]
+fn the_future_is_send_without_sync_arguments_or_a_send_error() {
+    struct Connection(Cell<u32>);
+    impl Connection {
+        fn bump(&self) -> u32 {
+            self.0.replace(self.0.get() + 1)
+        }
+        #[retry(keep(kept), clone(cloned))]
+        async fn query(&mut self, mut kept: Cell<u32>, cloned: Cell<u32>) -> Result<u32, Rc<str>> {
+            tokio::task::yield_now().await;
+            match self.bump() {
+                2 => Ok(kept.get() + cloned.get()),
+                _ => Err("not yet".into()),
+            }
+        }
+    }
+    let query = async { Connection(Cell::new(0)).query(1.into(), 2.into()).await.ok() };
+    assert_eq!(spawned(query), Some(3));
+}

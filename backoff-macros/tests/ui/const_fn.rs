@@ -1,0 +1,8 @@
+use backoff_macros::retry;
+
+#[retry]
+pub const fn f() -> Result<(), ()> {
+    Err(())
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use backoff_macros::retry;
+
+#[retry]
+pub fn f() {
+    println!();
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use backoff_macros::retry;
+
+#[retry]
+pub fn f() -> Option<u8> {
+    None
+}
+
+fn main() {}

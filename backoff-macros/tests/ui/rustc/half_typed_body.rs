@@ -1,0 +1,9 @@
+use backoff_macros::retry;
+
+#[retry]
+pub fn f() -> Result<(), ()> {
+    let x = ;
+    Err(())
+}
+
+fn main() {}

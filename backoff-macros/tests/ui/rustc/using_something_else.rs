@@ -1,0 +1,8 @@
+use backoff_macros::retry;
+
+#[retry(using = 5)]
+pub fn f() -> Result<(), ()> {
+    Err(())
+}
+
+fn main() {}
