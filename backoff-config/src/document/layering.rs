@@ -1,0 +1,111 @@
+//! Stacks the layers of every policy in one environment. The order of layers lives here alone.
+
+use backoff_core::__private::{Key, Settings};
+
+use super::lineage::Lineage;
+use super::{Document, Layer, Link};
+use crate::Policy;
+
+/// One environment's policies. The vectors are indexed by the numbers of their names.
+pub(super) struct Layered<'d> {
+    /// `None` for a policy that this environment lacks.
+    stacks: Vec<Option<Stack<'d>>>,
+    pub(super) all: Stack<'d>,
+    /// The `extends` that is in force for each policy.
+    pub(super) links: Vec<Option<&'d Link>>,
+    pub(super) lineage: Lineage,
+    /// Policies whose parent exists only in other environments.
+    pub(super) orphans: Vec<usize>,
+}
+
+/// Some layers, flattened.
+#[derive(Clone, Default)]
+pub(super) struct Stack<'d> {
+    pub(super) settings: Settings,
+    winners: [Option<&'d Layer>; Key::ALL.len()],
+    /// A layer has a mistake or is missing, so these are not the settings that were meant.
+    pub(super) flawed: bool,
+}
+
+/// `environment` must have a sound lineage.
+pub(super) fn stack(document: &Document, environment: Option<usize>) -> Layered<'_> {
+    let parent = |&index: &usize| document.environments[index].parent.as_ref().map(|it| it.target);
+    let chain: Vec<_> = std::iter::successors(environment, parent).collect();
+    let environments = || chain.iter().rev().map(|&index| &document.environments[index]);
+
+    let count = document.policy_names.len();
+    let (mut stacks, mut links) = (vec![None::<Stack<'_>>; count], vec![None; count]);
+    for table in document.tables.iter().chain(environments().flat_map(|it| &it.tables)) {
+        let Some(policy) = table.policy else { continue };
+        stacks[policy].get_or_insert_default().push(table);
+        links[policy] = table.parent.as_ref().or(links[policy]);
+    }
+
+    // Parents go in now, so that a child inherits neither a variable nor `all`.
+    let lineage = Lineage::of(count, |policy| links[policy].map(|link| link.target));
+    let mut orphans = Vec::new();
+    for &policy in &lineage.order {
+        let Some(link) = links[policy] else { continue };
+        let mut inherited = stacks[link.target].clone().unwrap_or_else(|| {
+            orphans.push(policy);
+            Stack { flawed: true, ..Stack::default() }
+        });
+        if let Some(own) = &mut stacks[policy] {
+            inherited.overlay(own);
+            *own = inherited;
+        }
+    }
+    if lineage.order.len() < count {
+        let mut sound = vec![false; count];
+        lineage.order.iter().for_each(|&policy| sound[policy] = true);
+        for (stack, sound) in stacks.iter_mut().zip(sound) {
+            stack.iter_mut().for_each(|stack| stack.flawed |= !sound);
+        }
+    }
+
+    for variable in &document.overrides {
+        let Some(policy) = variable.policy else { continue };
+        stacks[policy].get_or_insert_default().push(variable);
+    }
+
+    let mut all = Stack::default();
+    environments().filter_map(|it| it.all.as_ref()).for_each(|layer| all.push(layer));
+    stacks.iter_mut().flatten().for_each(|stack| stack.overlay(&all));
+    Layered { stacks, all, links, lineage, orphans }
+}
+
+impl<'d> Layered<'d> {
+    /// Each policy that the environment has, with the number of its name.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &Stack<'d>)> {
+        self.stacks.iter().enumerate().filter_map(|(index, stack)| Some((index, stack.as_ref()?)))
+    }
+
+    /// The same, with defaults applied. In a checked document, every policy resolves.
+    pub(super) fn resolved(&self) -> impl Iterator<Item = (usize, &Stack<'d>, Policy)> {
+        self.iter()
+            .filter_map(|(index, stack)| Some((index, stack, stack.settings.resolve().ok()?)))
+    }
+}
+
+impl<'d> Stack<'d> {
+    /// The layer that set `key`.
+    pub(super) fn winner(&self, key: Key) -> Option<&'d Layer> {
+        self.winners[key as usize]
+    }
+
+    fn push(&mut self, layer: &'d Layer) {
+        self.settings.overlay(&layer.settings);
+        for &key in Key::ALL.iter().filter(|&&key| layer.settings.has(key)) {
+            self.winners[key as usize] = Some(layer);
+        }
+        self.flawed |= layer.flawed;
+    }
+
+    fn overlay(&mut self, upper: &Self) {
+        self.settings.overlay(&upper.settings);
+        for (winner, upper) in self.winners.iter_mut().zip(upper.winners) {
+            *winner = upper.or(*winner);
+        }
+        self.flawed |= upper.flawed;
+    }
+}

@@ -1,0 +1,64 @@
+//! Numbers the names of policies or environments, and suggests one for a misspelling.
+
+use std::collections::HashMap;
+
+use backoff_core::__private::{canonical_name, nearest};
+
+/// Names in the order of their first appearance, each as it was spelt there.
+#[derive(Debug, Default)]
+pub(super) struct Names {
+    spellings: Vec<String>,
+    by_canonical: HashMap<String, usize>,
+}
+
+impl Names {
+    /// The name's number, which is new if the name is.
+    pub(super) fn intern(&mut self, name: &str) -> usize {
+        *self.by_canonical.entry(canonical_name(name).into_owned()).or_insert_with(|| {
+            self.spellings.push(name.into());
+            self.spellings.len() - 1
+        })
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
+        self.by_canonical.get(&*canonical_name(name)).copied()
+    }
+
+    pub(super) fn get(&self, index: usize) -> &str {
+        &self.spellings[index]
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.spellings.len()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &str> {
+        self.spellings.iter().map(String::as_str)
+    }
+}
+
+/// Finds the nearest name until a fixed amount of work is spent. Each search reads every name, so
+/// without that a file full of unknown names would take quadratic time.
+pub(super) struct Suggester<'n> {
+    candidates: Vec<&'n str>,
+    candidate_bytes: usize,
+    work_left: usize,
+}
+
+impl<'n> Suggester<'n> {
+    /// In pairs of characters compared: a few searches of the largest file, or thousands of a usual one.
+    const WORK: usize = 30_000_000;
+
+    pub(super) fn new(candidates: impl Iterator<Item = &'n str>) -> Self {
+        let candidates: Vec<_> = candidates.collect();
+        let candidate_bytes = candidates.iter().map(|name| name.len()).sum();
+        Self { candidates, candidate_bytes, work_left: Self::WORK }
+    }
+
+    /// The nearest candidate other than `except`.
+    pub(super) fn nearest(&mut self, word: &str, except: Option<&str>) -> Option<&'n str> {
+        let work = self.candidate_bytes.saturating_mul(word.len() + 1);
+        self.work_left = self.work_left.checked_sub(work)?;
+        nearest(word, self.candidates.iter().copied().filter(|&name| Some(name) != except))
+    }
+}

@@ -1,0 +1,261 @@
+//! The entry point.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use backoff_core::__private::{InstallOptions, names_in_use};
+
+use crate::document::Document;
+use crate::installed::log;
+use crate::source::Source;
+use crate::variables::{self, Variables};
+use crate::{Error, Installed, Policies, Watcher};
+
+/// Says where policies come from, and then [loads](Self::load), [installs](Self::install) or
+/// [watches](Self::watch) them.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("backoff.toml");
+/// std::fs::write(&path, "policies.db.max = 5\nenv.production.policies.db.max = 9")?;
+///
+/// let policies = backoff_config::Loader::new(&path).environment("production").load()?;
+/// assert_eq!(policies.get("db").unwrap().max(), Some(9));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "call `load`, `install` or `watch` to read the policies"]
+pub struct Loader {
+    pub(crate) source: Source,
+    environment: Choice,
+    /// `None` stands for the process's.
+    variables: Option<Variables>,
+    pub(crate) options: InstallOptions,
+    pub(crate) callbacks: Vec<Callback>,
+}
+
+type Callback = Arc<dyn Fn(Result<&Installed, &Error>) + Send + Sync>;
+
+#[derive(Clone, Debug)]
+enum Choice {
+    FromVariable,
+    Named(String),
+    None,
+}
+
+impl Loader {
+    /// Takes policies from a TOML file.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self::of(Source::file(path.into()))
+    }
+
+    /// Takes policies from TOML that is already in memory, such as a config service's reply.
+    ///
+    /// ```
+    /// let policies = backoff_config::Loader::from_text("policies.db.max = 5").load()?;
+    /// assert_eq!(policies.get("db").unwrap().max(), Some(5));
+    /// # Ok::<(), backoff_config::Error>(())
+    /// ```
+    pub fn from_text(text: impl Into<String>) -> Self {
+        Self::of(Source::text(text.into()))
+    }
+
+    /// Chooses an environment, which the file must declare.
+    ///
+    /// The default is the value of `BACKOFF_ENV`, or none if that is unset or empty.
+    pub fn environment(self, name: impl Into<String>) -> Self {
+        Self { environment: Choice::Named(name.into()), ..self }
+    }
+
+    /// Chooses no environment, whatever `BACKOFF_ENV` says.
+    pub fn no_environment(self) -> Self {
+        Self { environment: Choice::None, ..self }
+    }
+
+    /// Looks for `BACKOFF_ENV` and `BACKOFF_POLICY_<NAME>` here, instead of among the process's
+    /// variables.
+    ///
+    /// ```
+    /// let policies = backoff_config::Loader::from_text("policies.orders-db.max = 5")
+    ///     .variables([("BACKOFF_POLICY_ORDERS_DB", "max = 1")])
+    ///     .load()?;
+    /// assert_eq!(policies.get("orders-db").unwrap().max(), Some(1));
+    /// # Ok::<(), backoff_config::Error>(())
+    /// ```
+    pub fn variables<N, V>(self, variables: impl IntoIterator<Item = (N, V)>) -> Self
+    where
+        N: Into<OsString>,
+        V: Into<OsString>,
+    {
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self { variables: Some(Variables::pick(variables)), ..self }
+    }
+
+    /// Installs even if a `#[retry]` uses a name that has no policy and no inline default.
+    ///
+    /// Such a name is then a [warning](Installed::warnings), and runs on the default policy.
+    pub fn allow_missing_names(mut self) -> Self {
+        self.options.allow_missing_names = true;
+        self
+    }
+
+    /// Has the [`Watcher`] call `f` with the outcome of each reload and each change of environment.
+    ///
+    /// The first install is not a reload: [`watch`](Self::watch) returns its outcome. `f` runs on
+    /// the watcher's thread, or on the one that called a method of the watcher, so two calls can
+    /// overlap. No lock is held, and a panic in `f` does not end the watching. If this is given
+    /// twice, both are called.
+    ///
+    /// ```
+    /// let (sender, outcomes) = std::sync::mpsc::channel();
+    /// let watcher = backoff_config::Loader::from_text("[env.incident]")
+    ///     .on_reload(move |outcome| sender.send(outcome.is_ok()).unwrap())
+    ///     .watch()?;
+    ///
+    /// watcher.set_environment("incident")?;
+    /// watcher.set_environment("holiday").unwrap_err();
+    /// assert!(outcomes.try_iter().eq([true, false]));
+    /// # Ok::<(), backoff_config::Error>(())
+    /// ```
+    pub fn on_reload<F>(mut self, f: F) -> Self
+    where
+        F: Fn(Result<&Installed, &Error>) + Send + Sync + 'static,
+    {
+        self.callbacks.push(Arc::new(f));
+        self
+    }
+
+    /// Reads the policies of the chosen environment, and installs nothing.
+    ///
+    /// # Errors
+    ///
+    /// If the file is unreadable or empty, if any environment or variable has a mistake, or if the
+    /// chosen environment is not declared.
+    pub fn load(&self) -> Result<Policies, Error> {
+        let (document, environment, _) = self.prepare()?;
+        Ok(document.policies(self.find(&document, environment.as_deref())?))
+    }
+
+    /// Makes the policies the process's own, replacing any earlier set in one step.
+    ///
+    /// ```
+    /// backoff_config::Loader::from_text("policies.db.max = 5").install()?;
+    /// assert_eq!(backoff_core::installed("db").unwrap().max(), Some(5));
+    /// # Ok::<(), backoff_config::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`load`](Self::load), and if a `#[retry]` in this binary uses a name that has no
+    /// policy and no inline default. Nothing is installed then.
+    pub fn install(&self) -> Result<Installed, Error> {
+        self.install_first().map(|(installed, ..)| installed)
+    }
+
+    /// Installs the policies, and then follows the file until the [`Watcher`] is dropped.
+    ///
+    /// A loader made [from text](Self::from_text) has nothing to follow, but its watcher can still
+    /// change the environment.
+    ///
+    /// # Errors
+    ///
+    /// As for [`install`](Self::install), and if a thread cannot be started.
+    pub fn watch(mut self) -> Result<Watcher, Error> {
+        self.source.anchor()?;
+        Watcher::start(self)
+    }
+
+    fn of(source: Source) -> Self {
+        Self {
+            source,
+            environment: Choice::FromVariable,
+            variables: None,
+            options: InstallOptions::default(),
+            callbacks: Vec::new(),
+        }
+    }
+
+    /// Installs, and also returns what a watcher needs to do so again.
+    pub(crate) fn install_first(&self) -> Result<(Installed, Document, Variables), Error> {
+        let outcome = self.prepare().and_then(|(document, environment, variables)| {
+            let environment = self.find(&document, environment.as_deref())?;
+            Ok((Installed::install(&document, environment, self.options)?, document, variables))
+        });
+        log(&self.source.name, outcome.as_ref().map(|(installed, ..)| installed));
+        outcome
+    }
+
+    /// The document, the name of the chosen environment, and the variables that went into both.
+    pub(crate) fn prepare(&self) -> Result<(Document, Option<String>, Variables), Error> {
+        let variables = self.variables.clone();
+        let variables = variables.unwrap_or_else(|| Variables::pick(std::env::vars_os()));
+        let environment = match &self.environment {
+            Choice::FromVariable => variables.environment.clone(),
+            Choice::Named(name) => Some(name.clone()),
+            Choice::None => None,
+        };
+        Ok((self.parse(self.source.read()?, &variables)?, environment, variables))
+    }
+
+    pub(crate) fn parse(&self, text: Arc<str>, variables: &Variables) -> Result<Document, Error> {
+        let in_use: Vec<_> = names_in_use().collect();
+        Document::parse(&self.source.name, text, &variables.policies, &in_use)
+    }
+
+    fn find(&self, document: &Document, name: Option<&str>) -> Result<Option<usize>, Error> {
+        let chosen_by = matches!(self.environment, Choice::FromVariable);
+        document.find_environment(name, chosen_by.then_some(variables::ENVIRONMENT))
+    }
+}
+
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loader")
+            .field("source", &self.source.name)
+            .field("environment", &self.environment)
+            .finish_non_exhaustive()
+    }
+}
+
+/// These are here because a registered call site binds every install in its test binary.
+#[cfg(test)]
+mod tests {
+    use backoff_core::__private::{Clock, Site, register_site};
+
+    use super::Loader;
+
+    static SITE: Site =
+        Site::new("shop::pay", Some("shop.pay"), None, false, false, Clock::Blocking);
+    register_site!(SITE);
+
+    #[test]
+    #[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows"))]
+    fn a_name_that_a_call_site_uses_must_come_from_somewhere() {
+        let loader = Loader::from_text("[policies.shop_pai]").variables([("", ""); 0]);
+        let uses = "`shop::pay` uses the policy `shop.pay`, which is not defined";
+
+        assert_eq!(
+            loader.install().unwrap_err().to_string(),
+            format!("<text>: {uses} and has no inline default; did you mean `shop_pai`?"),
+        );
+        assert_eq!(backoff_core::installed("shop_pai"), None);
+
+        let installed = loader.clone().allow_missing_names().install().unwrap();
+        assert_eq!(
+            installed.warnings()[0].to_string(),
+            format!("{uses}, so the default policy applies; did you mean `shop_pai`?"),
+        );
+
+        let installed =
+            loader.variables([("BACKOFF_POLICY_SHOP_PAY", "max = 9")]).install().unwrap();
+        assert_eq!(installed.warnings(), []);
+        assert_eq!(backoff_core::installed("shop.pay").unwrap().max(), Some(9));
+
+        let text = "[env.production.policies.'shop.pay']";
+        let watcher = Loader::from_text(text).environment("production").watch().unwrap();
+        assert!(watcher.clear_environment().unwrap_err().to_string().contains(uses));
+        assert_eq!(watcher.environment().as_deref(), Some("production"));
+    }
+}

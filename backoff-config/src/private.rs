@@ -1,0 +1,11 @@
+//! What the command line needs to check a file and to explain its policies.
+//!
+//! None of it is public API. It changes freely, which is why our crates require each other with `=`.
+
+pub use crate::document::{Document, Explained, LayerKind, Origin};
+use crate::{Error, Loader};
+
+/// Reads and validates the loader's source with its variables, choosing no environment.
+pub fn document(loader: &Loader) -> Result<Document, Error> {
+    loader.prepare().map(|(document, ..)| document)
+}

@@ -1,0 +1,264 @@
+//! Follows a file by reading it on a timer.
+//!
+//! File system events would miss a swapped symbolic link and most network mounts, and timestamps
+//! can be too coarse to tell two saves apart. The bytes themselves miss nothing.
+
+mod settle;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use backoff_core::__private::warn;
+
+use self::settle::Settle;
+use crate::document::Document;
+use crate::installed::log;
+use crate::source::Reading;
+use crate::variables::Variables;
+use crate::{Error, Installed, Loader};
+
+/// A change takes two readings, which leaves over half of the promised second for loading it.
+const INTERVAL: Duration = Duration::from_millis(200);
+
+/// Keeps the installed policies in step with a file, from a thread of its own.
+///
+/// A saved change takes effect within a second. A bad, empty or missing file is reported once, to
+/// [`on_reload`](Loader::on_reload) and the log, and the last good set stays. Write the file by
+/// renaming a finished one over it: a stalled writer's valid first half looks like a whole file.
+///
+/// Dropping the watcher ends the watching, and leaves the policies installed.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("backoff.toml");
+/// let (sender, reloads) = std::sync::mpsc::channel();
+/// std::fs::write(&path, "policies.db.max = 5")?;
+/// let _watcher = backoff_config::Loader::new(&path)
+///     .on_reload(move |outcome| sender.send(outcome.is_ok()).unwrap())
+///     .watch()?;
+///
+/// std::fs::write(path.with_extension("new"), "policies.db.max = 1")?;
+/// std::fs::rename(path.with_extension("new"), &path)?;
+///
+/// assert!(reloads.recv()?);
+/// assert_eq!(backoff_core::installed("db").unwrap().max(), Some(1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "dropping a `Watcher` ends the watching; bind it to a name, and not to `_`"]
+pub struct Watcher {
+    shared: Arc<Shared>,
+    /// Hands the thread its work. The thread wakes and ends when this is dropped.
+    _alive: mpsc::Sender<Arc<Shared>>,
+}
+
+impl Watcher {
+    /// Switches to an environment now, and keeps to it through later reloads.
+    ///
+    /// This is the incident switch, so it works while the file on disk is broken, from the last
+    /// good contents. It also sees an environment that was saved a moment ago, and in that case
+    /// blocks for a fifth of a second to be sure that the save is complete.
+    ///
+    /// ```
+    /// let text = "policies.db.max = 5\nenv.incident.all.max = 0";
+    /// let watcher = backoff_config::Loader::from_text(text).watch()?;
+    ///
+    /// watcher.set_environment("incident")?;
+    /// assert_eq!(watcher.environment().as_deref(), Some("incident"));
+    /// assert_eq!(backoff_core::installed("db").unwrap().max(), Some(0));
+    ///
+    /// watcher.clear_environment()?;
+    /// assert_eq!(backoff_core::installed("db").unwrap().max(), Some(5));
+    /// # Ok::<(), backoff_config::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the environment is not declared, or lacks a name that a `#[retry]` needs. Nothing
+    /// changes then.
+    pub fn set_environment(&self, name: impl AsRef<str>) -> Result<Installed, Error> {
+        self.shared.report(self.shared.switch(Some(name.as_ref())))
+    }
+
+    /// Switches to no environment, as [`set_environment`](Self::set_environment) does to one.
+    ///
+    /// # Errors
+    ///
+    /// If a name that a `#[retry]` needs is defined only in environments. Nothing changes then.
+    pub fn clear_environment(&self) -> Result<Installed, Error> {
+        self.shared.report(self.shared.switch(None))
+    }
+
+    /// The environment in force, spelt as the file declares it.
+    pub fn environment(&self) -> Option<String> {
+        self.installed().environment().map(String::from)
+    }
+
+    /// The record of this watcher's latest install, which at first is the one by [`Loader::watch`].
+    pub fn installed(&self) -> Installed {
+        self.shared.lock().installed.clone()
+    }
+
+    /// Reads and installs the file now, changed or not, without waiting for it to settle.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("backoff.toml");
+    /// std::fs::write(&path, "policies.db.max = 5")?;
+    /// let watcher = backoff_config::Loader::new(&path).watch()?;
+    ///
+    /// std::fs::write(&path, "policies.db.max = 1")?;
+    /// assert_eq!(watcher.reload()?.policies().get("db").unwrap().max(), Some(1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`Loader::install`]. The last good set stays then.
+    pub fn reload(&self) -> Result<Installed, Error> {
+        self.shared.report(self.shared.reload())
+    }
+
+    pub(crate) fn start(loader: Loader) -> Result<Self, Error> {
+        // The thread starts first, so that an error means that nothing was installed.
+        let (alive, orders) = mpsc::channel();
+        if loader.source.can_change() {
+            let thread = thread::Builder::new().name("backoff-config".into());
+            thread.spawn(move || follow(&orders)).map_err(|error| {
+                let message = format!("cannot start a thread to watch the file: {error}");
+                Error::unplaced(&loader.source.name, message)
+            })?;
+        }
+        let (installed, document, variables) = loader.install_first()?;
+        let settle = Settle::new(Ok(Arc::clone(document.text())));
+        let document = Arc::new(document);
+        let state = Mutex::new(State { document, installed, settle, stopped: false });
+        let shared = Arc::new(Shared { loader, variables, state });
+        // This fails only where there is no thread.
+        let _ = alive.send(Arc::clone(&shared));
+        Ok(Self { shared, _alive: alive })
+    }
+}
+
+impl Drop for Watcher {
+    /// Nothing is installed once this returns. It does not join the thread, whose callback might
+    /// be the caller, or be waiting for a lock that the caller holds.
+    fn drop(&mut self) {
+        self.shared.lock().stopped = true;
+    }
+}
+
+impl fmt::Debug for Watcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watcher")
+            .field("source", &self.shared.loader.source.name)
+            .field("environment", &self.environment())
+            .finish_non_exhaustive()
+    }
+}
+
+struct Shared {
+    loader: Loader,
+    variables: Variables,
+    /// Held from reading the file to installing it, so that older contents never replace newer.
+    state: Mutex<State>,
+}
+
+struct State {
+    /// The last good contents.
+    document: Arc<Document>,
+    installed: Installed,
+    settle: Settle<Reading>,
+    stopped: bool,
+}
+
+/// The body of the thread.
+fn follow(orders: &mpsc::Receiver<Arc<Shared>>) {
+    let Ok(shared) = orders.recv() else { return };
+    while let Err(RecvTimeoutError::Timeout) = orders.recv_timeout(INTERVAL) {
+        // A `tracing` subscriber is the user's code too, and the panic hook has told of its panic.
+        let _ = catch_unwind(AssertUnwindSafe(|| shared.poll().map(|it| shared.report(it))));
+    }
+}
+
+impl Shared {
+    fn poll(&self) -> Option<Result<Installed, Error>> {
+        let mut state = self.lock();
+        if state.stopped {
+            return None;
+        }
+        let reading = state.settle.observe(self.loader.source.read())?;
+        Some(self.refresh(&mut state, reading))
+    }
+
+    fn reload(&self) -> Result<Installed, Error> {
+        let mut state = self.lock();
+        let reading = self.loader.source.read();
+        state.settle = Settle::new(reading.clone());
+        self.refresh(&mut state, reading)
+    }
+
+    /// Installs new contents under the environment that is in force.
+    fn refresh(&self, state: &mut State, reading: Reading) -> Result<Installed, Error> {
+        let document = self.loader.parse(reading?, &self.variables)?;
+        state.installed = self.install(&document, state.installed.environment())?;
+        state.document = Arc::new(document);
+        Ok(state.installed.clone())
+    }
+
+    fn switch(&self, environment: Option<&str>) -> Result<Installed, Error> {
+        let mut state = self.lock();
+        let unseen = self.unseen_document(&state);
+        if let Ok(Some(document)) = &unseen
+            && let Ok(installed) = self.install(document, environment)
+        {
+            state.settle = Settle::new(Ok(Arc::clone(document.text())));
+            (state.document, state.installed) = (Arc::clone(document), installed);
+            return Ok(state.installed.clone());
+        }
+        // A broken file is the thread's to report, unless it may be why this fails: the
+        // environment may be declared there.
+        let installed = self.install(&state.document, environment);
+        state.installed = installed.map_err(|error| match unseen {
+            Err(broken) => broken.followed_by(error),
+            Ok(_) => error,
+        })?;
+        Ok(state.installed.clone())
+    }
+
+    /// What is on disk, unless that is the last good document or is still changing.
+    fn unseen_document(&self, state: &State) -> Result<Option<Arc<Document>>, Error> {
+        let text = self.loader.source.read()?;
+        if text == *state.document.text() {
+            return Ok(None);
+        }
+        // Only valid contents can be mistaken for a whole file, so only they need the wait.
+        let document = self.loader.parse(text, &self.variables)?;
+        thread::sleep(INTERVAL);
+        let at_rest = self.loader.source.read().as_ref() == Ok(document.text());
+        Ok(at_rest.then(|| Arc::new(document)))
+    }
+
+    fn install(&self, document: &Document, environment: Option<&str>) -> Result<Installed, Error> {
+        let environment = document.find_environment(environment, None)?;
+        Installed::install(document, environment, self.loader.options)
+    }
+
+    /// The state must not be locked, since a callback may use the watcher.
+    fn report(&self, outcome: Result<Installed, Error>) -> Result<Installed, Error> {
+        log(&self.loader.source.name, outcome.as_ref());
+        for callback in &self.loader.callbacks {
+            if catch_unwind(AssertUnwindSafe(|| callback(outcome.as_ref()))).is_err() {
+                warn(&"an `on_reload` callback panicked; the watching goes on");
+            }
+        }
+        outcome
+    }
+
+    /// Each field is whole at every point where a panic can happen, so poison means nothing.
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
