@@ -48,7 +48,7 @@
 //! # Limits
 //!
 //! A file may have 8 MiB, 100,000 policies and 100 environments. A chain of `extends` may have 32
-//! links, and tables and lists may nest 16 deep.
+//! links, a name may have 256 bytes, and tables and lists may nest 16 deep.
 
 mod document;
 mod error;
@@ -68,7 +68,3 @@ pub use watcher::Watcher;
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/configuration.md")]
-struct Manual;

@@ -94,11 +94,15 @@ impl<'d> Stack<'d> {
     }
 
     fn push(&mut self, layer: &'d Layer) {
+        // Its values may be past their limits, and every heir would copy them.
+        if layer.flawed {
+            self.flawed = true;
+            return;
+        }
         self.settings.overlay(&layer.settings);
         for &key in Key::ALL.iter().filter(|&&key| layer.settings.has(key)) {
             self.winners[key as usize] = Some(layer);
         }
-        self.flawed |= layer.flawed;
     }
 
     fn overlay(&mut self, upper: &Self) {
@@ -107,5 +111,28 @@ impl<'d> Stack<'d> {
             *winner = upper.or(*winner);
         }
         self.flawed |= upper.flawed;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use backoff_core::__private::Entry;
+
+    use super::*;
+    use crate::document::LayerKind;
+
+    #[test]
+    fn a_flawed_layer_leaves_its_heirs_nothing_to_copy() {
+        let text = format!("schedule(delays = [{}1s])", "1s, ".repeat(1000));
+        let mut problems = Vec::new();
+        let (settings, spans) =
+            Settings::read(&Entry::parse_text(&text).unwrap(), &[], &mut problems);
+        let flawed = !problems.is_empty();
+        let layer =
+            Layer { kind: LayerKind::Table, policy: None, parent: None, settings, spans, flawed };
+
+        let mut stack = Stack::default();
+        stack.push(&layer);
+        assert!(stack.flawed && !stack.settings.has(Key::Strategy));
     }
 }

@@ -26,7 +26,7 @@ pub(super) fn among_policies(entry: &Entry) -> Option<String> {
 
 /// Advice for an unknown key in an environment.
 pub(super) fn in_environment(text: &str, environment: &str, entry: &Entry) -> Option<String> {
-    if nearest(&entry.key, ["policies", "extends", "all"]).is_some() {
+    if entry.is("policy") || nearest(&entry.key, ["policies", "extends", "all"]).is_some() {
         return None;
     }
     if is_setting(entry) {
@@ -65,7 +65,7 @@ fn quote_it(path: &[&str]) -> String {
 }
 
 /// A table's header, in backticks.
-fn header(path: &[&str]) -> String {
+pub(super) fn header(path: &[&str]) -> String {
     let key = |key: &&str| {
         let escaped = quoted(key);
         let escaped = &escaped[1..escaped.len() - 1];

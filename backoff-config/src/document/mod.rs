@@ -13,6 +13,7 @@ mod misplaced;
 mod names;
 mod outline;
 mod overrides;
+mod strays;
 mod tables;
 mod tree;
 
@@ -60,7 +61,7 @@ impl Document {
         self.environment_names.iter()
     }
 
-    /// What is doubtful about the variables.
+    /// What is doubtful about the names in environments and variables.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }
@@ -84,7 +85,8 @@ impl Document {
             return Err(Error::unplaced(source, message));
         }
         let outline = Outline::read(&text, entries, &mut findings)?;
-        let mut document = tables::read(source, &text, outline, &mut findings);
+        let warnings = strays::check(&outline, in_use, &mut findings);
+        let mut document = Self { warnings, ..tables::read(source, &text, outline, &mut findings) };
         overrides::read(&mut document, variables, in_use, &mut findings);
         if !findings.has_bad_syntax() {
             check::every_environment(&document, &mut findings);

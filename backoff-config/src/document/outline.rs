@@ -77,9 +77,7 @@ impl Outline {
             findings.add(&entry.key_span, collision("environment", &entry.key, name));
             return Ok(());
         }
-        if name.trim().is_empty() {
-            findings.add(&entry.key_span, "an environment needs a name");
-        }
+        check_name("an environment", &entry, findings);
 
         let mut environment = EnvironmentOutline::default();
         for entry in children(entry, "[env.production]", findings) {
@@ -120,9 +118,7 @@ impl Section {
                 let message = format!("there are more policies than the limit of {MAX_POLICIES}");
                 return Err(findings.refuse(&entry.key_span, message));
             }
-            if entry.key.trim().is_empty() {
-                findings.add(&entry.key_span, "a policy needs a name");
-            }
+            check_name("a policy", &entry, findings);
             let first = *self.first.entry(index).or_insert(self.entries.len());
             if let Some((_, earlier)) = self.entries.get(first) {
                 findings.add(&entry.key_span, collision("policy", &entry.key, &earlier.key));
@@ -170,6 +166,17 @@ fn children(entry: Entry, example: &str, findings: &mut Findings<'_>) -> Vec<Ent
             );
             Vec::new()
         }
+    }
+}
+
+fn check_name(kind: &str, entry: &Entry, findings: &mut Findings<'_>) {
+    let (name, trimmed) = (&entry.key, entry.key.trim());
+    if trimmed.is_empty() {
+        findings.add(&entry.key_span, format!("{kind} needs a name"));
+    } else if trimmed != name {
+        let message =
+            format!("{} starts or ends with a space; write {}", quoted(name), quoted(trimmed));
+        findings.add(&entry.key_span, message);
     }
 }
 

@@ -95,6 +95,13 @@ impl Reader<'_, '_> {
     fn contents(&mut self, key: &str, item: Item) -> Vec<Entry> {
         match item.value {
             Value::Table(entries) => entries,
+            // More likely a template's unset variable than a wish for the defaults.
+            Value::Text(inner) if inner.trim().is_empty() => {
+                let message =
+                    format!("{} is empty; write its settings, or `{{}}` for none", quoted(key));
+                self.findings.add(&item.span, message);
+                Vec::new()
+            }
             Value::Text(inner) => {
                 let to_file = span_in_file(self.text, &item.span, &inner);
                 let mut entries = Entry::parse_text(&inner).unwrap_or_else(|problem| {

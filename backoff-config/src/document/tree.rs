@@ -6,7 +6,7 @@ use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::TokenKind;
 
 use super::findings::Findings;
-use crate::limits::{MAX_NESTING, MAX_RECOVERED_BYTES};
+use crate::limits::{MAX_KEY_BYTES, MAX_NESTING, MAX_RECOVERED_BYTES};
 
 /// The top-level entries, as far as they can be made out.
 pub(super) fn parse(text: &str, findings: &mut Findings<'_>) -> Vec<Entry> {
@@ -24,14 +24,23 @@ pub(super) fn parse(text: &str, findings: &mut Findings<'_>) -> Vec<Entry> {
         }
     };
     for error in errors {
-        let found = error.span().and_then(|span| text.get(span)).unwrap_or_default();
-        let message = match found.trim() {
-            "" => format!("invalid TOML: {}", error.message()),
-            found => format!("invalid TOML at {}: {}", quoted(found), error.message()),
-        };
-        findings.add_syntax(error.span(), message);
+        findings.add_syntax(error.span(), syntax_message(text, &error));
     }
     entries(table, 1, findings)
+}
+
+fn syntax_message(text: &str, error: &toml::de::Error) -> String {
+    let found = error.span().and_then(|span| text.get(span)).unwrap_or_default();
+    // Text pasted from a web page has these, and they look like any other space.
+    let first = error.span().and_then(|span| text.get(span.start..)?.chars().next());
+    if let Some(space) = first.filter(|c| c.is_whitespace() && !c.is_ascii()) {
+        return format!("invalid TOML: this space is U+{:04X}; write a plain one", space as u32);
+    }
+    match found.trim() {
+        "" => format!("invalid TOML: {}", error.message()),
+        "(" => "invalid TOML at `(`: in a table, write `name(a = b)` as `name = { a = b }`".into(),
+        found => format!("invalid TOML at {}: {}", quoted(found), error.message()),
+    }
 }
 
 /// The dot that takes a dotted key past the limit of nesting.
@@ -57,6 +66,11 @@ fn too_deep() -> String {
 
 fn entries(table: DeTable<'_>, depth: usize, findings: &mut Findings<'_>) -> Vec<Entry> {
     let entries = table.into_iter().filter_map(|(key, value)| {
+        if key.get_ref().len() > MAX_KEY_BYTES {
+            let message = format!("this name is longer than the limit of {MAX_KEY_BYTES} bytes");
+            findings.add_syntax(Some(key.span()), message);
+            return None;
+        }
         let item = item(value, depth, findings)?;
         Some(Entry { key_span: key.span(), key: key.into_inner().into_owned(), item })
     });

@@ -131,6 +131,34 @@ fn names_that_collide_or_are_blank() {
 }
 
 #[test]
+fn slips_that_would_otherwise_change_nothing() {
+    refuses(
+        "[policies]\nmail = ''\n'db ' = {}\n[env.a.policies.all]\nhold = '1m'\n[env.b.policy.db]\n[env.' c']",
+        &[
+            "2:8: `mail` is empty; write its settings, or `{}` for none",
+            "3:1: `db ` starts or ends with a space; write `db`",
+            "4:17: there is no policy `all`; to change every policy, write `[env.a.all]`",
+            "6:8: unknown key `policy`; expected `policies`, `extends` or `all`",
+            "7:6: ` c` starts or ends with a space; write `c`",
+        ],
+    );
+    assert!(loader("[policies.all]\n[env.a.policies.all]").load().is_ok());
+}
+
+#[test]
+fn pasted_text_that_is_not_toml() {
+    refuses(
+        "[policies.db]\nlinear(base = '1s')\nmax\u{a0}= 1\ncap =\u{a0}'1s'\n\u{3000}jitter = true",
+        &[
+            "2:7: invalid TOML at `(`: in a table, write `name(a = b)` as `name = { a = b }`",
+            "3:4: invalid TOML: this space is U+00A0; write a plain one",
+            "4:6: invalid TOML: this space is U+00A0; write a plain one",
+            "5:1: invalid TOML: this space is U+3000; write a plain one",
+        ],
+    );
+}
+
+#[test]
 fn unknown_parents() {
     refuses(
         "policies.base = {}\npolicies.bse1.extends = 'bse'\npolicies.b.extends = 'late'\n\

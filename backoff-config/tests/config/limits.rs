@@ -32,7 +32,7 @@ fn size() {
 
 #[test]
 fn policies() {
-    let text = format!("[policies]\n{}", lines(100_000, |n| format!("p{n}=''")));
+    let text = format!("[policies]\n{}", lines(100_000, |n| format!("p{n}={{}}")));
     assert_eq!(loader(&text).load().unwrap().len(), 100_000);
     assert_eq!(
         refusal(&loader(&(text + "[env.a.policies.last]"))),
@@ -47,6 +47,16 @@ fn environments() {
     assert_eq!(
         refusal(&loader(&text(101))),
         ["101:6: there are more environments than the limit of 100"]
+    );
+}
+
+#[test]
+fn length_of_a_name() {
+    let text = |bytes| format!("[env.{}]\ndb.max = 1", "e".repeat(bytes));
+    assert!(refusal(&loader(&text(256)))[0].starts_with("2:1: unknown key `db`"));
+    assert_eq!(
+        refusal(&loader(&text(257))),
+        ["1:6: this name is longer than the limit of 256 bytes"]
     );
 }
 

@@ -3,7 +3,6 @@
 mod errors;
 mod layering;
 mod limits;
-mod manual;
 mod properties;
 mod spellings;
 mod swapping;

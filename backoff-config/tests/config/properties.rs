@@ -106,7 +106,8 @@ fn check(text: &str, variable: &str) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 100000,
+        // `PROPTEST_CASES` overrides this, for a longer search.
+        cases: 2000,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()

@@ -1,8 +1,12 @@
-//! The manual's TOML does what the manual says. Its Rust is compiled as a doctest.
+//! The manual's TOML does what the manual says. The `tests` crate compiles its Rust.
 
-use crate::{assert_policy, loader};
+use backoff_config::Loader;
 
-const MANUAL: &str = include_str!("../../../docs/configuration.md");
+const MANUAL: &str = include_str!("../../docs/configuration.md");
+
+fn loader(text: &str) -> Loader {
+    Loader::from_text(text).variables([("", ""); 0])
+}
 
 fn block(language: &str, index: usize) -> String {
     let blocks = MANUAL.split("```").filter_map(|block| block.strip_prefix(language));
@@ -13,7 +17,7 @@ fn block(language: &str, index: usize) -> String {
 fn the_example_file() {
     let policies = loader(&block("toml", 0)).environment("incident").load().unwrap();
     let expected = "exponential(base = 100ms), max = 2, cap = 5s, jitter, hold = 1m";
-    assert_policy(&policies, "reports", expected);
+    assert_eq!(policies.get("reports"), Some(&expected.parse().unwrap()));
 }
 
 #[test]
