@@ -9,7 +9,7 @@ use syn::{Attribute, Error, FnArg, Local, Pat, ReceiverKind, Signature, Type};
 
 use crate::body::Body;
 use crate::options::Options;
-use crate::output;
+use crate::output::{self, Lifetimes};
 use crate::tokens::{mentions, passes_self, rename_self};
 
 /// What `async_trait` calls the receiver.
@@ -27,6 +27,8 @@ struct Binding {
     is_mut: bool,
     kind: Kind,
     cfgs: Vec<Attribute>,
+    /// The lifetimes in the result that could be this binding's own.
+    lends: Lifetimes,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,10 +58,17 @@ pub(crate) struct Handover {
 impl Bindings {
     pub(crate) fn of(signature: &Signature) -> Self {
         let mut bindings = Self(Vec::new());
+        let self_is_borrowed =
+            signature.receiver().is_some_and(|it| matches!(it.kind, ReceiverKind::Reference(..)));
         for argument in &signature.inputs {
             match argument {
                 FnArg::Typed(it) if matches!(*it.pat, Pat::Ident(_)) => {
                     bindings.add(&it.pat, kind_of(&it.ty), &it.attrs);
+                    if let Some(binding) = bindings.0.last_mut() {
+                        // Beside `&self`, a lifetime that the result leaves out is the receiver's.
+                        let named = Lifetimes::of(&it.ty).named;
+                        binding.lends = Lifetimes { named, elided: !self_is_borrowed };
+                    }
                 }
                 FnArg::Typed(it) => bindings.add(&it.pat, Kind::Value, &it.attrs),
                 FnArg::Receiver(it) => bindings.0.push(Binding {
@@ -71,6 +80,10 @@ impl Bindings {
                         _ => Kind::Value,
                     },
                     cfgs: Vec::new(),
+                    lends: Lifetimes {
+                        named: !matches!(it.kind, ReceiverKind::Reference(_, None, _)),
+                        elided: true,
+                    },
                 }),
             }
         }
@@ -118,6 +131,7 @@ impl Bindings {
                 is_mut: pat.mutability.is_some(),
                 kind: if pat.by_ref.and(pat.mutability).is_some() { Kind::RefMut } else { kind },
                 cfgs: attributes.iter().filter(|it| it.path().is_ident("cfg")).cloned().collect(),
+                lends: Lifetimes { named: true, elided: true },
             });
         }
     }
@@ -176,7 +190,7 @@ pub(crate) fn hand_over(body: &mut Body, options: &Options) -> syn::Result<Hando
     for binding in &body.bindings.0 {
         let Binding { ident, cfgs, .. } = binding;
         let is_self = ident == "self";
-        // Renaming `self` hides it from format strings, so it is done only where it is needed.
+        // A new name shows in the messages of `assert!` and `dbg!`, so it is given only if needed.
         let keeps_its_name = is_self && !passes_self(&body.statements);
         let is_unused = !mentions(&body.statements, &ident.to_string());
         let mut own_name = || {
@@ -208,7 +222,9 @@ pub(crate) fn hand_over(body: &mut Body, options: &Options) -> syn::Result<Hando
             // A shared borrow held by the attempt's future would be `Send` only if the value
             // were `Sync`, which the function never asked for.
             handover.inside.extend(quote!(#(#cfgs)* let _ = &mut #ident;));
-        } else if binding.kind == Kind::MutReference && !is_unused && !output::borrows(&body.output)
+        } else if binding.kind == Kind::MutReference
+            && !is_unused
+            && !binding.lends.overlap(Lifetimes::of(&body.output))
         {
             // For the same reason; and a reborrow is the attempt's own to move.
             let own = if keeps_its_name { quote!(_) } else { own_name().into_token_stream() };

@@ -4,6 +4,7 @@
 // `bindings` checks what the attempts share, and `expand` writes the loop.
 mod bindings;
 mod body;
+mod captures;
 mod expand;
 mod function;
 mod options;
@@ -91,6 +92,12 @@ use proc_macro2::TokenStream;
 ///
 /// A loop cannot return a mutable borrow of a `&mut` argument, because the next attempt would
 /// borrow it again. Retry a function that returns a key or an index, and borrow outside it.
+///
+/// An async attempt borrows the arguments, so an owned one that is not `Sync` stops the future from
+/// being `Send`. Declare it `mut` and list it in `keep`, which borrows it exclusively.
+///
+/// A `fallback` is awaited only where you say so: for an `async fn`, write
+/// `fallback = |error| from_cache(error).await`.
 #[proc_macro_attribute]
 pub fn retry(
     options: proc_macro::TokenStream,

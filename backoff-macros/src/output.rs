@@ -59,21 +59,36 @@ pub(crate) fn inferable(ty: &Type) -> Type {
     ty
 }
 
-/// Whether a type visibly borrows from the arguments.
-pub(crate) fn borrows(ty: &Type) -> bool {
-    struct Find(bool);
-    impl Visit<'_> for Find {
-        fn visit_lifetime(&mut self, lifetime: &syn::Lifetime) {
-            self.0 |= lifetime.ident != "static";
-        }
-        fn visit_type_reference(&mut self, reference: &syn::TypeReference) {
-            self.0 |= reference.lifetime.is_none();
-            visit::visit_type_reference(self, reference);
-        }
+/// The kinds of lifetime, other than `'static`, that a type visibly has.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lifetimes {
+    pub(crate) named: bool,
+    pub(crate) elided: bool,
+}
+
+impl Lifetimes {
+    pub(crate) fn of(ty: &Type) -> Self {
+        let mut found = Self::default();
+        found.visit_type(ty);
+        found
     }
-    let mut find = Find(false);
-    find.visit_type(ty);
-    find.0
+
+    /// Any two named lifetimes count as one, because a bound may tie them together.
+    pub(crate) fn overlap(self, other: Self) -> bool {
+        self.named && other.named || self.elided && other.elided
+    }
+}
+
+impl Visit<'_> for Lifetimes {
+    fn visit_lifetime(&mut self, lifetime: &syn::Lifetime) {
+        self.elided |= lifetime.ident == "_";
+        self.named |= lifetime.ident != "_" && lifetime.ident != "static";
+    }
+
+    fn visit_type_reference(&mut self, reference: &syn::TypeReference) {
+        self.elided |= reference.lifetime.is_none();
+        visit::visit_type_reference(self, reference);
+    }
 }
 
 pub(crate) fn last_name(ty: &Type) -> Option<String> {

@@ -3,6 +3,8 @@
 use proc_macro2::{Group, Ident, Spacing, TokenStream, TokenTree};
 use quote::ToTokens;
 
+use crate::captures;
+
 /// Whether `name` appears, other than as a field or a method.
 pub(crate) fn mentions(tokens: &impl ToTokens, name: &str) -> bool {
     let mut dots = 0;
@@ -20,22 +22,27 @@ pub(crate) fn mentions(tokens: &impl ToTokens, name: &str) -> bool {
 /// Replaces each `self` that means the function's receiver, which `let` cannot bind again. The
 /// token keeps its hygiene.
 pub(crate) fn rename_self(tokens: &impl ToTokens, name: &str) -> TokenStream {
-    map_receivers(tokens.to_token_stream(), &mut |receiver, _, _| Ident::new(name, receiver.span()))
+    let rename: Map<'_> = &mut |receiver, _, _| Ident::new(name, receiver.span());
+    map_receivers(tokens.to_token_stream(), rename, Some(name))
 }
 
 /// Whether `self` is used whole, where a `&mut self` may be moved instead of reborrowed.
 pub(crate) fn passes_self(tokens: &TokenStream) -> bool {
     let mut passed = false;
-    map_receivers(tokens.clone(), &mut |receiver, before, after| {
-        passed |= !is_punct(before, '*') && !is_punct(after, '.');
+    let note: Map<'_> = &mut |receiver, before, after| {
+        // `?` and `%` are how `tracing` borrows a field's value.
+        let is_borrowed = "*&?%".chars().any(|sigil| is_punct(before, sigil));
+        passed |= !is_borrowed && !is_punct(after, '.');
         receiver.clone()
-    });
+    };
+    map_receivers(tokens.clone(), note, None);
     passed
 }
 
 type Map<'a> = &'a mut dyn FnMut(&Ident, Option<&TokenTree>, Option<&TokenTree>) -> Ident;
 
-fn map_receivers(tokens: TokenStream, map: Map<'_>) -> TokenStream {
+/// `renamed` is the name that `map` gives the receiver, if it changes it.
+fn map_receivers(tokens: TokenStream, map: Map<'_>, renamed: Option<&str>) -> TokenStream {
     let tokens: Vec<_> = tokens.into_iter().collect();
     // From a nested `fn name` or a `use` to its end, `self` means something else.
     let mut in_item = false;
@@ -56,7 +63,15 @@ fn map_receivers(tokens: TokenStream, map: Map<'_>) -> TokenStream {
                 map(ident, before, after).to_tokens(&mut mapped);
             }
             TokenTree::Group(group) => {
-                let mut inner = Group::new(group.delimiter(), map_receivers(group.stream(), map));
+                let mut stream = map_receivers(group.stream(), map, renamed);
+                if let (Some(name), [.., TokenTree::Ident(callee), bang]) = (renamed, &tokens[..index])
+                    && is_punct(Some(bang), '!')
+                    // A keyword here, as in `if !(…)`, makes the `!` a negation.
+                    && syn::parse2::<Ident>(callee.to_token_stream()).is_ok()
+                {
+                    stream = captures::follow_rename(&callee.to_string(), stream, name);
+                }
+                let mut inner = Group::new(group.delimiter(), stream);
                 inner.set_span(group.span());
                 inner.to_tokens(&mut mapped);
             }
@@ -70,6 +85,6 @@ fn map_receivers(tokens: TokenStream, map: Map<'_>) -> TokenStream {
     mapped
 }
 
-fn is_punct(token: Option<&TokenTree>, character: char) -> bool {
+pub(crate) fn is_punct(token: Option<&TokenTree>, character: char) -> bool {
     matches!(token, Some(TokenTree::Punct(punct)) if punct.as_char() == character)
 }

@@ -190,3 +190,47 @@ fn the_future_is_send_without_sync_arguments_or_a_send_error() {
     let query = async { Connection(Cell::new(0)).query(1.into(), 2.into()).await.ok() };
     assert_eq!(spawned(query), Some(3));
 }
+
+#[test]
+fn a_mutable_reference_may_be_moved_when_the_result_borrows_something_else() {
+    struct Table(String);
+    impl Table {
+        #[retry]
+        fn beside_self(&self, counter: &mut Counter) -> Result<&str, Busy> {
+            third(counter).map(|_| &*self.0)
+        }
+    }
+    #[retry]
+    async fn by_name<'a>(key: &'a str, counter: &mut Counter) -> Result<&'a str, Busy> {
+        third(counter).map(|_| key)
+    }
+    let table = Table("row".into());
+    assert_eq!(unwaited(|| table.beside_self(&mut Counter(0))), Ok("row"));
+    assert_eq!(spawned(async { by_name("key", &mut Counter(0)).await }), Ok("key"));
+}
+
+#[test]
+fn format_strings_see_the_attempts_own_self() {
+    #[derive(Clone, Debug)]
+    struct Counter(u32);
+    impl AsMut<u32> for Counter {
+        fn as_mut(&mut self) -> &mut u32 {
+            &mut self.0
+        }
+    }
+    impl Counter {
+        #[retry(clone(self))]
+        fn cloned(mut self) -> anyhow::Result<()> {
+            self.0 += 1;
+            anyhow::bail!("{self:?}")
+        }
+        #[retry]
+        fn reborrowed(&mut self) -> Result<String, Busy> {
+            tracing::info!(?self, "{self:?}");
+            let before = format!("{self:?} to {}", self.0 + 1);
+            third(self).map(|_| before)
+        }
+    }
+    assert_eq!(unwaited(|| Counter(0).cloned()).unwrap_err().to_string(), "Counter(1)");
+    assert_eq!(unwaited(|| Counter(0).reborrowed()), Ok("Counter(2) to 3".into()));
+}

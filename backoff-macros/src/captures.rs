@@ -1,0 +1,88 @@
+//! Keeps the meaning of a macro call that uses `self` by its name, once `self` has been renamed.
+//!
+//! ```text
+//! format!("{self:?}")   →   format!("{self:?}", self = renamed)
+//! info!(?self.id)       →   info!(self.id = ?renamed.id)
+//! ```
+//!
+//! No string is edited, so a wrong guess about a macro is a compile error and never a changed value.
+
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::LitStr;
+
+use crate::tokens::is_punct;
+
+/// The arguments of the macro `callee`, in which each `self` token has already become `name`.
+pub(crate) fn follow_rename(callee: &str, arguments: TokenStream, name: &str) -> TokenStream {
+    let tokens: Vec<_> = arguments.into_iter().collect();
+    let arguments: Vec<_> = tokens.split(|token| is_punct(Some(token), ',')).collect();
+    let captured = arguments.iter().skip(values_before_format(callee)).find_map(|it| capture(it));
+
+    let mut followed = TokenStream::new();
+    for argument in tokens.split_inclusive(|token| is_punct(Some(token), ',')) {
+        followed.extend(field_name(argument, name));
+        followed.extend(argument.iter().cloned());
+    }
+    if let Some(span) = captured {
+        let comma = (!is_punct(tokens.last(), ',')).then(|| quote!(,));
+        let (receiver, renamed) = (Ident::new("self", span), Ident::new(name, span));
+        followed.extend(quote!(#comma #receiver = #renamed));
+    }
+    followed
+}
+
+/// How many leading arguments of a standard macro are plain values, even if they are strings.
+fn values_before_format(callee: &str) -> usize {
+    match callee.trim_start_matches("debug_") {
+        "assert_eq" | "assert_ne" => 2,
+        "vec" | "concat" | "matches" | "stringify" | "dbg" => usize::MAX,
+        _ => 0,
+    }
+}
+
+/// The span of an argument that is a format string with `{self}` or `{self:…}` in it.
+fn capture(argument: &[TokenTree]) -> Option<Span> {
+    let [literal] = argument else { return None };
+    let literal: LitStr = syn::parse2(literal.to_token_stream()).ok()?;
+    let text = literal.value().replace("{{", "");
+    (text.contains("{self}") || text.contains("{self:")).then(|| literal.span())
+}
+
+/// `self.id =` for `?renamed.id` or `%renamed.id`, a `tracing` field that is named after its value.
+fn field_name(argument: &[TokenTree], name: &str) -> Option<TokenStream> {
+    let [sigil, TokenTree::Ident(receiver), rest @ ..] = argument else { return None };
+    let has_sigil = is_punct(Some(sigil), '?') || is_punct(Some(sigil), '%');
+    (has_sigil && receiver == name).then(|| {
+        let path = rest.iter().filter(|token| !is_punct(Some(token), ','));
+        let receiver = Ident::new("self", receiver.span());
+        quote!(#receiver #(#path)* =)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use quote::quote;
+
+    use crate::tokens::{passes_self, rename_self};
+
+    #[test]
+    fn tracing_fields_keep_their_names() {
+        let renamed = rename_self(&quote!(info!(?self, %self.id, own = ?self, "done")), "it");
+        let expected = quote!(info!(self = ?it, self.id = %it.id, own = ?it, "done"));
+        assert_eq!(renamed.to_string(), expected.to_string());
+        assert!(!passes_self(&quote!(info!(?self); show(&self))));
+    }
+
+    #[test]
+    fn other_strings_are_left_alone() {
+        let code = quote! {
+            println!("{{self}} {selfish}");
+            assert_eq!(route, "{self}");
+            vec!["{self}"];
+            call("{self}");
+            if !("{self}") {}
+        };
+        assert_eq!(rename_self(&code, "it").to_string(), code.to_string());
+    }
+}
