@@ -8,7 +8,7 @@
 //!         let error = match async { BODY }.await { Ok(value) => return Ok(value), Err(e) => e };
 //!         if let GiveUp = call.fail(…) { break error }
 //!     } // The error is gone before the wait, so it need not be `Send`.
-//!     call.wait(sleep).await;
+//!     call = call.wait(sleep).await;
 //! };
 //! Err(error)
 //! ```
@@ -96,8 +96,7 @@ impl Expansion<'_> {
                     let __error = &__failure;
                     #decide
                 }
-                __call.wait(#sleep).await;
-                __call.resume();
+                __call = __call.wait(#sleep).await;
             }
         })
     }

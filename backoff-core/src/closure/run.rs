@@ -95,8 +95,7 @@ where
                         return Err(error);
                     }
                 }
-                call.wait(|wait| self.sleep.sleep(wait)).await;
-                call.resume();
+                call = call.wait(|wait| self.sleep.sleep(wait)).await;
             }
         }
     }

@@ -20,6 +20,7 @@ pub enum Step<'a, E> {
 /// The answer to a [`Step`].
 #[derive(Debug)]
 #[allow(missing_docs)]
+#[repr(u8)] // A tag of its own is folded away. One hidden in the `Result` is tested at run time.
 pub enum Stepped<T, E> {
     Attempted(Result<T, E>),
     Waited,

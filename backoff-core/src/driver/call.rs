@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use super::origin::Needs;
-use super::timer::{Limited, Wait};
+use super::timer::{Limited, Pause, Wait};
 use super::{Clock, Origin};
 use crate::machine::{Failure, Randomness, State};
 use crate::{GiveUpEvent, RetryEvent, testing};
@@ -87,7 +87,7 @@ impl Call {
         self.0.get_or_insert_with(|| Active::new(clock)).randomness = Randomness::seeded(seed);
     }
 
-    /// Records a failed attempt. After [`Verdict::Retry`], wait and then [`resume`](Self::resume).
+    /// Records a failed attempt. After [`Verdict::Retry`], `sleep` or `wait`.
     #[cold]
     #[inline(never)]
     pub fn fail<'a>(
@@ -128,19 +128,21 @@ impl Call {
         self.resume();
     }
 
-    /// The wait, as a future.
+    /// Waits, and begins the next attempt.
     #[cold]
-    pub fn wait<T: IntoFuture>(&self, sleep: impl FnOnce(Duration) -> T) -> Wait<T::IntoFuture> {
-        match self.decided_wait() {
-            Some(wait) if !wait.is_zero() => Wait::Timer(Box::pin(sleep(wait).into_future())),
-            _ => Wait::Yield,
-        }
+    #[inline(never)]
+    pub fn wait<T: IntoFuture>(self, sleep: impl FnOnce(Duration) -> T) -> Wait<T::IntoFuture> {
+        let pause = match self.decided_wait() {
+            Some(wait) if !wait.is_zero() => Pause::Timer(Box::pin(sleep(wait).into_future())),
+            _ => Pause::Yield,
+        };
+        Wait::new(self, pause)
     }
 
     /// Begins the next attempt.
     #[cold]
     #[inline(never)]
-    pub fn resume(&mut self) {
+    pub(super) fn resume(&mut self) {
         if let Some(active) = &mut self.0 {
             active.attempt_began = Some(active.now());
         }

@@ -65,7 +65,15 @@ impl Site {
     /// Whether a call is known to need no work before its first attempt.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.needs_nothing_in.load(Relaxed) == registry::generation()
+        self.needs_nothing_in.load(Relaxed) == registry::generation() || self.has_full_budget()
+    }
+
+    /// Whether the only work would be a deposit, for which the bucket has no room.
+    #[cold]
+    #[inline(never)]
+    fn has_full_budget(&self) -> bool {
+        self.needs_only_deposit_in.load(Relaxed) == registry::generation()
+            && self.bucket.get().is_some_and(|bucket| bucket.is_full())
     }
 
     /// Begins a call.
@@ -96,11 +104,6 @@ impl Site {
     #[inline(never)]
     fn start_eagerly(&'static self) -> Call {
         let generation = registry::generation();
-        if self.needs_only_deposit_in.load(Relaxed) == generation
-            && self.bucket.get().is_some_and(|bucket| bucket.is_full())
-        {
-            return Call::idle();
-        }
         let (call, needs) = Call::start_eagerly(self.origin());
         self.remember(needs, generation);
         call

@@ -1,8 +1,11 @@
 //! The futures of a wait and of a timeout. Timers are boxed, to keep the caller's future small.
 
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::{fmt, io};
+
+use super::Call;
 
 /// An attempt ran past its `timeout`.
 ///
@@ -30,29 +33,51 @@ impl From<TimedOut> for io::Error {
     }
 }
 
-/// The wait between two attempts.
+/// The wait between two attempts. It holds the call meanwhile, and gives it back resumed.
+///
+/// Its contents are dropped out of line. Inlined into the drop of the caller's future, they would
+/// make it save registers even after a first-try success.
 #[derive(Debug)]
-pub enum Wait<T> {
+pub struct Wait<T>(ManuallyDrop<Option<(Call, Pause<T>)>>);
+
+#[derive(Debug)]
+pub(super) enum Pause<T> {
     Timer(Pin<Box<T>>),
     /// A wait of zero. A timer would round it up, and no pause at all would starve other tasks.
     Yield,
     Done,
 }
 
+impl<T> Wait<T> {
+    pub(super) fn new(call: Call, pause: Pause<T>) -> Self {
+        Self(ManuallyDrop::new(Some((call, pause))))
+    }
+}
+
 impl<T: Future> Future for Wait<T> {
-    type Output = ();
+    type Output = Call;
 
     #[inline(never)]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        match &mut *self {
-            Self::Timer(timer) => timer.as_mut().poll(cx).map(drop),
-            Self::Yield => {
-                *self = Self::Done;
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Call> {
+        match &mut *self.0 {
+            Some((_, Pause::Timer(timer))) => drop(ready!(timer.as_mut().poll(cx))),
+            Some((_, pause @ Pause::Yield)) => {
+                *pause = Pause::Done;
                 cx.waker().wake_by_ref();
-                Poll::Pending
+                return Poll::Pending;
             }
-            Self::Done => Poll::Ready(()),
+            _ => {}
         }
+        let mut call = self.0.take().map_or(Call::idle(), |(call, _)| call);
+        call.resume();
+        Poll::Ready(call)
+    }
+}
+
+impl<T> Drop for Wait<T> {
+    #[inline(never)]
+    fn drop(&mut self) {
+        *self.0 = None;
     }
 }
 
