@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::{Decision, Failure, Randomness, Reason};
-use crate::policy::{Budget, Policy, Strategy};
+use crate::policy::{Budget, Jitter, Policy, Strategy};
 
 /// The longest that an empty budget adds to a message's wait.
 const LONGEST_BUDGET_DELAY: Duration = Duration::from_secs(60);
@@ -145,7 +145,11 @@ impl State {
             return Err(Reason::OnHold);
         }
         // The operator chose this wait, not the policy, so the cap does not shorten it.
-        let held = randomness.within(policy.jitter.window(hold, Duration::MAX));
+        let jitter = match policy.strategy {
+            Strategy::Decorrelated { .. } => Jitter::STANDARD,
+            _ => policy.jitter,
+        };
+        let held = randomness.within(jitter.window(hold, Duration::MAX));
         let time_left = if failure.of_message { Some(Duration::MAX) } else { time_left };
         let wait = lengthen_to_hint(held, policy, failure, time_left, randomness)?;
         if let (true, Some(Countdown::Running { since })) = (failure.of_message, self.deadline) {

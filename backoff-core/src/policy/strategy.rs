@@ -1,6 +1,6 @@
 //! The nominal wait before each retry.
 
-use alloc::{format, vec::Vec};
+use alloc::format;
 use core::time::Duration;
 
 use super::from_nanos;
@@ -14,7 +14,7 @@ pub(crate) enum Strategy {
     Hybrid { base: Duration, step: Duration, after: u32, factor: f64 },
     Fibonacci { base: Duration },
     Decorrelated { base: Duration },
-    Schedule { delays: Vec<Duration> },
+    Schedule { delays: List },
 }
 
 impl Strategy {
@@ -106,3 +106,9 @@ fn fibonacci(n: u32) -> u128 {
     // The 150th number of nanoseconds is already past `Duration::MAX`.
     (1..n.min(150)).fold((1, 1), |(this, next), _| (next, this + next)).0
 }
+
+/// Shared where it can be, because a policy is copied to each of its heirs in each environment.
+#[cfg(target_has_atomic = "ptr")]
+type List = alloc::sync::Arc<[Duration]>;
+#[cfg(not(target_has_atomic = "ptr"))]
+type List = alloc::boxed::Box<[Duration]>;

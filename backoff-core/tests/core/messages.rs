@@ -116,3 +116,11 @@ fn a_deadline_that_is_removed_and_added_again_starts_afresh() {
     assert_eq!(decide(&mut state, "fixed(delay = 1s)", at(500)), Wait(secs(1)));
     assert_time_left(state, at(1000).ran_for(secs(10)), 100);
 }
+
+#[test]
+fn a_decorrelated_policy_spreads_its_hold() {
+    let policy = policy("decorrelated(base = 1s), hold = 1m");
+    let held = |mut randomness| State::new().decide(&policy, at(0), &mut randomness);
+    assert_eq!(held(Randomness::shortest()), Wait(secs(30)));
+    assert_eq!(held(Randomness::longest()), Wait(secs(90)));
+}
