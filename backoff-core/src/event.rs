@@ -19,6 +19,7 @@ use crate::Reason;
 pub struct RetryEvent<'a> {
     pub(crate) attempt: u32,
     pub(crate) policy: Option<&'a str>,
+    pub(crate) message_id: Option<&'a str>,
     pub(crate) wait: Duration,
 }
 
@@ -31,6 +32,11 @@ impl<'a> RetryEvent<'a> {
     /// The policy's name, if it has one.
     pub fn policy(&self) -> Option<&'a str> {
         self.policy
+    }
+
+    /// The id of the job, record or message, if it was a handler that failed.
+    pub fn message_id(&self) -> Option<&'a str> {
+        self.message_id
     }
 
     /// The wait before the next attempt.
@@ -55,6 +61,7 @@ impl<'a> RetryEvent<'a> {
 pub struct GiveUpEvent<'a> {
     pub(crate) attempt: u32,
     pub(crate) policy: Option<&'a str>,
+    pub(crate) message_id: Option<&'a str>,
     pub(crate) reason: Reason,
 }
 
@@ -67,6 +74,11 @@ impl<'a> GiveUpEvent<'a> {
     /// The policy's name, if it has one.
     pub fn policy(&self) -> Option<&'a str> {
         self.policy
+    }
+
+    /// The id of the job, record or message, if it was a handler that failed.
+    pub fn message_id(&self) -> Option<&'a str> {
+        self.message_id
     }
 
     /// Why there will be no other attempt.

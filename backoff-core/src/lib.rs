@@ -27,7 +27,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `std` | yes | the text form, named policies, budgets and the drivers. Without it the crate is `no_std` + `alloc`: [`Policy`], its builder and the [`machine`] |
-//! | `tokio` | yes | tokio's timer and clock for async calls |
+//! | `tokio` | yes | tokio's timer and clock for async calls, and what the message consumers share |
 //! | `tracing` | yes | an event for each retry, give-up and reload |
 //! | `metrics` | no | the same as counters and a histogram |
 //! | `serde` | no | `Serialize` and `Deserialize` for [`Policy`] |
@@ -52,6 +52,8 @@ pub mod closure;
 mod driver;
 #[cfg(feature = "std")]
 mod event;
+#[cfg(feature = "tokio")]
+mod message;
 #[cfg(feature = "std")]
 mod registry;
 #[cfg(feature = "std")]
@@ -67,6 +69,8 @@ pub use closure::{retry, retry_async};
 pub use driver::{PolicyOrName, TimedOut};
 #[cfg(feature = "std")]
 pub use event::{GiveUpEvent, RetryEvent};
+#[cfg(feature = "tokio")]
+pub use message::HandlerError;
 #[cfg(feature = "std")]
 pub use registry::{InstallError, Policies, Warning, installed};
 #[cfg(feature = "std")]

@@ -19,3 +19,9 @@ pub use crate::{__register_site as register_site, __tokio_sleep as tokio_sleep};
     target_os = "freebsd"
 ))]
 pub use {crate::registry::sites::SITES, linkme};
+
+#[cfg(feature = "tokio")]
+pub use crate::{
+    __handler_options as handler_options,
+    message::{GiveUp, Handler, Outcome as Handled, Reconnect, StateError, wall_clock},
+};

@@ -17,6 +17,7 @@ pub(crate) fn decided(function: &str, label: &str, verdict: &Verdict<'_>, error:
                     target: "backoff",
                     function,
                     policy = $event.policy,
+                    message_id = $event.message_id,
                     attempt = $event.attempt,
                     error = error.render().as_deref(),
                     $($rest)*
@@ -28,7 +29,9 @@ pub(crate) fn decided(function: &str, label: &str, verdict: &Verdict<'_>, error:
                 event!(info, event, wait_ms = event.wait.as_nanos() as f64 / 1e6, "retrying");
             }
             // An error that was never meant to be retried is the caller's ordinary business.
-            Verdict::GiveUp(event) if event.reason == crate::Reason::NotRetryable => {
+            Verdict::GiveUp(event)
+                if event.reason == crate::Reason::NotRetryable && event.message_id.is_none() =>
+            {
                 event!(debug, event, reason = event.reason.as_str(), "giving up");
             }
             Verdict::GiveUp(event) => {

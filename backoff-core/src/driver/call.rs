@@ -104,9 +104,10 @@ impl Call {
             .retryable(retryable)
             .retry_after(retry_after)
             .timed_out(std::mem::take(&mut active.timed_out));
-        let verdict;
-        (verdict, active.timeout) =
-            origin.decide(&mut active.state, failure, now, &mut active.randomness, error);
+        let ruling;
+        (ruling, active.timeout) =
+            origin.decide(&mut active.state, failure, now, &mut active.randomness);
+        let verdict = origin.report(ruling, None, error);
 
         if let Verdict::Retry(RetryEvent { wait, .. }) = verdict {
             active.wait = Some(wait);

@@ -17,5 +17,7 @@ pub(crate) use choice::Choice;
 pub use choice::{Chosen, PolicyOrName};
 pub use clock::Clock;
 pub(crate) use origin::Origin;
+#[cfg(feature = "tokio")]
+pub(crate) use origin::Ruling;
 pub use site::Site;
 pub use timer::TimedOut;

@@ -30,8 +30,16 @@ pub(crate) enum Needs {
     Clock,
 }
 
+/// A decision that has yet to be reported.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ruling {
+    pub(crate) attempt: u32,
+    pub(crate) decision: Decision,
+    pub(crate) found: Found,
+}
+
 /// How a lookup ended.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Found {
     AsChosen,
     /// The name is not installed.
@@ -115,39 +123,45 @@ impl<'a> Origin<'a> {
         })
     }
 
-    /// Decides what follows a failure, and reports that. `now` is on the clock of the process's
-    /// budgets. Returns the time allowed to the next attempt too.
+    /// Decides what follows a failure. `now` is on the clock of the process's budgets. Returns
+    /// the time allowed to the next attempt too.
     pub(crate) fn decide(
         self,
         state: &mut State,
         failure: Failure<'_>,
         now: Duration,
         randomness: &mut Randomness,
-        error: ErrorText<'_>,
-    ) -> (Verdict<'a>, Option<Duration>) {
+    ) -> (Ruling, Option<Duration>) {
         let attempt = state.attempt();
-        let (decision, timeout, found) = self.with_policy(|policy, found| {
+        self.with_policy(|policy, found| {
             let decision = with_bucket(policy, |bucket| {
                 let failure =
                     bucket.map_or(failure, |(_, bucket)| failure.paying_from(bucket, now));
                 state.decide(policy, failure, randomness)
             });
-            (decision, self.timeout(policy), found)
-        });
+            (Ruling { attempt, decision, found }, self.timeout(policy))
+        })
+    }
 
-        let policy = match self.choice {
+    /// Emits the telemetry of a ruling, and returns it as the hooks are told it.
+    pub(crate) fn report(
+        self,
+        Ruling { attempt, decision, found }: Ruling,
+        message_id: Option<&'a str>,
+        error: ErrorText<'_>,
+    ) -> Verdict<'a> {
+        let name = match self.choice {
             Some(Choice::Name(name)) => Some(name),
             _ => None,
         };
         let verdict = match decision {
-            Decision::Wait(wait) => Verdict::Retry(RetryEvent { attempt, policy, wait }),
-            Decision::Stop(reason) => Verdict::GiveUp(GiveUpEvent { attempt, policy, reason }),
+            Decision::Wait(wait) => {
+                Verdict::Retry(RetryEvent { attempt, policy: name, message_id, wait })
+            }
+            Decision::Stop(reason) => {
+                Verdict::GiveUp(GiveUpEvent { attempt, policy: name, message_id, reason })
+            }
         };
-        self.report(policy, found, &verdict, error);
-        (verdict, timeout)
-    }
-
-    fn report(self, name: Option<&str>, found: Found, verdict: &Verdict<'_>, error: ErrorText<'_>) {
         let site = self.site.unwrap_or(&NO_SITE);
         if let (Some(name), Found::Default, None) = (name, found, site.settings) {
             telemetry::warn_once(format_args!(
@@ -165,7 +179,8 @@ impl<'a> Origin<'a> {
         while let Some(outer) = function.strip_suffix("::{{closure}}") {
             function = outer;
         }
-        telemetry::decided(function, &label, verdict, error);
+        telemetry::decided(function, &label, &verdict, error);
+        verdict
     }
 }
 

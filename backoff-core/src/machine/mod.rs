@@ -28,6 +28,8 @@ use core::{fmt, time::Duration};
 
 pub use failure::Failure;
 pub use randomness::Randomness;
+#[cfg(feature = "tokio")]
+pub(crate) use state::Countdown;
 pub use state::State;
 
 #[cfg(feature = "std")]
@@ -63,6 +65,10 @@ pub enum Reason {
     RetryAfterTooLong,
     /// The policy is on `hold`.
     OnHold,
+    /// A message's payload is not of the handler's type.
+    Undecodable,
+    /// A message was handed out several times, and each time its worker was lost.
+    WorkerLost,
 }
 
 impl Reason {
@@ -79,7 +85,18 @@ impl Reason {
             Self::BudgetEmpty => "budget_empty",
             Self::RetryAfterTooLong => "retry_after_too_long",
             Self::OnHold => "on_hold",
+            Self::Undecodable => "undecodable",
+            Self::WorkerLost => "worker_lost",
         }
+    }
+
+    /// The reason that a dead letter was stored with.
+    #[doc(hidden)]
+    pub fn of_dead_letter(name: &str) -> Option<Self> {
+        use Reason::*;
+        [NotRetryable, RetriesExhausted, DeadlineExceeded, Undecodable, WorkerLost]
+            .into_iter()
+            .find(|reason| reason.as_str() == name)
     }
 }
 

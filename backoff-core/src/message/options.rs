@@ -1,0 +1,50 @@
+//! The options that every consumer has.
+
+/// Writes the shared methods of a builder that has a field `handler: Handler<_, E>`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __handler_options {
+    () => {
+        /// Retries only the errors for which `f` holds; any other makes a dead letter at once. By
+        /// default all are retried, and a panic or a timeout always is.
+        pub fn when(mut self, f: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
+            self.handler.when.push(Box::new(f));
+            self
+        }
+
+        /// Lets an error carry a server's hint. The wait is no shorter than the hint, unless the
+        /// hint passes the policy's `max_retry_after` or `deadline`.
+        pub fn retry_after(
+            mut self,
+            f: impl Fn(&E) -> Option<::std::time::Duration> + Send + Sync + 'static,
+        ) -> Self {
+            self.handler.retry_after.push(Box::new(f));
+            self
+        }
+
+        /// Calls `f` after each failure that will be retried.
+        pub fn on_retry(
+            mut self,
+            f: impl Fn(&$crate::HandlerError<E>, &$crate::RetryEvent<'_>) + Send + Sync + 'static,
+        ) -> Self {
+            self.handler.on_retry.push(Box::new(f));
+            self
+        }
+
+        /// Calls `f` for each message that is given up, once its dead letter is safely stored.
+        pub fn on_give_up(
+            mut self,
+            f: impl Fn(&$crate::HandlerError<E>, &$crate::GiveUpEvent<'_>) + Send + Sync + 'static,
+        ) -> Self {
+            self.handler.on_give_up.push(Box::new(f));
+            self
+        }
+
+        /// How long shutdown waits for running handlers; 20 seconds by default. The rest are then
+        /// cancelled, and their messages handed back at no cost in attempts.
+        pub fn grace(mut self, grace: ::std::time::Duration) -> Self {
+            self.handler.grace = grace;
+            self
+        }
+    };
+}

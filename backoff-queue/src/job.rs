@@ -1,0 +1,138 @@
+//! A job on its way in, and on its way out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backoff_core::machine::State;
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::Error;
+use crate::limits::{MAX_DELAY, MAX_PAYLOAD_BYTES, check_id};
+use crate::store::Row;
+
+/// What a worker's handler is given.
+#[derive(Clone, Debug)]
+pub struct Job<T> {
+    pub(crate) id: Arc<str>,
+    pub(crate) attempt: u32,
+    pub(crate) payload: T,
+}
+
+impl<T> Job<T> {
+    /// The id, which is the same on every attempt. It makes a good idempotency key.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The number of this attempt, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The payload.
+    pub fn payload(&self) -> &T {
+        &self.payload
+    }
+
+    /// Takes the payload.
+    pub fn into_payload(self) -> T {
+        self.payload
+    }
+}
+
+/// A payload, or a reference to one, with options for [`push_job`](crate::Queue::push_job).
+///
+/// ```
+/// use backoff_queue::{NewJob, Queue};
+/// use std::time::Duration;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let url = &format!("sqlite://{}/jobs.db", folder.path().display());
+/// let queue: Queue<u64> = Queue::open(url, "reminders").await?;
+/// let reminder = NewJob::new(7).id("order-7").delay(Duration::from_secs(3600));
+///
+/// assert!(!queue.push_job(reminder.clone()).await?.is_duplicate());
+/// assert!(queue.push_job(reminder).await?.is_duplicate());
+/// assert_eq!(queue.cancel(["order-7"]).await?, 1);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct NewJob<P> {
+    payload: P,
+    id: Option<String>,
+    delay: Duration,
+    attempts: u32,
+}
+
+impl<P> NewJob<P> {
+    /// A job that is due at once, and gets a generated id.
+    pub fn new(payload: P) -> Self {
+        Self { payload, id: None, delay: Duration::ZERO, attempts: 0 }
+    }
+
+    /// Names the job, in 1 to 256 bytes with no control characters. While a job of this id is
+    /// waiting, running or dead, another push of it is a duplicate and changes nothing.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Keeps the job from running for this long, up to a hundred years.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
+
+    /// Says how many attempts have already failed elsewhere. They count toward `max`.
+    pub fn attempts(self, attempts: u32) -> Self {
+        Self { attempts, ..self }
+    }
+
+    pub(crate) fn into_row<T: Serialize>(self) -> Result<Row, Error>
+    where
+        P: std::borrow::Borrow<T>,
+    {
+        if self.delay > MAX_DELAY {
+            return Err(Error::invalid("the delay is longer than the limit of 100 years"));
+        }
+        self.id.as_deref().map_or(Ok(()), check_id)?;
+        let payload = serde_json::to_vec(self.payload.borrow())
+            .map_err(|error| Error::invalid(format!("the payload has no JSON form: {error}")))?;
+        if payload.len() > MAX_PAYLOAD_BYTES {
+            return Err(Error::invalid(format!(
+                "the payload takes {} bytes, and the limit is {MAX_PAYLOAD_BYTES}; store it \
+                 elsewhere and push a reference",
+                payload.len(),
+            )));
+        }
+        Ok(Row {
+            // Ids that sort by time keep the jobs of one millisecond in order, and indexes compact.
+            id: self.id.unwrap_or_else(|| Uuid::now_v7().simple().to_string()),
+            payload,
+            delay: self.delay,
+            state: (self.attempts > 0).then(|| State::after_attempts(self.attempts).to_stored()),
+        })
+    }
+}
+
+/// What became of one push.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pushed {
+    pub(crate) id: String,
+    pub(crate) duplicate: bool,
+}
+
+impl Pushed {
+    /// The job's id, given or generated.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Whether the queue already had a job of this id, which it kept.
+    pub fn is_duplicate(&self) -> bool {
+        self.duplicate
+    }
+}

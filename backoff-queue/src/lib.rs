@@ -1,0 +1,56 @@
+//! A durable delay queue: jobs that are retried by a policy, and outlive the process.
+//!
+//! ```
+//! use backoff_queue::{Job, Policy, Queue};
+//!
+//! #[derive(serde::Serialize, serde::Deserialize)]
+//! struct Callback {
+//!     order: u64,
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let url = &format!("sqlite://{}/jobs.db", folder.path().display());
+//! let queue: Queue<Callback> = Queue::open(url, "callbacks").await?;
+//! queue.push(&Callback { order: 7 }).await?;
+//!
+//! let policy: Policy = r#"fixed(delay = "1ms"), max = 2"#.parse()?;
+//! let deliver = |job: Job<Callback>| async move { Err(format!("order {}", job.payload().order)) };
+//! queue.worker(policy, deliver).until_empty().run(std::future::pending::<()>()).await?;
+//!
+//! let dead = queue.dead_letters(None, 10).await?;
+//! assert_eq!((dead[0].attempts(), dead[0].error()), (3, "order 7"));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Delivery is at least once, so **a handler must be safe to run twice**.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `sqlite` | yes | the embedded store, which the processes of one machine can share |
+//! | `redis` | no | Redis 7 or later: standalone, Cluster or Sentinel, with or without TLS |
+//! | `tracing`, `metrics` | yes, no | core's events and metrics, for each retry and dead letter |
+
+// With no store the crate can only say so.
+#![cfg_attr(not(any(feature = "sqlite", feature = "redis")), allow(unused, unreachable_code))]
+
+mod admin;
+mod courier;
+mod error;
+mod job;
+mod limits;
+mod queue;
+mod store;
+mod worker;
+
+pub use admin::{Cursor, DeadLetter, Stats};
+pub use backoff_core::{GiveUpEvent, HandlerError, Policy, Reason, RetryEvent};
+pub use error::{Error, ErrorKind};
+pub use job::{Job, NewJob, Pushed};
+pub use limits::MAX_PAYLOAD_BYTES;
+pub use queue::Queue;
+pub use worker::Worker;

@@ -1,0 +1,41 @@
+//! What a queue accepts, and how much it does at a time.
+
+use std::time::Duration;
+
+use crate::Error;
+
+/// The most that one payload may take, as JSON: 1 MiB.
+pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
+
+/// The most jobs in one call to a store. Lua can pass under 8,000 arguments to a command.
+pub(crate) const BATCH: usize = 1000;
+/// A batch of pushes ends once it holds this much.
+pub(crate) const BATCH_BYTES: usize = 4 << 20;
+/// A hundred years, which keeps every time within the 14 digits that Lua prints.
+pub(crate) const MAX_DELAY: Duration = Duration::from_secs(100 * 365 * 86_400);
+/// How long one call may wait for a reply or a lock.
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+const MAX_NAME_BYTES: usize = 100;
+const MAX_ID_BYTES: usize = 256;
+
+/// The message leaves the name out: it may be a URL, with a password, in the wrong place.
+pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+    let rule = format!("use 1 to {MAX_NAME_BYTES} ASCII letters, digits, `_`, `-`, `.` and `:`");
+    match name.chars().find(|&it| !it.is_ascii_alphanumeric() && !"_-.:".contains(it)) {
+        Some(bad) => Err(Error::invalid(format!("the queue's name holds {bad:?}; {rule}"))),
+        None if (1..=MAX_NAME_BYTES).contains(&name.len()) => Ok(()),
+        None => Err(Error::invalid(format!("the queue's name has {} bytes; {rule}", name.len()))),
+    }
+}
+
+pub(crate) fn check_id(id: &str) -> Result<(), Error> {
+    if !(1..=MAX_ID_BYTES).contains(&id.len()) {
+        let message = format!("a job's id has {} bytes; use 1 to {MAX_ID_BYTES}", id.len());
+        return Err(Error::invalid(message));
+    }
+    if id.contains(char::is_control) {
+        return Err(Error::invalid(format!("the id {id:?} holds a control character")));
+    }
+    Ok(())
+}

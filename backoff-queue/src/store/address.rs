@@ -1,0 +1,51 @@
+//! Chooses a store by its URL. No message repeats the URL, which may hold a password.
+
+use super::Store;
+use crate::Error;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Address {
+    #[cfg(feature = "sqlite")]
+    Sqlite(std::path::PathBuf),
+    #[cfg(feature = "redis")]
+    Redis(std::sync::Arc<super::redis::Servers>),
+}
+
+impl Address {
+    pub(crate) fn parse(url: &str) -> Result<Self, Error> {
+        let (scheme, rest) = url.trim().split_once("://").unwrap_or_default();
+        let scheme = scheme.to_ascii_lowercase();
+        let (base, topology) = scheme.split_once('+').unwrap_or((&scheme, ""));
+        match (base, topology) {
+            #[cfg(feature = "sqlite")]
+            ("sqlite", "") => super::sqlite::parse_path(rest).map(Self::Sqlite),
+            #[cfg(not(feature = "sqlite"))]
+            ("sqlite", "") => {
+                Err(Error::invalid("this URL needs backoff-queue's `sqlite` feature"))
+            }
+            #[cfg(feature = "redis")]
+            ("redis" | "rediss", "" | "cluster" | "sentinel") => {
+                let servers = super::redis::Servers::parse(base, topology, rest)?;
+                Ok(Self::Redis(servers.into()))
+            }
+            #[cfg(not(feature = "redis"))]
+            ("redis" | "rediss", _) => {
+                Err(Error::invalid("this URL needs backoff-queue's `redis` feature"))
+            }
+            _ => Err(Error::invalid(
+                "the URL must start with `sqlite://`, `redis://`, `redis+cluster://` or \
+                 `redis+sentinel://`, with `rediss` for TLS",
+            )),
+        }
+    }
+
+    /// A connection of its own, which is made at its first call and again after a failure.
+    pub(crate) fn store(&self, queue: &str) -> Box<dyn Store> {
+        match *self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(ref path) => Box::new(super::sqlite::Sqlite::new(path, queue)),
+            #[cfg(feature = "redis")]
+            Self::Redis(ref servers) => Box::new(super::redis::Redis::new(servers, queue)),
+        }
+    }
+}

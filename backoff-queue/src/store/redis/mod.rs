@@ -1,0 +1,206 @@
+//! The store for many machines. Each call is one Lua script on keys that share a `{queue}` tag.
+
+mod failure;
+mod servers;
+mod subscriber;
+
+use std::sync::{Arc, LazyLock, Weak};
+
+use backoff_core::__private::warn;
+use redis::{Connection, FromRedisValue, RedisResult, Script, ScriptInvocation};
+pub(super) use servers::Servers;
+use uuid::Uuid;
+
+use super::{
+    Action, CallNumber, Change, Claimed, Letters, Row, SUSPECT, Store, Turn, Wake, Worked,
+    from_millis, millis_ahead,
+};
+use crate::{DeadLetter, Error, ErrorKind, Reason, Stats};
+
+/// The script in `lua/NAME.lua`, after a first line that says when the server may run it.
+macro_rules! script {
+    ($shebang:literal, $name:literal) => {{
+        static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
+            Script::new(concat!(
+                $shebang,
+                "\n",
+                include_str!("lua/prelude.lua"),
+                include_str!(concat!("lua/", $name, ".lua")),
+            ))
+        });
+        SCRIPT.prepare_invoke()
+    }};
+}
+
+pub(super) struct Redis {
+    servers: Arc<Servers>,
+    connection: Option<Connection>,
+    /// In the order that `lua/prelude.lua` names them.
+    keys: [String; 9],
+    /// The number of the last turn that was sent, and of the last whose reply arrived.
+    turns: (u64, u64),
+}
+
+impl Redis {
+    pub(super) fn new(servers: &Arc<Servers>, queue: &str) -> Self {
+        let receipt = &format!("receipt:{}", Uuid::new_v4().simple());
+        let names =
+            ["format", "live", "jobs", "states", "leases", "losses", "dead", "letters", receipt];
+        let keys = names.map(|name| format!("backoff:{{{queue}}}:{name}"));
+        Self { servers: servers.clone(), connection: None, keys, turns: (0, 0) }
+    }
+
+    fn run<R: FromRedisValue>(&mut self, script: &mut ScriptInvocation<'_>) -> Result<R, Error> {
+        let mut run = || -> RedisResult<R> {
+            // After any error the connection is dropped: it may owe a reply, or lead to a replica.
+            let connection = self.connection.take();
+            let mut connection =
+                connection.map_or_else(|| self.servers.connect(&self.keys[0]), Ok)?;
+            let reply = script.key(&self.keys[..]).invoke(&mut connection)?;
+            self.connection = Some(connection);
+            Ok(reply)
+        };
+        run().map_err(|error| failure::explain(&error).at(format_args!("{:?}", self.servers)))
+    }
+}
+
+impl Store for Redis {
+    fn check(&mut self) -> Result<(), Error> {
+        // With no flags this runs on an old server too, which can then be told what it lacks.
+        let info: String = self.run(&mut script!("", "check"))?;
+        let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        let servers = &self.servers;
+        if let Some(version) = field("redis_version")
+            && version.split('.').next().and_then(|major| major.parse().ok()) < Some(7u32)
+        {
+            let message =
+                format!("{servers:?} is version {version}, and the queue needs 7 or later");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        if let Some(policy) = field("maxmemory_policy").filter(|it| it.starts_with("allkeys")) {
+            warn(&format_args!(
+                "{servers:?} has `maxmemory-policy {policy}`, which deletes jobs when it is full; \
+                 set `noeviction`"
+            ));
+        }
+        if field("aof_enabled") == Some("0") {
+            warn(&format_args!(
+                "{servers:?} has `appendonly no`, so a restart loses every job since its last snapshot"
+            ));
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, call: CallNumber, rows: &[Row]) -> Result<Vec<bool>, Error> {
+        let mut script = script!("#!lua", "push");
+        script.arg(call.0);
+        for Row { id, payload, delay, state } in rows {
+            script
+                .arg(id)
+                .arg(payload)
+                .arg(millis_ahead(*delay))
+                .arg(state.as_deref().unwrap_or(""));
+        }
+        Ok(self.run::<String>(&mut script)?.bytes().map(|digit| digit == b'1').collect())
+    }
+
+    fn work(&mut self, turn: &Turn<'_>) -> Result<Worked, Error> {
+        self.turns.0 += 1;
+        // Without `allow-oom` a full server could never drain.
+        let mut script = script!("#!lua flags=allow-oom", "work");
+        script.arg(self.turns).arg(turn.token).arg(millis_ahead(turn.lease));
+        script.arg(turn.limit).arg(turn.idle).arg(SUSPECT.start).arg(SUSPECT.end);
+        for (lease, action) in turn.actions {
+            script.arg(&*lease.id).arg(lease.token);
+            match action {
+                Action::Extend => script.arg("e"),
+                Action::Done => script.arg("d"),
+                Action::HandBack => script.arg("h"),
+                Action::Retry { wait, state } => {
+                    script.arg(format!("r{} {state}", millis_ahead(*wait)))
+                }
+                Action::Bury { attempts, reason, error } => {
+                    script.arg(format!("b{attempts} {reason} {error}"))
+                }
+            };
+        }
+
+        type Reply =
+            (i64, Option<i64>, bool, Vec<usize>, Vec<String>, Texts, Texts, Vec<(usize, u32)>);
+        let (now, next, blocked, stale, ids, payloads, states, lost): Reply =
+            self.run(&mut script)?;
+        self.turns.1 = self.turns.0;
+        let mut states = states.into_iter();
+        let claim = |(id, payload): (String, Option<Vec<u8>>)| {
+            let (payload, state) = (payload.unwrap_or_default(), states.next().flatten());
+            Claimed { id: id.into(), payload, state, lost: 0 }
+        };
+        let mut claimed: Vec<_> = ids.into_iter().zip(payloads).map(claim).collect();
+        for (index, count) in lost {
+            claimed[index].lost = count;
+        }
+        let next_in = next.map(|next| from_millis(next.saturating_sub(now)));
+        Ok(Worked { stale, claimed, blocked, now: from_millis(now), next_in })
+    }
+
+    fn listen(&self, wake: Weak<Wake>) {
+        subscriber::spawn(self.servers.clone(), self.keys[1].clone(), wake);
+    }
+
+    fn stats(&mut self) -> Result<Stats, Error> {
+        let (live, running, dead): (u64, u64, u64) =
+            self.run(&mut script!("#!lua flags=no-writes", "stats"))?;
+        Ok(Stats { waiting: live.saturating_sub(running), running, dead })
+    }
+
+    fn change(&mut self, call: CallNumber, change: Change, ids: &[String]) -> Result<u64, Error> {
+        let change = match change {
+            Change::Cancel => "cancel",
+            Change::Redrive => "redrive",
+            Change::Purge => "purge",
+        };
+        self.run(script!("#!lua flags=allow-oom", "change").arg(call.0).arg(change).arg(ids))
+    }
+
+    fn dead_letters(&mut self, which: &Letters) -> Result<Vec<DeadLetter>, Error> {
+        let mut script = script!("#!lua flags=no-writes", "dead");
+        match which {
+            Letters::Page { after, limit } => script.arg(after).arg(limit),
+            Letters::One(id) => script.arg(id),
+        };
+        let (ids, positions, payloads, letters): (Vec<String>, Vec<f64>, Texts, Texts) =
+            self.run(&mut script)?;
+        let parts = ids.iter().zip(positions).zip(payloads.into_iter().zip(letters));
+        let read = parts.map(|((id, position), (payload, letter))| {
+            dead_letter(id, position as u64, payload.unwrap_or_default(), letter)
+                .ok_or_else(|| DeadLetter::damaged(id))
+        });
+        read.collect()
+    }
+
+    fn oldest_dead(&mut self, limit: usize) -> Result<Vec<String>, Error> {
+        self.run(script!("#!lua flags=no-writes", "oldest_dead").arg(limit))
+    }
+}
+
+/// The reply to `HMGET`.
+type Texts = Vec<Option<Vec<u8>>>;
+
+fn dead_letter(
+    id: &str,
+    position: u64,
+    payload: Vec<u8>,
+    letter: Option<Vec<u8>>,
+) -> Option<DeadLetter> {
+    let letter = String::from_utf8(letter?).ok()?;
+    let mut fields = letter.splitn(4, ' ');
+    Some(DeadLetter {
+        died_at_ms: fields.next()?.parse().ok()?,
+        attempts: fields.next()?.parse().ok()?,
+        reason: Reason::of_dead_letter(fields.next()?)?,
+        error: fields.next()?.into(),
+        id: id.into(),
+        payload,
+        position,
+    })
+}

@@ -1,0 +1,181 @@
+//! A Redis URL, and the way from it to the server that holds a queue.
+//!
+//! A queue's keys share one slot, so even in a cluster one plain connection serves. The redis
+//! crate's blocking Sentinel client has no timeouts, and a hung sentinel would hang a worker.
+
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
+use redis::io::tcp::TcpSettings;
+use redis::{Connection, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
+
+use crate::Error;
+use crate::limits::CALL_TIMEOUT;
+
+pub(crate) struct Servers {
+    scheme: String,
+    /// Each `host:port`: the server, some nodes of a cluster, or the sentinels.
+    nodes: Vec<String>,
+    login: RedisConnectionInfo,
+    /// The master's name, and the login to the sentinels.
+    sentinel: Option<(String, RedisConnectionInfo)>,
+}
+
+impl Servers {
+    /// `rest` follows `scheme+topology://`.
+    pub(crate) fn parse(scheme: &str, topology: &str, rest: &str) -> Result<Self, Error> {
+        let bad = |what: &str| Error::invalid(format!("the Redis URL {what}"));
+        let decode = |text| match percent_decode_str(text).decode_utf8() {
+            Ok(decoded) => Ok(decoded.into_owned()),
+            Err(_) => Err(bad("has a `%` escape that is not UTF-8")),
+        };
+        // Passwords are cut off first, so that punctuation in one cannot pass part of it for a host.
+        let (rest, query) = rest.find("?sentinel_").map_or((rest, ""), |at| rest.split_at(at));
+        let (credentials, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let (nodes, path) = rest.split_once('/').unwrap_or((rest, ""));
+        if rest.contains(['?', '#']) || !query.is_empty() && topology != "sentinel" {
+            return Err(bad("takes no options but `sentinel_username` and `sentinel_password`"));
+        }
+
+        let mut login = RedisConnectionInfo::default();
+        match credentials.split_once(':') {
+            Some(("", password)) => login = login.set_password(decode(password)?),
+            Some((user, password)) => {
+                login = login.set_username(decode(user)?).set_password(decode(password)?);
+            }
+            None if credentials.is_empty() => {}
+            None => {
+                return Err(bad("needs `:` before its password, as in `redis://:PASSWORD@HOST`"));
+            }
+        }
+
+        let (mut database, mut sentinel) = (path.trim_end_matches('/'), None);
+        if topology == "sentinel" {
+            let master;
+            (master, database) = database.split_once('/').unwrap_or((database, ""));
+            if master.is_empty() {
+                return Err(bad(
+                    "needs the master's name, as in `redis+sentinel://HOST:PORT/NAME`",
+                ));
+            }
+            let mut login = RedisConnectionInfo::default();
+            for option in query.get(1..).into_iter().flat_map(|options| options.split('&')) {
+                login = match option.split_once('=') {
+                    Some(("sentinel_username", user)) => login.set_username(decode(user)?),
+                    Some(("sentinel_password", password)) => login.set_password(decode(password)?),
+                    _ => {
+                        return Err(bad("has an unknown option; write `&` in a password as `%26`"));
+                    }
+                };
+            }
+            sentinel = Some((decode(master)?, login));
+        }
+        if !database.is_empty() {
+            let number =
+                database.parse::<u32>().map_err(|_| bad("must end in a database's number"))?;
+            login = login.set_db(number.into());
+        }
+
+        let nodes: Vec<_> = nodes.split(',').map(|node| node.trim().to_owned()).collect();
+        if nodes.len() > 1 && topology.is_empty() {
+            return Err(bad(
+                "has several hosts, so must start `redis+cluster` or `redis+sentinel`",
+            ));
+        }
+        let servers = Self { scheme: scheme.into(), nodes, login, sentinel };
+        match servers.nodes.iter().all(|node| servers.locate(node).is_ok()) {
+            true => Ok(servers),
+            false => Err(bad("has a host or port that is missing or malformed")),
+        }
+    }
+
+    /// Connects to the server that now holds `key`, trying each node in turn.
+    pub(super) fn connect(&self, key: &str) -> RedisResult<Connection> {
+        if self.scheme == "rediss" {
+            // rustls panics if it has been built with two providers and told to use neither.
+            let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        }
+        let mut outcome = self.connect_through(&self.nodes[0], key);
+        for node in &self.nodes[1..] {
+            outcome = outcome.or_else(|_| self.connect_through(node, key));
+        }
+        outcome
+    }
+
+    fn connect_through(&self, node: &str, key: &str) -> RedisResult<Connection> {
+        if let Some((master, login)) = &self.sentinel {
+            let ask = redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(master).clone();
+            let found: Option<(String, u16)> = ask.query(&mut self.dial(node, login)?)?;
+            let unknown = (redis::ErrorKind::MasterNameNotFoundBySentinel, "no such master");
+            let (host, port) = found.ok_or(unknown)?;
+            return self.dial(&join(&host, port), &self.login);
+        }
+        let mut connection = self.dial(node, &self.login)?;
+        let Err(error) = redis::cmd("EXISTS").arg(key).exec(&mut connection) else {
+            return Ok(connection);
+        };
+        let moved = error.redirect_node().and_then(|(to, _)| to.rsplit_once(':'));
+        match moved.and_then(|(host, port)| Some((host, port.parse().ok()?))) {
+            // A cluster behind one address names only the port.
+            Some(("", port)) => {
+                let host = node.rsplit_once(':').map_or(node, |(host, _)| host);
+                self.dial(&join(host, port), &self.login)
+            }
+            Some((host, port)) => self.dial(&join(host, port), &self.login),
+            None => Err(error),
+        }
+    }
+
+    fn dial(&self, node: &str, login: &RedisConnectionInfo) -> RedisResult<Connection> {
+        let tcp = TcpSettings::default().set_nodelay(true);
+        let info = self.locate(node)?.set_redis_settings(login.clone()).set_tcp_settings(tcp);
+        let connection = redis::Client::open(info)?.get_connection_with_timeout(CALL_TIMEOUT)?;
+        connection.set_read_timeout(Some(CALL_TIMEOUT))?;
+        connection.set_write_timeout(Some(CALL_TIMEOUT))?;
+        Ok(connection)
+    }
+
+    fn locate(&self, node: &str) -> RedisResult<ConnectionInfo> {
+        format!("{}://{node}", self.scheme).into_connection_info()
+    }
+}
+
+fn join(host: &str, port: u16) -> String {
+    match host.parse::<std::net::Ipv6Addr>() {
+        Ok(_) => format!("[{host}]:{port}"),
+        Err(_) => format!("{host}:{port}"),
+    }
+}
+
+impl fmt::Debug for Servers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Redis at {}", self.nodes.join(",").escape_debug())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_may_hold_any_punctuation() {
+        for (written, meant) in [("p@s/s?#:,", "p@s/s?#:,"), ("a%40b", "a@b"), ("100%", "100%")] {
+            let servers = Servers::parse("redis", "", &format!("me:{written}@db:1/2")).unwrap();
+            assert_eq!(
+                (servers.login.username(), servers.login.password()),
+                (Some("me"), Some(meant))
+            );
+            assert_eq!((format!("{servers:?}").as_str(), servers.login.db()), ("Redis at db:1", 2));
+        }
+    }
+
+    #[test]
+    fn sentinels_have_a_login_of_their_own() {
+        let url = ":one@a:1, [::1]:2/main/3?sentinel_password=t@o";
+        let servers = Servers::parse("redis", "sentinel", url).unwrap();
+        let (master, login) = servers.sentinel.as_ref().unwrap();
+        assert_eq!((master.as_str(), login.password()), ("main", Some("t@o")));
+        assert_eq!((servers.login.password(), servers.login.db()), (Some("one"), 3));
+        assert_eq!(servers.nodes, ["a:1", "[::1]:2"]);
+    }
+}

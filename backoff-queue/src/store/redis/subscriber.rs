@@ -1,0 +1,45 @@
+//! Hears when a job is scheduled ahead of all the others. A worker that misses it only polls.
+
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::Duration;
+
+use redis::RedisResult;
+
+use super::Servers;
+use crate::store::Wake;
+
+/// How soon the thread notices that its worker has gone, and how often it reconnects.
+const TICK: Duration = Duration::from_secs(1);
+/// A connection that has been quiet for this many ticks is pinged, in case its server has vanished.
+const QUIET_TICKS: u32 = 30;
+
+pub(super) fn spawn(servers: Arc<Servers>, channel: String, wake: Weak<Wake>) {
+    let _ = thread::Builder::new().name("backoff-queue-wake".into()).spawn(move || {
+        while wake.strong_count() > 0 && listen(&servers, &channel, &wake).is_err() {
+            thread::sleep(TICK);
+        }
+    });
+}
+
+fn listen(servers: &Servers, channel: &str, wake: &Weak<Wake>) -> RedisResult<()> {
+    let mut connection = servers.connect(channel)?;
+    let mut subscription = connection.as_pubsub();
+    subscription.subscribe(channel)?;
+    subscription.set_read_timeout(Some(TICK))?;
+    // The first round makes up for whatever was missed before subscribing.
+    let mut quiet = 0;
+    while let Some(worker) = wake.upgrade() {
+        if quiet == 0 {
+            worker();
+        }
+        drop(worker);
+        quiet = match subscription.get_message() {
+            Ok(_) => 0,
+            Err(error) if !error.is_timeout() => return Err(error),
+            Err(_) if quiet < QUIET_TICKS => quiet + 1,
+            Err(_) => subscription.ping::<redis::Value>().map(|_| 1)?,
+        };
+    }
+    Ok(())
+}

@@ -1,0 +1,157 @@
+//! The database file: opening it, recognising it, and transactions.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use backoff_core::__private::wall_clock;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+
+use crate::limits::CALL_TIMEOUT;
+use crate::store::FORMAT;
+use crate::{Error, ErrorKind};
+
+/// "bkfq", in the file's header.
+const APPLICATION_ID: i64 = 0x626b_6671;
+
+pub(super) struct Database {
+    pub(super) path: PathBuf,
+    connection: Option<Connection>,
+}
+
+/// Keeps rusqlite's types out of our public `From` impls.
+pub(super) struct Failed(pub(super) Error);
+
+/// The path in a `sqlite://` URL, made absolute so that it outlives a change of directory.
+pub(crate) fn parse_path(path: &str) -> Result<PathBuf, Error> {
+    if path.is_empty() || path.ends_with(":memory:") {
+        return Err(Error::invalid("a durable queue needs a file, as in `sqlite://jobs.db`"));
+    }
+    if path.contains('?') {
+        return Err(Error::invalid("a `sqlite://` URL takes only a path; remove `?` and the rest"));
+    }
+    std::path::absolute(path).map_err(|error| Error::invalid(format!("the URL's path: {error}")))
+}
+
+impl Database {
+    pub(super) fn new(path: &Path) -> Self {
+        Self { path: path.into(), connection: None }
+    }
+
+    /// Runs `f`, with the time in milliseconds, in a transaction that is synced before it returns.
+    pub(super) fn write<R>(
+        &mut self,
+        f: impl FnOnce(&Transaction<'_>, i64) -> Result<R, Failed>,
+    ) -> Result<R, Error> {
+        self.transact(TransactionBehavior::Immediate, f)
+    }
+
+    /// Like `write`, but takes no lock that others would wait for.
+    pub(super) fn read<R>(
+        &mut self,
+        f: impl FnOnce(&Transaction<'_>, i64) -> Result<R, Failed>,
+    ) -> Result<R, Error> {
+        self.transact(TransactionBehavior::Deferred, f)
+    }
+
+    fn transact<R>(
+        &mut self,
+        behavior: TransactionBehavior,
+        f: impl FnOnce(&Transaction<'_>, i64) -> Result<R, Failed>,
+    ) -> Result<R, Error> {
+        let run = || {
+            let connection = match &mut self.connection {
+                Some(connection) => connection,
+                none => none.insert(open(&self.path)?),
+            };
+            let transaction = connection.transaction_with_behavior(behavior)?;
+            // A later release may have migrated the file since it was opened.
+            check_format(
+                transaction.prepare_cached("PRAGMA user_version")?.query_row([], |it| it.get(0))?,
+            )?;
+            let result = f(&transaction, wall_clock().as_millis() as i64)?;
+            transaction.commit()?;
+            Ok(result)
+        };
+        run().map_err(|Failed(error)| error.at(self.path.to_string_lossy().escape_debug()))
+    }
+}
+
+fn open(path: &Path) -> Result<Connection, Failed> {
+    let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
+    let mut connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_handler(Some(wait_for_lock))?;
+    connection.set_prepared_statement_cache_capacity(32);
+    // Nothing is written before the file is known to be ours, or empty.
+    let is_new = is_empty(&connection)?;
+    // Two processes that switch a new file to WAL at once are not made to wait by SQLite itself.
+    let mut tries = 0;
+    while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
+        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || !wait_for_lock(tries) {
+            return Err(error.into());
+        }
+        tries += 100;
+    }
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    connection.pragma_update(None, "fullfsync", true)?;
+    if is_new {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if is_empty(&transaction)? {
+            transaction.execute_batch(include_str!("sql/schema.sql"))?;
+            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+            transaction.pragma_update(None, "user_version", FORMAT)?;
+        }
+        transaction.commit()?;
+    }
+    Ok(connection)
+}
+
+/// Fails unless the database is empty, or ours and in a format that we read.
+fn is_empty(connection: &Connection) -> Result<bool, Failed> {
+    let sql = include_str!("sql/identify.sql");
+    match connection.query_row(sql, [], |row| <(i64, i64, i64)>::try_from(row))? {
+        (0, 0, 0) => Ok(true),
+        (APPLICATION_ID, format, _) => check_format(format).map(|()| false),
+        _ => Err(not_ours()),
+    }
+}
+
+fn check_format(format: i64) -> Result<(), Failed> {
+    match format {
+        FORMAT => Ok(()),
+        newer if newer > FORMAT => Err(Failed(Error::newer_format(newer))),
+        _ => Err(not_ours()),
+    }
+}
+
+fn not_ours() -> Failed {
+    let message =
+        "this is not a queue database, and was left as it is; give the queue its own file";
+    Failed(Error::new(ErrorKind::Unsupported, message))
+}
+
+/// SQLite's own handler soon sleeps 100 ms at a time, and a busy worker would starve it.
+fn wait_for_lock(tries: i32) -> bool {
+    const STEP: Duration = Duration::from_micros(500);
+    std::thread::sleep(STEP);
+    STEP * tries.unsigned_abs() < CALL_TIMEOUT
+}
+
+impl From<rusqlite::Error> for Failed {
+    fn from(error: rusqlite::Error) -> Self {
+        let (kind, advice) = match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => return not_ours(),
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+                (ErrorKind::Unavailable, "")
+            }
+            Some(ErrorCode::DiskFull) => (ErrorKind::Full, ""),
+            Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => (ErrorKind::Denied, ""),
+            Some(ErrorCode::CannotOpen) => {
+                let message = "cannot open the file; its folder must exist, and be writable";
+                return Self(Error::new(ErrorKind::Other, message));
+            }
+            Some(ErrorCode::SystemIoFailure) => (ErrorKind::Other, "; is the disk full?"),
+            _ => (ErrorKind::Other, ""),
+        };
+        Self(Error::new(kind, format!("{error}{advice}")))
+    }
+}

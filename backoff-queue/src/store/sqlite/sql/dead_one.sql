@@ -1,0 +1,2 @@
+SELECT id, CAST(payload AS BLOB), attempts, reason, error, died_at, position
+FROM jobs WHERE queue = ?1 AND id = ?2 AND position IS NOT NULL

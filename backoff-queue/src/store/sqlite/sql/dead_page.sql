@@ -1,0 +1,2 @@
+SELECT id, CAST(payload AS BLOB), attempts, reason, error, died_at, position
+FROM jobs WHERE queue = ?1 AND position > ?2 ORDER BY position LIMIT ?3

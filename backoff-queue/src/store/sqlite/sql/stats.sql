@@ -1,0 +1,3 @@
+SELECT (SELECT count(*) FROM jobs WHERE queue = ?1 AND visible_at IS NOT NULL),
+       (SELECT count(*) FROM jobs INDEXED BY jobs_running WHERE queue = ?1 AND token IS NOT NULL),
+       (SELECT count(*) FROM jobs WHERE queue = ?1 AND position IS NOT NULL)

@@ -1,0 +1,7 @@
+# One Redis server with its default settings. Exports REDIS_URL.
+need redis-server redis-server
+free_port port
+mkdir "$data/redis"
+launch redis redis-server --bind 127.0.0.1 --port "$port" --dir "$data/redis"
+await redis 10 redis-cli -e -h 127.0.0.1 -p "$port" ping
+export REDIS_URL=redis://127.0.0.1:$port
