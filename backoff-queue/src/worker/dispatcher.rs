@@ -116,7 +116,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
     }
 
     fn work(&mut self, events: &mpsc::Receiver<Event<E>>) -> Result<(), Error> {
-        loop {
+        while self.stop_at.is_none() || !self.running.is_empty() || !self.unsettled.is_empty() {
             let wait = self.next_deadline().saturating_duration_since(Instant::now());
             for event in events.recv_timeout(wait).into_iter().chain(events.try_iter()) {
                 self.receive(event);
@@ -127,14 +127,11 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
             if out_of_grace {
                 self.hand_back(|_| true);
             }
-            if self.stop_at.is_some() && self.running.is_empty() && self.unsettled.is_empty() {
-                return self.failure.take().map_or(Ok(()), Err);
-            }
             if now >= self.renew_at {
                 self.renewals = self.running.keys().copied().collect();
                 self.renew_at = now + self.options.lease / 3;
             }
-            if !out_of_grace && self.next_turn().is_none_or(|turn| now < turn) {
+            if self.next_turn().is_none_or(|turn| now < turn && !out_of_grace) {
                 continue;
             }
 
@@ -154,6 +151,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
                 }
             }
         }
+        self.failure.take().map_or(Ok(()), Err)
     }
 
     fn room(&self) -> usize {
