@@ -1,0 +1,71 @@
+//! Everything that is printed. Results go to standard output, and messages to standard error.
+
+pub(crate) mod escape;
+pub(crate) mod log;
+pub(crate) mod progress;
+pub(crate) mod secrets;
+pub(crate) mod table;
+
+use std::io::{self, ErrorKind, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use crate::exit::{Outcome, Stop};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Level {
+    Error,
+    Warning,
+    Note,
+}
+
+/// Prints text for people. It may be styled, so the caller has escaped whatever came from outside.
+pub(crate) fn print(text: &str) -> Outcome {
+    write(anstream::stdout(), text)
+}
+
+/// Prints text for programs, byte for byte.
+pub(crate) fn print_exactly(text: &str) -> Outcome {
+    write(io::stdout(), text)
+}
+
+/// Prints a value as one line of JSON.
+pub(crate) fn print_json(value: &impl Serialize) -> Outcome {
+    print_exactly(&(json(value)? + "\n"))
+}
+
+/// JSON on one line, safe to show at a terminal.
+pub(crate) fn json(value: &impl Serialize) -> Outcome<String> {
+    match serde_json::to_string(value) {
+        Ok(text) => Ok(escape::json(&text)),
+        Err(error) => Err(Stop::Failure(format!("cannot write JSON: {error}"))),
+    }
+}
+
+/// Prints a message, escaped and without passwords. Lines after its first are indented.
+pub(crate) fn tell(level: Level, message: &str) {
+    let (style, label) = match level {
+        Level::Error => (AnsiColor::Red.on_default().bold(), "error: "),
+        Level::Warning => (AnsiColor::Yellow.on_default().bold(), "warning: "),
+        Level::Note => (Style::new(), ""),
+    };
+    let lines: Vec<_> = secrets::hide(message).lines().map(escape::line).collect();
+    let text = format!("{style}{label}{style:#}{}\n", lines.join("\n  "));
+    // With standard error gone there is nowhere to complain.
+    let _ = write(anstream::stderr(), &text);
+}
+
+/// "1 job", "2 jobs".
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn write(mut stream: impl Write, text: &str) -> Outcome {
+    let written =
+        progress::aside(|| stream.write_all(text.as_bytes()).and_then(|()| stream.flush()));
+    written.map_err(|error| match error.kind() {
+        ErrorKind::BrokenPipe => Stop::ClosedPipe,
+        _ => Stop::Failure(format!("cannot write the output: {error}")),
+    })
+}

@@ -1,0 +1,52 @@
+//! The POLICY argument: the text form or, with `--config`, a name.
+
+use std::path::PathBuf;
+
+use backoff_config::Loader;
+use backoff_core::__private::{did_you_mean, quoted};
+use backoff_core::Policy;
+
+use crate::exit::{Outcome, Stop};
+
+/// Where named policies come from.
+#[derive(clap::Args)]
+pub(crate) struct Source {
+    /// Take POLICY as a name in this TOML file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The file's environment [default: $BACKOFF_ENV]
+    #[arg(long, value_name = "ENV", requires = "config")]
+    env: Option<String>,
+}
+
+impl Source {
+    /// The loader of `--config`, if that was given.
+    pub(crate) fn loader(&self) -> Option<Loader> {
+        let loader = Loader::new(self.config.as_ref()?);
+        Some(match &self.env {
+            Some(environment) => loader.environment(environment),
+            None => loader,
+        })
+    }
+
+    /// The policy that `argument` stands for now.
+    pub(crate) fn resolve(&self, argument: &str) -> Outcome<Policy> {
+        let Some(loader) = self.loader() else { return parse(argument) };
+        let policies = loader.load()?;
+        policies.get(argument).cloned().ok_or_else(|| {
+            let names: Vec<_> = policies.iter().map(|(name, _)| name).collect();
+            let hint = did_you_mean(argument, &names);
+            Stop::Usage(format!("the file has no policy named {}; {hint}", quoted(argument)))
+        })
+    }
+}
+
+fn parse(text: &str) -> Outcome<Policy> {
+    text.parse().map_err(|error| {
+        let stop = Stop::Usage(format!("bad policy: {error}"));
+        match text.contains(['(', '=', ',']) {
+            true => stop,
+            false => stop.note("to use a policy by its name, add `--config FILE`"),
+        }
+    })
+}

@@ -1,0 +1,156 @@
+//! `backoff queue push`. What is stored is always the input up to some line, and an error says which.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use backoff_queue::{ErrorKind, NewJob, Pushed};
+use indicatif::ProgressBar;
+
+use super::payloads::{self, Entry};
+use super::signals::Signals;
+use super::{Place, Queue, id_lines};
+use crate::exit::{Outcome, Stop};
+use crate::output::{self, Level, count, progress};
+
+#[derive(clap::Args)]
+pub(crate) struct Push {
+    #[command(flatten)]
+    pub(super) place: Place,
+    /// Keep the jobs from running for this long, such as 90s or 2h
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    delay: Option<Duration>,
+    /// Take each job's id from this field of its payload; an id that the queue has is skipped
+    #[arg(long, value_name = "KEY")]
+    id_field: Option<String>,
+    /// How many attempts have already failed elsewhere
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    attempts: u32,
+    /// Print each job's id once it is stored
+    #[arg(long, conflicts_with = "json")]
+    ids: bool,
+    /// Print a line of {"line", "id", "duplicate"} for each job once it is stored
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(serde::Serialize)]
+struct Receipt<'a> {
+    line: u64,
+    id: &'a str,
+    duplicate: bool,
+}
+
+/// How far the input has got.
+#[derive(Default)]
+struct Tally {
+    jobs: u64,
+    duplicates: u64,
+    last_stored: u64,
+    /// The last line of a batch that the store never answered.
+    last_in_doubt: Option<u64>,
+}
+
+impl Push {
+    pub(super) async fn run(&self, queue: &Queue) -> Outcome {
+        let mut tally = Tally::default();
+        self.push_input(queue, &mut tally).await.map_err(|stop| stop.note(&tally.whereabouts()))?;
+        match self.ids || self.json {
+            true => Ok(()),
+            false => output::print(&format!("pushed {}\n", tally.totals())),
+        }
+    }
+
+    async fn push_input(&self, queue: &Queue, tally: &mut Tally) -> Outcome {
+        let total = payloads::check_file(self.id_field.as_deref())?;
+        let mut signals = Signals::catch()?;
+        let bar = if io::stdin().is_terminal() {
+            output::tell(Level::Note, "type one JSON payload a line, and end with Ctrl-D");
+            ProgressBar::hidden()
+        } else {
+            progress::bar("pushing", total)
+        };
+        let mut batches = payloads::batches(self.id_field.clone())?;
+        loop {
+            // A signal is heeded between batches, where it leaves no doubt about what was stored.
+            let batch = tokio::select! {
+                biased;
+                () = signals.next() => return Err(Stop::Failure("interrupted".into())),
+                batch = batches.recv() => batch,
+            };
+            let Some(batch) = batch.transpose()? else { return Ok(()) };
+            let pushed = self.push_batch(queue, &batch, tally).await?;
+            bar.inc(batch.len() as u64);
+            match self.acknowledge(&batch, &pushed) {
+                // A reader that leaves, as `head` does, must not cost the rest of the input.
+                Ok(()) | Err(Stop::ClosedPipe) => {}
+                Err(stop) => return Err(stop),
+            }
+        }
+    }
+
+    async fn push_batch(
+        &self,
+        queue: &Queue,
+        batch: &[Entry],
+        tally: &mut Tally,
+    ) -> Outcome<Vec<Pushed>> {
+        let jobs = batch.iter().map(|Entry { id, payload, .. }| {
+            let job = NewJob::new(payload).delay(self.delay.unwrap_or_default());
+            id.iter().fold(job.attempts(self.attempts), NewJob::id)
+        });
+        let last = batch.last().map_or(tally.last_stored, |entry| entry.line);
+        // A batch is small enough to be one step of the store, which takes all of it or none.
+        let pushed = queue.push_many(jobs).await.inspect_err(|error| {
+            if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Other) {
+                tally.last_in_doubt = Some(last);
+            }
+        })?;
+        let duplicates = pushed.iter().filter(|it| it.is_duplicate()).count();
+        tally.jobs += (pushed.len() - duplicates) as u64;
+        tally.duplicates += duplicates as u64;
+        tally.last_stored = last;
+        Ok(pushed)
+    }
+
+    fn acknowledge(&self, batch: &[Entry], pushed: &[Pushed]) -> Outcome {
+        if self.ids {
+            output::print_exactly(&id_lines(pushed.iter().map(Pushed::id)))?;
+        } else if self.json {
+            let line = |(entry, it): (&Entry, &Pushed)| {
+                let receipt =
+                    Receipt { line: entry.line, id: it.id(), duplicate: it.is_duplicate() };
+                Ok(output::json(&receipt)? + "\n")
+            };
+            output::print_exactly(
+                &batch.iter().zip(pushed).map(line).collect::<Outcome<String>>()?,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Tally {
+    fn totals(&self) -> String {
+        let jobs = count(self.jobs, "job");
+        match self.duplicates {
+            0 => jobs,
+            duplicates => format!("{jobs}, skipped {}", count(duplicates, "duplicate")),
+        }
+    }
+
+    fn whereabouts(&self) -> String {
+        let (last, next) = (self.last_stored, self.last_stored + 1);
+        let stored = format!("pushed the input through line {last} ({})", self.totals());
+        match (last, self.last_in_doubt) {
+            (0, None) => "nothing was pushed".into(),
+            (_, None) => format!("{stored}, and nothing after it; resume from line {next}"),
+            (_, Some(end)) => {
+                let doubt = format!(
+                    "lines {next} to {end} were pushed either all or not at all, and nothing after \
+                     them; with `--id-field`, pushing them again skips those that are there"
+                );
+                if last == 0 { doubt } else { format!("{stored}\n{doubt}") }
+            }
+        }
+    }
+}

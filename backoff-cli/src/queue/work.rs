@@ -1,0 +1,180 @@
+//! `backoff queue work`.
+
+use std::ffi::OsString;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backoff_core::PolicyOrName;
+use backoff_queue::Job;
+use tokio::sync::watch;
+
+use super::child::{Exit, Program};
+use super::signals::Signals;
+use super::{Payload, Place, Queue};
+use crate::exit::{Outcome, Stop};
+use crate::output::{self, Level, count};
+use crate::policy::Source;
+
+/// How long a stop without grace waits for the store to take its jobs back.
+const HAND_BACK: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub(crate) struct Work {
+    #[command(flatten)]
+    place: Place,
+    /// The text form, such as 'exponential(base = "1s"), max = 5', or a name in the watched --config
+    #[arg(long)]
+    policy: String,
+    #[command(flatten)]
+    source: Source,
+    /// The most commands that run at once
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    concurrency: usize,
+    /// How long the jobs of a lost worker stay claimed; it does not limit a command
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
+    lease: Duration,
+    /// How long running commands get to finish after SIGINT or SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = humantime::parse_duration)]
+    grace: Duration,
+    /// Stop once no job is waiting or running
+    #[arg(long)]
+    until_empty: bool,
+    /// The program and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+/// What the handlers and the supervisor tell each other.
+#[derive(Default)]
+struct Shift {
+    stopping: bool,
+    /// Commands that are running.
+    running: u64,
+    /// Whether a handler is waiting to be cancelled, which is how its job goes back at no cost.
+    handing_back: bool,
+    failure: Option<String>,
+}
+
+impl Work {
+    pub(super) async fn run(&self) -> Outcome {
+        let policy = self.source.resolve(&self.policy)?;
+        let program = self.program()?;
+        let watcher = self.source.loader().map(|loader| loader.watch()).transpose()?;
+        let work = async |queue: &Queue| match watcher {
+            Some(_) => self.supervise(queue, self.policy.as_str(), program).await,
+            None => self.supervise(queue, policy, program).await,
+        };
+        self.place.open(work).await
+    }
+
+    /// Looks the program up now, so that a typo shows before the first job does.
+    fn program(&self) -> Outcome<Program> {
+        let mut words = self.command.iter().cloned();
+        let name = words.next().unwrap_or_default();
+        if which::which(&name).is_err() {
+            let stop = Stop::Failure(format!("cannot run {name:?}: no such executable file"));
+            return Err(match name.to_string_lossy().contains(' ') {
+                true => stop.note("no shell reads COMMAND; for one, write `-- sh -c '…'`"),
+                false => stop,
+            });
+        }
+        Ok(Program { name, arguments: words.collect(), queue: self.place.queue.clone() })
+    }
+
+    async fn supervise(
+        &self,
+        queue: &Queue,
+        policy: impl PolicyOrName,
+        program: Program,
+    ) -> Outcome {
+        let mut signals = Signals::catch()?;
+        let (shift, program) = (watch::Sender::new(Shift::default()), Arc::new(program));
+        // The worker owns its handler, so `finished` closes when the worker's thread has ended.
+        let (finished, alive) = watch::channel(());
+        let handler = {
+            let shift = shift.clone();
+            move |job| {
+                let _alive = &alive;
+                handle(program.clone(), shift.clone(), job)
+            }
+        };
+        let worker = queue.worker(policy, handler).concurrency(self.concurrency);
+        let worker = worker.lease(self.lease).grace(self.grace);
+        let worker = if self.until_empty { worker.until_empty() } else { worker };
+
+        let insisted = async {
+            signals.next().await;
+            shift.send_modify(|shift| shift.stopping = true);
+            self.announce_stop(shift.borrow().running);
+            signals.next().await;
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = worker.run(until(&shift, |it| it.stopping)) => outcome.map_err(Stop::from),
+            () = insisted => Err(Stop::Failure("stopped at once; running commands were killed".into())),
+            // The rest of the grace period would be spent waiting for nothing.
+            () = until(&shift, |it| it.handing_back && it.running == 0) => Ok(()),
+        };
+        if tokio::time::timeout(HAND_BACK, finished.closed()).await.is_err() {
+            let warning = "the store did not answer; jobs come back when their leases end";
+            output::tell(Level::Warning, warning);
+        }
+        let failure = shift.borrow().failure.clone();
+        failure.map_or(outcome, |failure| {
+            Err(Stop::Failure(failure)
+                .note("the job is still in the queue, and has spent no attempt"))
+        })
+    }
+
+    fn announce_stop(&self, running: u64) {
+        if running > 0 {
+            let (grace, jobs) = (humantime::format_duration(self.grace), count(running, "job"));
+            let message = format!("waiting up to {grace} for {jobs}; signal again to stop at once");
+            output::tell(Level::Note, &message);
+        }
+    }
+}
+
+async fn until(shift: &watch::Sender<Shift>, condition: impl FnMut(&Shift) -> bool) {
+    let _ = shift.subscribe().wait_for(condition).await;
+}
+
+/// Runs the command. What is no fault of the job's must not cost it an attempt, so never returns.
+async fn handle(
+    program: Arc<Program>,
+    shift: watch::Sender<Shift>,
+    job: Job<Payload>,
+) -> Result<(), Exit> {
+    if !shift.borrow().stopping {
+        let _running = Running::start(&shift);
+        match program.run(&job).await {
+            Ok(exit) if exit.status.success() => return Ok(()),
+            // A service manager may send its signal to every process, not only to ours.
+            Ok(exit) if exit.was_interrupted() && shift.borrow().stopping => {}
+            Ok(exit) => return Err(exit),
+            Err(error) => shift.send_modify(|shift| {
+                shift.failure = Some(format!("cannot run {:?}: {error}", program.name));
+                shift.stopping = true;
+            }),
+        }
+    }
+    shift.send_modify(|shift| shift.handing_back = true);
+    pending().await
+}
+
+/// Counts a command as running until it ends or is cancelled.
+struct Running<'a>(&'a watch::Sender<Shift>);
+
+impl<'a> Running<'a> {
+    fn start(shift: &'a watch::Sender<Shift>) -> Self {
+        shift.send_modify(|shift| shift.running += 1);
+        Self(shift)
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|shift| shift.running -= 1);
+    }
+}

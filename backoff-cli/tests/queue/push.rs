@@ -1,0 +1,102 @@
+use std::io::Write;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::shell::{Shell, eventually, finish};
+
+#[test]
+fn payloads_arrive_as_written_however_the_file_was_saved() {
+    let clean = "{\"z\": 1.10, \"a\":123456789012345678901234567890}\n\"é\\u00e9\"\n1e999\n";
+    let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n \r\n").trim_end());
+    for input in [clean, &windows] {
+        assert_eq!(Shell::with_jobs(input).drain("max = 0", "cat").out, clean);
+    }
+}
+
+#[test]
+fn a_file_with_a_bad_line_pushes_nothing() {
+    let shell = Shell::new();
+    let ran = shell.file("push", &[], "1\n".repeat(2500) + "{oops}\n2\n");
+    ran.fails(1, "line 2501 is not JSON: key must be a string at column 2\n  nothing was pushed");
+    assert_eq!(shell.stats(), [0, 0, 0]);
+}
+
+#[test]
+fn a_pipe_is_pushed_up_to_its_bad_line() {
+    let shell = Shell::new();
+    let ran = shell.pipe("push", &[], "1\n".repeat(2500) + "{oops}\n2\n");
+    ran.fails(1, "through line 2500 (2500 jobs), and nothing after it; resume from line 2501");
+    assert_eq!(shell.stats(), [2500, 0, 0]);
+}
+
+#[test]
+fn an_idle_pipe_holds_no_line_back_and_a_signal_says_how_far_it_got() {
+    let shell = Shell::new();
+    let mut push = shell.start("push", &[]);
+    let mut pipe = push.stdin.take().unwrap();
+    pipe.write_all(b"1\n2\n\n{\"half").unwrap();
+    eventually(|| shell.stats() == [2, 0, 0]);
+    kill_process(Pid::from_child(&push), Signal::INT).unwrap();
+    finish(push).fails(1, "interrupted\n  pushed the input through line 2");
+}
+
+#[test]
+fn the_limit_is_exact_and_an_endless_line_is_not_read() {
+    let shell = Shell::new();
+    let string = |bytes: usize| format!("\u{feff}\"{}\"\r\n", "x".repeat(bytes - 2));
+    shell.file("push", &[], string(1 << 20)).ok();
+    shell.file("push", &[], string((1 << 20) + 1)).fails(1, "limit of 1048576 bytes");
+
+    let mut push = shell.start("push", &[]);
+    let mut pipe = push.stdin.take().unwrap();
+    assert!((0..1000).any(|_| pipe.write_all(&[b'1'; 10_000]).is_err()));
+    finish(push).fails(1, "line 1 is longer than the limit");
+}
+
+#[test]
+fn other_encodings_and_layouts_are_named() {
+    let shell = Shell::new();
+    for input in [&b"\xff\xfe1\0\n\0"[..], b"\xfe\xff\x001\0\n", b"1\0\n\0", b"\x001\0\n"] {
+        shell.pipe("push", &[], input).fails(1, "line 1 looks like UTF-16");
+    }
+    shell.file("push", &[], b"1\n\"\xe9\"\n").fails(1, "line 2 is not UTF-8 at byte 2");
+    shell.pipe("push", &[], "{\n  \"a\": 1\n}\n").fails(1, "jq -c");
+    shell.pipe("push", &[], "1\r2\r").fails(1, "bare CR");
+    assert_eq!(shell.stats(), [0, 0, 0]);
+}
+
+#[test]
+fn an_id_field_skips_duplicates() {
+    let shell = Shell::new();
+    let input = "{\"n\":123456789012345678901}\n\n{\"n\":\"a\"}\n{\"n\":\"\\u0061\"}\n";
+    let receipts = shell.pipe("push", &["--id-field", "n", "--json"], input).ok().out;
+    assert!(receipts.lines().eq([
+        r#"{"line":1,"id":"123456789012345678901","duplicate":false}"#,
+        r#"{"line":3,"id":"a","duplicate":false}"#,
+        r#"{"line":4,"id":"a","duplicate":true}"#,
+    ]));
+    let again = shell.pipe("push", &["--id-field", "n"], input);
+    assert_eq!(again.ok().out, "pushed 0 jobs, skipped 3 duplicates\n");
+    for bad in ["[]", "{}", r#"{"n":null}"#, r#"{"n":""}"#, r#"{"n":"\n"}"#] {
+        shell.pipe("push", &["--id-field", "n"], bad).fails(1, "line 1 ");
+    }
+}
+
+#[test]
+fn a_delay_and_earlier_attempts_reach_the_worker() {
+    let (shell, began) = (Shell::new(), std::time::Instant::now());
+    shell.pipe("push", &["--delay", "500ms", "--attempts", "2"], "1").ok();
+    assert_eq!(shell.drain("max = 5", "echo $BACKOFF_ATTEMPT").out, "3\n");
+    assert!(began.elapsed().as_millis() >= 500);
+}
+
+#[test]
+fn a_reader_that_leaves_costs_no_input() {
+    let shell = Shell::new();
+    let mut push = shell.start("push", &["--ids"]);
+    drop(push.stdout.take());
+    push.stdin.take().unwrap().write_all("1\n".repeat(3000).as_bytes()).unwrap();
+    finish(push).ok();
+    assert!(!shell.path("jobs.db-wal").exists());
+    assert_eq!(shell.stats(), [3000, 0, 0]);
+}

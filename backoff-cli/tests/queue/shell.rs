@@ -1,0 +1,115 @@
+//! A scratch folder with a queue in it, and ways to run the binary there.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub(crate) struct Shell(tempfile::TempDir);
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: Option<i32>,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+impl Shell {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub(crate) fn with_jobs(lines: &str) -> Self {
+        let shell = Self::new();
+        shell.file("push", &[], lines).ok();
+        shell
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub(crate) fn backoff(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_backoff"));
+        command.args(arguments).current_dir(&self.0);
+        command.env_remove("BACKOFF_ENV").env_remove("CLICOLOR_FORCE");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub(crate) fn queue(&self, verb: &str, arguments: &[&str]) -> Command {
+        self.backoff(&[&["queue", verb, "sqlite://jobs.db", "mail"], arguments].concat())
+    }
+
+    pub(crate) fn start(&self, verb: &str, arguments: &[&str]) -> Child {
+        self.queue(verb, arguments).spawn().unwrap()
+    }
+
+    pub(crate) fn run(&self, verb: &str, arguments: &[&str]) -> Ran {
+        self.pipe(verb, arguments, "")
+    }
+
+    pub(crate) fn pipe(&self, verb: &str, arguments: &[&str], input: impl AsRef<[u8]>) -> Ran {
+        let mut child = self.start(verb, arguments);
+        let _ = child.stdin.take().unwrap().write_all(input.as_ref());
+        finish(child)
+    }
+
+    pub(crate) fn file(&self, verb: &str, arguments: &[&str], input: impl AsRef<[u8]>) -> Ran {
+        fs::write(self.path("input"), input).unwrap();
+        let input = File::open(self.path("input")).unwrap();
+        finish(self.queue(verb, arguments).stdin(input).spawn().unwrap())
+    }
+
+    /// Works the queue until it is empty.
+    pub(crate) fn drain(&self, policy: &str, script: &str) -> Ran {
+        self.run("work", &["--policy", policy, "--until-empty", "--", "sh", "-c", script]).ok()
+    }
+
+    /// Waiting, running and dead.
+    pub(crate) fn stats(&self) -> [u64; 3] {
+        let stats = self.run("stats", &["--json"]).json();
+        ["waiting", "running", "dead"].map(|key| stats[key].as_u64().unwrap())
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn ok(self) -> Self {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn fails(self, code: i32, message: &str) -> Self {
+        assert!(self.code == Some(code) && self.err.contains(message), "{self:?}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn json(self) -> Value {
+        serde_json::from_str(&self.ok().out).unwrap()
+    }
+}
+
+pub(crate) fn finish(child: Child) -> Ran {
+    let output = child.wait_with_output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    Ran { code: output.status.code(), out, err }
+}
+
+#[track_caller]
+pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(20), "it never happened");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,143 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use crate::shell::{Shell, eventually, finish};
+
+/// Its grandchild shares the worker's standard output, so `finish` returns only once that is dead.
+const HANG: &str = "sleep 60 & touch started; wait";
+
+/// A worker in a group of its own, as at a terminal, whose command has started.
+fn busy_worker(shell: &Shell, grace: &str, script: &str) -> Child {
+    let arguments = ["--policy", "max = 0", "--grace", grace, "--", "sh", "-c", script];
+    let worker = shell.queue("work", &arguments).process_group(0).spawn().unwrap();
+    eventually(|| shell.path("started").exists());
+    worker
+}
+
+#[track_caller]
+fn assert_prompt_and_no_attempt_spent(shell: &Shell, began: Instant) {
+    assert!(began.elapsed() < Duration::from_secs(15));
+    assert_eq!(shell.stats(), [1, 0, 0]);
+    assert_eq!(shell.drain("max = 0", "echo $BACKOFF_ATTEMPT").out, "1\n");
+}
+
+#[test]
+fn a_failing_job_is_retried_and_then_keeps_its_last_words() {
+    let shell = Shell::new();
+    shell.pipe("push", &["--id-field", "id"], r#"{"id":"a"}"#).ok();
+    let script = "echo $BACKOFF_QUEUE $BACKOFF_JOB_ID $BACKOFF_ATTEMPT; seq 2000 >&2; exit 7";
+    let ran = shell.drain(r#"fixed(delay = "5ms"), max = 1"#, script);
+    assert_eq!(ran.out, "mail a 1\nmail a 2\n");
+    assert!(ran.err.starts_with("1\n2\n3\n"));
+    assert!(ran.err.contains("job a failed attempt 1, and runs again in 5ms: exit status 7"));
+    assert!(ran.err.contains("warning: job a is a dead letter after 2 attempts"));
+
+    let letter = shell.run("dead", &["a", "--json"]).json();
+    let error = letter["error"].as_str().unwrap();
+    assert!(error.starts_with("exit status 7: …") && error.ends_with("1999\n2000"), "{error}");
+}
+
+#[test]
+fn a_command_need_not_read_its_payload() {
+    let shell = Shell::with_jobs(&format!("\"{}\"", "x".repeat(500_000)));
+    shell.drain("max = 0", "true");
+    assert_eq!(shell.stats(), [0, 0, 0]);
+}
+
+#[test]
+fn commands_run_side_by_side() {
+    let shell = Shell::with_jobs("1\n2\n");
+    let meet = "touch $(cat); until [ -e 1 ] && [ -e 2 ]; do sleep 0.01; done";
+    let options = ["--policy", r#"max = 0, timeout = "10s""#, "--concurrency", "2"];
+    shell.run("work", &[&options[..], &["--until-empty", "--", "sh", "-c", meet]].concat()).ok();
+    assert_eq!(shell.stats(), [0, 0, 0]);
+}
+
+#[test]
+fn a_timeout_kills_the_command_and_its_children() {
+    let (shell, began) = (Shell::with_jobs("1"), Instant::now());
+    assert!(shell.drain(r#"max = 0, timeout = "300ms""#, HANG).err.contains("timed out"));
+    assert!(began.elapsed() < Duration::from_secs(15));
+}
+
+#[test]
+fn ctrl_c_lets_the_running_job_finish_and_takes_no_other() {
+    let shell = Shell::with_jobs("1\n2\n");
+    let worker = busy_worker(&shell, "20s", "touch started; sleep 1; cat");
+    kill_process_group(Pid::from_child(&worker), Signal::INT).unwrap();
+    assert_eq!(finish(worker).ok().out, "1\n");
+    assert_eq!(shell.stats(), [1, 0, 0]);
+}
+
+#[test]
+fn the_end_of_grace_hands_the_job_back() {
+    let (shell, began) = (Shell::with_jobs("1"), Instant::now());
+    let worker = busy_worker(&shell, "100ms", HANG);
+    kill_process(Pid::from_child(&worker), Signal::TERM).unwrap();
+    finish(worker).ok();
+    assert_prompt_and_no_attempt_spent(&shell, began);
+}
+
+#[test]
+fn a_second_signal_hands_the_job_back_at_once() {
+    let (shell, began) = (Shell::with_jobs("1"), Instant::now());
+    let worker = busy_worker(&shell, "1m", HANG);
+    kill_process(Pid::from_child(&worker), Signal::TERM).unwrap();
+    kill_process(Pid::from_child(&worker), Signal::INT).unwrap();
+    finish(worker).fails(1, "stopped at once");
+    assert_prompt_and_no_attempt_spent(&shell, began);
+}
+
+#[test]
+fn a_command_that_shares_the_stop_signal_spends_no_attempt() {
+    let (shell, began) = (Shell::with_jobs("1"), Instant::now());
+    finish(busy_worker(&shell, "1m", "touch started; kill $PPID; sleep 0.5; kill $$")).ok();
+    assert_prompt_and_no_attempt_spent(&shell, began);
+}
+
+#[test]
+fn a_command_that_cannot_start_stops_the_worker_and_spends_no_attempt() {
+    let (shell, began) = (Shell::with_jobs("1"), Instant::now());
+    fs::write(shell.path("script"), "#!/no/such/interpreter\n").unwrap();
+    fs::set_permissions(shell.path("script"), fs::Permissions::from_mode(0o755)).unwrap();
+    for program in ["./absent", "./script"] {
+        shell.run("work", &["--policy", "max = 0", "--", program]).fails(1, "cannot run");
+    }
+    assert_prompt_and_no_attempt_spent(&shell, began);
+}
+
+#[test]
+fn a_named_policy_follows_its_file() {
+    let shell = Shell::with_jobs("1");
+    let save = |max: &str| {
+        let base = "[policies.mail]\nfixed = { delay = '50ms' }\n";
+        fs::write(shell.path("new"), format!("{base}[env.live.policies.mail]\nmax = {max}"))
+            .unwrap();
+        fs::rename(shell.path("new"), shell.path("backoff.toml")).unwrap();
+    };
+    let work = |name| {
+        let policy = ["--policy", name, "--config", "backoff.toml", "--env", "live"];
+        let command = ["--until-empty", "--", "sh", "-c", "echo >>runs; false"];
+        shell.start("work", &[&policy[..], &command].concat())
+    };
+    save("'unlimited'");
+    finish(work("mial")).fails(2, "`mail`");
+    let worker = work("mail");
+    eventually(|| shell.read("runs").len() > 5);
+    save("0");
+    eventually(|| shell.stats() == [0, 0, 1]);
+    finish(worker).ok();
+}
+
+#[test]
+fn bad_options_are_bad_usage() {
+    let shell = Shell::new();
+    shell.run("work", &["--policy", "mail", "--", "true"]).fails(2, "--config");
+    shell.run("work", &["--policy", "max=1", "--lease", "1ms", "--", "true"]).fails(2, "lease");
+    shell.run("work", &["--policy", "max=1", "--env", "live", "--", "true"]).fails(2, "--config");
+}
