@@ -34,8 +34,13 @@ async fn main() -> Result<()> {
         for (store, url) in [("Redis", redis.clone()), ("SQLite", sqlite(&waiting.to_string()))] {
             redis::cmd("FLUSHALL").exec(server)?;
             let queue = Ours::open(&url).await?;
-            fill(&queue, waiting, Duration::ZERO).await?;
-            let cost = 1e6 / drain(&queue, 100_000, 1).await?;
+            fill(&queue, waiting - 100_000, Duration::ZERO).await?;
+            let mut costs = Vec::new();
+            for _ in 0..ROUNDS {
+                fill(&queue, 100_000, Duration::ZERO).await?;
+                costs.push(1e6 / drain(&queue, 100_000, 1).await?);
+            }
+            let cost = quantile(costs, 0.5);
             let memory = memory_stats::memory_stats().context("no memory figure")?.physical_mem;
             println!("| {store}, {waiting} | {cost:.1} | {:.1} |", memory as f64 / 1e6);
         }
