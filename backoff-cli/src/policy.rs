@@ -42,6 +42,10 @@ impl Source {
 }
 
 fn parse(text: &str) -> Outcome<Policy> {
+    // The empty text is the default policy, but here it is far more likely an unset shell variable.
+    if text.trim().is_empty() {
+        return Err(Stop::Usage("the policy is empty; write one, such as `max = 3`".into()));
+    }
     text.parse().map_err(|error| {
         let stop = Stop::Usage(format!("bad policy: {error}"));
         match text.contains(['(', '=', ',']) {

@@ -9,7 +9,7 @@ static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 /// A bar toward `total`, or a counter if that is unknown. Dropping it clears it.
 pub(crate) fn bar(doing: &'static str, total: Option<u64>) -> ProgressBar {
     let (bar, template) = match total {
-        Some(total) => (ProgressBar::new(total), "{msg} {wide_bar} {human_pos}/{human_len} {eta}"),
+        Some(total) => (ProgressBar::new(total), "{msg} {bar:30} {human_pos}/{human_len} {eta}"),
         None => (ProgressBar::no_length(), "{msg} {human_pos}"),
     };
     let style = ProgressStyle::with_template(template);

@@ -137,6 +137,7 @@ fn a_named_policy_follows_its_file() {
 #[test]
 fn bad_options_are_bad_usage() {
     let shell = Shell::new();
+    shell.run("work", &["--policy", "", "--", "true"]).fails(2, "empty");
     shell.run("work", &["--policy", "mail", "--", "true"]).fails(2, "--config");
     shell.run("work", &["--policy", "max=1", "--lease", "1ms", "--", "true"]).fails(2, "lease");
     shell.run("work", &["--policy", "max=1", "--env", "live", "--", "true"]).fails(2, "--config");
