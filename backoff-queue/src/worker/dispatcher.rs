@@ -29,8 +29,9 @@ pub(super) struct Options {
 }
 
 pub(super) enum Event<E> {
-    /// A task has ended; with no outcome if it was cancelled, or panicked outside the handler.
+    /// A task has ended; with no outcome if it panicked outside the handler.
     Ended(u64, Option<Handled<E>>),
+    Cancelled(u64),
     Wake,
     /// Take no more jobs, and give the running ones this long.
     Stop(Duration),
@@ -179,6 +180,9 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
         match event {
             Event::Wake => self.claim_at = Instant::now(),
             Event::Stop(grace) => self.stop(grace),
+            // We forget a task before we cancel it, so the runtime is shutting down.
+            Event::Cancelled(key) if self.running.contains_key(&key) => self.stop(Duration::ZERO),
+            Event::Cancelled(_) => {}
             Event::Ended(key, outcome) => {
                 // With no outcome the lease is left to run out, and counts as lost.
                 let (Some(Running { lease, .. }), Some(outcome)) =

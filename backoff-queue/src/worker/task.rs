@@ -29,7 +29,7 @@ pub(super) struct StoreClock {
 }
 
 impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T, E> {
-    /// The task ends by sending `Event::Ended(key, …)`, however it ends.
+    /// The task ends by sending `Event::Ended` or `Event::Cancelled`, however it ends.
     pub(super) fn spawn(
         &self,
         key: u64,
@@ -71,6 +71,9 @@ struct Ending<E> {
 
 impl<E> Drop for Ending<E> {
     fn drop(&mut self) {
-        let _ = self.events.send(Event::Ended(self.key, self.outcome.take()));
+        let _ = self.events.send(match self.outcome.take() {
+            None if !std::thread::panicking() => Event::Cancelled(self.key),
+            outcome => Event::Ended(self.key, outcome),
+        });
     }
 }
