@@ -14,8 +14,13 @@ pub(super) fn explain(error: &RedisError) -> Error {
                 "the server is at its `maxmemory`; run workers, purge dead letters or raise it";
             return Error::new(ErrorKind::Full, message);
         }
-        (Some("NOAUTH" | "NOPERM" | "WRONGPASS"), _)
-        | (_, redis::ErrorKind::AuthenticationFailed) => ErrorKind::Denied,
+        // The reply to `AUTH` is never quoted: a server that lacks the command repeats its arguments.
+        (_, redis::ErrorKind::AuthenticationFailed) => {
+            let message = "the server refused the URL's user or password, or takes none";
+            return Error::new(ErrorKind::Denied, message);
+        }
+        (Some("NOAUTH" | "NOPERM" | "WRONGPASS"), _) => ErrorKind::Denied,
+        (Some("ERR"), _) if error.detail().is_some_and(is_refusal_in_script) => ErrorKind::Denied,
         // The server is starting, busy, no longer the master, or giving the slot to another.
         (
             Some(
@@ -31,4 +36,11 @@ pub(super) fn explain(error: &RedisError) -> Error {
         true => Error::new(kind, "no reply in time"),
         false => Error::new(kind, error.to_string().replace(char::is_control, " ")),
     }
+}
+
+/// Inside a script an ACL's refusal has no code of its own. These are the words of 7.0, and of later.
+fn is_refusal_in_script(detail: &str) -> bool {
+    ["The user executing the script", "ACL failure in script"]
+        .iter()
+        .any(|it| detail.starts_with(it))
 }
