@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use backoff_core::__private::wall_clock;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::limits::CALL_TIMEOUT;
@@ -77,12 +78,16 @@ impl Database {
 }
 
 fn open(path: &Path) -> Result<Connection, Failed> {
+    // SQLite takes a file of one byte for an empty one, and would overwrite it.
+    if length(path) == 1 {
+        return Err(not_ours());
+    }
     let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
     let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_handler(Some(wait_for_lock))?;
     connection.set_prepared_statement_cache_capacity(32);
     // Nothing is written before the file is known to be ours, or empty.
-    let is_new = is_empty(&connection)?;
+    let is_new = is_empty(&connection).inspect_err(|_| spare_log(&connection))?;
     // Two processes that switch a new file to WAL at once are not made to wait by SQLite itself.
     let mut tries = 0;
     while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
@@ -103,6 +108,18 @@ fn open(path: &Path) -> Result<Connection, Failed> {
         transaction.commit()?;
     }
     Ok(connection)
+}
+
+/// Keeps a connection from merging another program's log into the file as it closes. With no log to
+/// merge it closes as usual, which removes the empty one that reading made.
+fn spare_log(connection: &Connection) {
+    if connection.path().is_none_or(|path| length(format!("{path}-wal")) > 0) {
+        let _ = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+    }
+}
+
+fn length(path: impl AsRef<Path>) -> u64 {
+    std::fs::metadata(path).map_or(0, |file| file.len())
 }
 
 /// Fails unless the database is empty, or ours and in a format that we read.
