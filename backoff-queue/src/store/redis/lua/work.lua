@@ -30,9 +30,9 @@ for n, held in ipairs(each('HMGET', leases, ids)) do
   local id, action = ids[n], ARGV[8 + 3 * n]
   local kind = action == 'd' and action or action:sub(1, 1)
   if held ~= ARGV[7 + 3 * n] then
-    -- A burial whose reply was lost has still happened.
-    local buried = kind == 'b' and last > answered and redis.call('ZSCORE', dead, id)
-    if not buried then append(stale, n - 1) end
+    -- A settlement whose reply was lost has still happened.
+    local settled = last > answered and kind ~= 'e' and (kind ~= 'b' or redis.call('ZSCORE', dead, id))
+    if not settled then append(stale, n - 1) end
   elseif kind == 'e' then
     append(extended, lease_end, id)
   elseif kind == 'h' then
@@ -49,8 +49,9 @@ for n, held in ipairs(each('HMGET', leases, ids)) do
       append(done, id)
     else
       -- The place follows the clock, so that it never goes back when the newest letters are purged.
+      -- It counts in microseconds, or a burst of letters would run ahead of the clock.
       position = position or tonumber(redis.call('ZRANGE', dead, -1, -1, 'WITHSCORES')[2]) or 0
-      position = math.max(now, position + 1)
+      position = math.max(now * 1000, position + 1)
       redis.call('ZADD', dead, position, id)
       redis.call('HSET', letters, id, now .. ' ' .. action:sub(2))
     end
@@ -85,7 +86,8 @@ for n, id in ipairs(due) do
 end
 each('ZADD', live, moved)
 each('HSET', leases, leased)
-if #claimed > 0 or #ids > 0 then write_receipt(number, token, claimed) end
+-- A turn that went unanswered may still be on its way, and must then find that it is late.
+if #claimed > 0 or #ids > 0 or number > answered + 1 then write_receipt(number, token, claimed) end
 
 return {
   now, first_visible() or false, blocked and 1 or 0, stale,
