@@ -47,7 +47,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T,
             ending.outcome = Some(if lost >= SUSPECT.end {
                 give_up(Reason::WorkerLost, HandlerError::WorkerLost)
             } else {
-                match serde_json::from_slice(&payload).map_err(|error| error.to_string()) {
+                match decode(&payload) {
                     Err(why) => give_up(Reason::Undecodable, HandlerError::Undecodable(why)),
                     Ok(payload) => {
                         let job = Job { id: id.clone(), attempt: state.attempt(), payload };
@@ -61,6 +61,11 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T,
         };
         self.runtime.spawn(task).abort_handle()
     }
+}
+
+fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T, String> {
+    std::panic::catch_unwind(|| serde_json::from_slice(payload).map_err(|error| error.to_string()))
+        .unwrap_or_else(|_| Err("its `Deserialize` panicked".into()))
 }
 
 struct Ending<E> {
