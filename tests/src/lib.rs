@@ -1,4 +1,18 @@
-//! Compiles and runs the code in the README and the manual.
+//! What tests of real servers and processes share. It also runs the code in the README and manual.
+
+mod logs;
+mod port;
+mod process;
+mod proxy;
+mod redis_server;
+mod wait;
+
+pub use logs::logs;
+pub use port::free_port;
+pub use process::Process;
+pub use proxy::{Loss, Proxy};
+pub use redis_server::RedisServer;
+pub use wait::{PATIENCE, eventually, in_time};
 
 #[cfg(doctest)]
 mod manual {

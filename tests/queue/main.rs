@@ -1,0 +1,129 @@
+//! One conformance suite for every store, and then what only one kind of store can get wrong.
+
+mod admin;
+mod harness;
+mod input;
+mod leases;
+mod network;
+mod policies;
+mod pushing;
+mod redis_access;
+mod redis_limits;
+mod site;
+mod sqlite_file;
+mod working;
+
+macro_rules! cases {
+    ($site:ident, $(#[$ignore:meta])?, []) => {};
+    ($site:ident, $(#[$ignore:meta])?, [$module:ident::{$($case:ident,)*}, $($rest:tt)*]) => {
+        cases!(@each $site, $(#[$ignore])?, $module, $($case)*);
+        cases!($site, $(#[$ignore])?, [$($rest)*]);
+    };
+    (@each $site:ident, $(#[$ignore:meta])?, $module:ident,) => {};
+    (@each $site:ident, $(#[$ignore:meta])?, $module:ident, $case:ident $($rest:ident)*) => {
+        #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        $(#[$ignore])?
+        async fn $case() {
+            let site = crate::site::Site::$site();
+            backoff_tests::in_time("the case to end", crate::$module::$case(&site)).await;
+        }
+        cases!(@each $site, $(#[$ignore])?, $module, $($rest)*);
+    };
+}
+
+macro_rules! suite {
+    (everywhere: $everywhere:tt over_a_network: $network:tt) => {
+        mod sqlite {
+            cases!(sqlite, , $everywhere);
+        }
+        mod redis {
+            cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $everywhere);
+            cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $network);
+        }
+        mod cluster {
+            cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $everywhere);
+            cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $network);
+        }
+    };
+}
+
+suite! {
+    everywhere: [
+        pushing::{
+            a_job_outlives_its_producer_runs_once_and_leaves_nothing,
+            an_id_is_taken_while_its_job_waits_runs_or_is_dead,
+            a_bulk_push_reports_each_job_in_order,
+            of_pushes_that_race_for_an_id_one_wins,
+            attempts_made_elsewhere_count_toward_max,
+            a_job_never_runs_early,
+            a_short_delay_is_not_held_up_by_a_long_one,
+            a_hundred_thousand_jobs_due_at_once_each_run_once,
+            a_hundred_thousand_jobs_can_be_cancelled,
+            queues_in_one_store_keep_apart,
+        },
+        working::{
+            no_more_jobs_are_claimed_than_the_concurrency,
+            workers_share_a_queue_and_run_no_job_twice,
+            shutdown_waits_for_running_jobs_and_takes_no_more,
+            jobs_that_outlast_the_grace_are_handed_back_at_no_cost,
+            dropping_the_run_future_hands_jobs_back,
+            dropping_the_runtime_hands_jobs_back,
+            a_payload_that_does_not_decode_is_dead_with_its_bytes,
+            a_payload_whose_decoder_panics_is_dead_at_once,
+            a_panic_in_a_destructor_does_not_stop_the_worker,
+            a_panic_is_a_failed_attempt,
+            a_timeout_is_a_failed_attempt,
+            a_hook_that_panics_costs_no_job,
+        },
+        leases::{
+            the_job_of_a_killed_worker_comes_back_and_costs_no_retry,
+            a_handler_that_blocks_its_only_thread_keeps_its_lease,
+            a_lost_lease_cancels_its_handler,
+            a_lost_lease_settles_nothing,
+            a_job_that_aborts_its_process_is_dead_and_its_bystanders_are_not,
+            while_the_store_is_away_the_settle_is_retried_and_not_the_job,
+            a_push_waits_for_the_store_to_come_back,
+            until_empty_waits_for_the_jobs_of_other_workers,
+        },
+        policies::{
+            retries_follow_the_policy_and_hooks_are_told,
+            an_error_that_when_refuses_is_dead_at_once,
+            a_hint_lengthens_the_wait,
+            a_hint_that_is_too_long_only_puts_the_job_off,
+            an_empty_budget_only_puts_jobs_off,
+            a_swapped_policy_reaches_a_job_that_is_being_retried,
+            a_hold_spends_no_attempts,
+            a_deadline_outlives_the_worker_that_began_it,
+            events_name_the_message,
+        },
+        admin::{
+            each_call_touches_only_jobs_in_its_own_state,
+            a_dead_letter_keeps_the_whole_story,
+            pages_give_each_dead_letter_once_even_while_purging,
+            a_cursor_stays_valid_after_a_burst_of_letters_is_purged,
+            the_oldest_dead_letters_come_first,
+            a_redriven_job_starts_afresh,
+        },
+        input::{
+            text_that_looks_like_code_stays_text,
+            a_job_past_a_limit_is_refused_and_nothing_is_stored,
+            a_bad_name_or_option_is_refused,
+            a_newer_format_is_refused_untouched_even_by_a_running_worker,
+            a_job_in_a_newer_format_stops_the_worker_and_is_kept,
+        },
+    ]
+    over_a_network: [
+        network::{
+            a_push_whose_reply_is_lost_is_one_job_and_no_duplicate,
+            a_push_sent_again_after_its_job_was_done_adds_nothing,
+            a_cancel_whose_reply_is_lost_still_counts_its_jobs,
+            a_claim_whose_reply_is_lost_costs_no_lease,
+            a_claim_that_arrives_after_a_later_one_takes_nothing,
+            a_burial_whose_reply_is_lost_is_reported_once,
+            a_settle_whose_reply_is_lost_is_not_logged_as_a_lost_lease,
+            a_worker_that_is_cut_off_past_its_lease_cancels_its_handlers,
+            a_store_that_is_down_at_the_end_of_the_grace_is_an_error,
+            no_time_of_a_client_reaches_the_store,
+        },
+    ]
+}

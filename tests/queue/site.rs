@@ -1,0 +1,177 @@
+//! A fresh queue in one kind of store, and the ways to reach behind it.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, UNIX_EPOCH};
+
+use backoff_queue::Queue;
+use backoff_tests::{PATIENCE, Proxy, eventually, logs};
+use redis::FromRedisValue;
+use tempfile::TempDir;
+
+pub(crate) struct Site {
+    pub(crate) url: String,
+    /// Unique, so it also serves as an id or a policy's name that no other test has.
+    pub(crate) name: String,
+    folder: Option<TempDir>,
+}
+
+/// A way to the store that can be blocked.
+pub(crate) enum Gate {
+    Lock(rusqlite::Connection),
+    Proxy(Proxy),
+}
+
+impl Site {
+    pub(crate) fn sqlite() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self::new(format!("sqlite://{}/jobs.db", folder.path().display()), Some(folder))
+    }
+
+    pub(crate) fn redis() -> Self {
+        Self::new(std::env::var("REDIS_URL").expect("REDIS_URL"), None)
+    }
+
+    pub(crate) fn cluster() -> Self {
+        Self::new(std::env::var("REDIS_CLUSTER_URL").expect("REDIS_CLUSTER_URL"), None)
+    }
+
+    fn new(url: String, folder: Option<TempDir>) -> Self {
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        logs();
+        let time = UNIX_EPOCH.elapsed().unwrap().as_micros();
+        Self { url, name: format!("q{time:x}_{}_", MADE.fetch_add(1, Relaxed)), folder }
+    }
+
+    pub(crate) async fn open(&self) -> Queue<String> {
+        self.open_at(&self.url).await
+    }
+
+    pub(crate) async fn open_at(&self, url: &str) -> Queue<String> {
+        Queue::open(url, &self.name).await.unwrap()
+    }
+
+    /// The SQLite file.
+    pub(crate) fn path(&self) -> PathBuf {
+        self.folder.as_ref().unwrap().path().join("jobs.db")
+    }
+
+    /// The queue, by way of a proxy to the Redis node that holds it.
+    pub(crate) async fn proxied(&self) -> (Queue<String>, Proxy) {
+        let proxy = Proxy::to(self.node().0).await;
+        (self.open_at(&format!("redis://127.0.0.1:{}", proxy.port())).await, proxy)
+    }
+
+    pub(crate) async fn gated(&self) -> (Queue<String>, Gate) {
+        if self.folder.is_some() {
+            return (self.open().await, Gate::Lock(self.database()));
+        }
+        let (queue, proxy) = self.proxied().await;
+        (queue, Gate::Proxy(proxy))
+    }
+
+    /// Ends a lease now, as if its worker had stalled.
+    pub(crate) fn expire_lease(&self, id: &str) {
+        let sql = format!("UPDATE jobs SET visible_at = 1 WHERE id = '{id}'");
+        self.tamper(&sql, "ZADD", "live", &["1", id]);
+    }
+
+    /// Gives a job's lease to some other worker.
+    pub(crate) fn steal_lease(&self, id: &str) {
+        let sql = format!("UPDATE jobs SET token = 7 WHERE id = '{id}'");
+        self.tamper(&sql, "HSET", "leases", &[id, "7"]);
+    }
+
+    pub(crate) fn set_state(&self, id: &str, state: &str) {
+        let sql = format!("UPDATE jobs SET state = '{state}' WHERE id = '{id}'");
+        self.tamper(&sql, "HSET", "states", &[id, state]);
+    }
+
+    pub(crate) fn set_format(&self, format: &str) {
+        self.tamper(&format!("PRAGMA user_version = {format}"), "SET", "format", &[format]);
+    }
+
+    /// The leases that the queue's jobs are on record as having lost.
+    pub(crate) fn losses(&self) -> u32 {
+        if self.folder.is_some() {
+            let sql = "SELECT ifnull(sum(lost), 0) FROM jobs";
+            return self.database().query_row(sql, [], |row| row.get(0)).unwrap();
+        }
+        self.ask::<Vec<u32>>("HVALS", "losses", &[]).iter().sum()
+    }
+
+    /// All that is stored of the queue's jobs. It is empty when they have left nothing behind.
+    pub(crate) fn contents(&self) -> Vec<String> {
+        if self.folder.is_some() {
+            let database = self.database();
+            let mut all = database.prepare("SELECT * FROM jobs").unwrap();
+            let rows = all.query_map([], |row| Ok(format!("{row:?}"))).unwrap();
+            return rows.map(Result::unwrap).collect();
+        }
+        let hashes = ["jobs", "states", "leases", "losses", "letters"];
+        let hashes = hashes.map(|key| self.ask::<Vec<String>>("HGETALL", key, &[]));
+        let sets: [Vec<String>; 2] =
+            ["live", "dead"].map(|key| self.ask("ZRANGE", key, &["0", "-1", "WITHSCORES"]));
+        [hashes.concat(), sets.concat()].concat()
+    }
+
+    fn tamper(&self, sql: &str, command: &str, key: &str, arguments: &[&str]) {
+        match self.folder {
+            Some(_) => self.database().execute_batch(sql).unwrap(),
+            None => self.ask(command, key, arguments),
+        }
+    }
+
+    fn database(&self) -> rusqlite::Connection {
+        let database = rusqlite::Connection::open(self.path()).unwrap();
+        database.busy_timeout(PATIENCE).unwrap();
+        database
+    }
+
+    fn ask<R: FromRedisValue>(&self, command: &str, key: &str, arguments: &[&str]) -> R {
+        redis::cmd(command).arg(self.key(key)).arg(arguments).query(&mut self.node().1).unwrap()
+    }
+
+    fn key(&self, key: &str) -> String {
+        format!("backoff:{{{}}}:{key}", self.name)
+    }
+
+    fn node(&self) -> (u16, redis::Connection) {
+        let holder = self.url.split_once("://").unwrap().1.split(',').find_map(|node| {
+            let client = redis::Client::open(format!("redis://{node}")).unwrap();
+            let mut connection = client.get_connection().unwrap();
+            redis::cmd("EXISTS").arg(self.key("live")).exec(&mut connection).ok()?;
+            Some((node.rsplit_once(':')?.1.parse().ok()?, connection))
+        });
+        holder.expect("no node holds the queue")
+    }
+}
+
+impl Gate {
+    pub(crate) fn close(&self) {
+        match self {
+            Self::Lock(database) => database.execute_batch("BEGIN IMMEDIATE").unwrap(),
+            Self::Proxy(proxy) => proxy.cut(),
+        }
+    }
+
+    /// Waits until a call has failed at the closed gate, and not merely been kept waiting.
+    pub(crate) async fn turned_away(&self) {
+        match self {
+            Self::Lock(database) => {
+                let path = database.path().unwrap();
+                while !logs().lines().any(|line| line.contains(path) && line.contains("locked")) {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+            Self::Proxy(proxy) => eventually("reconnections", async || proxy.refused() >= 4).await,
+        }
+    }
+
+    pub(crate) fn open(&self) {
+        match self {
+            Self::Lock(database) => database.execute_batch("ROLLBACK").unwrap(),
+            Self::Proxy(proxy) => proxy.mend(),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! A loopback TCP proxy that fails on request.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, JoinSet};
+
+use crate::in_time;
+
+/// Stands between clients and a server on loopback, until dropped.
+#[derive(Debug)]
+pub struct Proxy {
+    port: u16,
+    shared: Arc<Shared>,
+    task: JoinHandle<()>,
+}
+
+/// How a reply is lost.
+#[derive(Clone, Copy, Debug)]
+pub enum Loss {
+    /// The connection closes in its place.
+    Closed,
+    /// The connection closes half-way through it.
+    Truncated,
+    /// The connection stays open, and says nothing more.
+    Silent,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    down: watch::Sender<bool>,
+    refused: watch::Sender<usize>,
+    trap: watch::Sender<Option<(Vec<u8>, Loss)>>,
+    sent: Mutex<Vec<u8>>,
+}
+
+impl Proxy {
+    /// Forwards to the server at this port of 127.0.0.1.
+    pub async fn to(server: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (port, shared) = (listener.local_addr().unwrap().port(), Arc::<Shared>::default());
+        let state = shared.clone();
+        let task = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((client, _)) = listener.accept().await {
+                if *state.down.borrow() {
+                    state.refused.send_modify(|count| *count += 1);
+                } else {
+                    connections.spawn(relay(client, server, state.clone()));
+                }
+            }
+        });
+        Self { port, shared, task }
+    }
+
+    /// The port for clients.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Closes every connection, new ones too, until [`mend`](Self::mend).
+    pub fn cut(&self) {
+        self.shared.down.send_replace(true);
+    }
+
+    /// Forwards new connections again.
+    pub fn mend(&self) {
+        self.shared.down.send_replace(false);
+    }
+
+    /// How many connections it has turned away.
+    pub fn refused(&self) -> usize {
+        *self.shared.refused.borrow()
+    }
+
+    /// Loses the next reply that holds `marker`, and then acts as if [`cut`](Self::cut) for new
+    /// connections, so that the test can act before the client tries again.
+    pub fn lose_reply(&self, marker: &str, loss: Loss) {
+        self.shared.trap.send_replace(Some((marker.into(), loss)));
+    }
+
+    /// Waits until that reply has been lost.
+    pub async fn lost(&self) {
+        let mut trap = self.shared.trap.subscribe();
+        in_time("a reply to lose", trap.wait_for(Option::is_none)).await.unwrap();
+    }
+
+    /// All that clients have sent.
+    pub fn sent(&self) -> Vec<u8> {
+        self.shared.sent.lock().unwrap().clone()
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn relay(mut client: TcpStream, server: u16, shared: Arc<Shared>) -> io::Result<()> {
+    let mut server = TcpStream::connect(("127.0.0.1", server)).await?;
+    let (mut request, mut reply) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    let mut down = shared.down.subscribe();
+    loop {
+        tokio::select! {
+            biased;
+            () = async { drop(down.wait_for(|down| *down).await) } => return Ok(()),
+            read = client.read(&mut request) => {
+                let request @ [_, ..] = &request[..read?] else { return Ok(()) };
+                shared.sent.lock().unwrap().extend(request);
+                server.write_all(request).await?;
+            }
+            read = server.read(&mut reply) => {
+                let reply @ [_, ..] = &reply[..read?] else { return Ok(()) };
+                match shared.spring(reply) {
+                    None => client.write_all(reply).await?,
+                    Some(Loss::Closed) => return Ok(()),
+                    Some(Loss::Truncated) => return client.write_all(&reply[..reply.len() / 2]).await,
+                    Some(Loss::Silent) => return client.read_to_end(&mut request).await.map(drop),
+                }
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn spring(&self, reply: &[u8]) -> Option<Loss> {
+        let mut sprung = None;
+        self.trap.send_if_modified(|trap| {
+            sprung = trap.take_if(|(marker, _)| reply.windows(marker.len()).any(|it| it == marker));
+            if sprung.is_some() {
+                self.down.send_replace(true);
+            }
+            sprung.is_some()
+        });
+        sprung.map(|(_, loss)| loss)
+    }
+}
