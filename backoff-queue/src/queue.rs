@@ -16,7 +16,7 @@ use crate::{Error, Job, NewJob, Pushed, Worker};
 /// A named queue of jobs whose payloads are `T`, stored as JSON.
 ///
 /// Clones are cheap, and share one connection, on which pushes that wait at the same time are
-/// stored together. While the store is unavailable a call keeps trying for 15 seconds, and takes
+/// stored together. Once it is open, a call to an unavailable store keeps trying for 15 seconds, and takes
 /// effect only once however often it is sent. Dropping a call's future may not undo it.
 pub struct Queue<T> {
     pub(crate) courier: Arc<Courier>,

@@ -1,5 +1,6 @@
 # One Redis server with its default settings. Exports REDIS_URL.
 need redis-server redis-server
+need openssl openssl # The TLS test makes certificates for a server of its own.
 free_port port
 mkdir "$data/redis"
 launch redis redis-server --bind 127.0.0.1 --port "$port" --dir "$data/redis"

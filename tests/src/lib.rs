@@ -29,5 +29,6 @@ mod manual {
         configuration: "docs/configuration.md",
         policies: "docs/policies.md",
         production: "docs/production.md",
+        queue: "docs/queue.md",
     }
 }

@@ -11,6 +11,7 @@ use std::fmt::{self, Display};
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -18,8 +19,9 @@ pub use error::HandlerError;
 pub use reconnect::Reconnect;
 pub use stored::StateError;
 
-use crate::driver::{Chosen, Clock, ErrorText, Origin, Ruling, Verdict};
+use crate::driver::{Choice, Chosen, Clock, ErrorText, Origin, Ruling, Verdict};
 use crate::machine::{Decision, Failure, Randomness, State};
+use crate::registry::held::{Held, hold};
 use crate::{GiveUpEvent, PolicyOrName, Reason, RetryEvent, telemetry};
 
 type Attempt<E> = Pin<Box<dyn Future<Output = Result<(), E>> + Send>>;
@@ -36,6 +38,8 @@ pub struct Handler<M, E> {
     pub on_retry: Vec<Box<dyn Fn(&HandlerError<E>, &RetryEvent<'_>) + Send + Sync>>,
     pub on_give_up: Vec<Box<dyn Fn(&HandlerError<E>, &GiveUpEvent<'_>) + Send + Sync>>,
     pub grace: Duration,
+    pub concurrency: usize,
+    _held: Option<Arc<Held>>,
 }
 
 /// What is to become of a message after an attempt.
@@ -90,13 +94,26 @@ impl<M, E: Display> Handler<M, E> {
             on_give_up: Vec::new(),
             // Inside the 30 s that Kubernetes allows a process by default.
             grace: Duration::from_secs(20),
+            concurrency: 16,
+            _held: match policy.choice() {
+                Choice::Name(name) => Some(hold(type_name::<F>(), name)),
+                Choice::Policy(_) => None,
+            },
+        }
+    }
+
+    /// The concurrency, or why the options are out of range.
+    pub fn check(&self) -> Result<usize, String> {
+        match self.concurrency {
+            valid @ 1..=100_000 => Ok(valid),
+            other => Err(format!("concurrency is {other}; use 1 to 100,000")),
         }
     }
 
     /// Makes one attempt, and reports a retry. `now` reads the clock that deadlines count on.
     pub async fn attempt(
         &self,
-        id: &str,
+        id: &(impl Display + ?Sized),
         message: M,
         mut state: State,
         now: impl FnOnce() -> Duration,
@@ -116,7 +133,7 @@ impl<M, E: Display> Handler<M, E> {
         let (ruling, _) = origin.decide(&mut state, failure, ended, &mut Randomness::new());
         match ruling.decision {
             Decision::Wait(wait) => {
-                self.report(id, ruling, &error);
+                self.report(&id.to_string(), ruling, &error);
                 Outcome::Retry { wait, state }
             }
             Decision::Stop(reason) => Outcome::GiveUp(GiveUp::new(ruling.attempt, reason, error)),
@@ -124,10 +141,14 @@ impl<M, E: Display> Handler<M, E> {
     }
 
     /// Reports a message whose dead letter is safely stored.
-    pub fn gave_up(&self, id: &str, give_up: &GiveUp<E>) {
+    pub fn gave_up(&self, id: &(impl Display + ?Sized), give_up: &GiveUp<E>) {
         let found = self.origin().with_policy(|_, found| found);
         let decision = Decision::Stop(give_up.reason);
-        self.report(id, Ruling { attempt: give_up.attempts, decision, found }, &give_up.error);
+        self.report(
+            &id.to_string(),
+            Ruling { attempt: give_up.attempts, decision, found },
+            &give_up.error,
+        );
     }
 
     async fn run(&self, message: M, timeout: Option<Duration>) -> Result<(), HandlerError<E>> {

@@ -43,7 +43,14 @@ macro_rules! __handler_options {
         /// How long shutdown waits for running handlers; 20 seconds by default. The rest are then
         /// cancelled, and their messages handed back at no cost in attempts.
         pub fn grace(mut self, grace: ::std::time::Duration) -> Self {
-            self.handler.grace = grace;
+            // No longer than can be added to any clock.
+            self.handler.grace = grace.min(::std::time::Duration::from_secs(u32::MAX as u64));
+            self
+        }
+
+        /// The most handlers that run at once, from 1 to 100,000; 16 by default.
+        pub fn concurrency(mut self, concurrency: usize) -> Self {
+            self.handler.concurrency = concurrency;
             self
         }
     };

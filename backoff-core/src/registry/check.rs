@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{InstallOptions, Policies, sites};
+use super::{InstallOptions, Policies, held, installed, sites};
 use crate::settings::suggest::{nearest, quoted};
 
 /// Something in an installed set that works, but perhaps not as its author meant.
@@ -70,6 +70,13 @@ pub(super) fn names(
                 "{uses}, whose `timeout` it cannot honour: that needs an async function with a \
                  `timeout` in its attribute"
             ));
+        }
+    }
+    for held in held::all() {
+        if policies.get(&held.name).is_none() && installed(&held.name).is_some() {
+            let (function, name) = (held.function, quoted(&held.name));
+            let found = if options.allow_missing_names { &mut warnings } else { &mut missing };
+            found.push(format!("`{function}` uses the policy {name}, which is no longer defined"));
         }
     }
     if !missing.is_empty() {

@@ -2,6 +2,7 @@
 
 mod check;
 mod eager;
+pub(crate) mod held;
 pub(crate) mod sites;
 
 use std::borrow::Cow;
@@ -82,7 +83,7 @@ impl Policies {
     /// # Errors
     ///
     /// If a `#[retry]` in this binary uses a name that is not in the set and has no inline
-    /// default. Nothing is installed then.
+    /// default, or the set drops a name that a message consumer is using. Nothing is installed then.
     pub fn install(self) -> Result<Vec<Warning>, InstallError> {
         self.install_with(InstallOptions::default())
     }

@@ -23,7 +23,6 @@ const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Options {
-    pub(super) concurrency: usize,
     pub(super) lease: Duration,
     pub(super) until_empty: bool,
 }
@@ -159,7 +158,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
         // A suspect is claimed only when nothing else runs, so it is the first if it is there.
         let alone = self.running.len() == 1 && self.running.values().all(|job| job.suspect);
         match self.stop_at {
-            None if !alone => self.options.concurrency - self.running.len(),
+            None if !alone => self.tasks.handler.concurrency - self.running.len(),
             _ => 0,
         }
     }

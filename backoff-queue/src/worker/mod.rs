@@ -16,11 +16,9 @@ use dispatcher::{Dispatcher, Event, Options, Report};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
-use crate::limits::MAX_DELAY;
 use crate::store::Address;
 use crate::{Error, Job};
 
-const MAX_CONCURRENCY: usize = 100_000;
 const LEASES: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(100)..=Duration::from_secs(86_400);
 
@@ -63,18 +61,11 @@ pub struct Worker<T, E> {
 
 impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T, E> {
     pub(crate) fn new(address: Address, queue: Arc<str>, handler: Handler<Job<T>, E>) -> Self {
-        let options =
-            Options { concurrency: 16, lease: Duration::from_secs(30), until_empty: false };
+        let options = Options { lease: Duration::from_secs(30), until_empty: false };
         Self { address, queue, handler, options }
     }
 
     handler_options!();
-
-    /// The most handlers that run at once, from 1 to 100,000; 16 by default.
-    pub fn concurrency(mut self, concurrency: usize) -> Self {
-        self.options.concurrency = concurrency;
-        self
-    }
 
     /// How long the jobs of a lost worker stay claimed, from 100 ms to a day; 30 seconds by default.
     /// It does not limit a handler, whose lease is renewed. The policy's `timeout` does.
@@ -100,10 +91,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
     /// down at the end of the grace period. Jobs that were not settled come back when their leases end.
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
         let Self { address, queue, handler, options } = self;
-        if !(1..=MAX_CONCURRENCY).contains(&options.concurrency) {
-            let message = format!("concurrency is {}; use 1 to 100,000", options.concurrency);
-            return Err(Error::invalid(message));
-        }
+        handler.check().map_err(Error::invalid)?;
         if !LEASES.contains(&options.lease) {
             return Err(Error::invalid(format!(
                 "the lease is {:?}; use 100ms to 24h",
@@ -141,7 +129,7 @@ struct Stop<E>(mpsc::Sender<Event<E>>);
 
 impl<E> Stop<E> {
     fn after(&self, grace: Duration) {
-        let _ = self.0.send(Event::Stop(grace.min(MAX_DELAY)));
+        let _ = self.0.send(Event::Stop(grace));
     }
 }
 
