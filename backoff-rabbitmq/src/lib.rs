@@ -1,0 +1,1 @@
+//! A RabbitMQ consumer that retries a failed message by a policy.
