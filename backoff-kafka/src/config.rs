@@ -1,0 +1,164 @@
+//! The user's client settings, checked and completed for the consumer and for the producer.
+
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+
+use crate::{Error, ErrorKind};
+
+const OFF: &[&str] = &["false", "f", "0"];
+const ALL: &[&str] = &["all", "-1"];
+
+/// Each setting that can lose records, its safe values, and what goes wrong with any other.
+const GUARDED: [(&str, &[&str], &str); 7] = [
+    ("enable.auto.commit", OFF, "would commit records that have not been handled"),
+    ("auto.commit.enable", OFF, "would commit records that have not been handled"),
+    ("enable.auto.offset.store", OFF, "would count a record as handled when it is fetched"),
+    ("acks", ALL, "would confirm a dead letter before it is safely stored"),
+    ("request.required.acks", ALL, "would confirm a dead letter before it is safely stored"),
+    ("delivery.report.only.error", OFF, "would never confirm a dead letter"),
+    ("transactional.id", &[], "would leave dead letters uncommitted"),
+];
+
+const CONSUMER_DEFAULTS: [(&str, &str); 7] = [
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("auto.offset.reset", "earliest"),
+    // Each partition has a queue of its own, so these two limit each one's prefetch.
+    ("queued.max.messages.kbytes", "4096"),
+    ("queued.min.messages", "20000"),
+    // A queue that was full is fetched for again only after this pause, and the fetch in flight.
+    ("fetch.queue.backoff.ms", "10"),
+    ("fetch.wait.max.ms", "25"),
+];
+
+const PRODUCER_DEFAULTS: [(&str, &str); 3] = [
+    ("enable.idempotence", "true"),
+    // A partition waits for each of its dead letters.
+    ("linger.ms", "0"),
+    // Only the broker knows how large a record the topic takes.
+    ("message.max.bytes", "1000000000"),
+];
+
+/// librdkafka warns of a setting that is meant for the other kind of client.
+const CONSUMER_ONLY: [&str; 13] = [
+    "auto.commit.",
+    "auto.offset.",
+    "check.crcs",
+    "coordinator.",
+    "enable.auto.",
+    "enable.partition.",
+    "fetch.",
+    "group.",
+    "heartbeat.",
+    "isolation.",
+    "max.p",
+    "partition.assignment.",
+    "queued.",
+];
+
+pub(crate) struct Configs {
+    pub(crate) consumer: ClientConfig,
+    pub(crate) producer: ClientConfig,
+    pub(crate) group: String,
+    pub(crate) commit_interval: Duration,
+    pub(crate) max_poll_interval: Duration,
+}
+
+impl Configs {
+    pub(crate) fn new(given: &ClientConfig) -> Result<Self, Error> {
+        for (key, safe, harm) in GUARDED {
+            if let Some(value) = given.get(key)
+                && !safe.iter().any(|safe| safe.eq_ignore_ascii_case(value.trim()))
+            {
+                return Err(invalid(format!(
+                    "`{key} = {}` {harm}; remove it",
+                    value.escape_debug()
+                )));
+            }
+        }
+        let required = |keys: &[&str]| {
+            let value =
+                keys.iter().find_map(|key| given.get(key)).filter(|value| !value.is_empty());
+            value.ok_or_else(|| invalid(format!("the configuration needs `{}`", keys[0])))
+        };
+        required(&["bootstrap.servers", "metadata.broker.list"])?;
+        let group = required(&["group.id"])?.to_owned();
+
+        let native = given.create_native_config().map_err(refused)?;
+        let millis =
+            |key| Duration::from_millis(native.get(key).map_or(0, |it| it.parse().unwrap_or(0)));
+        let mut producer = with_defaults(given, &PRODUCER_DEFAULTS);
+        for key in given.config_map().into_keys() {
+            if key == "session.timeout.ms"
+                || CONSUMER_ONLY.iter().any(|start| key.starts_with(start))
+            {
+                producer.remove(key);
+            }
+        }
+        Ok(Self {
+            consumer: with_defaults(given, &CONSUMER_DEFAULTS),
+            producer,
+            group,
+            commit_interval: match given.get("auto.commit.interval.ms") {
+                Some(_) => millis("auto.commit.interval.ms"),
+                None => Duration::from_secs(1),
+            },
+            max_poll_interval: millis("max.poll.interval.ms"),
+        })
+    }
+}
+
+fn with_defaults(given: &ClientConfig, defaults: &[(&str, &str)]) -> ClientConfig {
+    let mut config = given.clone();
+    for &(key, value) in defaults.iter().filter(|(key, _)| given.get(key).is_none()) {
+        config.set(key, value);
+    }
+    config
+}
+
+pub(crate) fn invalid(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}
+
+/// rdkafka's own text holds the value, which may be a password under a misspelt key.
+pub(crate) fn refused(error: KafkaError) -> Error {
+    match error {
+        KafkaError::ClientConfig(_, why, key, _) => invalid(format!("the setting `{key}`: {why}")),
+        other => invalid(other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn complete(key: &str, value: &str) -> Result<Configs, Error> {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", "unused").set("group.id", "g").set(key, value);
+        Configs::new(&config)
+    }
+
+    #[test]
+    fn a_setting_that_would_lose_records_is_refused_by_name() {
+        for (key, safe, _) in GUARDED {
+            let error = complete(key, "1").err().unwrap();
+            assert!(error.to_string().starts_with(&format!("`{key} = 1` would")), "{error}");
+            assert!(safe.iter().all(|value| complete(key, value).is_ok()), "{key}");
+        }
+    }
+
+    #[test]
+    fn a_users_own_value_wins_over_a_default() {
+        let Configs { consumer, producer, .. } = complete("auto.offset.reset", "error").unwrap();
+        assert_eq!(consumer.get("auto.offset.reset"), Some("error"));
+        assert_eq!((producer.get("auto.offset.reset"), producer.get("group.id")), (None, None));
+    }
+
+    #[test]
+    fn a_misspelt_key_is_named_and_its_value_is_not() {
+        let error = complete("sasl.pasword", "hunter2").err().unwrap().to_string();
+        assert!(error.contains("sasl.pasword") && !error.contains("hunter2"), "{error}");
+    }
+}

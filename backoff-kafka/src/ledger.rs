@@ -1,0 +1,187 @@
+//! One partition's progress under one assignment: what a record resumes from, what may be
+//! committed, and when fetching should pause. It does no I/O, and is told the wall clock.
+
+use std::time::Duration;
+
+use crate::checkpoint::{Checkpoint, Retry};
+
+/// Fetching resumes this long before a wait ends, so that the next records are there in time.
+const LEAD: Duration = Duration::from_millis(500);
+/// A pause drops what has been prefetched, so it is not worth making for less than this.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    /// How far the records have really got.
+    reached: Option<Checkpoint>,
+    /// What the broker is known to hold.
+    committed: Option<Checkpoint>,
+    /// When the current record first failed, or was resumed, and when its latest wait began.
+    waiting: Option<(Duration, Duration)>,
+}
+
+impl Ledger {
+    pub(crate) fn resuming(committed: Option<Checkpoint>) -> Self {
+        Self { reached: committed, committed, waiting: None }
+    }
+
+    /// The partition's next record has arrived. Returns the retry that an earlier owner left for it.
+    pub(crate) fn begin(&mut self, offset: i64, now: impl FnOnce() -> Duration) -> Option<Retry> {
+        // The record that failed may since have been compacted away, and this is then another.
+        let retry = self.reached.filter(|reached| reached.offset == offset)?.retry?;
+        self.fail(offset, retry, now());
+        Some(retry)
+    }
+
+    pub(crate) fn fail(&mut self, offset: i64, retry: Retry, now: Duration) {
+        self.reached = Some(Checkpoint { offset, retry: Some(retry) });
+        self.waiting = Some((self.waiting.map_or(now, |(first, _)| first), now));
+    }
+
+    /// The record is done, or its dead letter is stored.
+    pub(crate) fn pass(&mut self, offset: i64) {
+        self.reached = Some(Checkpoint { offset: offset.saturating_add(1), retry: None });
+        self.waiting = None;
+    }
+
+    pub(crate) fn uncommitted(&self) -> Option<Checkpoint> {
+        self.reached.filter(|_| self.reached != self.committed)
+    }
+
+    pub(crate) fn confirm(&mut self, committed: Checkpoint) {
+        self.committed = Some(committed);
+    }
+
+    /// Prefetched records pin whole fetch responses, so a partition that waits must stop fetching.
+    pub(crate) fn wants_pause(&self, now: Duration) -> bool {
+        let (Some((first, latest)), Some(Checkpoint { retry: Some(Retry { due, .. }), .. })) =
+            (self.waiting, self.reached)
+        else {
+            return false;
+        };
+        if due.saturating_sub(latest) >= SHORTEST_PAUSE + LEAD {
+            now + LEAD < due
+        } else {
+            // Short waits add up. Resuming ahead of each would only churn.
+            latest.saturating_sub(first) >= 5 * SHORTEST_PAUSE
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use backoff_core::machine::State;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const MS: Duration = Duration::from_millis(1);
+
+    fn retry(attempts: u32, due: u32) -> Retry {
+        Retry { state: State::after_attempts(attempts), due: MS * due }
+    }
+
+    #[test]
+    fn a_long_wait_pauses_until_shortly_before_its_end() {
+        let mut ledger = Ledger::default();
+        ledger.fail(3, retry(1, 10_000), MS * 0);
+        assert_eq!([0, 9_499, 9_500].map(|now| ledger.wants_pause(MS * now)), [true, true, false]);
+    }
+
+    #[test]
+    fn short_waits_pause_only_once_they_add_up_and_until_the_record_passes() {
+        let mut ledger = Ledger::default();
+        let paused_at = (0..).find(|&tenth| {
+            ledger.fail(3, retry(tenth, 100 * tenth + 100), MS * 100 * tenth);
+            ledger.wants_pause(MS * 100 * tenth)
+        });
+        assert_eq!(paused_at, Some(50));
+        ledger.pass(3);
+        assert!(!ledger.wants_pause(MS * 5_100));
+    }
+
+    #[derive(Clone, Copy, Debug)]
+    enum Step {
+        Succeed,
+        Fail,
+        Commit {
+            stored: bool,
+            answered: bool,
+        },
+        /// A crash or a rebalance: a new owner starts from what the broker holds.
+        Reassign,
+        /// Compaction removes the record at the committed offset, and then a new owner starts.
+        Compact,
+    }
+
+    fn steps() -> impl Strategy<Value = Vec<Step>> {
+        let commit =
+            any::<(bool, bool)>().prop_map(|(stored, answered)| Step::Commit { stored, answered });
+        let step = prop_oneof![
+            3 => Just(Step::Succeed), 3 => Just(Step::Fail), 4 => commit,
+            2 => Just(Step::Reassign), 1 => Just(Step::Compact),
+        ];
+        prop::collection::vec(step, 0..200)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_record_is_skipped_and_each_resumes_its_own_committed_count(
+            mut log in prop::collection::btree_set(0i64..100, 1..40),
+            steps in steps(),
+        ) {
+            // What the broker holds, and what it should be taken to mean.
+            let (mut broker, mut meant) = (None::<(i64, String)>, None::<(i64, u32)>);
+            let (mut ledger, mut position, mut done) = (Ledger::default(), 0, BTreeSet::new());
+            let (mut current, mut last_failure) = (None::<(i64, u32)>, None);
+            for step in steps {
+                if let (None, Some(&offset)) = (current, log.range(position..).next()) {
+                    let failed = ledger.begin(offset, || MS).map_or(0, |it| it.state.attempt() - 1);
+                    let resumed = last_failure.filter(|&(at, _)| at == offset);
+                    prop_assert_eq!(failed, resumed.map_or(0, |(_, failed)| failed));
+                    (current, position) = (Some((offset, failed)), offset + 1);
+                }
+                match (step, current) {
+                    (Step::Succeed, Some((offset, _))) => {
+                        ledger.pass(offset);
+                        done.insert(offset);
+                        (current, last_failure) = (None, None);
+                        prop_assert!(!ledger.wants_pause(MS));
+                    }
+                    (Step::Fail, Some((offset, failed))) => {
+                        ledger.fail(offset, retry(failed + 1, 5_000), MS);
+                        current = Some((offset, failed + 1));
+                        last_failure = current;
+                    }
+                    (Step::Commit { stored: true, answered }, _) => {
+                        if let Some(checkpoint) = ledger.uncommitted() {
+                            broker = Some((checkpoint.offset, checkpoint.metadata().unwrap_or_default()));
+                            meant = last_failure;
+                            if answered {
+                                ledger.confirm(checkpoint);
+                            }
+                            prop_assert_eq!(ledger.uncommitted().is_none(), answered);
+                        }
+                    }
+                    (Step::Reassign | Step::Compact, _) => {
+                        position = broker.as_ref().map_or(0, |(offset, _)| *offset);
+                        if matches!(step, Step::Compact) {
+                            log.remove(&position);
+                        }
+                        let read = broker.as_ref().map(|(offset, text)| Checkpoint::read(*offset, text));
+                        ledger = Ledger::resuming(read.map(Result::unwrap));
+                        (current, last_failure) = (None, meant);
+                    }
+                    _ => {}
+                }
+                let committed = broker.as_ref().map_or(0, |(offset, _)| *offset);
+                prop_assert!(log.range(..committed).all(|offset| done.contains(offset)));
+            }
+        }
+    }
+}

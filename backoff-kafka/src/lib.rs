@@ -1,0 +1,48 @@
+//! A Kafka consumer that retries a failed record by a policy, without holding up other partitions.
+//!
+//! ```no_run
+//! use backoff_kafka::{Consumer, Record, rdkafka::ClientConfig};
+//!
+//! async fn ship(record: Record) -> std::io::Result<()> {
+//!     println!("attempt {} at {}", record.attempt(), record.id());
+//!     Ok(())
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), backoff_kafka::Error> {
+//! let mut config = ClientConfig::new();
+//! config.set("bootstrap.servers", "localhost:9092").set("group.id", "shipping");
+//!
+//! Consumer::new(config, ["orders"], "shipping", ship)
+//!     .dead_letter_topic("orders-dlt")
+//!     .run(tokio::signal::ctrl_c())
+//!     .await
+//! # }
+//! ```
+//!
+//! A partition's records are handled one at a time, in order, and no offset is committed past a
+//! record that is neither done nor a dead letter. Delivery is at least once, so **a handler must be
+//! safe to run twice**.
+//!
+//! For TLS, Kerberos or zstd, turn on that feature of `rdkafka` in your own manifest.
+
+// `consumer` is the builder. Its `poller` thread keeps the `group` membership and commits, and a
+// `task` works through each assigned `partition`, whose `ledger` decides what may be committed.
+mod checkpoint;
+mod config;
+mod consumer;
+mod control;
+mod dead_letter;
+mod error;
+mod group;
+mod ledger;
+mod partition;
+mod poller;
+mod record;
+mod task;
+
+pub use backoff_core::{GiveUpEvent, HandlerError, Policy, Reason, RetryEvent};
+pub use consumer::Consumer;
+pub use error::{Error, ErrorKind};
+pub use rdkafka;
+pub use record::Record;

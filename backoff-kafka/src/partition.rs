@@ -1,0 +1,82 @@
+//! One assignment of one partition, which its task and the poller share.
+//!
+//! Each assignment makes a new one, and a revoke takes its queue away under the lock. So a task
+//! that outlives its assignment can neither take a record from the next, nor have anything committed.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::error::KafkaResult;
+use rdkafka::message::OwnedMessage;
+use tokio::sync::Notify;
+
+use crate::group::Group;
+use crate::ledger::Ledger;
+
+pub(crate) struct Partition {
+    pub(crate) topic: String,
+    pub(crate) number: i32,
+    inner: Mutex<Inner>,
+    /// Told when records arrive, and when the partition is closed.
+    changed: Arc<Notify>,
+}
+
+pub(crate) struct Inner {
+    /// `None` once the partition is closed.
+    queue: Option<PartitionQueue<Group>>,
+    pub(crate) ledger: Ledger,
+    pub(crate) paused: bool,
+}
+
+impl Partition {
+    pub(crate) fn new(topic: &str, number: i32, mut queue: PartitionQueue<Group>) -> Self {
+        let changed = Arc::new(Notify::new());
+        let arrived = changed.clone();
+        queue.set_nonempty_callback(move || arrived.notify_one());
+        let inner = Inner { queue: Some(queue), ledger: Ledger::default(), paused: false };
+        Self { topic: topic.into(), number, inner: Mutex::new(inner), changed }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The next record or error, or `None` once the partition is closed.
+    pub(crate) async fn next(&self) -> Option<KafkaResult<OwnedMessage>> {
+        loop {
+            if let Some(polled) = self.lock().queue.as_ref()?.poll(Duration::ZERO) {
+                return Some(polled.map(|message| message.detach()));
+            }
+            // A poll that consumes an event gives nothing, even with records behind that event.
+            let _ = tokio::time::timeout(Duration::from_secs(1), self.changed.notified()).await;
+        }
+    }
+
+    /// Waits this long, or until the partition is closed.
+    pub(crate) async fn wait(&self, wait: Duration) {
+        let closed = async {
+            while self.is_open() {
+                self.changed.notified().await;
+            }
+        };
+        let _ = tokio::time::timeout(wait, closed).await;
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.lock().queue.is_some()
+    }
+
+    /// Lets the attempt that is running finish, and no other begin.
+    pub(crate) fn close(&self) {
+        self.lock().queue = None;
+        self.changed.notify_one();
+    }
+
+    pub(crate) fn as_list(&self) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        list.add_partition(&self.topic, self.number);
+        list
+    }
+}

@@ -1,0 +1,163 @@
+//! The consumer's thread. It polls, so that the group is kept however long a handler or a wait
+//! takes, and makes every call to librdkafka that blocks.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use backoff_core::__private::{StateError, wall_clock, warn};
+use rdkafka::consumer::Consumer;
+use rdkafka::error::KafkaResult;
+use rdkafka::{Message, Offset, TopicPartitionList};
+use tokio::runtime::Handle;
+
+use crate::checkpoint::Checkpoint;
+use crate::group::{Assigned, Client, commit};
+use crate::ledger::Ledger;
+use crate::task::Tasks;
+use crate::{Error, ErrorKind};
+
+const TICK: Duration = Duration::from_millis(100);
+/// However fast records fail, commits are at least this far apart.
+const COMMIT_SPACING: Duration = Duration::from_millis(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(crate) struct Poller<E> {
+    pub(crate) client: Arc<Client>,
+    pub(crate) tasks: Arc<Tasks<E>>,
+    pub(crate) runtime: Handle,
+    pub(crate) commit_interval: Duration,
+}
+
+impl<E: Display + Send + 'static> Poller<E> {
+    /// Returns once the last offsets are committed and the group is left.
+    pub(crate) fn run(self) -> Result<(), Error> {
+        let (group, control) = (self.client.context(), &self.tasks.control);
+        let _ = control.poller.set(thread::current());
+        let mut committed_at = Instant::now();
+        loop {
+            self.poll();
+            let mut assigned = group.assigned();
+            let mut tick = TICK;
+            if let Some(stop_at) = control.stop_at() {
+                assigned.iter().for_each(|it| it.partition.close());
+                if Instant::now() >= stop_at || !assigned.iter().any(Assigned::is_running) {
+                    break;
+                }
+                tick = COMMIT_SPACING;
+            } else {
+                self.check(self.start_tasks(&mut assigned));
+                assigned.iter().for_each(|it| self.supervise(it));
+            }
+            if control.take_commit_wanted() || committed_at.elapsed() >= self.commit_interval {
+                thread::sleep(COMMIT_SPACING.saturating_sub(committed_at.elapsed()));
+                self.check(commit(&self.client, &assigned));
+                committed_at = Instant::now();
+            }
+            drop(assigned);
+            thread::park_timeout(tick);
+        }
+
+        let released = group.release(&self.client, |_| true).map_err(|error| {
+            let message = format!("the last offsets were not committed, so some records will be handled again: {error}");
+            Error::new(ErrorKind::Unavailable, message)
+        });
+        control.failure.get().cloned().map_or(released, Err)
+    }
+
+    /// Serves rebalances and errors. Records go to their partitions' queues instead.
+    fn poll(&self) {
+        let control = &self.tasks.control;
+        while let Some(polled) = self.client.poll(Duration::ZERO) {
+            match polled {
+                Err(error) if control.survives(&error) => {}
+                Err(_) => return,
+                // Partitions that arrive during shutdown get no queue, and nothing is committed for them.
+                Ok(_) if control.stop_at().is_some() => return,
+                Ok(stray) => {
+                    let (topic, number) = (stray.topic(), stray.partition());
+                    // Its successors must not be committed over it.
+                    let assigned = self.client.context().assigned();
+                    assigned.iter().for_each(|it| it.partition.close());
+                    let message =
+                        format!("a record of {topic}/{number} missed its partition's queue");
+                    return control.fail(Error::new(ErrorKind::Other, message));
+                }
+            }
+        }
+    }
+
+    /// Reads what was committed for newly assigned partitions, and starts their tasks from there.
+    fn start_tasks(&self, assigned: &mut [Assigned]) -> KafkaResult<()> {
+        let new: Vec<_> = assigned.iter_mut().filter(|it| it.task.is_none()).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let mut list = TopicPartitionList::new();
+        new.iter()
+            .for_each(|it| drop(list.add_partition(&it.partition.topic, it.partition.number)));
+        let list = self.client.committed_offsets(list, REQUEST_TIMEOUT)?;
+
+        for Assigned { partition, task } in new {
+            let Some(entry) = list.find_partition(&partition.topic, partition.number) else {
+                continue;
+            };
+            if entry.error().is_err() {
+                continue;
+            }
+            let place = format!("the commit of {}/{}", partition.topic, partition.number);
+            let committed = match entry.offset() {
+                Offset::Offset(offset) => Checkpoint::read(offset, entry.metadata()).map(Some),
+                _ => Ok(None),
+            };
+            match committed {
+                Ok(committed) => partition.lock().ledger = Ledger::resuming(committed),
+                Err(error @ StateError::Malformed) => {
+                    warn(&format_args!("{place} is ignored: {error}"))
+                }
+                Err(error @ StateError::Newer(_)) => {
+                    let error =
+                        Error::new(ErrorKind::NewerFormat, format_args!("{place}: {error}"));
+                    self.tasks.control.fail(error);
+                    return Ok(());
+                }
+            }
+            *task =
+                Some(self.runtime.spawn(self.tasks.clone().work(partition.clone())).abort_handle());
+        }
+        Ok(())
+    }
+
+    /// Pauses or resumes a partition as its ledger wants, and notices if its task has died.
+    fn supervise(&self, assigned: &Assigned) {
+        let partition = &assigned.partition;
+        if assigned.task.is_some() && !assigned.is_running() {
+            let message = format!("the task of {}/{} has ended", partition.topic, partition.number);
+            return self.tasks.control.fail(Error::new(ErrorKind::Other, message));
+        }
+        // Fetching resumes after the last record that was taken, so none is taken meanwhile.
+        let mut inner = partition.lock();
+        let pause = inner.ledger.wants_pause(wall_clock());
+        if pause == inner.paused {
+            return;
+        }
+        let list = partition.as_list();
+        let changed = if pause { self.client.pause(&list) } else { self.client.resume(&list) };
+        if changed.is_ok() && list.elements().iter().all(|entry| entry.error().is_ok()) {
+            inner.paused = pause;
+        }
+        drop(inner);
+        if !pause {
+            // An idle broker thread sleeps for up to a second, unless it is given a request.
+            let _ =
+                self.client.fetch_watermarks(&partition.topic, partition.number, COMMIT_SPACING);
+        }
+    }
+
+    fn check(&self, outcome: KafkaResult<()>) {
+        if let Err(error) = outcome {
+            self.tasks.control.survives(&error);
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What a handler is given.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use rdkafka::Message;
+use rdkafka::message::OwnedMessage;
+
+/// One attempt at one Kafka record.
+#[derive(Clone, Debug)]
+pub struct Record {
+    message: Arc<OwnedMessage>,
+    attempt: u32,
+    id: OnceLock<String>,
+}
+
+impl Record {
+    pub(crate) fn new(message: Arc<OwnedMessage>, attempt: u32) -> Self {
+        Self { message, attempt, id: OnceLock::new() }
+    }
+
+    /// `TOPIC/PARTITION/OFFSET`, which is the same on every attempt. It makes a good idempotency key.
+    pub fn id(&self) -> &str {
+        self.id.get_or_init(|| Id(&self.message).to_string())
+    }
+
+    /// The number of this attempt, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The record's key.
+    pub fn key(&self) -> Option<&[u8]> {
+        self.message.key()
+    }
+
+    /// The record's value; `None` for a tombstone.
+    pub fn payload(&self) -> Option<&[u8]> {
+        self.message.payload()
+    }
+
+    /// The whole record. [`rdkafka::Message`] reads its topic, partition, offset, time and headers.
+    pub fn message(&self) -> &OwnedMessage {
+        &self.message
+    }
+}
+
+/// A record's id, which is written out only when it is wanted.
+pub(crate) struct Id<'a>(pub(crate) &'a OwnedMessage);
+
+impl fmt::Display for Id<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.0.topic(), self.0.partition(), self.0.offset())
+    }
+}

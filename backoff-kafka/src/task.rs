@@ -1,0 +1,86 @@
+//! Works through one partition's records, in the user's runtime.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use backoff_core::__private::{Handled, Handler, wall_clock};
+use rdkafka::Message;
+use rdkafka::message::OwnedMessage;
+use tokio::sync::Semaphore;
+
+use crate::Record;
+use crate::checkpoint::Retry;
+use crate::control::Control;
+use crate::dead_letter::DeadLetters;
+use crate::partition::Partition;
+use crate::record::Id;
+
+/// What the tasks of all partitions share.
+pub(crate) struct Tasks<E> {
+    pub(crate) handler: Handler<Record, E>,
+    /// A permit for each handler that may run. A partition that waits holds none.
+    pub(crate) permits: Semaphore,
+    pub(crate) dead_letters: DeadLetters,
+    pub(crate) control: Arc<Control>,
+}
+
+impl<E: Display> Tasks<E> {
+    /// Runs until the partition is closed, or the consumer must stop.
+    pub(crate) async fn work(self: Arc<Self>, partition: Arc<Partition>) {
+        while let Some(next) = partition.next().await {
+            let go_on = match next {
+                Ok(message) => self.finish(&partition, Arc::new(message)).await,
+                Err(error) => self.control.survives(&error),
+            };
+            if !go_on {
+                return;
+            }
+        }
+    }
+
+    /// Makes attempts until the record is done or a dead letter. Returns whether it got that far.
+    async fn finish(&self, partition: &Partition, message: Arc<OwnedMessage>) -> bool {
+        let (offset, id) = (message.offset(), Id(&message));
+        let resumed = partition.lock().ledger.begin(offset, wall_clock);
+        let mut state = resumed.unwrap_or_default().state;
+        if let Some(Retry { due, .. }) = resumed {
+            partition.wait(due.saturating_sub(wall_clock())).await;
+        }
+        loop {
+            let permit = self.permits.acquire().await;
+            if !partition.is_open() {
+                return false;
+            }
+            let record = Record::new(message.clone(), state.attempt());
+            let outcome = self.handler.attempt(&id, record, state, wall_clock).await;
+            drop(permit);
+            match outcome {
+                Handled::Done => {
+                    partition.lock().ledger.pass(offset);
+                    return true;
+                }
+                Handled::Retry { wait, state: next } => {
+                    state = next;
+                    let now = wall_clock();
+                    partition.lock().ledger.fail(
+                        offset,
+                        Retry { state, due: now.saturating_add(wait) },
+                        now,
+                    );
+                    self.control.commit_soon();
+                    partition.wait(wait).await;
+                }
+                Handled::GiveUp(why) => {
+                    let stored = self.dead_letters.store(&message, why).await;
+                    let Ok(why) = stored.map_err(|error| self.control.fail(error)) else {
+                        return false;
+                    };
+                    partition.lock().ledger.pass(offset);
+                    self.control.commit_soon();
+                    self.handler.gave_up(&id, &why);
+                    return true;
+                }
+            }
+        }
+    }
+}
