@@ -1,0 +1,157 @@
+//! Prints the Kafka consumer's speed beside a plain rdkafka loop's. Run it through `tests/with-servers kafka`.
+
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use backoff_kafka::rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use backoff_kafka::rdkafka::consumer::{Consumer as _, StreamConsumer};
+use backoff_kafka::rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
+use backoff_kafka::rdkafka::{ClientConfig, Message};
+use backoff_kafka::{Consumer, Policy, Record};
+use tokio::sync::Notify;
+
+const PARTITIONS: usize = 4;
+const PER_PARTITION: usize = 500_000;
+const ROUNDS: usize = 7;
+const PATIENCE: Duration = Duration::from_secs(300);
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    fill("flow", PARTITIONS, PER_PARTITION).await?;
+    let mut rates = [const { Vec::new() }; 4];
+    // The first round warms the broker up.
+    for _ in 0..=ROUNDS {
+        rates[0].push(plain(&[]).await?);
+        rates[1].push(plain(&[("fetch.queue.backoff.ms", "10")]).await?);
+        rates[2].push(ours(None).await?);
+        rates[3].push(ours(Some(0)).await?);
+    }
+    let names = ["plain loop", "plain loop, tuned", "ours", "ours, while one partition waits"];
+    println!("| Median of {ROUNDS} | Records/s |\n|---|---|");
+    for (name, mut rates) in names.into_iter().zip(rates) {
+        rates[1..].sort_by(f64::total_cmp);
+        println!("| {name} | {:.0} |", rates[1 + ROUNDS / 2]);
+    }
+
+    println!("\n| Waits of | From a retry's success to the next record, worst of 5 |\n|---|---|");
+    fill("waits", 1, 6).await?;
+    for (waits, wait) in [(1, "200ms"), (1, "3s"), (7, "1s")] {
+        println!("| {waits} × {wait} | {:.1?} |", next_record_after(waits, wait).await?);
+    }
+    Ok(())
+}
+
+fn brokers() -> Result<ClientConfig> {
+    let brokers =
+        std::env::var("KAFKA_BROKERS").context("run this through tests/with-servers kafka")?;
+    Ok(ClientConfig::new().set("bootstrap.servers", brokers).clone())
+}
+
+fn new_group() -> Result<ClientConfig> {
+    static GROUPS: AtomicU32 = AtomicU32::new(0);
+    Ok(brokers()?.set("group.id", format!("bench-{}", GROUPS.fetch_add(1, Relaxed))).clone())
+}
+
+async fn fill(topic: &str, partitions: usize, each: usize) -> Result<()> {
+    let admin: AdminClient<_> = brokers()?.create()?;
+    let new = NewTopic::new(topic, partitions as i32, TopicReplication::Fixed(1));
+    admin.create_topics([&new], &AdminOptions::new()).await?;
+    let producer: ThreadedProducer<_> =
+        brokers()?.set("queue.buffering.max.messages", "0").create()?;
+    for number in 0..partitions * each {
+        let record = BaseRecord::<(), _>::to(topic).partition((number % partitions) as i32);
+        producer.send(record.payload(&[b'x'; 100])).map_err(|(error, _)| error)?;
+    }
+    Ok(producer.flush(PATIENCE)?)
+}
+
+/// Times a number of records from the first, which leaves out joining the group.
+struct Meter {
+    total: usize,
+    seen: AtomicUsize,
+    began: OnceLock<Instant>,
+    rate: OnceLock<f64>,
+    done: Notify,
+}
+
+impl Meter {
+    fn new(total: usize) -> Arc<Self> {
+        let (seen, began, rate, done) = Default::default();
+        Arc::new(Self { total, seen, began, rate, done })
+    }
+
+    /// Returns whether that was the last.
+    fn count(&self) -> bool {
+        let began = self.began.get_or_init(Instant::now);
+        let last = self.seen.fetch_add(1, Relaxed) + 1 == self.total;
+        if last {
+            let _ = self.rate.set(self.total as f64 / began.elapsed().as_secs_f64());
+            self.done.notify_one();
+        }
+        last
+    }
+
+    async fn finished(&self) {
+        let _ = tokio::time::timeout(PATIENCE, self.done.notified()).await;
+    }
+
+    fn rate(&self) -> Result<f64> {
+        self.rate.get().copied().context("the records did not all arrive")
+    }
+}
+
+/// At least once and in order: an offset is stored only after its record is handled.
+async fn plain(settings: &[(&str, &str)]) -> Result<f64> {
+    let mut config = new_group()?;
+    config.set("enable.auto.offset.store", "false").set("auto.offset.reset", "earliest");
+    config.extend(settings.iter().map(|&(key, value)| (key.into(), value.into())));
+    let consumer: StreamConsumer = config.create()?;
+    consumer.subscribe(&["flow"])?;
+    let meter = Meter::new(PARTITIONS * PER_PARTITION);
+    let counter = meter.clone();
+    let consume = async move {
+        loop {
+            let message = consumer.recv().await?;
+            let last = counter.count();
+            consumer.store_offset_from_message(&message)?;
+            if last {
+                return anyhow::Ok(());
+            }
+        }
+    };
+    tokio::time::timeout(PATIENCE, tokio::spawn(consume)).await???;
+    meter.rate()
+}
+
+async fn ours(waiting: Option<i32>) -> Result<f64> {
+    let meter = Meter::new((PARTITIONS - waiting.iter().len()) * PER_PARTITION);
+    let counter = meter.clone();
+    let handler = move |record: Record| {
+        let healthy = Some(record.message().partition()) != waiting;
+        std::future::ready(healthy.then(|| _ = counter.count()).ok_or("failed"))
+    };
+    let policy: Policy = r#"fixed(delay = "1h")"#.parse()?;
+    Consumer::new(new_group()?, ["flow"], policy, handler).run(meter.finished()).await?;
+    meter.rate()
+}
+
+/// Each record fails so many times, and then succeeds.
+async fn next_record_after(waits: u32, wait: &str) -> Result<Duration> {
+    let (meter, gaps) = (Meter::new(6), Arc::new(Mutex::new((None::<Instant>, Duration::ZERO))));
+    let (counter, noted) = (meter.clone(), gaps.clone());
+    let handler = move |record: Record| {
+        let (succeeded, worst) = &mut *noted.lock().unwrap();
+        if record.attempt() == 1 {
+            *worst = succeeded.map_or(Duration::ZERO, |at| at.elapsed()).max(*worst);
+            counter.count();
+        }
+        *succeeded = Some(Instant::now());
+        std::future::ready((record.attempt() > waits).then_some(()).ok_or("failed"))
+    };
+    let policy: Policy = format!(r#"fixed(delay = "{wait}"), max = {waits}"#).parse()?;
+    Consumer::new(new_group()?, ["waits"], policy, handler).run(meter.finished()).await?;
+    meter.rate()?;
+    Ok(gaps.lock().unwrap().1)
+}
