@@ -43,12 +43,13 @@ impl Partition {
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The next record or error, or `None` once the partition is closed.
-    pub(crate) async fn next(&self) -> Option<KafkaResult<OwnedMessage>> {
+    /// The next record or error, or `None` once the partition is closed. Calls `idle` if it must wait.
+    pub(crate) async fn next(&self, mut idle: impl FnMut()) -> Option<KafkaResult<OwnedMessage>> {
         loop {
             if let Some(polled) = self.lock().queue.as_ref()?.poll(Duration::ZERO) {
                 return Some(polled.map(|message| message.detach()));
             }
+            idle();
             // A poll that consumes an event gives nothing, even with records behind that event.
             let _ = tokio::time::timeout(Duration::from_secs(1), self.changed.notified()).await;
         }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use backoff_core::__private::{Handled, Handler, wall_clock};
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::coop::consume_budget;
 
 use crate::Record;
 use crate::checkpoint::Retry;
@@ -27,33 +28,50 @@ pub(crate) struct Tasks<E> {
 impl<E: Display> Tasks<E> {
     /// Runs until the partition is closed, or the consumer must stop.
     pub(crate) async fn work(self: Arc<Self>, partition: Arc<Partition>) {
-        while let Some(next) = partition.next().await {
+        let mut permit = None;
+        // Passing the permit back and forth costs as much as the rest of a record's handling, so
+        // it is kept for as long as records are ready and other permits are to be had.
+        while let Some(next) = partition.next(|| permit = None).await {
             let go_on = match next {
-                Ok(message) => self.finish(&partition, Arc::new(message)).await,
+                Ok(message) => self.finish(&partition, Arc::new(message), &mut permit).await,
                 Err(error) => self.control.survives(&error),
             };
             if !go_on {
                 return;
             }
+            if self.permits.available_permits() == 0 {
+                permit = None;
+            }
+            consume_budget().await;
         }
     }
 
     /// Makes attempts until the record is done or a dead letter. Returns whether it got that far.
-    async fn finish(&self, partition: &Partition, message: Arc<OwnedMessage>) -> bool {
+    async fn finish<'a>(
+        &'a self,
+        partition: &Partition,
+        message: Arc<OwnedMessage>,
+        permit: &mut Option<SemaphorePermit<'a>>,
+    ) -> bool {
         let (offset, id) = (message.offset(), Id(&message));
         let resumed = partition.lock().ledger.begin(offset, wall_clock);
         let mut state = resumed.unwrap_or_default().state;
         if let Some(Retry { due, .. }) = resumed {
+            *permit = None;
             partition.wait(due.saturating_sub(wall_clock())).await;
         }
         loop {
-            let permit = self.permits.acquire().await;
-            if !partition.is_open() {
-                return false;
+            if permit.is_none() {
+                *permit = self.permits.acquire().await.ok();
+                if !partition.is_open() {
+                    return false;
+                }
             }
             let record = Record::new(message.clone(), state.attempt());
             let outcome = self.handler.attempt(&id, record, state, wall_clock).await;
-            drop(permit);
+            if !matches!(outcome, Handled::Done) {
+                *permit = None;
+            }
             match outcome {
                 Handled::Done => {
                     partition.lock().ledger.pass(offset);

@@ -18,6 +18,6 @@ pub use choice::{Chosen, PolicyOrName};
 pub use clock::Clock;
 pub(crate) use origin::Origin;
 #[cfg(feature = "tokio")]
-pub(crate) use origin::Ruling;
+pub(crate) use origin::{Needs, Ruling};
 pub use site::Site;
 pub use timer::TimedOut;

@@ -19,7 +19,7 @@ pub use error::HandlerError;
 pub use reconnect::Reconnect;
 pub use stored::StateError;
 
-use crate::driver::{Choice, Chosen, Clock, ErrorText, Origin, Ruling, Verdict};
+use crate::driver::{Choice, Chosen, Clock, ErrorText, Needs, Origin, Ruling, Verdict};
 use crate::machine::{Decision, Failure, Randomness, State};
 use crate::registry::held::{Held, hold};
 use crate::{GiveUpEvent, PolicyOrName, Reason, RetryEvent, telemetry};
@@ -120,16 +120,19 @@ impl<M, E: Display> Handler<M, E> {
     ) -> Outcome<E> {
         let origin = self.origin();
         // As with a call, it is the first attempt that earns the budget its share.
-        let timeout = match state.attempt() {
-            1 => origin.begin().1,
-            _ => origin.with_policy(|policy, _| origin.timeout(policy)),
+        let (needs, timeout) = match state.attempt() {
+            1 if origin.is_idle() => (Needs::Nothing, None),
+            1 => origin.begin(),
+            _ => (Needs::Clock, origin.with_policy(|policy, _| origin.timeout(policy))),
         };
-        let began = Clock::Async.now();
+        let began = (needs == Needs::Clock).then(|| Clock::Async.now());
         let Err(error) = self.run(message, timeout).await else { return Outcome::Done };
         let ended = Clock::Async.now();
 
-        let failure =
-            self.classify(&error, Failure::at(now()).ran_for(ended.saturating_sub(began)));
+        let failure = self.classify(
+            &error,
+            Failure::at(now()).ran_for(ended.saturating_sub(began.unwrap_or(ended))),
+        );
         let (ruling, _) = origin.decide(&mut state, failure, ended, &mut Randomness::new());
         match ruling.decision {
             Decision::Wait(wait) => {
