@@ -1,1 +1,43 @@
-//! A RabbitMQ consumer that retries a failed message by a policy.
+//! A RabbitMQ consumer that retries a failed message by a policy. The message waits in the broker.
+//!
+//! ```no_run
+//! use backoff_rabbitmq::{Consumer, Message};
+//!
+//! async fn ship(message: Message) -> std::io::Result<()> {
+//!     println!("attempt {} at {}", message.attempt(), message.id());
+//!     Ok(())
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), backoff_rabbitmq::Error> {
+//! Consumer::new("amqp://localhost", "orders", "shipping", ship)
+//!     .dead_letter_queue("orders-dead")
+//!     .run(tokio::signal::ctrl_c())
+//!     .await
+//! # }
+//! ```
+//!
+//! A message is acknowledged only once it is done, or the broker has confirmed its copy in a delay
+//! queue or the dead-letter queue. Delivery is at least once, so **a handler must be safe to run
+//! twice**.
+//!
+//! For TLS, turn on that feature of `lapin` in your own manifest.
+
+// `consumer` is the builder, and runs one `session` after another with the `broker`. Each delivery
+// gets a `task`, which has the `publisher` put a failed message, in an `envelope`, in a `tier`.
+mod broker;
+mod consumer;
+mod envelope;
+mod error;
+mod message;
+mod publisher;
+mod session;
+mod task;
+mod tier;
+
+pub use backoff_core::{GiveUpEvent, HandlerError, Policy, Reason, RetryEvent};
+pub use broker::Broker;
+pub use consumer::Consumer;
+pub use error::{Error, ErrorKind};
+pub use lapin;
+pub use message::Message;

@@ -1,0 +1,195 @@
+//! The headers in which a copy of a message carries its retry state, and whatever of the original
+//! the broker would otherwise act on or overwrite. Released versions must read them for ever.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use backoff_core::__private::{GiveUp, StateError, warn};
+use backoff_core::machine::State;
+use lapin::BasicProperties;
+use lapin::message::Delivery;
+use lapin::types::{AMQPValue, FieldTable, ShortString};
+use uuid::Uuid;
+
+use crate::message::Original;
+use crate::tier::Stay;
+use crate::{Error, ErrorKind};
+
+const STATE: &str = "backoff-state";
+const ID: &str = "backoff-id";
+const ORIGINAL: &str = "backoff-original";
+const WAIT_LEFT: &str = "backoff-wait-left";
+
+/// The broker would send a copy to the queues that these name as well.
+const ROUTES: [&str; 2] = ["CC", "BCC"];
+const PERSISTENT: u8 = 2;
+
+type Headers = BTreeMap<ShortString, AMQPValue>;
+
+/// A delivery, with our headers taken off.
+#[derive(Debug)]
+pub(crate) struct Opened {
+    pub(crate) original: Original,
+    pub(crate) state: State,
+    /// The rest of a wait that was too long for one stay.
+    pub(crate) wait_left: Option<Duration>,
+}
+
+/// Fails only on a newer format. Garbage in a header counts as no header.
+pub(crate) fn open(delivery: Delivery) -> Result<Opened, Error> {
+    let Delivery { exchange, routing_key, properties, data: payload, .. } = delivery;
+    let headers = properties.headers().as_ref();
+    let header = |name: &str| headers?.inner().get(name);
+    let id = (properties.message_id().as_ref().filter(|id| !id.is_empty()).cloned())
+        .or_else(|| header(ID).and_then(short).filter(|id| !id.is_empty()))
+        .map_or_else(|| Uuid::new_v4().to_string(), String::from);
+
+    let read = |value| State::from_stored(bytes(value).ok_or(StateError::Malformed)?);
+    let state = match header(STATE).map(read) {
+        None => None,
+        Some(Ok(state)) => Some(state),
+        Some(Err(newer @ StateError::Newer(_))) => {
+            let failure = format!("the message {id:?} was left in its queue: {newer}");
+            return Err(Error::new(ErrorKind::NewerFormat, failure));
+        }
+        Some(Err(malformed)) => {
+            warn(&format_args!("the message {id:?} starts afresh: {malformed}"));
+            None
+        }
+    };
+    let wait_left = state.and(header(WAIT_LEFT)).and_then(short);
+    let wait_left = wait_left.and_then(|ms| ms.as_str().parse().ok()).map(Duration::from_millis);
+
+    let is_copy = [STATE, ID, ORIGINAL, WAIT_LEFT].into_iter().any(|name| header(name).is_some());
+    let mut original = Original { id, exchange, routing_key, properties, payload, restored: false };
+    if is_copy {
+        restore(&mut original);
+    }
+    Ok(Opened { original, state: state.unwrap_or_default(), wait_left })
+}
+
+/// The properties of a copy that is to wait.
+pub(crate) fn for_retry(original: &Original, state: State, stay: Stay) -> BasicProperties {
+    let left = (stay.left_ms > 0).then(|| (WAIT_LEFT, stay.left_ms.to_string()));
+    seal(original, state, left).with_expiration(stay.expiration_ms.to_string().into())
+}
+
+/// The properties of a dead letter. Its state is new, so that it starts afresh if it is moved back.
+pub(crate) fn for_dead_letter<E>(
+    original: &Original,
+    queue: &str,
+    why: &GiveUp<E>,
+) -> BasicProperties {
+    let epitaph = [
+        ("backoff-queue", queue.to_owned()),
+        ("backoff-reason", why.reason.as_str().to_owned()),
+        ("backoff-attempts", why.attempts.to_string()),
+        ("backoff-error", why.text.clone()),
+    ];
+    seal(original, State::new(), epitaph)
+}
+
+fn seal(
+    original: &Original,
+    state: State,
+    more: impl IntoIterator<Item = (&'static str, String)>,
+) -> BasicProperties {
+    let Original { id, exchange, routing_key, properties, .. } = original;
+    let (mut headers, mut kept) = (producers_headers(properties), Headers::new());
+    kept.extend(ROUTES.into_iter().filter_map(|name| headers.remove_entry(name)));
+    for (name, value) in [
+        ("exchange", Some(exchange)),
+        ("routing-key", Some(routing_key)),
+        ("expiration", properties.expiration().as_ref()),
+        // The broker refuses any user's name but the publisher's own.
+        ("user-id", properties.user_id().as_ref()),
+    ] {
+        kept.extend(value.map(|value| (name.into(), text(value.as_str()))));
+    }
+    let mode = properties.delivery_mode().map(|mode| text(&mode.to_string()));
+    kept.extend(mode.map(|mode| ("delivery-mode".into(), mode)));
+
+    headers.insert(ORIGINAL.into(), AMQPValue::FieldTable(kept.into()));
+    let ours = [(STATE, state.to_stored()), (ID, id.clone())].into_iter().chain(more);
+    headers.extend(ours.map(|(name, value)| (name.into(), text(&value))));
+    untouched(properties).with_delivery_mode(PERSISTENT).with_headers(headers.into())
+}
+
+fn restore(original: &mut Original) {
+    let copy = &original.properties;
+    let mut headers = producers_headers(copy);
+    let kept = copy.headers().as_ref().and_then(|all| all.inner().get(ORIGINAL)?.as_field_table());
+    let mut properties = untouched(copy);
+    let (expiration, user_id, mode) = match kept.map(FieldTable::inner) {
+        None => (copy.expiration().clone(), copy.user_id().clone(), *copy.delivery_mode()),
+        Some(kept) => {
+            let field = |name: &str| kept.get(name).and_then(short);
+            if let (Some(exchange), Some(routing_key)) = (field("exchange"), field("routing-key")) {
+                (original.exchange, original.routing_key) = (exchange, routing_key);
+            }
+            for name in ROUTES {
+                headers.extend(kept.get(name).map(|routes| (name.into(), routes.clone())));
+            }
+            original.restored = true;
+            let mode = field("delivery-mode").and_then(|mode| mode.as_str().parse().ok());
+            (field("expiration"), field("user-id"), mode)
+        }
+    };
+    properties = expiration.into_iter().fold(properties, BasicProperties::with_expiration);
+    properties = user_id.into_iter().fold(properties, BasicProperties::with_user_id);
+    properties = mode.into_iter().fold(properties, BasicProperties::with_delivery_mode);
+    original.properties =
+        if headers.is_empty() { properties } else { properties.with_headers(headers.into()) };
+}
+
+/// The headers that are neither the envelope's nor the broker's. If `x-death` were to name the
+/// source queue, the broker would take the retry's return for a cycle, and not deliver it.
+fn producers_headers(properties: &BasicProperties) -> Headers {
+    let is_added = |name: &str| {
+        matches!(name, STATE | ID | ORIGINAL | WAIT_LEFT)
+            || matches!(name, "x-death" | "x-delivery-count" | "x-acquired-count")
+            || name.starts_with("x-first-death-")
+            || name.starts_with("x-last-death-")
+    };
+    let all = properties.headers().iter().flatten();
+    all.filter(|(name, _)| !is_added(name.as_str())).map(|(k, v)| (k.clone(), v.clone())).collect()
+}
+
+/// The properties that a copy shares with its original. lapin has no way to unset the others.
+fn untouched(from: &BasicProperties) -> BasicProperties {
+    let mut to = BasicProperties::default();
+    macro_rules! copy {
+        ($($get:ident $set:ident,)*) => {$(
+            to = from.$get().iter().cloned().fold(to, BasicProperties::$set);
+        )*};
+    }
+    copy! {
+        content_type with_content_type,
+        content_encoding with_content_encoding,
+        priority with_priority,
+        correlation_id with_correlation_id,
+        reply_to with_reply_to,
+        message_id with_message_id,
+        timestamp with_timestamp,
+        kind with_type,
+        app_id with_app_id,
+        cluster_id with_cluster_id,
+    }
+    to
+}
+
+fn text(text: &str) -> AMQPValue {
+    AMQPValue::LongString(text.into())
+}
+
+fn bytes(value: &AMQPValue) -> Option<&[u8]> {
+    match value {
+        AMQPValue::LongString(text) => Some(text.as_bytes()),
+        AMQPValue::ByteArray(bytes) => Some(bytes.as_slice()),
+        _ => None,
+    }
+}
+
+fn short(value: &AMQPValue) -> Option<ShortString> {
+    ShortString::try_new(str::from_utf8(bytes(value)?).ok()?).ok()
+}

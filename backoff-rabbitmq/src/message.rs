@@ -1,0 +1,67 @@
+//! What a handler is given.
+
+use std::sync::Arc;
+
+use lapin::BasicProperties;
+use lapin::types::ShortString;
+
+/// One attempt at one RabbitMQ message, which looks as it did when it was first delivered.
+#[derive(Clone, Debug)]
+pub struct Message {
+    pub(crate) original: Arc<Original>,
+    pub(crate) attempt: u32,
+}
+
+/// A message as its producer sent it.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Original {
+    pub(crate) id: String,
+    pub(crate) exchange: ShortString,
+    pub(crate) routing_key: ShortString,
+    pub(crate) properties: BasicProperties,
+    pub(crate) payload: Vec<u8>,
+    pub(crate) restored: bool,
+}
+
+impl Message {
+    /// The producer's `message_id`, which makes a good idempotency key.
+    ///
+    /// A message without one gets a random id, which lasts from the moment that its first retry or
+    /// dead letter is stored. If the first attempt is cut short, as by a crash, the next delivery
+    /// has another id: nothing in AMQP tells a redelivered message from its twin.
+    pub fn id(&self) -> &str {
+        &self.original.id
+    }
+
+    /// The number of this attempt, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The message's body.
+    pub fn payload(&self) -> &[u8] {
+        &self.original.payload
+    }
+
+    /// The producer's properties and headers. Before trusting `user_id`, see
+    /// [`is_restored`](Self::is_restored).
+    pub fn properties(&self) -> &BasicProperties {
+        &self.original.properties
+    }
+
+    /// The exchange that the producer published to.
+    pub fn exchange(&self) -> &str {
+        self.original.exchange.as_str()
+    }
+
+    /// The routing key that the producer published with.
+    pub fn routing_key(&self) -> &str {
+        self.original.routing_key.as_str()
+    }
+
+    /// Whether the exchange, routing key and `user_id` were read from our headers, as on a retry.
+    /// The broker does not vouch for them then: anyone who may publish to the queue can write those.
+    pub fn is_restored(&self) -> bool {
+        self.original.restored
+    }
+}

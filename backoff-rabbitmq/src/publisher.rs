@@ -1,0 +1,159 @@
+//! Storing a copy of a message in a delay queue or the dead-letter queue.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use backoff_core::__private::Reconnect;
+use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
+use lapin::protocol::{AMQPSoftError, basic::gen_properties};
+use lapin::types::{FieldTable, ShortString};
+use lapin::{BasicProperties, Channel, Confirmation, Connection};
+use tokio::sync::{Mutex, Semaphore};
+use tokio::time::{sleep, timeout};
+
+use crate::error::refusal;
+use crate::tier::{Tier, quorum};
+use crate::{Error, ErrorKind};
+
+const MOST_CHANNELS: u16 = 32;
+const CONFIRM_TIME: Duration = Duration::from_secs(30);
+/// Room in a frame for `x-death` and the like, which the broker adds when a wait ends.
+const BROKERS_HEADERS: usize = 2048;
+
+/// Where a copy is to go.
+#[derive(Clone, Copy)]
+pub(crate) enum Target<'a> {
+    Delay { tier: Tier, source: &'a ShortString },
+    DeadLetters(&'a ShortString),
+}
+
+/// Publishes on one connection, with one copy in flight on each channel. lapin gives a returned
+/// message to whichever confirm comes next, so on a shared channel a lost copy could pass as stored.
+pub(crate) struct Publisher {
+    pub(crate) connection: Connection,
+    permits: Semaphore,
+    idle: Mutex<Vec<Channel>>,
+    declared: Mutex<HashSet<ShortString>>,
+}
+
+impl Publisher {
+    pub(crate) fn new(connection: Connection) -> Self {
+        // The deliveries take one channel.
+        let spare = connection.configuration().channel_max().saturating_sub(1);
+        let permits = Semaphore::new(spare.clamp(1, MOST_CHANNELS).into());
+        Self { connection, permits, idle: Mutex::default(), declared: Mutex::default() }
+    }
+
+    /// Returns once the broker has confirmed the copy, trying for as long as that might help.
+    pub(crate) async fn store(
+        &self,
+        target: Target<'_>,
+        payload: &[u8],
+        properties: BasicProperties,
+    ) -> Result<(), Error> {
+        let queue = match target {
+            Target::Delay { tier, source } => tier.name(source),
+            Target::DeadLetters(queue) => queue.clone(),
+        };
+        let failed = |error: Error| error.during(format_args!("cannot store a copy in `{queue}`"));
+        self.check_size(&properties).map_err(failed)?;
+        let mut reconnect = Reconnect::default();
+        loop {
+            let permit = self.permits.acquire().await;
+            let tried = timeout(CONFIRM_TIME, self.try_once(target, &queue, payload, &properties));
+            let silent = |_| Err(Error::unavailable("the broker did not confirm it"));
+            let Err(error) = tried.await.unwrap_or_else(silent).map_err(failed) else {
+                return Ok(());
+            };
+            drop(permit);
+            if !error.may_pass() || !self.connection.status().connected() {
+                return Err(error);
+            }
+            let wait = reconnect.failed(&error);
+            sleep(wait).await;
+        }
+    }
+
+    /// Properties cannot span frames, and one that is too large ends the connection that meets it.
+    fn check_size(&self, properties: &BasicProperties) -> Result<(), Error> {
+        let most = self.connection.configuration().frame_max() as usize;
+        let written = gen_properties(properties)(Vec::new().into());
+        match written.map(|written| written.write.len() + BROKERS_HEADERS) {
+            Ok(size) if size > most => {
+                let failure = format!("its headers need {size} bytes, and `frame_max` is {most}");
+                Err(Error::new(ErrorKind::Other, failure))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A channel is used again only if nothing is outstanding on it; dropping it closes it.
+    async fn try_once(
+        &self,
+        target: Target<'_>,
+        queue: &ShortString,
+        payload: &[u8],
+        properties: &BasicProperties,
+    ) -> Result<(), Error> {
+        let channel = self.channel().await.map_err(Error::of_client)?;
+        let publish = async || {
+            let options = BasicPublishOptions { mandatory: true, immediate: false };
+            let properties = properties.clone();
+            channel
+                .basic_publish("".into(), queue.clone(), options, payload, properties)
+                .await?
+                .await
+        };
+        // A stranger's queue of this name would keep the copy for ever, and declaring finds it out.
+        // The dead-letter queue may be of any kind, so it is declared only if it is missing.
+        if matches!(target, Target::Delay { .. }) {
+            self.declare(&channel, target, queue).await?;
+        }
+        let mut answer = publish().await.map_err(Error::of_client)?;
+        if matches!(answer, Confirmation::Ack(Some(_))) {
+            self.declared.lock().await.remove(queue);
+            self.declare(&channel, target, queue).await?;
+            answer = publish().await.map_err(Error::of_client)?;
+        }
+        self.idle.lock().await.push(channel);
+        match answer {
+            Confirmation::Ack(None) => Ok(()),
+            Confirmation::Ack(Some(_)) => Err(Error::unavailable("the queue has gone")),
+            _ => Err(Error::unavailable("the broker refused it, as when a queue is full")),
+        }
+    }
+
+    async fn channel(&self) -> lapin::Result<Channel> {
+        if let Some(channel) = self.idle.lock().await.pop() {
+            return Ok(channel);
+        }
+        let channel = self.connection.create_channel().await?;
+        channel.confirm_select(Default::default()).await?;
+        Ok(channel)
+    }
+
+    async fn declare(
+        &self,
+        channel: &Channel,
+        target: Target<'_>,
+        queue: &ShortString,
+    ) -> Result<(), Error> {
+        // Held throughout, so that nothing is published to a quorum queue that is still starting.
+        let mut declared = self.declared.lock().await;
+        if declared.contains(queue) {
+            return Ok(());
+        }
+        let arguments: FieldTable = match target {
+            Target::Delay { tier, source } => tier.arguments(source),
+            Target::DeadLetters(_) => quorum(),
+        };
+        let answer =
+            channel.queue_declare(queue.clone(), QueueDeclareOptions::durable(), arguments);
+        answer.await.map_err(|error| match refusal(&error, AMQPSoftError::PRECONDITIONFAILED) {
+            Some(difference) => Error::invalid(difference),
+            None => Error::of_client(error),
+        })?;
+        declared.insert(queue.clone());
+        Ok(())
+    }
+}

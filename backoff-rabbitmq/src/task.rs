@@ -1,0 +1,102 @@
+//! One attempt at one delivery, and what becomes of the message.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backoff_core::__private::{GiveUp, Handled, Handler, wall_clock};
+use backoff_core::machine::State;
+use lapin::message::Delivery;
+use lapin::types::ShortString;
+use tokio::sync::Notify;
+
+use crate::envelope::{self, Opened};
+use crate::message::Original;
+use crate::publisher::{Publisher, Target};
+use crate::tier::Stay;
+use crate::{Error, ErrorKind, Message};
+
+/// Where the user wants dead letters to go.
+#[derive(Clone, Debug)]
+pub(crate) enum Destination<Name = ShortString> {
+    Unset,
+    Dropped,
+    Queue(Name),
+}
+
+/// What the user asked for, which outlasts any connection.
+pub(crate) struct Plan<E> {
+    pub(crate) queue: ShortString,
+    pub(crate) handler: Handler<Message, E>,
+    pub(crate) dead_letters: Destination,
+}
+
+/// What the tasks of one session share.
+pub(crate) struct Tasks<E> {
+    pub(crate) plan: Arc<Plan<E>>,
+    pub(crate) publisher: Publisher,
+    /// Cancels the handlers that are running, and leaves alone the tasks that are past that.
+    pub(crate) grace_over: Notify,
+}
+
+impl<E: Display> Tasks<E> {
+    /// A delivery that this does not acknowledge goes back to its queue when the session ends.
+    pub(crate) async fn handle(self: Arc<Self>, delivery: Delivery) -> Result<(), Error> {
+        let acker = delivery.acker.clone();
+        let Opened { original, state, wait_left } = envelope::open(delivery)?;
+        let original = Arc::new(original);
+        let outcome = match wait_left {
+            Some(wait) => Handled::Retry { wait, state },
+            None => {
+                let message = Message { original: original.clone(), attempt: state.attempt() };
+                tokio::select! {
+                    biased;
+                    outcome = self.plan.handler.attempt(&original.id, message, state, wall_clock) => outcome,
+                    () = self.grace_over.notified() => return Ok(()),
+                }
+            }
+        };
+        // Boxed, so that a message which succeeds does not pay for their size.
+        match outcome {
+            Handled::Done => {}
+            Handled::Retry { wait, state } => Box::pin(self.delay(&original, state, wait)).await?,
+            Handled::GiveUp(why) => Box::pin(self.bury(&original, why)).await?,
+        }
+        match acker.ack(Default::default()).await {
+            Ok(true) => Ok(()),
+            _ => Err(Error::unavailable(
+                "the channel closed, so some messages will be handled again",
+            )),
+        }
+    }
+
+    async fn delay(&self, original: &Original, state: State, wait: Duration) -> Result<(), Error> {
+        let stay = Stay::first_of(wait);
+        let target = Target::Delay { tier: stay.tier, source: &self.plan.queue };
+        let properties = envelope::for_retry(original, state, stay);
+        let stored = self.publisher.store(target, &original.payload, properties).await;
+        stored.map_err(|error| error.during(format_args!("the message {:?} failed", original.id)))
+    }
+
+    async fn bury(&self, original: &Original, why: GiveUp<E>) -> Result<(), Error> {
+        let Plan { queue, handler, dead_letters } = &*self.plan;
+        let given_up = format!("the message {:?} was given up ({})", original.id, why.reason);
+        let nowhere = |cause: &dyn Display| {
+            Error::new(ErrorKind::NoDeadLetter, format_args!("{given_up}; {cause}"))
+        };
+        match dead_letters {
+            Destination::Unset => {
+                return Err(nowhere(&"set `dead_letter_queue` or `drop_dead_letters`"));
+            }
+            Destination::Dropped => {}
+            Destination::Queue(name) => {
+                let properties = envelope::for_dead_letter(original, queue.as_str(), &why);
+                let stored =
+                    self.publisher.store(Target::DeadLetters(name), &original.payload, properties);
+                stored.await.map_err(|it| if it.may_pass() { it } else { nowhere(&it) })?;
+            }
+        }
+        handler.gave_up(&original.id, &why);
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! Which delay queue a wait is spent in.
+//!
+//! Messages expire only at the head of a queue, so each queue takes waits within a factor of two.
+//! Whatever is ahead of a message leaves within the tier's TTL, which bounds its lateness.
+
+use std::time::Duration;
+
+use lapin::types::{AMQPValue, FieldTable, MAX_SHORT_STRING_LENGTH, ShortString};
+
+const SHORTEST_MS: u64 = 64;
+/// Nearly 25 days: the last power of two that every release of RabbitMQ takes as a TTL.
+const LONGEST_MS: u64 = 1 << 31;
+
+/// One stay in a delay queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stay {
+    pub(crate) tier: Tier,
+    pub(crate) expiration_ms: u64,
+    /// What is left of the wait afterwards, for further stays.
+    pub(crate) left_ms: u64,
+}
+
+/// One of a queue's delay queues.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Tier {
+    ttl_ms: u64,
+}
+
+impl Stay {
+    pub(crate) fn first_of(wait: Duration) -> Self {
+        // One more, because the broker rounds the time of arrival down to a millisecond.
+        let total = u64::try_from(wait.as_nanos().div_ceil(1_000_000) + 1).unwrap_or(u64::MAX);
+        let expiration_ms = total.min(LONGEST_MS);
+        let tier = Tier { ttl_ms: expiration_ms.next_power_of_two().max(SHORTEST_MS) };
+        Self { tier, expiration_ms, left_ms: total - expiration_ms }
+    }
+}
+
+impl Tier {
+    /// Ours is a prefix, so that the source's policies do not match it, and `amq.` does not begin it.
+    pub(crate) fn name(self, source: &ShortString) -> ShortString {
+        let mut name = format!("backoff.{}ms.{source}", self.ttl_ms);
+        if name.len() > MAX_SHORT_STRING_LENGTH {
+            let hash = format!("~{:016x}", fnv1a(source.as_str()));
+            while name.len() + hash.len() > MAX_SHORT_STRING_LENGTH {
+                name.pop();
+            }
+            name += &hash;
+        }
+        name.into()
+    }
+
+    /// Brokers keep these, and refuse a declaration that differs: to change them, change the name.
+    pub(crate) fn arguments(self, source: &ShortString) -> FieldTable {
+        let mut arguments = quorum();
+        arguments.insert("x-message-ttl".into(), AMQPValue::LongLongInt(self.ttl_ms as i64));
+        for (key, value) in [
+            // The default exchange leads to the source alone, so no other subscriber sees a retry.
+            ("x-dead-letter-exchange", ""),
+            ("x-dead-letter-routing-key", source.as_str()),
+            ("x-dead-letter-strategy", "at-least-once"),
+            // Without this the broker quietly falls back to at-most-once.
+            ("x-overflow", "reject-publish"),
+        ] {
+            arguments.insert(key.into(), AMQPValue::LongString(value.into()));
+        }
+        arguments
+    }
+}
+
+/// The arguments of a plain quorum queue.
+pub(crate) fn quorum() -> FieldTable {
+    let mut arguments = FieldTable::default();
+    arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
+    arguments
+}
+
+/// Unlike the standard library's hashers, it is the same in every release.
+fn fnv1a(text: &str) -> u64 {
+    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, mix)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_stay_is_never_short_and_its_tier_is_under_twice_as_long(nanos: u64, shift in 0..64) {
+            let wait = Duration::from_nanos(nanos >> shift);
+            let Stay { tier, expiration_ms, left_ms } = Stay::first_of(wait);
+            prop_assert!(Duration::from_millis(expiration_ms + left_ms - 1) >= wait);
+            prop_assert!(tier.ttl_ms.is_power_of_two());
+            prop_assert!((expiration_ms..=LONGEST_MS).contains(&tier.ttl_ms));
+            prop_assert!(tier.ttl_ms == SHORTEST_MS || tier.ttl_ms < 2 * expiration_ms);
+        }
+    }
+
+    #[test]
+    fn the_extremes_have_a_tier() {
+        let parts = |stay: Stay| (stay.tier.ttl_ms, stay.expiration_ms, stay.left_ms);
+        assert_eq!(parts(Stay::first_of(Duration::ZERO)), (64, 1, 0));
+        assert_eq!(parts(Stay::first_of(Duration::MAX)), (1 << 31, 1 << 31, u64::MAX - (1 << 31)));
+    }
+
+    #[test]
+    fn long_names_are_cut_between_characters_and_stay_apart() {
+        let name = |source: String| Tier { ttl_ms: 128 }.name(&source.into());
+        assert_eq!(name("orders".into()).as_str(), "backoff.128ms.orders");
+        assert_ne!(name("é".repeat(127) + "a"), name("é".repeat(127) + "b"));
+        assert_eq!(fnv1a("foobar"), 0x8594_4171_f739_67e8);
+    }
+}
