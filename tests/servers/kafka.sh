@@ -1,4 +1,5 @@
-# Apache Kafka as one KRaft node, from the Maven artifacts in kafka.pom.xml. Exports KAFKA_BROKERS.
+# Apache Kafka as one KRaft node, from the Maven artifacts in kafka.pom.xml. Exports KAFKA_BROKERS,
+# KAFKA_SASL_BROKERS (SASL/PLAIN), and KAFKA_CLASSPATH for tests that start a broker of their own.
 need java default-jre-headless
 need mvn maven
 mvn -q -B -f "$here/servers/kafka.pom.xml" dependency:build-classpath \
@@ -6,24 +7,17 @@ mvn -q -B -f "$here/servers/kafka.pom.xml" dependency:build-classpath \
     fail "Maven cannot fetch Kafka: $(tail -n 20 "$data/maven.log")"
 free_port port
 free_port controller
-cat >"$data/kafka.properties" <<END
-process.roles=broker,controller
-node.id=1
+free_port sasl
+cat "$here/servers/kafka.properties" - >"$data/kafka.properties" <<END
 controller.quorum.voters=1@127.0.0.1:$controller
-controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller
+listeners=PLAINTEXT://127.0.0.1:$port,SASL_PLAINTEXT://127.0.0.1:$sasl,CONTROLLER://127.0.0.1:$controller
 log.dirs=$data/kafka
-auto.create.topics.enable=false
-offsets.topic.replication.factor=1
-offsets.topic.num.partitions=1
-group.initial.rebalance.delay.ms=0
-group.min.session.timeout.ms=1000
-log.cleaner.backoff.ms=500
 END
-kafka=(java -Xmx1g -XX:+UseSerialGC -cp "$(<"$data/kafka.classpath")")
+KAFKA_CLASSPATH=$(<"$data/kafka.classpath")
+kafka=(java -Xmx1g -XX:+UseSerialGC -cp "$KAFKA_CLASSPATH")
 "${kafka[@]}" kafka.tools.StorageTool format --cluster-id backoffTestClusterId0A \
     --config "$data/kafka.properties" >"$data/kafka.log" 2>&1 ||
     fail "Kafka cannot format its folder: $(tail -n 20 "$data/kafka.log")"
 launch kafka "${kafka[@]}" kafka.Kafka "$data/kafka.properties"
 await kafka 120 grep -q 'Kafka Server started' "$data/kafka.log"
-export KAFKA_BROKERS=127.0.0.1:$port
+export KAFKA_BROKERS=127.0.0.1:$port KAFKA_SASL_BROKERS=127.0.0.1:$sasl KAFKA_CLASSPATH

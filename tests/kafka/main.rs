@@ -1,0 +1,90 @@
+//! One suite of behaviours, for librdkafka's mock cluster and for Apache Kafka.
+
+mod broker;
+mod dead_letters;
+mod harness;
+mod policies;
+mod rebalances;
+mod records;
+mod settings;
+mod shutdown;
+mod site;
+mod statistics;
+mod waiting;
+mod wire;
+
+macro_rules! cases {
+    ($site:ident, #[$attribute:meta], [$($module:ident::$case:ident,)*]) => {$(
+        #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        #[$attribute]
+        async fn $case() {
+            crate::$module::$case(&mut crate::site::Site::$site().await).await;
+        }
+    )*};
+}
+
+macro_rules! suite {
+    (everywhere: $all:tt with_outages: $outages:tt mock_only: $mock:tt broker_only: $broker:tt) => {
+        mod mock {
+            cases!(mock, #[cfg(test)], $all);
+            cases!(mock, #[cfg(test)], $outages);
+            cases!(mock, #[cfg(test)], $mock);
+        }
+        mod apache {
+            cases!(shared, #[ignore = "needs a server: tests/with-servers kafka"], $all);
+            cases!(own, #[ignore = "needs a server: tests/with-servers kafka"], $outages);
+            cases!(shared, #[ignore = "needs a server: tests/with-servers kafka"], $broker);
+        }
+    };
+}
+
+suite! {
+    everywhere: [
+        waiting::short_waits_keep_the_order_and_are_never_early,
+        waiting::a_pause_skips_nothing_and_repeats_nothing,
+        waiting::one_partition_stops_fetching_and_committing_while_others_flow,
+        waiting::short_waits_that_add_up_and_slow_handlers_stop_fetching_too,
+        waiting::neither_a_wait_nor_a_handler_is_bound_by_max_poll_interval,
+        waiting::no_more_handlers_run_than_the_concurrency,
+        rebalances::the_count_and_the_rest_of_the_wait_survive_a_restart,
+        rebalances::an_eager_rebalance_in_a_pause_stalls_and_skips_nothing,
+        rebalances::a_cooperative_rebalance_in_a_pause_stalls_and_skips_nothing,
+        rebalances::a_rebalance_by_the_broker_in_a_pause_stalls_and_skips_nothing,
+        rebalances::a_revoke_does_not_wait_for_the_handlers_of_other_partitions,
+        rebalances::a_flood_of_client_events_does_not_hold_up_a_rebalance,
+        rebalances::a_process_killed_in_a_handler_skips_nothing,
+        rebalances::newer_commit_metadata_is_refused_untouched,
+        rebalances::foreign_or_malformed_commit_metadata_is_ignored,
+        dead_letters::a_letter_keeps_the_record_and_has_springs_headers_once,
+        dead_letters::a_tombstone_stays_null_and_an_empty_record_empty,
+        dead_letters::nothing_is_committed_or_told_until_the_letter_is_confirmed,
+        dead_letters::a_letter_that_is_refused_for_good_stops_the_consumer,
+        dead_letters::with_nowhere_for_a_letter_it_stops_unless_told_to_drop_it,
+        dead_letters::a_pattern_that_matches_the_dead_letter_topic_is_refused,
+        policies::a_panic_and_a_timeout_are_failed_attempts,
+        policies::when_refuses_an_error_and_a_hint_lengthens_a_wait,
+        policies::a_hold_spends_no_attempts_and_a_swap_reaches_the_record,
+        shutdown::shutdown_waits_for_handlers_and_takes_no_more,
+        shutdown::a_record_that_outlasts_the_grace_is_handed_back_at_no_cost,
+        shutdown::dropping_the_future_cancels_handlers_and_commits,
+        settings::a_session_timeout_that_the_broker_refuses_is_an_error,
+        records::a_header_name_that_is_not_utf8_reaches_the_dead_letter,
+        records::a_batch_that_cannot_be_decompressed_is_not_skipped,
+    ]
+    with_outages: [
+        shutdown::shutdown_with_the_broker_down_is_bounded_and_ends_all_work,
+        shutdown::a_broker_restart_skips_nothing,
+    ]
+    mock_only: [
+        shutdown::the_last_commit_outlasts_a_passing_refusal,
+        settings::settings_that_would_lose_records_are_refused_by_name,
+        settings::a_topic_that_may_not_be_read_is_denied,
+    ]
+    broker_only: [
+        dead_letters::a_dead_letter_topic_that_never_appears_stops_the_consumer,
+        settings::a_static_member_that_is_fenced_stops,
+        settings::sasl_serves_both_clients_and_a_wrong_password_is_denied,
+        records::the_gaps_of_a_compacted_topic_are_crossed,
+        records::transaction_markers_and_aborted_records_are_crossed,
+    ]
+}
