@@ -4,6 +4,7 @@ mod exit;
 mod output;
 mod policy;
 mod queue;
+mod simulate;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,9 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Compare policies under load, in virtual time
+    #[command(subcommand)]
+    Simulate(simulate::Command),
     /// Push jobs to a durable queue, run them, and mend its dead letters
     #[command(subcommand)]
     Queue(queue::Command),
@@ -30,6 +34,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::try_parse().unwrap_or_else(|error| printable(&error).exit());
     output::log::install();
     exit::report(match arguments.command {
+        Command::Simulate(command) => simulate::run(command),
         Command::Queue(command) => queue::run(command),
     })
 }

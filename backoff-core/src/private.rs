@@ -6,6 +6,7 @@ pub use crate::driver::expansion::*;
 pub use crate::driver::{Call, Chosen, Clock, ErrorText, Site, Step, Stepped, Verdict, drive};
 pub use crate::registry::sites::names_in_use;
 pub use crate::registry::{InstallOptions, canonical_name};
+pub use crate::settings::scalar::parse_duration;
 pub use crate::settings::suggest::{did_you_mean, nearest, quoted};
 pub use crate::settings::syntax::{Entry, Item, Value};
 pub use crate::settings::{Key, Problem, Settings, Span};

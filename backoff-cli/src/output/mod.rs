@@ -1,5 +1,6 @@
 //! Everything that is printed. Results go to standard output, and messages to standard error.
 
+pub(crate) mod chart;
 pub(crate) mod escape;
 pub(crate) mod log;
 pub(crate) mod progress;

@@ -19,7 +19,7 @@ use crate::policy::{Budget, Jitter, Policy, Strategy};
 #[cfg(feature = "std")]
 mod display;
 #[cfg(feature = "std")]
-mod scalar;
+pub(crate) mod scalar;
 #[cfg(feature = "std")]
 pub(crate) mod suggest;
 #[cfg(feature = "std")]

@@ -6,6 +6,12 @@ use super::suggest::printable;
 use super::syntax::{Item, Problem, Value};
 use crate::registry::canonical_name;
 
+/// Reads a duration that stands alone, as on a command line, just as one in a policy is read.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let item = Item { value: Value::Text(text.into()), span: 0..text.len() };
+    Field { key: "duration", item: &item }.duration().map_err(|problem| problem.message)
+}
+
 /// A value, with the key that its errors should name.
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {

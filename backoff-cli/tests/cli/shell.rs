@@ -44,6 +44,11 @@ impl Shell {
         command
     }
 
+    /// Runs `backoff` to its end.
+    pub(crate) fn ran(&self, arguments: &[&str]) -> Ran {
+        finish(self.backoff(arguments).spawn().unwrap())
+    }
+
     pub(crate) fn queue(&self, verb: &str, arguments: &[&str]) -> Command {
         self.backoff(&[&["queue", verb, "sqlite://jobs.db", "mail"], arguments].concat())
     }

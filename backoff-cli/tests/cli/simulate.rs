@@ -1,0 +1,137 @@
+//! `backoff simulate`.
+
+use serde_json::Value;
+
+use crate::shell::{Ran, Shell};
+
+const NO_WAIT: &str = r#"fixed(delay = "0s"), max = "unlimited""#;
+const FULL_JITTER: &str =
+    r#"exponential(base = "10ms"), cap = "2s", jitter = "full", max = "unlimited""#;
+
+fn simulate(arguments: &[&str]) -> Ran {
+    Shell::new().ran(&[&["simulate"], arguments].concat())
+}
+
+fn numbers<const N: usize>(row: &Value, keys: [&str; N]) -> [f64; N] {
+    keys.map(|key| row[key].as_f64().unwrap_or_else(|| panic!("no number {key} in {row}")))
+}
+
+#[test]
+fn contention_agrees_with_the_simulator_of_aws_within_five_percent() {
+    let rows = simulate(&["contention", NO_WAIT, FULL_JITTER, "--json"]).json();
+    for (index, policy, theirs) in
+        [(0, NO_WAIT, [2426.0, 2031.0]), (1, FULL_JITTER, [796.0, 4909.0])]
+    {
+        assert_eq!(
+            (rows[index]["policy"].as_str(), rows[index]["gave_up"].as_f64()),
+            (Some(policy), Some(0.0))
+        );
+        for (ours, theirs) in numbers(&rows[index], ["calls", "time_ms"]).into_iter().zip(theirs) {
+            assert!((ours / theirs - 1.0).abs() < 0.05, "{policy}: {ours} against {theirs}");
+        }
+    }
+}
+
+#[test]
+fn a_lone_client_writes_once_and_clients_without_retries_give_up() {
+    let lone = simulate(&["contention", "max = 3", "--clients", "1", "--json"]).json();
+    let [calls, time] = numbers(&lone[0], ["calls", "time_ms"]);
+    assert!(calls == 1.0 && (39.0..41.0).contains(&time), "{lone}");
+
+    let crowd = simulate(&["contention", "max = 0", "--json"]).json();
+    let [calls, gave_up] = numbers(&crowd[0], ["calls", "gave_up"]);
+    assert!(calls == 100.0 && (98.0..=99.0).contains(&gave_up), "{crowd}");
+}
+
+#[test]
+fn a_seed_decides_the_results() {
+    for model in ["contention", "outage"] {
+        let run = |seed| {
+            simulate(&[model, "max = 3", "--clients", "20", "--seed", seed, "--json"]).json()
+        };
+        assert_eq!(run("7"), run("7"));
+        assert_ne!(run("7"), run("8"));
+    }
+}
+
+#[test]
+fn without_retries_an_outage_costs_exactly_its_share_of_the_calls() {
+    let rows = simulate(&["outage", "max = 0", "--clients", "100", "--json"]).json();
+    let keys = ["success_rate", "amplification", "peak_load", "recovery_ms"];
+    assert_eq!(numbers(&rows[0], keys), [50.0 / 60.0, 1.0, 1.0, 0.0]);
+}
+
+#[test]
+fn jitter_lowers_the_peak_and_a_budget_the_load() {
+    let plain = r#"exponential(base = "1s"), max = 4"#;
+    let (jittered, budgeted) = (&format!("{plain}, jitter"), &format!("{plain}, jitter, budget"));
+    let rows =
+        simulate(&["outage", plain, jittered, budgeted, "--clients", "300", "--json"]).json();
+    let [plain, jittered, budgeted] =
+        [0, 1, 2].map(|row| numbers(&rows[row], ["peak_load", "amplification"]));
+    assert!(jittered[0] < plain[0] / 2.0, "{jittered:?} {plain:?}");
+    assert!(budgeted[1] < 1.1 && jittered[1] > 1.5, "{budgeted:?} {jittered:?}");
+}
+
+#[test]
+fn a_storm_that_sustains_itself_never_recovers() {
+    let storm = r#"fixed(delay = "100ms"), max = 30"#;
+    let arguments = ["outage", storm, "--clients", "50"];
+    assert_eq!(
+        simulate(&[&arguments[..], &["--json"]].concat()).json()[0]["recovery_ms"],
+        Value::Null
+    );
+    assert!(simulate(&arguments).ok().out.contains("never"));
+}
+
+#[test]
+fn extreme_policies_end() {
+    let longest = r#"exponential(base = "500000000000y", factor = 1000), max = 50"#;
+    for model in ["contention", "outage"] {
+        for policy in [longest, r#"timeout = "1ns", max = 2"#, r#"hold = "1m", max = "unlimited""#]
+        {
+            let rows =
+                simulate(&[model, policy, "--clients", "5", "--trials", "2", "--json"]).json();
+            assert_eq!(rows[0]["policy"], policy);
+        }
+    }
+}
+
+#[test]
+fn sizes_past_the_limits_are_refused() {
+    simulate(&["contention", "max = 3", "--clients", "10001"]).fails(2, "1..=10000");
+    simulate(&["contention", NO_WAIT, "--clients", "10000"]).fails(2, "the limit is 300 million");
+    simulate(&["outage", NO_WAIT, "--clients", "100000"]).fails(2, "the limit is 300 million");
+    simulate(&["outage", "max = 0", "--clients", "200000", "--downtime", "10M"])
+        .fails(2, "20000000");
+    simulate(&["outage", "max = 0", "--capacity", "NaN"]).fails(2, "from 1 to 100");
+    simulate(&[&["outage"], &["max = 0"; 21][..]].concat()).fails(2, "the limit is 20");
+}
+
+#[test]
+fn a_name_from_a_file_stays_text_in_svg_and_json() {
+    let (shell, name) = (Shell::new(), "</text><script>&\"\u{ffff}");
+    std::fs::write(shell.path("p.toml"), format!("[policies.'{name}']\nmax = 1")).unwrap();
+    for model in ["contention", "outage"] {
+        let arguments = [
+            "simulate",
+            model,
+            name,
+            "--config",
+            "p.toml",
+            "--clients",
+            "5",
+            "--svg",
+            "c.svg",
+            "--json",
+        ];
+        assert_eq!(shell.ran(&arguments).json()[0]["policy"], name);
+        let svg = shell.read("c.svg");
+        let svg = roxmltree::Document::parse(&svg).unwrap();
+        assert!(svg.descendants().all(|node| !node.has_tag_name("script")));
+        assert!(
+            svg.descendants()
+                .any(|node| node.text().is_some_and(|it| it.contains("</text><script>&\"")))
+        );
+    }
+}

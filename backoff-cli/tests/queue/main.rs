@@ -1,8 +1,0 @@
-//! `backoff queue`, run as a real process on SQLite.
-
-#![cfg(unix)]
-
-mod admin;
-mod push;
-mod shell;
-mod work;
