@@ -30,5 +30,6 @@ mod manual {
         policies: "docs/policies.md",
         production: "docs/production.md",
         queue: "docs/queue.md",
+        rabbitmq: "docs/rabbitmq.md",
     }
 }

@@ -1,0 +1,111 @@
+//! Starting and stopping.
+
+use std::future::pending;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use crate::harness::*;
+
+pub(crate) async fn shutdown_waits_for_running_handlers_and_takes_no_more() {
+    let (site, seen, gate) = (Site::new().await, Seen::default(), Arc::new(Semaphore::new(0)));
+    for id in 0..10 {
+        site.push(&id.to_string()).await;
+    }
+    let (noted, held) = (seen.clone(), gate.clone());
+    let consumer = site.consumer(policy(r#"fixed(delay = "1h")"#), move |message| {
+        noted.note(&message);
+        let held = held.clone();
+        async move {
+            drop(held.acquire().await);
+            if message.id() == "0" { Err("as told") } else { Ok(()) }
+        }
+    });
+    let Running { shutdown, task } = start(consumer.concurrency(3).grace(ms(600_000)));
+    seen.reaches(3).await;
+    assert_eq!(site.count(&site.queue).await, Some(7));
+    drop(shutdown);
+    gate.close();
+    task.await.unwrap().unwrap();
+    site.holds(&site.queue, 7).await;
+    site.holds(&site.tier(1 << 22), 1).await;
+    assert_eq!(seen.all().len(), 3);
+}
+
+pub(crate) async fn a_handler_past_its_grace_or_dropped_costs_no_attempt() {
+    let (site, seen) = (Site::new().await, Seen::default());
+    site.push("a").await;
+    for (round, grace) in [Some(ms(50)), Some(ms(0)), None, Some(ms(0))].into_iter().enumerate() {
+        let noted = seen.clone();
+        let consumer = site.consumer(retries(0), move |message| {
+            noted.note(&message);
+            pending()
+        });
+        let running = start(consumer.grace(grace.unwrap_or(ms(600_000))));
+        seen.reaches(round + 1).await;
+        match grace {
+            Some(_) => running.stop().await,
+            None => running.task.abort(),
+        }
+        site.holds(&site.queue, 1).await;
+    }
+    assert_eq!(seen.attempts("a"), [1; 4]);
+}
+
+pub(crate) async fn bad_input_is_refused() {
+    let (site, seen) = (Site::new().await, Seen::default());
+    let consumer = |url: &str, queue: &str| Consumer::new(url, queue, retries(0), seen.failing(0));
+    let good = || consumer(&url(), &site.queue);
+    for (consumer, complaint) in [
+        (consumer("127.0.0.1", "a"), "the URL is malformed"),
+        (consumer(&url().replace("amqp:", "amqps:"), "a"), "TLS"),
+        (consumer(&url(), ""), "is not a queue's name"),
+        (consumer(&url(), &"x".repeat(256)), "is not a queue's name"),
+        (consumer(&url(), "misspelt"), "no queue 'misspelt'"),
+        (good().dead_letter_queue("a\nb"), "is not a queue's name"),
+        (good().dead_letter_queue(&site.queue), "its own dead letters"),
+        (good().concurrency(0), "concurrency is 0"),
+    ] {
+        let error = failure(consumer).await;
+        assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
+        assert!(error.to_string().contains(complaint), "{error}");
+    }
+    site.push("a").await;
+    let running = start(good().concurrency(100_000));
+    seen.reaches(1).await;
+    running.stop().await;
+}
+
+pub(crate) async fn a_user_who_may_not_declare_loses_nothing() {
+    let (site, seen) = (Site::new().await, Seen::default());
+    site.push("a").await;
+    for (max, kind) in [(1, ErrorKind::Denied), (0, ErrorKind::NoDeadLetter)] {
+        let url = url_of("tenant:open-sesame");
+        let consumer = Consumer::new(url, &site.queue, retries(max), seen.failing(1));
+        assert_eq!(failure(consumer.dead_letter_queue(&site.dead)).await.kind(), kind);
+        site.holds(&site.queue, 1).await;
+    }
+}
+
+pub(crate) async fn no_password_is_shown() {
+    for (url, kind) in [
+        (url_of("tenant:wrong-sesame"), "Denied"),
+        (url_of("tenant:open-sesame") + "/no-such-vhost", "Denied"),
+        (url_of("tenant:open-sesame"), "InvalidInput"),
+        (url_of("tenant:open/sesame"), "InvalidInput"),
+    ] {
+        let output = client(&url, "misspelt").succeeded().await;
+        assert!(output.contains(&format!("kind: {kind}")), "{output}");
+        let as_numbers = format!("{:?}", b"sesame").replace(['[', ']'], "");
+        assert!(!output.contains("sesame") && !output.contains(&as_numbers), "{output}");
+    }
+}
+
+pub(crate) async fn a_strangers_queue_is_not_used_for_waiting() {
+    let (site, seen) = (Site::new().await, Seen::default());
+    site.declare(&site.tier(64), table([])).await;
+    site.push("a").await;
+    let error = failure(site.consumer(retries(1), seen.failing(1))).await;
+    assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
+    site.holds(&site.queue, 1).await;
+}

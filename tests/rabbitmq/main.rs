@@ -1,0 +1,69 @@
+//! The RabbitMQ consumer on a real broker.
+//!
+//! ```text
+//! tests/with-servers rabbitmq -- cargo test -p backoff-tests --test rabbitmq -- --ignored
+//! ```
+
+/// Makes a test of each `async fn`. They need a broker, so a plain `cargo test` skips them.
+macro_rules! cases {
+    ($module:ident: $($name:ident,)*) => {$(
+        #[tokio::test]
+        #[ignore = "needs a broker: run it through tests/with-servers rabbitmq"]
+        async fn $name() {
+            backoff_tests::in_time(stringify!($name), $module::$name()).await;
+        }
+    )*};
+}
+
+mod dead_letters;
+mod faults;
+mod harness;
+mod headers;
+mod lifecycle;
+mod waits;
+
+cases! { waits:
+    a_failed_message_waits_in_the_broker_and_is_never_early,
+    jitter_uses_few_queues_and_no_message_is_early,
+    a_short_wait_is_not_stuck_behind_a_long_one,
+    a_message_leaves_its_tier_at_its_own_expiration,
+    a_wait_of_zero_goes_through_the_broker,
+    a_wait_past_the_longest_tier_is_served_in_parts,
+    other_subscribers_never_see_a_retry,
+    long_and_reserved_names_get_delay_queues_of_their_own,
+    a_swap_and_a_hold_reach_a_message_that_is_being_retried,
+}
+
+cases! { headers:
+    properties_are_intact_on_a_retry_and_after_a_dead_letter_is_moved_back,
+    a_message_with_no_id_keeps_the_one_it_is_given,
+    a_past_death_in_the_source_queue_is_no_cycle,
+    garbage_in_our_headers_loses_nothing,
+    a_newer_format_is_refused_untouched,
+    headers_that_leave_no_room_for_ours_stop_the_consumer,
+}
+
+cases! { dead_letters:
+    a_refusal_a_panic_and_a_timeout_are_recorded,
+    with_nowhere_to_put_a_dead_letter_the_message_stays,
+    dropping_dead_letters_is_opt_in,
+    a_full_dead_letter_queue_is_waited_for,
+}
+
+cases! { lifecycle:
+    shutdown_waits_for_running_handlers_and_takes_no_more,
+    a_handler_past_its_grace_or_dropped_costs_no_attempt,
+    bad_input_is_refused,
+    a_user_who_may_not_declare_loses_nothing,
+    no_password_is_shown,
+    a_strangers_queue_is_not_used_for_waiting,
+}
+
+cases! { faults:
+    sigkill_between_publish_and_ack_loses_nothing,
+    a_broker_restart_loses_nothing,
+    a_deleted_delay_queue_is_declared_again_among_other_publishes,
+    a_deleted_source_queue_is_waited_for,
+    a_lost_connection_cancels_its_handlers,
+    a_silent_broker_does_not_hold_up_shutdown,
+}
