@@ -68,8 +68,8 @@ pub(crate) struct Configs {
 
 impl Configs {
     pub(crate) fn new(given: &ClientConfig) -> Result<Self, Error> {
-        for (key, safe, harm) in GUARDED {
-            if let Some(value) = given.get(key)
+        for (key, value) in given.config_map() {
+            if let Some((_, safe, harm)) = GUARDED.iter().find(|(name, ..)| spells(key, name))
                 && !safe.iter().any(|safe| safe.eq_ignore_ascii_case(value.trim()))
             {
                 return Err(invalid(format!(
@@ -112,10 +112,16 @@ impl Configs {
 
 fn with_defaults(given: &ClientConfig, defaults: &[(&str, &str)]) -> ClientConfig {
     let mut config = given.clone();
-    for &(key, value) in defaults.iter().filter(|(key, _)| given.get(key).is_none()) {
+    let is_given = |name| given.config_map().into_keys().any(|key| spells(key, name));
+    for &(key, value) in defaults.iter().filter(|(name, _)| !is_given(name)) {
         config.set(key, value);
     }
     config
+}
+
+/// librdkafka also takes a topic's settings with `topic.` in front.
+fn spells(key: &str, name: &str) -> bool {
+    key.strip_prefix("topic.").unwrap_or(key) == name
 }
 
 pub(crate) fn invalid(message: impl std::fmt::Display) -> Error {
@@ -154,6 +160,8 @@ mod tests {
         let Configs { consumer, producer, .. } = complete("auto.offset.reset", "error").unwrap();
         assert_eq!(consumer.get("auto.offset.reset"), Some("error"));
         assert_eq!((producer.get("auto.offset.reset"), producer.get("group.id")), (None, None));
+        let Configs { consumer, .. } = complete("topic.auto.offset.reset", "error").unwrap();
+        assert_eq!(consumer.get("auto.offset.reset"), None);
     }
 
     #[test]

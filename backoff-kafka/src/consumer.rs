@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::config::{Configs, invalid, refused};
 use crate::control::Control;
-use crate::dead_letter::{DeadLetters, Destination};
+use crate::dead_letter::{DeadLetters, Destination, reads_its_own};
 use crate::group::{Client, Group};
 use crate::poller::Poller;
 use crate::task::Tasks;
@@ -153,12 +153,7 @@ fn check_topics(topics: &[String], dead_letters: &Destination) -> Result<(), Err
         let rule = "use 1 to 249 ASCII letters, digits, `.`, `_` and `-`";
         return Err(invalid(format_args!("{bad:?} is not a topic's name; {rule}")));
     }
-    match dead.filter(|dead| topics.contains(dead)) {
-        Some(dead) => {
-            Err(invalid(format_args!("the consumer would read its own dead letters from `{dead}`")))
-        }
-        None => Ok(()),
-    }
+    dead.filter(|dead| topics.contains(dead)).map_or(Ok(()), |dead| Err(reads_its_own(dead)))
 }
 
 struct StopOnDrop<'a>(&'a Control);

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use backoff_core::__private::warn;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use tokio::sync::watch;
 
 use crate::{Error, ErrorKind};
 
@@ -21,7 +22,7 @@ pub(crate) struct Control {
     pub(crate) failure: OnceLock<Error>,
     grace: Duration,
     commit_wanted: AtomicBool,
-    stop_at: Mutex<Option<Instant>>,
+    stop_at: watch::Sender<Option<Instant>>,
     warned_at: Mutex<Option<Instant>>,
 }
 
@@ -46,13 +47,26 @@ impl Control {
 
     /// Takes no more records, and gives running handlers at most this long.
     pub(crate) fn stop(&self, grace: Duration) {
-        let (at, mut stop_at) = (Instant::now() + grace, lock(&self.stop_at));
-        *stop_at = Some(stop_at.map_or(at, |earlier| earlier.min(at)));
+        let at = Instant::now() + grace;
+        self.stop_at.send_modify(|it| *it = Some(it.map_or(at, |earlier| earlier.min(at))));
         self.wake();
     }
 
     pub(crate) fn stop_at(&self) -> Option<Instant> {
-        *lock(&self.stop_at)
+        *self.stop_at.borrow()
+    }
+
+    /// Calls `stopping` once a stop is asked for, and returns when its grace is over.
+    pub(crate) async fn grace_ends(&self, stopping: impl FnOnce()) {
+        let mut stop_at = self.stop_at.subscribe();
+        drop(stop_at.wait_for(Option::is_some).await);
+        stopping();
+        // A later stop may allow less.
+        while let Some(at) = { *stop_at.borrow_and_update() } {
+            if tokio::time::timeout_at(at.into(), stop_at.changed()).await.is_err() {
+                return;
+            }
+        }
     }
 
     /// Stops gracefully, and has `run` return the first such error.
@@ -75,6 +89,9 @@ impl Control {
             }
             (_, Some(TopicAuthorizationFailed | GroupAuthorizationFailed)) => {
                 (ErrorKind::Denied, "")
+            }
+            (_, Some(InvalidSessionTimeout)) => {
+                (ErrorKind::InvalidInput, "; set `session.timeout.ms` within the broker's limits")
             }
             // Later, this may be no more than a broker that went away while we logged in.
             (_, Some(Authentication)) if !self.joined.load(Relaxed) => (ErrorKind::Denied, ""),

@@ -8,7 +8,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 
-use crate::config::{Configs, refused};
+use crate::config::{Configs, invalid, refused};
 use crate::record::Id;
 use crate::{Error, ErrorKind};
 
@@ -36,6 +36,10 @@ impl DeadLetters {
                 Self::Topic { topic, group: configs.group.clone(), producer }
             }
         })
+    }
+
+    pub(crate) fn go_to(&self, name: &str) -> bool {
+        matches!(self, Self::Topic { topic, .. } if topic == name)
     }
 
     /// Returns once the broker has confirmed the letter, trying for as long as that might help.
@@ -76,6 +80,10 @@ impl DeadLetters {
             tokio::time::sleep(wait).await;
         }
     }
+}
+
+pub(crate) fn reads_its_own(topic: &str) -> Error {
+    invalid(format_args!("the consumer would read its own dead letters from `{topic}`"))
 }
 
 fn may_pass(error: &KafkaError) -> bool {

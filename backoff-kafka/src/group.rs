@@ -8,14 +8,18 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use backoff_core::__private::warn;
+use rdkafka::client::DefaultClientContext;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::KafkaResult;
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use tokio::task::AbortHandle;
 
 use crate::control::Control;
 use crate::partition::Partition;
 use crate::{Error, ErrorKind};
+
+const LAST_COMMIT_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) type Client = BaseConsumer<Group>;
 
@@ -91,7 +95,25 @@ impl Group {
                 let _ = client.resume(&partition.as_list());
             }
         }
-        if lost { Ok(()) } else { commit(client, &leaving) }
+        if lost { Ok(()) } else { self.commit_finally(client, &leaving) }
+    }
+
+    /// No later commit will make up for this one, and librdkafka retries neither of these refusals.
+    fn commit_finally(&self, client: &Client, leaving: &[Assigned]) -> KafkaResult<()> {
+        let limit = Instant::now() + LAST_COMMIT_PATIENCE;
+        loop {
+            let outcome = commit(client, leaving);
+            let may_pass = match outcome.as_ref().err().and_then(|it| it.rdkafka_error_code()) {
+                Some(RDKafkaErrorCode::StaleMemberEpoch) => true,
+                // In a revoke, the rebalance is waiting for us.
+                Some(RDKafkaErrorCode::RebalanceInProgress) => self.control.stop_at().is_some(),
+                _ => false,
+            };
+            if !may_pass || Instant::now() >= limit {
+                return outcome;
+            }
+            thread::sleep(Duration::from_millis(100));
+        }
     }
 }
 
@@ -113,7 +135,19 @@ pub(crate) fn commit(client: &Client, assigned: &[Assigned]) -> KafkaResult<()> 
     Ok(())
 }
 
-impl ClientContext for Group {}
+/// A poll that serves one of these events gives nothing, as if no other were behind it. Without
+/// the wake, only one would be served a tick, and a rebalance could be left behind a growing backlog.
+impl ClientContext for Group {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        DefaultClientContext.log(level, facility, message);
+        self.control.wake();
+    }
+
+    fn stats_raw(&self, statistics: &[u8]) {
+        DefaultClientContext.stats_raw(statistics);
+        self.control.wake();
+    }
+}
 
 impl ConsumerContext for Group {
     fn pre_rebalance(&self, client: &Client, rebalance: &Rebalance<'_>) {
@@ -126,6 +160,17 @@ impl ConsumerContext for Group {
         };
         if let Err(error) = released {
             warn(&format_args!("some records will be handled again after a rebalance: {error}"));
+        }
+    }
+
+    /// Only a poll frees what was prefetched for a partition, and nothing else will poll these.
+    fn post_rebalance(&self, _: &Client, rebalance: &Rebalance<'_>) {
+        let client = self.client.get().and_then(Weak::upgrade);
+        let (Rebalance::Revoke(revoked), Some(client)) = (rebalance, client) else { return };
+        for it in revoked.elements() {
+            if let Some(queue) = client.split_partition_queue(it.topic(), it.partition()) {
+                while queue.poll(Duration::ZERO).is_some() {}
+            }
         }
     }
 }

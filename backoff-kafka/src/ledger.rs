@@ -9,6 +9,8 @@ use crate::checkpoint::{Checkpoint, Retry};
 const LEAD: Duration = Duration::from_millis(500);
 /// A pause drops what has been prefetched, so it is not worth making for less than this.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// Fetching pauses behind a record that has taken this long, for whatever reason.
+const STUCK: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
@@ -16,17 +18,26 @@ pub(crate) struct Ledger {
     reached: Option<Checkpoint>,
     /// What the broker is known to hold.
     committed: Option<Checkpoint>,
-    /// When the current record first failed, or was resumed, and when its latest wait began.
-    waiting: Option<(Duration, Duration)>,
+    /// The record that has been taken and has not passed.
+    held: Option<Held>,
+}
+
+#[derive(Debug, Default)]
+struct Held {
+    /// When `wants_pause` first saw it, which spares each record a reading of the clock.
+    since: Option<Duration>,
+    /// When its latest wait ends, if that wait is worth a pause.
+    long_wait_ends: Option<Duration>,
 }
 
 impl Ledger {
     pub(crate) fn resuming(committed: Option<Checkpoint>) -> Self {
-        Self { reached: committed, committed, waiting: None }
+        Self { reached: committed, committed, held: None }
     }
 
     /// The partition's next record has arrived. Returns the retry that an earlier owner left for it.
     pub(crate) fn begin(&mut self, offset: i64, now: impl FnOnce() -> Duration) -> Option<Retry> {
+        self.held = Some(Held::default());
         // The record that failed may since have been compacted away, and this is then another.
         let retry = self.reached.filter(|reached| reached.offset == offset)?.retry?;
         self.fail(offset, retry, now());
@@ -35,13 +46,14 @@ impl Ledger {
 
     pub(crate) fn fail(&mut self, offset: i64, retry: Retry, now: Duration) {
         self.reached = Some(Checkpoint { offset, retry: Some(retry) });
-        self.waiting = Some((self.waiting.map_or(now, |(first, _)| first), now));
+        let is_long = retry.due.saturating_sub(now) >= SHORTEST_PAUSE + LEAD;
+        self.held.get_or_insert_default().long_wait_ends = is_long.then_some(retry.due);
     }
 
     /// The record is done, or its dead letter is stored.
     pub(crate) fn pass(&mut self, offset: i64) {
         self.reached = Some(Checkpoint { offset: offset.saturating_add(1), retry: None });
-        self.waiting = None;
+        self.held = None;
     }
 
     pub(crate) fn uncommitted(&self) -> Option<Checkpoint> {
@@ -53,17 +65,13 @@ impl Ledger {
     }
 
     /// Prefetched records pin whole fetch responses, so a partition that waits must stop fetching.
-    pub(crate) fn wants_pause(&self, now: Duration) -> bool {
-        let (Some((first, latest)), Some(Checkpoint { retry: Some(Retry { due, .. }), .. })) =
-            (self.waiting, self.reached)
-        else {
-            return false;
-        };
-        if due.saturating_sub(latest) >= SHORTEST_PAUSE + LEAD {
-            now + LEAD < due
-        } else {
+    pub(crate) fn wants_pause(&mut self, now: Duration) -> bool {
+        let Some(held) = &mut self.held else { return false };
+        let since = *held.since.get_or_insert(now);
+        match held.long_wait_ends {
+            Some(due) => now + LEAD < due || now.saturating_sub(due) >= STUCK,
             // Short waits add up. Resuming ahead of each would only churn.
-            latest.saturating_sub(first) >= 5 * SHORTEST_PAUSE
+            None => now.saturating_sub(since) >= STUCK,
         }
     }
 }
@@ -101,6 +109,15 @@ mod tests {
         assert_eq!(paused_at, Some(50));
         ledger.pass(3);
         assert!(!ledger.wants_pause(MS * 5_100));
+    }
+
+    #[test]
+    fn a_slow_handler_or_dead_letter_pauses_too_even_after_a_long_wait() {
+        let mut ledger = Ledger::default();
+        ledger.begin(3, || MS * 0);
+        assert_eq!([0, 4_999, 5_000].map(|now| ledger.wants_pause(MS * now)), [false, false, true]);
+        ledger.fail(3, retry(1, 10_000), MS * 5_000);
+        assert_eq!([14_999, 15_000].map(|now| ledger.wants_pause(MS * now)), [false, true]);
     }
 
     #[derive(Clone, Copy, Debug)]

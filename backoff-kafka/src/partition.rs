@@ -25,9 +25,17 @@ pub(crate) struct Partition {
 
 pub(crate) struct Inner {
     /// `None` once the partition is closed.
-    queue: Option<PartitionQueue<Group>>,
+    pub(crate) queue: Option<PartitionQueue<Group>>,
     pub(crate) ledger: Ledger,
     pub(crate) paused: bool,
+}
+
+impl Inner {
+    /// A pause outdates what was prefetched, but only a poll frees it and makes room for more.
+    /// All that it can give is an error.
+    pub(crate) fn poll_paused(&self) -> Option<KafkaResult<OwnedMessage>> {
+        Some(self.queue.as_ref()?.poll(Duration::ZERO)?.map(|message| message.detach()))
+    }
 }
 
 impl Partition {
@@ -57,12 +65,13 @@ impl Partition {
 
     /// Waits this long, or until the partition is closed.
     pub(crate) async fn wait(&self, wait: Duration) {
-        let closed = async {
-            while self.is_open() {
-                self.changed.notified().await;
-            }
-        };
-        let _ = tokio::time::timeout(wait, closed).await;
+        let _ = tokio::time::timeout(wait, self.closed()).await;
+    }
+
+    pub(crate) async fn closed(&self) {
+        while self.is_open() {
+            self.changed.notified().await;
+        }
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -13,8 +13,10 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use tokio::runtime::Handle;
 
 use crate::checkpoint::Checkpoint;
+use crate::dead_letter::reads_its_own;
 use crate::group::{Assigned, Client, commit};
 use crate::ledger::Ledger;
+use crate::record::Id;
 use crate::task::Tasks;
 use crate::{Error, ErrorKind};
 
@@ -100,6 +102,11 @@ impl<E: Display + Send + 'static> Poller<E> {
         let list = self.client.committed_offsets(list, REQUEST_TIMEOUT)?;
 
         for Assigned { partition, task } in new {
+            // A pattern can match it.
+            if self.tasks.dead_letters.go_to(&partition.topic) {
+                self.tasks.control.fail(reads_its_own(&partition.topic));
+                return Ok(());
+            }
             let Some(entry) = list.find_partition(&partition.topic, partition.number) else {
                 continue;
             };
@@ -124,7 +131,7 @@ impl<E: Display + Send + 'static> Poller<E> {
                 }
             }
             *task =
-                Some(self.runtime.spawn(self.tasks.clone().work(partition.clone())).abort_handle());
+                Some(self.runtime.spawn(self.tasks.clone().run(partition.clone())).abort_handle());
         }
         Ok(())
     }
@@ -132,9 +139,10 @@ impl<E: Display + Send + 'static> Poller<E> {
     /// Pauses or resumes a partition as its ledger wants, and notices if its task has died.
     fn supervise(&self, assigned: &Assigned) {
         let partition = &assigned.partition;
-        if assigned.task.is_some() && !assigned.is_running() {
+        let control = &self.tasks.control;
+        if assigned.task.is_some() && !assigned.is_running() && control.stop_at().is_none() {
             let message = format!("the task of {}/{} has ended", partition.topic, partition.number);
-            return self.tasks.control.fail(Error::new(ErrorKind::Other, message));
+            return control.fail(Error::new(ErrorKind::Other, message));
         }
         // Fetching resumes after the last record that was taken, so none is taken meanwhile.
         let mut inner = partition.lock();
@@ -146,6 +154,17 @@ impl<E: Display + Send + 'static> Poller<E> {
         let changed = if pause { self.client.pause(&list) } else { self.client.resume(&list) };
         if changed.is_ok() && list.elements().iter().all(|entry| entry.error().is_ok()) {
             inner.paused = pause;
+        }
+        while let Some(polled) = inner.paused.then(|| inner.poll_paused()).flatten() {
+            match polled {
+                Err(error) => self.check(Err(error)),
+                Ok(stray) => {
+                    // Its successors must not be committed over it.
+                    inner.queue = None;
+                    let message = format!("the record {} arrived during a pause", Id(&stray));
+                    return control.fail(Error::new(ErrorKind::Other, message));
+                }
+            }
         }
         drop(inner);
         if !pause {

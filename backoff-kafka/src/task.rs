@@ -27,13 +27,22 @@ pub(crate) struct Tasks<E> {
 
 impl<E: Display> Tasks<E> {
     /// Runs until the partition is closed, or the consumer must stop.
-    pub(crate) async fn work(self: Arc<Self>, partition: Arc<Partition>) {
+    pub(crate) async fn run(self: Arc<Self>, partition: Arc<Partition>) {
+        // A stop cannot be left to the poller, whose commit may be waiting for a broker that is down.
+        tokio::select! {
+            biased;
+            () = self.control.grace_ends(|| partition.close()) => {}
+            () = self.work(&partition) => {}
+        }
+    }
+
+    async fn work(&self, partition: &Partition) {
         let mut permit = None;
         // Passing the permit back and forth costs as much as the rest of a record's handling, so
         // it is kept for as long as records are ready and other permits are to be had.
         while let Some(next) = partition.next(|| permit = None).await {
             let go_on = match next {
-                Ok(message) => self.finish(&partition, Arc::new(message), &mut permit).await,
+                Ok(message) => self.finish(partition, Arc::new(message), &mut permit).await,
                 Err(error) => self.control.survives(&error),
             };
             if !go_on {
@@ -62,7 +71,12 @@ impl<E: Display> Tasks<E> {
         }
         loop {
             if permit.is_none() {
-                *permit = self.permits.acquire().await.ok();
+                // A revoke waits for this task, so it must not wait for other partitions' handlers.
+                *permit = tokio::select! {
+                    biased;
+                    permit = self.permits.acquire() => permit.ok(),
+                    () = partition.closed() => None,
+                };
                 if !partition.is_open() {
                     return false;
                 }

@@ -68,7 +68,7 @@ async fn there_and_back(site: &mut Site) {
     }
 }
 
-pub(crate) async fn a_revoke_does_not_wait_for_the_handlers_of_other_partitions(site: &mut Site) {
+pub(crate) async fn a_revoke_waits_for_no_other_partition_and_frees_the_prefetch(site: &mut Site) {
     let (gate, other) = (Gate::default(), format!("{}-other", site.name));
     site.keep_statistics();
     site.config.set("partition.assignment.strategy", "cooperative-sticky");
@@ -80,12 +80,14 @@ pub(crate) async fn a_revoke_does_not_wait_for_the_handlers_of_other_partitions(
     let both = Consumer::new(site.config.clone(), [&site.name, &other], retries(0), gate.handler());
     let first = Running::start(both.concurrency(1).grace(HOUR));
     gate.holds(1).await;
-    site.append(0, "a").await;
-    eventually("a record to wait its turn", async || site.fetched().await.records >= 2).await;
+    site.append(0, "a b c").await;
+    eventually("a record to wait its turn", async || site.fetched().await.records >= 4).await;
 
+    site.config.remove("statistics.interval.ms");
     let (second, attempts) = site.start(retries(0), succeed);
-    attempts.see("a").await;
-    site.commits(0, 1).await;
+    site.commits(0, 3).await;
+    assert_eq!(attempts.story(0), "a b c");
+    site.pauses().await;
     gate.open();
     first.stop().await;
     second.stop().await;
