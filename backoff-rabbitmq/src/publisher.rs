@@ -1,15 +1,15 @@
 //! Storing a copy of a message in a delay queue or the dead-letter queue.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use backoff_core::__private::Reconnect;
 use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPSoftError, basic::gen_properties};
-use lapin::types::{FieldTable, ShortString};
+use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Confirmation, Connection};
 use tokio::sync::{Mutex, Semaphore};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::error::refusal;
 use crate::tier::{Tier, quorum};
@@ -17,6 +17,9 @@ use crate::{Error, ErrorKind};
 
 const MOST_CHANNELS: u16 = 32;
 const CONFIRM_TIME: Duration = Duration::from_secs(30);
+/// The broker takes up to a second to put a new quorum queue's name on disk. If it is killed before
+/// then, it loses the queue's messages, though it has confirmed them.
+const INFANCY: Duration = Duration::from_secs(2);
 /// Room in a frame for `x-death` and the like, which the broker adds when a wait ends.
 const BROKERS_HEADERS: usize = 2048;
 
@@ -33,18 +36,19 @@ pub(crate) struct Publisher {
     pub(crate) connection: Connection,
     permits: Semaphore,
     idle: Mutex<Vec<Channel>>,
-    declared: Mutex<HashSet<ShortString>>,
+    /// The queues that are known to exist, and from when each can be trusted with the only copy.
+    declared: Mutex<HashMap<ShortString, Instant>>,
 }
 
 impl Publisher {
     pub(crate) fn new(connection: Connection) -> Self {
-        // The deliveries take one channel.
-        let spare = connection.configuration().channel_max().saturating_sub(1);
+        // The deliveries take one channel, and asking after a queue another.
+        let spare = connection.configuration().channel_max().saturating_sub(2);
         let permits = Semaphore::new(spare.clamp(1, MOST_CHANNELS).into());
         Self { connection, permits, idle: Mutex::default(), declared: Mutex::default() }
     }
 
-    /// Returns once the broker has confirmed the copy, trying for as long as that might help.
+    /// Returns once the copy is safe in the broker, trying for as long as that might help.
     pub(crate) async fn store(
         &self,
         target: Target<'_>,
@@ -62,16 +66,20 @@ impl Publisher {
             let permit = self.permits.acquire().await;
             let tried = timeout(CONFIRM_TIME, self.try_once(target, &queue, payload, &properties));
             let silent = |_| Err(Error::unavailable("the broker did not confirm it"));
-            let Err(error) = tried.await.unwrap_or_else(silent).map_err(failed) else {
-                return Ok(());
-            };
+            let outcome = tried.await.unwrap_or_else(silent).map_err(failed);
             drop(permit);
+            let Err(error) = outcome else { break };
             if !error.may_pass() || !self.connection.status().connected() {
                 return Err(error);
             }
             let wait = reconnect.failed(&error);
             sleep(wait).await;
         }
+        let trusted = self.declared.lock().await.get(&queue).copied();
+        if let Some(trusted) = trusted.filter(|&from| from > Instant::now()) {
+            sleep_until(trusted).await;
+        }
+        Ok(())
     }
 
     /// Properties cannot span frames, and one that is too large ends the connection that meets it.
@@ -111,7 +119,10 @@ impl Publisher {
         }
         let mut answer = publish().await.map_err(Error::of_client)?;
         if matches!(answer, Confirmation::Ack(Some(_))) {
-            self.declared.lock().await.remove(queue);
+            // Others that were returned with this one may have made it again already.
+            let is_stale =
+                |name: &ShortString, from: Instant| name == queue && from <= Instant::now();
+            self.declared.lock().await.retain(|name, from| !is_stale(name, *from));
             self.declare(&channel, target, queue).await?;
             answer = publish().await.map_err(Error::of_client)?;
         }
@@ -140,10 +151,11 @@ impl Publisher {
     ) -> Result<(), Error> {
         // Held throughout, so that nothing is published to a quorum queue that is still starting.
         let mut declared = self.declared.lock().await;
-        if declared.contains(queue) {
+        if declared.contains_key(queue) {
             return Ok(());
         }
-        let arguments: FieldTable = match target {
+        let infancy = if self.exists(queue).await { Duration::ZERO } else { INFANCY };
+        let arguments = match target {
             Target::Delay { tier, source } => tier.arguments(source),
             Target::DeadLetters(_) => quorum(),
         };
@@ -153,7 +165,18 @@ impl Publisher {
             Some(difference) => Error::invalid(difference),
             None => Error::of_client(error),
         })?;
-        declared.insert(queue.clone());
+        declared.insert(queue.clone(), Instant::now() + infancy);
         Ok(())
+    }
+
+    /// False if in doubt. It asks on a channel of its own, since the broker says no by closing it.
+    async fn exists(&self, queue: &ShortString) -> bool {
+        // The broker cuts its refusal at 255 bytes, and half a character ends lapin's connection.
+        if queue.len() > 128 && !queue.as_str().is_ascii() {
+            return false;
+        }
+        let Ok(channel) = self.connection.create_channel().await else { return false };
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        channel.queue_declare(queue.clone(), passive, Default::default()).await.is_ok()
     }
 }

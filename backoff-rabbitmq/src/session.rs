@@ -12,7 +12,7 @@ use lapin::options::BasicCancelOptions;
 use lapin::protocol::{AMQPSoftError, constants::REPLY_SUCCESS};
 use tokio::sync::Notify;
 use tokio::task::{JoinError, JoinSet};
-use tokio::time::timeout;
+use tokio::time::{interval, timeout};
 
 use crate::error::refusal;
 use crate::publisher::Publisher;
@@ -69,6 +69,8 @@ impl<E: Display + Send + 'static> Session<E> {
 
     /// Starts a task for each delivery, until something goes wrong. It may be cancelled.
     pub(crate) async fn consume(&mut self) -> Error {
+        // If the user has turned lapin's own recovery on, `deliveries` says nothing of an outage.
+        let mut checks = interval(Duration::from_millis(250));
         let lost = loop {
             let next = poll_fn(|cx| Pin::new(&mut self.deliveries).poll_next(cx));
             tokio::select! {
@@ -80,6 +82,9 @@ impl<E: Display + Send + 'static> Session<E> {
                     Some(Ok(delivery)) => drop(self.running.spawn(self.tasks.clone().handle(delivery))),
                     Some(Err(error)) => break Error::unavailable(error),
                     None => break Error::unavailable("the broker cancelled the consumer"),
+                },
+                _ = checks.tick() => if !self.channel.status().connected() {
+                    break Error::unavailable("the connection was lost");
                 },
             }
         };

@@ -48,12 +48,14 @@ pub(crate) async fn a_broker_restart_loses_nothing() {
     let url = format!("amqp://127.0.0.1:{}", ports[0]);
     let (site, seen) = (Site::at(&url, "unused").await, Seen::default());
     site.declare("orders", table([("x-queue-type", text("quorum"))])).await;
+    site.declare("young", table([("x-queue-type", text("quorum"))])).await;
     for id in 0..20 {
         site.publish("", "orders", &id.to_string(), with_id(&id.to_string())).await;
     }
     // Until the gate opens, each message is in a handler, waiting, or on its way between the two.
     let (gate, noted) = (Arc::new(Semaphore::new(0)), seen.clone());
-    let opened = gate.clone();
+    let (opened, young_gate, young_noted) = (gate.clone(), gate.clone(), seen.clone());
+    let hourly = policy(r#"fixed(delay = "1h")"#);
     let handler = move |message: Message| {
         let (is_open, noted) = (opened.is_closed(), noted.clone());
         async move {
@@ -68,12 +70,27 @@ pub(crate) async fn a_broker_restart_loses_nothing() {
     let policy = policy(r#"fixed(delay = "3s"), max = "unlimited""#);
     let running = start(Consumer::new(&url, "orders", policy, handler));
     site.holds("backoff.4096ms.orders", 18).await;
+    // And one more has only just caused its delay queue to be made.
+    site.publish("", "young", "a", with_id("a")).await;
+    let _young = start(Consumer::new(&url, "young", hourly, move |message| {
+        let is_open = young_gate.is_closed();
+        if is_open {
+            young_noted.note(&message);
+        }
+        std::future::ready(if is_open { Ok(()) } else { Err("as told") })
+    }));
+    site.holds("backoff.4194304ms.young", 1).await;
     node.kill();
     gate.close();
     let _node = boot().await;
     let all_done = async || (0..20).all(|id| !seen.attempts(&id.to_string()).is_empty());
     eventually("every message", all_done).await;
     running.stop().await;
+    let site = Site::at(&url, "unused").await;
+    eventually("the message whose delay queue was new", async || {
+        !seen.attempts("a").is_empty() || site.count("backoff.4194304ms.young").await == Some(1)
+    })
+    .await;
     assert_eq!(seen.attempts("0"), [1]);
     assert!((2..20).all(|id| seen.attempts(&id.to_string()).iter().any(|&attempt| attempt > 1)));
 }

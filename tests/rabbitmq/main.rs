@@ -10,7 +10,9 @@ macro_rules! cases {
         #[tokio::test]
         #[ignore = "needs a broker: run it through tests/with-servers rabbitmq"]
         async fn $name() {
-            backoff_tests::in_time(stringify!($name), $module::$name()).await;
+            // Longer than any one wait inside it, which can say better what did not happen.
+            let limit = 3 * backoff_tests::PATIENCE;
+            tokio::time::timeout(limit, $module::$name()).await.expect("the test hung");
         }
     )*};
 }
