@@ -97,8 +97,9 @@ impl<E: Display + Send + 'static> Poller<E> {
             return Ok(());
         }
         let mut list = TopicPartitionList::new();
-        new.iter()
-            .for_each(|it| drop(list.add_partition(&it.partition.topic, it.partition.number)));
+        for Assigned { partition, .. } in &new {
+            list.add_partition(&partition.topic, partition.number);
+        }
         let list = self.client.committed_offsets(list, REQUEST_TIMEOUT)?;
 
         for Assigned { partition, task } in new {

@@ -55,8 +55,8 @@ pub(crate) async fn a_tombstone_stays_null_and_an_empty_record_empty(site: &mut 
     let dead = site.dead_letter_topic();
     site.fill(&[""]).await;
     site.create(&dead, 1, &[]).await;
-    let records: [(Option<&[u8]>, Option<&[u8]>); 3] =
-        [(Some(b"key"), None), (Some(b""), Some(b"")), (None, Some(b"value"))];
+    let some = |text: &'static str| Some(text.as_bytes());
+    let records = [(some("key"), None), (some(""), some("")), (None, some("value"))];
     for (key, payload) in records {
         site.send(FutureRecord { key, payload, ..FutureRecord::to(&site.name) }).await;
     }
@@ -72,7 +72,7 @@ pub(crate) async fn a_tombstone_stays_null_and_an_empty_record_empty(site: &mut 
 pub(crate) async fn nothing_is_committed_or_told_until_the_letter_is_confirmed(site: &mut Site) {
     let dead = site.dead_letter_topic();
     site.config.set("message.timeout.ms", "500");
-    site.config.set("topic.metadata.propagation.max.ms", "3600000");
+    site.config.set("topic.metadata.propagation.max.ms", "600000");
     site.config.set("topic.metadata.refresh.interval.ms", "500");
     site.fill(&["a bad b", "x"]).await;
     // The mock's topic lacks replicas, and the broker's is yet to be created.

@@ -50,6 +50,7 @@ suite! {
         rebalances::an_eager_rebalance_in_a_pause_stalls_and_skips_nothing,
         rebalances::a_cooperative_rebalance_in_a_pause_stalls_and_skips_nothing,
         rebalances::a_rebalance_by_the_broker_in_a_pause_stalls_and_skips_nothing,
+        rebalances::members_that_come_and_go_while_records_flow_skip_nothing,
         rebalances::a_revoke_waits_for_no_other_partition_and_frees_the_prefetch,
         rebalances::a_flood_of_client_events_does_not_hold_up_a_rebalance,
         rebalances::a_process_killed_in_a_handler_skips_nothing,

@@ -1,6 +1,8 @@
 //! Partitions that change hands, and what the commit metadata carries between their owners.
 
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use backoff_tests::Process;
 
@@ -66,6 +68,44 @@ async fn there_and_back(site: &mut Site) {
             assert!(*began - tries[0].1 >= wait * (record.attempt() - 1), "{story}");
         }
     }
+}
+
+pub(crate) async fn members_that_come_and_go_while_records_flow_skip_nothing(site: &mut Site) {
+    const END: i64 = 5000;
+    site.config.set("partition.assignment.strategy", "cooperative-sticky");
+    site.fill(&[&*"a b c d bad ".repeat(END as usize / 5); 4]).await;
+    let (hurry, all) = (Arc::new(AtomicBool::new(false)), Attempts::new());
+    let handler = || {
+        let hurry = hurry.clone();
+        all.of(move |record| {
+            let (hurry, outcome) = (hurry.load(Relaxed), fail_bad(1)(record));
+            async move {
+                if hurry {
+                    return Ok(());
+                }
+                tokio::time::sleep(ms(50)).await;
+                outcome.await
+            }
+        })
+    };
+    let (first, at_first) = site.start(waits(ms(1)), handler());
+    at_first.reach(10).await;
+    let (second, at_second) = site.start(waits(ms(1)), handler());
+    at_second.reach(10).await;
+    first.stop().await;
+    hurry.store(true, Relaxed);
+    for partition in 0..4 {
+        site.commits(partition, END).await;
+    }
+    second.stop().await;
+
+    let mut next = [0; 4];
+    for (record, _) in all.all() {
+        let next = &mut next[record.message().partition() as usize];
+        assert!(record.message().offset() <= *next, "{} came before {next}", record.id());
+        *next = (record.message().offset() + 1).max(*next);
+    }
+    assert_eq!(next, [END; 4]);
 }
 
 pub(crate) async fn a_revoke_waits_for_no_other_partition_and_frees_the_prefetch(site: &mut Site) {
