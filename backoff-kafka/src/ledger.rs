@@ -95,7 +95,7 @@ mod tests {
     #[test]
     fn a_long_wait_pauses_until_shortly_before_its_end() {
         let mut ledger = Ledger::default();
-        ledger.fail(3, retry(1, 10_000), MS * 0);
+        ledger.fail(3, retry(1, 10_000), Duration::ZERO);
         assert_eq!([0, 9_499, 9_500].map(|now| ledger.wants_pause(MS * now)), [true, true, false]);
     }
 
@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn a_slow_handler_or_dead_letter_pauses_too_even_after_a_long_wait() {
         let mut ledger = Ledger::default();
-        ledger.begin(3, || MS * 0);
+        ledger.begin(3, || Duration::ZERO);
         assert_eq!([0, 4_999, 5_000].map(|now| ledger.wants_pause(MS * now)), [false, false, true]);
         ledger.fail(3, retry(1, 10_000), MS * 5_000);
         assert_eq!([14_999, 15_000].map(|now| ledger.wants_pause(MS * now)), [false, true]);
