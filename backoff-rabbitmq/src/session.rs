@@ -12,7 +12,7 @@ use lapin::options::BasicCancelOptions;
 use lapin::protocol::{AMQPSoftError, constants::REPLY_SUCCESS};
 use tokio::sync::Notify;
 use tokio::task::{JoinError, JoinSet};
-use tokio::time::{interval, timeout};
+use tokio::time::{interval, sleep, timeout};
 
 use crate::error::refusal;
 use crate::publisher::Publisher;
@@ -96,6 +96,7 @@ impl<E: Display + Send + 'static> Session<E> {
         if !self.channel.status().connected() {
             // The broker is giving their messages to others.
             self.running.shutdown().await;
+            tokio::spawn(retire(self.tasks));
             return Ok(());
         }
         let mut failure = None;
@@ -126,6 +127,16 @@ impl<E: Display + Send + 'static> Session<E> {
                 "the broker did not answer at shutdown, so some messages may be handled again",
             )),
         }
+    }
+}
+
+/// Sees a connection closed. One that lapin is recovering cannot be closed until it is back, and if
+/// it were only dropped it would subscribe again, and hold messages that nothing reads.
+async fn retire<E>(tasks: Arc<Tasks<E>>) {
+    let connection = &tasks.publisher.connection;
+    while !connection.status().closed() && !connection.status().errored() {
+        let _ = connection.close(REPLY_SUCCESS, "OK".into()).await;
+        sleep(Duration::from_millis(100)).await;
     }
 }
 

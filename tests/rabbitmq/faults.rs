@@ -173,7 +173,7 @@ pub(crate) async fn a_lost_connection_cancels_its_handlers() {
 
         site.push("later").await;
         tokio::time::sleep(ms(2500)).await;
-        assert_eq!(site.count(&site.queue).await, Some(1));
+        site.holds(&site.queue, 1).await;
     }
 }
 
