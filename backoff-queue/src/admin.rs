@@ -43,7 +43,12 @@ impl<T> Queue<T> {
         self.change(owned(ids), Change::Redrive).await
     }
 
-    /// Redrives the `count` oldest dead letters; `u64::MAX` takes all that are dead now.
+    /// Redrives every job that is dead now.
+    pub async fn redrive_all(&self) -> Result<u64, Error> {
+        self.redrive_oldest(u64::MAX).await
+    }
+
+    /// Redrives at most `count` dead letters, oldest first.
     pub async fn redrive_oldest(&self, count: u64) -> Result<u64, Error> {
         self.change_oldest(count, Change::Redrive).await
     }
@@ -53,7 +58,12 @@ impl<T> Queue<T> {
         self.change(owned(ids), Change::Purge).await
     }
 
-    /// Deletes the `count` oldest dead letters for good; `u64::MAX` takes all that are dead now.
+    /// Deletes every job that is dead now, for good.
+    pub async fn purge_all(&self) -> Result<u64, Error> {
+        self.purge_oldest(u64::MAX).await
+    }
+
+    /// Deletes at most `count` dead letters for good, oldest first.
     pub async fn purge_oldest(&self, count: u64) -> Result<u64, Error> {
         self.change_oldest(count, Change::Purge).await
     }

@@ -68,7 +68,7 @@ pub(crate) async fn pages_give_each_dead_letter_once_even_while_purging(site: &S
     seen.sort();
     assert!(seen.into_iter().eq(0..2300));
     assert_eq!(queue.redrive_oldest(1100).await.unwrap(), 1100);
-    assert_eq!(queue.purge_oldest(u64::MAX).await.unwrap(), 2300 - 7 - 1100);
+    assert_eq!(queue.purge_all().await.unwrap(), 2300 - 7 - 1100);
     assert_eq!(counts(&queue).await, (1100, 0, 0));
 }
 

@@ -25,7 +25,7 @@ async fn a_full_server_refuses_pushes_and_can_be_drained() {
     assert_eq!(counts(&queue).await, (0, 0, accepted - 1));
     assert_eq!(queue.dead_letters(None, 5).await.unwrap().len(), 5);
     assert_eq!(queue.redrive_oldest(5).await.unwrap(), 5);
-    assert_eq!(queue.purge_oldest(u64::MAX).await.unwrap(), accepted - 6);
+    assert_eq!(queue.purge_all().await.unwrap(), accepted - 6);
     assert_eq!(finish(&queue).await.len(), 5);
 
     server.ask::<()>("CONFIG SET maxmemory 8mb");
