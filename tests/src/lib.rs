@@ -27,6 +27,7 @@ mod manual {
         readme: "README.md",
         attribute: "docs/attribute.md",
         configuration: "docs/configuration.md",
+        kafka: "docs/kafka.md",
         policies: "docs/policies.md",
         production: "docs/production.md",
         queue: "docs/queue.md",
