@@ -204,7 +204,11 @@ impl Loader {
         Document::parse(&self.source.name, text, &variables.policies, &in_use)
     }
 
-    fn find(&self, document: &Document, name: Option<&str>) -> Result<Option<usize>, Error> {
+    pub(crate) fn find(
+        &self,
+        document: &Document,
+        name: Option<&str>,
+    ) -> Result<Option<usize>, Error> {
         let chosen_by = matches!(self.environment, Choice::FromVariable);
         document.find_environment(name, chosen_by.then_some(variables::ENVIRONMENT))
     }

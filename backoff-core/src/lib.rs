@@ -40,6 +40,8 @@ extern crate alloc;
 
 pub mod machine;
 mod policy;
+#[cfg(feature = "std")]
+mod preview;
 mod settings;
 
 pub use machine::Reason;

@@ -4,6 +4,7 @@
 
 pub use crate::driver::expansion::*;
 pub use crate::driver::{Call, Chosen, Clock, ErrorText, Site, Step, Stepped, Verdict, drive};
+pub use crate::preview::{irregular_retries, skip_to, without};
 pub use crate::registry::sites::names_in_use;
 pub use crate::registry::{InstallOptions, canonical_name};
 pub use crate::settings::scalar::parse_duration;

@@ -79,6 +79,13 @@ macro_rules! settings {
                 }
             }
 
+            /// Makes `key` unwritten.
+            pub(crate) fn clear(&mut self, key: Key) {
+                match key {
+                    $(Key::$key => self.$field = None,)*
+                }
+            }
+
             /// Replaces each setting that `upper` writes.
             pub fn overlay(&mut self, upper: &Self) {
                 $(if upper.$field.is_some() {
