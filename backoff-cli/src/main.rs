@@ -1,6 +1,9 @@
 //! The `backoff` command.
 
+mod check;
 mod exit;
+mod explain;
+mod outlook;
 mod output;
 mod policy;
 mod queue;
@@ -8,8 +11,9 @@ mod simulate;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::exit::Outcome;
 use crate::output::{escape, secrets};
 
 /// Retry policies and durable queues, from a shell
@@ -22,21 +26,43 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Validate a policy file in every environment, and warn of risky policies
+    Check(check::Command),
+    /// Show a policy's settings, where each came from, and how long it waits
+    Explain(explain::Command),
     /// Compare policies under load, in virtual time
     #[command(subcommand)]
     Simulate(simulate::Command),
     /// Push jobs to a durable queue, run them, and mend its dead letters
     #[command(subcommand)]
     Queue(queue::Command),
+    /// Print the JSON Schema of a policy file, for editors
+    Schema,
+    /// Print a script that completes this command in a shell
+    Completions {
+        /// The shell that will run the script
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::try_parse().unwrap_or_else(|error| printable(&error).exit());
     output::log::install();
     exit::report(match arguments.command {
+        Command::Check(command) => check::run(&command),
+        Command::Explain(command) => explain::run(&command),
         Command::Simulate(command) => simulate::run(command),
         Command::Queue(command) => queue::run(command),
+        Command::Schema => output::print_exactly(include_str!("../backoff.schema.json")),
+        Command::Completions { shell } => completions(shell),
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    // Given standard output itself, the generator would panic at a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "backoff", &mut script);
+    output::print_exactly(&String::from_utf8_lossy(&script))
 }
 
 /// Clap quotes arguments, whole or in part, so its error is made again from ones that are safe to show.

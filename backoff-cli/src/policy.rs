@@ -1,6 +1,6 @@
 //! The POLICY argument: the text form or, with `--config`, a name.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use backoff_config::Loader;
 use backoff_core::__private::{did_you_mean, quoted};
@@ -20,6 +20,15 @@ pub(crate) struct Source {
 }
 
 impl Source {
+    pub(crate) fn file(&self) -> Option<&Path> {
+        self.config.as_deref()
+    }
+
+    /// Whether `--env` was given.
+    pub(crate) fn names_environment(&self) -> bool {
+        self.env.is_some()
+    }
+
     /// The loader of `--config`, if that was given.
     pub(crate) fn loader(&self) -> Option<Loader> {
         let loader = Loader::new(self.config.as_ref()?);
@@ -33,12 +42,14 @@ impl Source {
     pub(crate) fn resolve(&self, argument: &str) -> Outcome<Policy> {
         let Some(loader) = self.loader() else { return parse(argument) };
         let policies = loader.load()?;
-        policies.get(argument).cloned().ok_or_else(|| {
-            let names: Vec<_> = policies.iter().map(|(name, _)| name).collect();
-            let hint = did_you_mean(argument, &names);
-            Stop::Usage(format!("the file has no policy named {}; {hint}", quoted(argument)))
-        })
+        let names = policies.iter().map(|(name, _)| name);
+        policies.get(argument).cloned().ok_or_else(|| unknown_name(argument, names))
     }
+}
+
+pub(crate) fn unknown_name<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Stop {
+    let hint = did_you_mean(name, &known.collect::<Vec<_>>());
+    Stop::Usage(format!("the file has no policy named {}; {hint}", quoted(name)))
 }
 
 fn parse(text: &str) -> Outcome<Policy> {

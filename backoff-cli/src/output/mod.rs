@@ -6,6 +6,7 @@ pub(crate) mod log;
 pub(crate) mod progress;
 pub(crate) mod secrets;
 pub(crate) mod table;
+pub(crate) mod time;
 
 use std::io::{self, ErrorKind, Write};
 
@@ -53,13 +54,23 @@ pub(crate) fn tell(level: Level, message: &str) {
     };
     let lines: Vec<_> = secrets::hide(message).lines().map(escape::line).collect();
     let text = format!("{style}{label}{style:#}{}\n", lines.join("\n  "));
+    tell_styled(&text);
+}
+
+/// Prints a message that is laid out already, so the caller has escaped whatever came from outside.
+pub(crate) fn tell_styled(text: &str) {
     // With standard error gone there is nowhere to complain.
-    let _ = write(anstream::stderr(), &text);
+    let _ = write(anstream::stderr(), text);
 }
 
 /// "1 job", "2 jobs".
 pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "1 retry", "2 retries".
+pub(crate) fn retries(number: u64) -> String {
+    format!("{number} {}", if number == 1 { "retry" } else { "retries" })
 }
 
 fn write(mut stream: impl Write, text: &str) -> Outcome {

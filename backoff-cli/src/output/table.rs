@@ -9,18 +9,26 @@ const HEADING: Style = Style::new().bold();
 
 /// Rows in aligned columns, under a heading.
 pub(crate) fn columns<const N: usize>(heading: [&str; N], rows: &[[String; N]]) -> String {
-    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|it| escape::line(it))).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
+    grid(&heading.map(String::from), rows)
+}
+
+/// The same, for any number of columns. Each row is as long as the heading.
+pub(crate) fn grid(heading: &[String], rows: &[impl AsRef<[String]>]) -> String {
+    let escaped = |row: &[String]| row.iter().map(|it| escape::line(it)).collect::<Vec<_>>();
+    let heading = escaped(heading);
+    let rows: Vec<_> = rows.iter().map(|row| escaped(row.as_ref())).collect();
+    let widest = |column: usize| {
         rows.iter().map(|row| row[column].width()).fold(heading[column].width(), usize::max)
-    });
-    let line = |cells: [&str; N]| {
+    };
+    let widths: Vec<_> = (0..heading.len()).map(widest).collect();
+    let line = |cells: &[String]| {
         let pad =
-            |(cell, width): (&str, usize)| cell.to_owned() + &" ".repeat(width - cell.width());
-        let cells: Vec<_> = cells.into_iter().zip(widths).map(pad).collect();
+            |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width - cell.width());
+        let cells: Vec<_> = cells.iter().zip(&widths).map(pad).collect();
         cells.join("  ").trim_end().to_owned()
     };
-    let body = rows.iter().map(|row| line(row.each_ref().map(String::as_str)) + "\n");
-    format!("{HEADING}{}{HEADING:#}\n{}", line(heading), body.collect::<String>())
+    let body = rows.iter().map(|row| line(row) + "\n");
+    format!("{HEADING}{}{HEADING:#}\n{}", line(&heading), body.collect::<String>())
 }
 
 /// One labelled value a line. Further lines of a value stand under its first.

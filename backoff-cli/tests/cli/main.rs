@@ -3,7 +3,10 @@
 #![cfg(unix)]
 
 mod admin;
+mod check;
+mod explain;
 mod push;
+mod schema;
 mod shell;
 mod simulate;
 mod work;

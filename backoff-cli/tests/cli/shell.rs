@@ -28,6 +28,13 @@ impl Shell {
         shell
     }
 
+    /// A folder with this text in `backoff.toml`.
+    pub(crate) fn with_config(text: impl AsRef<[u8]>) -> Self {
+        let shell = Self::new();
+        fs::write(shell.path("backoff.toml"), text).unwrap();
+        shell
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -1,0 +1,106 @@
+//! Every policy of a file, with its environments side by side.
+
+use std::collections::HashMap;
+
+use backoff_config::__private::Document;
+use backoff_core::__private::{Key, Settings};
+use backoff_core::Policy;
+use serde::Serialize;
+
+use super::text;
+use crate::exit::Outcome;
+use crate::outlook::Outlook;
+use crate::output::{self, table};
+
+const SAME: &str = "·";
+
+/// A policy's name, and what it is in each environment that has it.
+type Row = (String, Vec<Option<Policy>>);
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    name: &'a str,
+    environment: Option<&'a str>,
+    policy: String,
+    #[serde(flatten)]
+    outlook: Outlook,
+}
+
+pub(super) fn print(document: &Document, environments: &[Option<&str>], json: bool) -> Outcome {
+    let rows = gather(document, environments)?;
+    if json {
+        let summaries = rows.iter().flat_map(|(name, policies)| {
+            policies.iter().zip(environments).filter_map(|(policy, &environment)| {
+                let (policy, outlook) =
+                    policy.as_ref().map(|it| (it.to_string(), Outlook::of(it)))?;
+                Some(Summary { name, environment, policy, outlook })
+            })
+        });
+        return output::print_json(&summaries.collect::<Vec<_>>());
+    }
+    if rows.is_empty() {
+        return output::print("There are no policies.\n");
+    }
+    for (index, row) in rows.iter().enumerate() {
+        output::print(&format!(
+            "{}{}",
+            if index == 0 { "" } else { "\n" },
+            grid(row, environments)
+        ))?;
+    }
+    match environments.len() {
+        1 => Ok(()),
+        _ => output::print(&format!(
+            "\n{SAME} is the same as with no environment, and - is not set.\n"
+        )),
+    }
+}
+
+fn gather(document: &Document, environments: &[Option<&str>]) -> Outcome<Vec<Row>> {
+    let (mut rows, mut places) = (Vec::<Row>::new(), HashMap::new());
+    for (column, &environment) in environments.iter().enumerate() {
+        for explained in document.explain(environment)? {
+            let place = *places.entry(explained.name).or_insert_with_key(|name| {
+                rows.push((name.clone(), vec![None; environments.len()]));
+                rows.len() - 1
+            });
+            rows[place].1[column] = Some(explained.policy);
+        }
+    }
+    Ok(rows)
+}
+
+fn grid((name, policies): &Row, environments: &[Option<&str>]) -> String {
+    let columns: Vec<_> =
+        policies.iter().map(|it| it.as_ref().map(cells).unwrap_or_default()).collect();
+    let labels = Key::ALL.iter().map(|key| key.name()).chain(["retries", "total wait"]);
+    let rows = labels.enumerate().filter_map(|(index, label)| {
+        let values: Vec<_> = columns.iter().map(|it| it.get(index)?.as_deref()).collect();
+        let cell = |(column, value): (usize, &Option<&str>)| match value {
+            None if index == 0 => "(not defined)".into(),
+            None => "-".into(),
+            Some(_) if column > 0 && *value == values[0] => SAME.into(),
+            Some(text) => table::clip(text, 50),
+        };
+        let row = [format!("  {label}")].into_iter().chain(values.iter().enumerate().map(cell));
+        values.iter().any(Option::is_some).then(|| row.collect::<Vec<_>>())
+    });
+    let heading = environments.iter().map(|it| it.unwrap_or("(no environment)").into());
+    let heading: Vec<_> = [name.clone()].into_iter().chain(heading).collect();
+    table::grid(&heading, &rows.collect::<Vec<_>>())
+}
+
+/// The value of each key, then the retries and the total wait.
+fn cells(policy: &Policy) -> Vec<Option<String>> {
+    let (settings, outlook) = (Settings::of(policy), Outlook::of(policy));
+    let value = |&key: &Key| {
+        let text = settings.text_of(key)?;
+        Some(match text.strip_prefix(key.name()) {
+            Some("") => "true".into(),
+            Some(rest) => rest.trim_start_matches([' ', '=', '(']).trim_end_matches(')').into(),
+            None => text,
+        })
+    };
+    let total = outlook.total_max.map_or("unbounded".into(), |it| it.to_string());
+    Key::ALL.iter().map(value).chain([Some(text::retries(&outlook)), Some(total)]).collect()
+}

@@ -1,0 +1,101 @@
+//! One policy's report, for a terminal.
+
+use super::Report;
+use crate::outlook::{Outlook, Wait};
+use crate::output::table;
+use crate::output::time::Time;
+
+const BAR: u128 = 40;
+const MAX_ROWS: usize = 30;
+
+pub(super) fn of(report: &Report) -> String {
+    let mut head = Vec::new();
+    head.extend(report.name.clone().map(|name| ("Name", name)));
+    head.extend(report.environment.clone().map(|name| ("Environment", name)));
+    head.push(("Policy", report.policy.to_string()));
+    let settings = report.settings.iter().map(|it| [table::clip(&it.text, 70), it.origin()]);
+    let settings = table::columns(["Setting", "Set by"], &settings.collect::<Vec<_>>());
+
+    let parts = [table::record(&head), settings, waits(report), table::record(&summary(report))];
+    parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// How many retries there are.
+pub(super) fn retries(outlook: &Outlook) -> String {
+    match (outlook.retries_min, outlook.retries_max) {
+        (None, _) if outlook.total_max.is_some() => "until the deadline".into(),
+        (None, _) => "unlimited".into(),
+        (Some(min), None) => format!("{min} or more"),
+        (Some(min), Some(max)) if min == max => min.to_string(),
+        (Some(min), Some(max)) => format!("{min} to {max}"),
+    }
+}
+
+/// The worst case, and what it counts.
+pub(super) fn worst_case(outlook: &Outlook) -> String {
+    match (outlook.total_max, outlook.elapsed_max) {
+        (None, _) => "unbounded, with no limit on retries and no deadline".into(),
+        (Some(total), None) => format!("{total} of waiting, not counting the time in attempts"),
+        (Some(total), Some(elapsed)) => {
+            format!("{total} of waiting; {elapsed} with the attempts' timeouts")
+        }
+    }
+}
+
+fn waits(report: &Report) -> String {
+    // A short list is clearest in full. In a long one, equal waits share a row.
+    let merge = report.waits.len() > 10;
+    let runs: Vec<_> = report.waits.chunk_by(|a, b| merge && a == b).take(MAX_ROWS).collect();
+    let Some(longest) = runs.iter().map(|run| run[0].max).max() else { return String::new() };
+
+    let mut shown = 0;
+    let row = |run: &&[Wait]| {
+        let (first, wait) = (shown + 1, run[0]);
+        shown += run.len();
+        let number = if first == shown { first.to_string() } else { format!("{first}-{shown}") };
+        [number, wait.min.to_string(), wait.max.to_string(), bar(wait, longest)]
+    };
+    let rows: Vec<_> = runs.iter().map(row).collect();
+    let rest = match report.outlook.retries_max.map(|most| most.saturating_sub(shown as u64)) {
+        Some(0) => String::new(),
+        Some(more) => format!("… and up to {more} more\n"),
+        None if report.outlook.total_max.is_some() => "… and so on, until the deadline\n".into(),
+        None => "… and so on, without end\n".into(),
+    };
+    table::columns(["Retry", "Shortest", "Longest", ""], &rows) + &rest
+}
+
+/// Solid as far as the shortest wait, and shaded from there to the longest.
+fn bar(wait: Wait, longest: Time) -> String {
+    let cells = |time: Time| (time.0 * BAR).div_ceil(longest.0.max(1)) as usize;
+    "█".repeat(cells(wait.min)) + &"░".repeat(cells(wait.max).saturating_sub(cells(wait.min)))
+}
+
+fn summary(report: &Report) -> Vec<(&'static str, String)> {
+    let Report { policy, outlook, .. } = report;
+    let cut_short = policy.deadline().is_some()
+        && outlook.retries_min.is_some_and(|min| policy.max().is_none_or(|max| min < max.into()));
+    let why = match () {
+        () if policy.hold().is_some() && policy.max().is_some() => {
+            ": on hold, a call returns its first error"
+        }
+        () if cut_short => " before the deadline; fewer if attempts are slow",
+        () => "",
+    };
+    let mut lines = vec![("Retries", retries(outlook) + why), ("Worst case", worst_case(outlook))];
+    if let Some(Wait { min, max }) = report.hold {
+        let wait = if min == max { min.to_string() } else { format!("{min} to {max}") };
+        lines.push(("On hold", format!("a message waits {wait} each time, and spends no attempt")));
+    }
+    if let Some(time) = policy.reset_after().map(Time::from) {
+        lines.push(("Reset", format!("an attempt that fails after {time} starts all this afresh")));
+    }
+    if policy.budget().is_some() {
+        lines.push((
+            "Budget",
+            "when it is empty, a call stops sooner and a message waits longer".into(),
+        ));
+    }
+    lines.extend(report.rule_of_thumb.as_ref().map(|rule| ("Rule of thumb", rule.text())));
+    lines
+}
