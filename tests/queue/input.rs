@@ -4,6 +4,7 @@ use std::future::{pending, ready};
 use std::time::Duration;
 
 use backoff_queue::{ErrorKind, Job, MAX_PAYLOAD_BYTES, NewJob, Queue, Reason};
+use backoff_tests::logs;
 
 use crate::harness::*;
 use crate::site::Site;
@@ -100,6 +101,54 @@ pub(crate) async fn a_job_in_a_newer_format_stops_the_worker_and_is_kept(site: &
 
     site.set_state("a", "garbage");
     assert_eq!(finish(&queue).await, [attempt("a", 1)]);
+}
+
+pub(crate) async fn a_damaged_count_of_lost_leases_holds_up_no_job(site: &Site) {
+    let queue = site.open().await;
+    let (few, many) = (["-1", "0.5", "nan", "some"], ["4294967296", "1e30"]);
+    for lost in few.into_iter().chain(many) {
+        push(&queue, [lost]).await;
+        site.set_number(lost, "lost", lost);
+    }
+    assert_eq!(finish(&queue).await.len(), few.len());
+    for id in many {
+        assert_eq!(fate(&queue, id).await.0, Reason::WorkerLost);
+    }
+}
+
+pub(crate) async fn a_damaged_due_time_holds_up_no_other_job(site: &Site) {
+    let queue = site.open().await;
+    // To SQLite, `inf` is text.
+    for never in ["99999999999999.5", "1e30", "inf"] {
+        push(&queue, ["never", "overdue", "sound"]).await;
+        site.set_number("never", "visible_at", never);
+        site.set_number("overdue", "visible_at", "-1.5");
+        let worker = Running::start(queue.worker(retries(0), |_| ready(Ok(()))));
+        counts_become(&queue, (1, 0, 0)).await;
+        worker.stop().await;
+        assert_eq!(queue.cancel(["never"]).await.unwrap(), 1);
+    }
+}
+
+pub(crate) async fn a_damaged_id_is_reported_and_holds_up_no_other_job(site: &Site) {
+    let (queue, (handler, attempts)) = (site.open().await, noting(|_| ready(Outcome::Ok(()))));
+    push(&queue, ["sound"]).await;
+    site.add_job_with_binary_id();
+    queue.worker(retries(0), handler).lease(HOUR).run(attempts.reach(1)).await.unwrap();
+    assert_eq!((attempts.all(), counts(&queue).await), (vec![attempt("sound", 1)], (0, 1, 0)));
+    assert!(logs().contains(&format!(r#"job "{}\xff" cannot run"#, site.name)));
+}
+
+pub(crate) async fn a_dead_letter_that_no_cursor_can_pass_is_reported(site: &Site) {
+    let queue = site.open().await;
+    for position in ["1.5", "1e30", "inf"] {
+        push(&queue, ["a"]).await;
+        drain(queue.worker(retries(0), fail)).await;
+        site.set_number("a", "position", position);
+        let error = queue.dead_letters(None, 1).await.unwrap_err().to_string();
+        assert!(error.contains(r#"the dead letter "a" is damaged"#), "{position}: {error}");
+        assert_eq!(queue.purge_all().await.unwrap(), 1);
+    }
 }
 
 #[tokio::test]

@@ -110,6 +110,10 @@ suite! {
             a_bad_name_or_option_is_refused,
             a_newer_format_is_refused_untouched_even_by_a_running_worker,
             a_job_in_a_newer_format_stops_the_worker_and_is_kept,
+            a_damaged_count_of_lost_leases_holds_up_no_job,
+            a_damaged_due_time_holds_up_no_other_job,
+            a_damaged_id_is_reported_and_holds_up_no_other_job,
+            a_dead_letter_that_no_cursor_can_pass_is_reported,
         },
     ]
     over_a_network: [

@@ -87,6 +87,28 @@ impl Site {
         self.tamper(&sql, "HSET", "states", &[id, state]);
     }
 
+    /// Writes any text where a job's `lost`, `visible_at` or `position` should be.
+    pub(crate) fn set_number(&self, id: &str, column: &str, text: &str) {
+        let sql = format!("UPDATE jobs SET {column} = '{text}' WHERE id = '{id}'");
+        match column {
+            "lost" => self.tamper(&sql, "HSET", "losses", &[id, text]),
+            "visible_at" => self.tamper(&sql, "ZADD", "live", &[text, id]),
+            _ => self.tamper(&sql, "ZADD", "dead", &[text, id]),
+        }
+    }
+
+    /// Adds a job that is due, and whose id is the queue's name followed by a byte that is not text.
+    pub(crate) fn add_job_with_binary_id(&self) {
+        let id = [self.name.as_bytes(), b"\xff"].concat();
+        if self.folder.is_some() {
+            let sql = "INSERT INTO jobs (queue, id, visible_at, payload) VALUES (?, ?, 1, '')";
+            self.database().execute(sql, (&self.name, id)).unwrap();
+        } else {
+            let mut add = redis::cmd("ZADD");
+            add.arg(self.key("live")).arg(1).arg(id).exec(&mut self.node().1).unwrap();
+        }
+    }
+
     pub(crate) fn set_format(&self, format: &str) {
         self.tamper(&format!("PRAGMA user_version = {format}"), "SET", "format", &[format]);
     }

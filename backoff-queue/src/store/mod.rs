@@ -15,6 +15,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 pub(crate) use address::Address;
+use backoff_core::__private::warn;
 
 use crate::limits::MAX_DELAY;
 use crate::{DeadLetter, Error, Reason, Stats};
@@ -138,6 +139,13 @@ fn millis_ahead(wait: Duration) -> i64 {
         0 => 0,
         millis => millis + 1,
     }
+}
+
+/// Reports a claimed job whose id is not text, and so cannot be settled. Its lease is left to run
+/// out, which keeps it out of the way of the others.
+fn pass_over(id: &[u8]) {
+    let id = id.escape_ascii();
+    warn(&format_args!("job \"{id}\" cannot run, as its id is not text; delete it from the store"));
 }
 
 fn from_millis(millis: i64) -> Duration {

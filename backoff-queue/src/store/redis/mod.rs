@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::{
     Action, CallNumber, Change, Claimed, Letters, Row, SUSPECT, Store, Turn, Wake, Worked,
-    from_millis, millis_ahead,
+    from_millis, millis_ahead, pass_over,
 };
 use crate::{DeadLetter, Error, ErrorKind, Reason, Stats};
 
@@ -125,20 +125,21 @@ impl Store for Redis {
             };
         }
 
-        type Reply =
-            (i64, Option<i64>, bool, Vec<usize>, Vec<String>, Texts, Texts, Vec<(usize, u32)>);
+        type Reply = (i64, Option<i64>, bool, Vec<usize>, Texts, Texts, Texts, Vec<(usize, u32)>);
         let (now, next, blocked, stale, ids, payloads, states, lost): Reply =
             self.run(&mut script)?;
         self.turns.1 = self.turns.0;
         let mut states = states.into_iter();
-        let claim = |(id, payload): (String, Option<Vec<u8>>)| {
+        let claim = |(id, payload): (Vec<u8>, Option<Vec<u8>>)| {
             let (payload, state) = (payload.unwrap_or_default(), states.next().flatten());
-            Claimed { id: id.into(), payload, state, lost: 0 }
+            let id = str::from_utf8(&id).map_err(|_| pass_over(&id)).ok()?;
+            Some(Claimed { id: id.into(), payload, state, lost: 0 })
         };
-        let mut claimed: Vec<_> = ids.into_iter().zip(payloads).map(claim).collect();
+        let mut claimed: Vec<_> = ids.into_iter().flatten().zip(payloads).map(claim).collect();
         for (index, count) in lost {
-            claimed[index].lost = count;
+            claimed[index].iter_mut().for_each(|job| job.lost = count);
         }
+        let claimed = claimed.into_iter().flatten().collect();
         let next_in = next.map(|next| from_millis(next.saturating_sub(now)));
         Ok(Worked { stale, claimed, blocked, now: from_millis(now), next_in })
     }
@@ -172,7 +173,7 @@ impl Store for Redis {
             self.run(&mut script)?;
         let parts = ids.iter().zip(positions).zip(payloads.into_iter().zip(letters));
         let read = parts.map(|((id, position), (payload, letter))| {
-            dead_letter(id, position as u64, payload.unwrap_or_default(), letter)
+            dead_letter(id, position, payload.unwrap_or_default(), letter)
                 .ok_or_else(|| DeadLetter::damaged(id))
         });
         read.collect()
@@ -188,10 +189,12 @@ type Texts = Vec<Option<Vec<u8>>>;
 
 fn dead_letter(
     id: &str,
-    position: u64,
+    score: f64,
     payload: Vec<u8>,
     letter: Option<Vec<u8>>,
 ) -> Option<DeadLetter> {
+    // A cursor that fell short of its letter would give the same page for ever.
+    let position = Some(score as u64).filter(|&whole| whole as f64 == score)?;
     let letter = String::from_utf8(letter?).ok()?;
     let mut fields = letter.splitn(4, ' ');
     Some(DeadLetter {

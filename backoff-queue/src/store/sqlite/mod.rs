@@ -11,7 +11,7 @@ use rusqlite::{Transaction, params};
 
 use super::{
     Action, CallNumber, Change, Claimed, Lease, Letters, Row, SUSPECT, Store, Turn, Wake, Worked,
-    from_millis, millis_ahead,
+    from_millis, millis_ahead, pass_over,
 };
 use crate::{DeadLetter, Error, Reason, Stats};
 
@@ -170,20 +170,20 @@ fn claim(
     now: i64,
     until: i64,
 ) -> Result<(Vec<Claimed>, bool), Failed> {
-    let (mut rowids, mut claimed, mut blocked) = (Vec::<i64>::new(), Vec::new(), false);
+    let (mut taken, mut claimed, mut blocked) = (Vec::<(i64, u32)>::new(), Vec::new(), false);
     let mut due = sql!(transaction, "due");
     let mut rows = due.query(params![queue, now, turn.limit as i64])?;
     while let Some(row) = rows.next()? {
         let lost = row.get(4)?;
         blocked = SUSPECT.contains(&lost);
-        if !blocked || turn.idle && claimed.is_empty() {
-            rowids.push(row.get(0)?);
-            claimed.push(Claimed {
-                id: row.get(1)?,
-                payload: row.get(2)?,
-                state: row.get(3)?,
-                lost,
-            });
+        if !blocked || turn.idle && taken.is_empty() {
+            taken.push((row.get(0)?, lost));
+            match row.get(1) {
+                Ok(id) => {
+                    claimed.push(Claimed { id, payload: row.get(2)?, state: row.get(3)?, lost })
+                }
+                Err(_) => pass_over(row.get_ref(1)?.as_bytes().unwrap_or_default()),
+            }
         }
         if blocked {
             break;
@@ -191,8 +191,8 @@ fn claim(
     }
     drop(rows);
     let mut claim = sql!(transaction, "claim");
-    for (rowid, job) in rowids.iter().zip(&claimed) {
-        claim.execute(params![rowid, until, turn.token, job.lost])?;
+    for (rowid, lost) in taken {
+        claim.execute(params![rowid, until, turn.token, lost])?;
     }
     Ok((claimed, blocked))
 }

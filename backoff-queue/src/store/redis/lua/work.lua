@@ -71,7 +71,9 @@ local due = limit > 0 and redis.call('ZRANGE', live, '-inf', now, 'BYSCORE', 'LI
 local expired, counts = rarely('HMGET', leases, due), rarely('HMGET', losses, due)
 local claimed, moved, leased, lost, blocked = {}, {}, {}, {}, false
 for n, id in ipairs(due) do
-  local count = (tonumber(counts[n]) or 0) + (expired[n] and 1 or 0)
+  -- A damaged count is held to what the reply can carry, or it would fail the whole batch.
+  local count = counts[n] and math.min(math.max(0, tonumber(counts[n]) or 0), 1000) or 0
+  if expired[n] then count = count + 1 end
   blocked = count >= suspect_from and count < suspect_until
   if not blocked or idle and n == 1 then
     claimed[n] = id
@@ -89,7 +91,9 @@ each('HSET', leases, leased)
 -- A turn that went unanswered may still be on its way, and must then find that it is late.
 if #claimed > 0 or #ids > 0 or number > answered + 1 then write_receipt(number, token, claimed) end
 
+-- A damaged time that is too large for an integer would come out as long past.
+local first = first_visible()
 return {
-  now, first_visible() or false, blocked and 1 or 0, stale,
+  now, first and math.min(first, 2 ^ 53) or false, blocked and 1 or 0, stale,
   claimed, each('HMGET', jobs, claimed), rarely('HMGET', states, claimed), lost,
 }
