@@ -1,13 +1,19 @@
 //! How to reach the broker.
 
-use std::fmt;
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fmt, io};
 
 use lapin::uri::AMQPUri;
 use lapin::{Connection, ConnectionProperties, DefaultConnectionBuilder};
 
 use crate::Error;
+
+/// The parser's own complaint may quote a part of the URL.
+const MALFORMED: &str = "the URL is malformed; write amqp://USER:PASSWORD@HOST:PORT/VHOST, \
+                         with punctuation in each part percent-encoded";
 
 type Connecting = Pin<Box<dyn Future<Output = Result<Connection, Error>> + Send>>;
 
@@ -53,9 +59,6 @@ impl Broker {
 
 impl From<&str> for Broker {
     fn from(url: &str) -> Self {
-        // The parser's own complaint may quote a part of the URL.
-        const MALFORMED: &str = "the URL is malformed; write amqp://USER:PASSWORD@HOST:PORT/VHOST, \
-                                 with punctuation in each part percent-encoded";
         match url.parse::<AMQPUri>() {
             Ok(uri) => Self::from_fn(move || {
                 Connection::connect_uri(uri.clone(), ConnectionProperties::default())
@@ -79,12 +82,34 @@ impl From<String> for Broker {
 
 impl From<DefaultConnectionBuilder> for Broker {
     fn from(builder: DefaultConnectionBuilder) -> Self {
-        let builder = Arc::new(builder);
-        Self::from_fn(move || {
-            let builder = builder.clone();
-            async move { builder.connect().await }
-        })
+        let shared = Arc::new((builder, AtomicBool::new(false)));
+        Self(Arc::new(move || {
+            let shared = shared.clone();
+            Box::pin(async move { connect_by(&shared.0, &shared.1).await })
+        }))
     }
+}
+
+/// The builder hides its URL, and reports a bad or missing one as it might an outage: as an I/O
+/// error of no kind. But it does so before it has ever waited for the network.
+async fn connect_by(
+    builder: &DefaultConnectionBuilder,
+    has_waited: &AtomicBool,
+) -> Result<Connection, Error> {
+    let mut connecting = pin!(builder.connect());
+    let connected = poll_fn(|cx| {
+        let polled = connecting.as_mut().poll(cx);
+        has_waited.fetch_or(polled.is_pending(), Relaxed);
+        polled
+    });
+    connected.await.map_err(|error| match error.kind() {
+        lapin::ErrorKind::IOError(cause)
+            if cause.kind() == io::ErrorKind::Other && !has_waited.load(Relaxed) =>
+        {
+            Error::invalid(MALFORMED)
+        }
+        _ => Error::of_client(error),
+    })
 }
 
 /// Shows nothing, since a URL may hold a password.

@@ -3,6 +3,8 @@
 use std::future::pending;
 use std::sync::Arc;
 
+use backoff_rabbitmq::lapin::DefaultConnectionBuilder;
+use backoff_tests::in_time;
 use tokio::sync::Semaphore;
 
 use crate::harness::*;
@@ -74,6 +76,19 @@ pub(crate) async fn bad_input_is_refused() {
     let running = start(good().concurrency(100_000));
     seen.reaches(1).await;
     running.stop().await;
+}
+
+#[tokio::test]
+async fn a_builder_with_a_malformed_url_or_none_is_refused() {
+    let builder = || DefaultConnectionBuilder::new().unwrap();
+    let urls = ["127.0.0.1", "amqp://me:open/sesame@127.0.0.1", "sesame://127.0.0.1"];
+    for builder in urls.map(|url| builder().with_uri_str(url.into())).into_iter().chain([builder()])
+    {
+        let consumer = Consumer::new(builder, "a", retries(0), Seen::default().failing(0));
+        let error = in_time("the refusal", failure(consumer)).await;
+        assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
+        assert!(!format!("{error:?}").contains("sesame"), "{error}");
+    }
 }
 
 pub(crate) async fn a_user_who_may_not_declare_loses_nothing() {
