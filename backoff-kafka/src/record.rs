@@ -19,6 +19,21 @@ impl Record {
         Self { message, attempt, id: OnceLock::new() }
     }
 
+    /// Makes a record with no broker, to test a handler with.
+    ///
+    /// ```
+    /// use backoff_kafka::Record;
+    /// use backoff_kafka::rdkafka::{Timestamp, message::OwnedMessage};
+    ///
+    /// let (value, time) = (Some("hello".into()), Timestamp::NotAvailable);
+    /// let message = OwnedMessage::new(value, None, "orders".into(), time, 0, 7, None);
+    /// let record = Record::for_test(message, 2);
+    /// assert_eq!((record.id(), record.attempt()), ("orders/0/7", 2));
+    /// ```
+    pub fn for_test(message: OwnedMessage, attempt: u32) -> Self {
+        Self::new(Arc::new(message), attempt)
+    }
+
     /// `TOPIC/PARTITION/OFFSET`, which is the same on every attempt. It makes a good idempotency key.
     pub fn id(&self) -> &str {
         self.id.get_or_init(|| Id(&self.message).to_string())

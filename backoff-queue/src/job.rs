@@ -20,6 +20,16 @@ pub struct Job<T> {
 }
 
 impl<T> Job<T> {
+    /// Makes a job with no store, to test a handler with.
+    ///
+    /// ```
+    /// let job = backoff_queue::Job::for_test("order-7", "hello", 2);
+    /// assert_eq!((job.id(), *job.payload(), job.attempt()), ("order-7", "hello", 2));
+    /// ```
+    pub fn for_test(id: impl Into<String>, payload: T, attempt: u32) -> Self {
+        Self { id: id.into().into(), attempt, payload }
+    }
+
     /// The id, which is the same on every attempt. It makes a good idempotency key.
     pub fn id(&self) -> &str {
         &self.id

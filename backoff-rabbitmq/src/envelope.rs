@@ -37,15 +37,13 @@ pub(crate) struct Opened {
 
 /// Fails only on a newer format. Garbage in a header counts as no header.
 pub(crate) fn open(delivery: Delivery) -> Result<Opened, Error> {
-    let Delivery { exchange, routing_key, properties, data: payload, .. } = delivery;
-    let headers = properties.headers().as_ref();
-    let header = |name: &str| headers?.inner().get(name);
-    let id = (properties.message_id().as_ref().filter(|id| !id.is_empty()).cloned())
-        .or_else(|| header(ID).and_then(short).filter(|id| !id.is_empty()))
-        .map_or_else(|| Uuid::new_v4().to_string(), String::from);
-
     let read = |value| State::from_stored(bytes(value).ok_or(StateError::Malformed)?);
-    let state = match header(STATE).map(read) {
+    let state = header(&delivery.properties, STATE).map(read);
+    let wait_left = header(&delivery.properties, WAIT_LEFT).and_then(short);
+    let original = original(delivery);
+
+    let id = &original.id;
+    let state = match state {
         None => None,
         Some(Ok(state)) => Some(state),
         Some(Err(newer @ StateError::Newer(_))) => {
@@ -57,15 +55,24 @@ pub(crate) fn open(delivery: Delivery) -> Result<Opened, Error> {
             None
         }
     };
-    let wait_left = state.and(header(WAIT_LEFT)).and_then(short);
-    let wait_left = wait_left.and_then(|ms| ms.as_str().parse().ok()).map(Duration::from_millis);
+    let wait_left = state.and(wait_left).and_then(|ms| ms.as_str().parse().ok());
+    let wait_left = wait_left.map(Duration::from_millis);
+    Ok(Opened { original, state: state.unwrap_or_default(), wait_left })
+}
 
+/// The message that a delivery is, or is a copy of.
+pub(crate) fn original(delivery: Delivery) -> Original {
+    let Delivery { exchange, routing_key, properties, data: payload, .. } = delivery;
+    let header = |name| header(&properties, name);
+    let id = (properties.message_id().as_ref().filter(|id| !id.is_empty()).cloned())
+        .or_else(|| header(ID).and_then(short).filter(|id| !id.is_empty()))
+        .map_or_else(|| Uuid::new_v4().to_string(), String::from);
     let is_copy = [STATE, ID, ORIGINAL, WAIT_LEFT].into_iter().any(|name| header(name).is_some());
     let mut original = Original { id, exchange, routing_key, properties, payload, restored: false };
     if is_copy {
         restore(&mut original);
     }
-    Ok(Opened { original, state: state.unwrap_or_default(), wait_left })
+    original
 }
 
 /// The properties of a copy that is to wait.
@@ -118,7 +125,7 @@ fn seal(
 fn restore(original: &mut Original) {
     let copy = &original.properties;
     let mut headers = producers_headers(copy);
-    let kept = copy.headers().as_ref().and_then(|all| all.inner().get(ORIGINAL)?.as_field_table());
+    let kept = header(copy, ORIGINAL).and_then(AMQPValue::as_field_table);
     let mut properties = untouched(copy);
     let (expiration, user_id, mode) = match kept.map(FieldTable::inner) {
         None => (copy.expiration().clone(), copy.user_id().clone(), *copy.delivery_mode()),
@@ -176,6 +183,10 @@ fn untouched(from: &BasicProperties) -> BasicProperties {
         cluster_id with_cluster_id,
     }
     to
+}
+
+fn header<'a>(properties: &'a BasicProperties, name: &str) -> Option<&'a AMQPValue> {
+    properties.headers().as_ref()?.inner().get(name)
 }
 
 fn text(text: &str) -> AMQPValue {

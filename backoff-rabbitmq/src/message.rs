@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use lapin::BasicProperties;
+use lapin::message::Delivery;
 use lapin::types::ShortString;
+
+use crate::envelope;
 
 /// One attempt at one RabbitMQ message, which looks as it did when it was first delivered.
 #[derive(Clone, Debug)]
@@ -24,6 +27,21 @@ pub(crate) struct Original {
 }
 
 impl Message {
+    /// Makes a message with no broker, to test a handler with.
+    ///
+    /// ```
+    /// use backoff_rabbitmq::Message;
+    /// use backoff_rabbitmq::lapin::{BasicProperties, message::Delivery};
+    ///
+    /// let mut delivery = Delivery::mock(1, "shop".into(), "orders".into(), false, "hello".into());
+    /// delivery.properties = BasicProperties::default().with_message_id("order-7".into());
+    /// let message = Message::for_test(delivery, 2);
+    /// assert_eq!((message.id(), message.attempt()), ("order-7", 2));
+    /// ```
+    pub fn for_test(delivery: Delivery, attempt: u32) -> Self {
+        Self { original: Arc::new(envelope::original(delivery)), attempt }
+    }
+
     /// The producer's `message_id`, which makes a good idempotency key.
     ///
     /// A message without one gets a random id, which lasts from the moment that its first retry or

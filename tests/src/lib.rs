@@ -5,6 +5,8 @@ mod port;
 mod process;
 mod proxy;
 mod redis_server;
+#[cfg(test)]
+mod surface;
 mod wait;
 
 pub use logs::logs;

@@ -1,0 +1,86 @@
+//! Promises of the public API that the compiler can check. Most of this is compiled and never run.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::future::{pending, ready};
+use std::rc::Rc;
+
+use backoff_kafka::Record;
+use backoff_kafka::rdkafka::{ClientConfig, Timestamp, message::OwnedMessage};
+use backoff_queue::{DeadLetter, Job, NewJob, Queue};
+use backoff_rabbitmq::Message;
+use backoff_rabbitmq::lapin::{BasicProperties, message::Delivery};
+
+#[test]
+fn errors_cross_threads() {
+    fn check<E: std::error::Error + Send + Sync + 'static>() {}
+    check::<backoff_core::PolicyError>();
+    check::<backoff_core::InstallError>();
+    check::<backoff_core::TimedOut>();
+    check::<backoff_core::HandlerError<String>>();
+    check::<backoff_config::Error>();
+    check::<backoff_queue::Error>();
+    check::<backoff_kafka::Error>();
+    check::<backoff_rabbitmq::Error>();
+}
+
+#[test]
+fn handles_and_messages_cross_threads() {
+    fn check<T: Send + Sync + 'static>() {}
+    check::<(backoff_core::Policy, backoff_core::Policies, backoff_core::testing::Scope)>();
+    check::<(backoff_config::Loader, backoff_config::Watcher, backoff_config::Installed)>();
+    check::<(Queue<Rc<str>>, DeadLetter, backoff_rabbitmq::Broker)>();
+    check::<(Job<String>, Record, Message)>();
+}
+
+#[test]
+fn consumers_can_be_spawned_though_errors_and_payloads_are_not_sync() {
+    fn spawn<E: Display + Send + 'static>(queue: &Queue<Cell<u8>>) {
+        let done = || ready(Ok::<(), E>(()));
+        tokio::spawn(queue.worker("a", move |_| done()).run(pending::<()>()));
+        let kafka = backoff_kafka::Consumer::new(ClientConfig::new(), ["a"], "a", move |_| done());
+        tokio::spawn(kafka.run(tokio::signal::ctrl_c()));
+        let rabbitmq = backoff_rabbitmq::Consumer::new("", "a", "a", move |_| done());
+        tokio::spawn(rabbitmq.run(tokio::signal::ctrl_c()));
+    }
+    let _ = spawn::<String>;
+}
+
+/// rustc can fail to prove a future `Send` if it holds a closure over references.
+#[test]
+fn calls_to_a_queue_can_be_spawned_though_iterators_borrow() {
+    let _ = |texts: Vec<String>| {
+        tokio::spawn(async move {
+            let queue: Queue<String> = Queue::open(&texts[0], &texts[1]).await?;
+            queue.push(&texts[0]).await?;
+            queue.push_job(NewJob::new(&texts[0])).await?;
+            queue.push_many(texts.iter().map(|text| NewJob::new(text).id(text))).await?;
+            let page = queue.dead_letters(None, 1).await?;
+            queue.dead_letter(&texts[0]).await?;
+            queue.cancel(page.iter().map(DeadLetter::id)).await?;
+            queue.redrive(page.iter().filter(|it| it.attempts() > 1).map(|it| it.id())).await?;
+            queue.purge(page.iter().filter_map(|it| it.id().strip_prefix('a'))).await?;
+            queue.redrive_oldest(queue.stats().await?.dead()).await?;
+            queue.purge_oldest(queue.redrive_all().await? + queue.purge_all().await?).await?;
+            queue.close().await;
+            Ok::<(), backoff_queue::Error>(())
+        })
+    };
+}
+
+#[test]
+fn a_handlers_argument_can_be_made_with_no_store_or_broker() {
+    let job = Job::for_test("a", "body", 2);
+    assert_eq!((job.id(), *job.payload(), job.attempt()), ("a", "body", 2));
+
+    let (body, time) = (b"body".as_slice(), Timestamp::NotAvailable);
+    let message = OwnedMessage::new(Some(body.into()), None, "a".into(), time, 0, 7, None);
+    let record = Record::for_test(message, 2);
+    assert_eq!((record.id(), record.payload(), record.attempt()), ("a/0/7", Some(body), 2));
+
+    let mut delivery = Delivery::mock(1, "shop".into(), "key".into(), false, body.into());
+    delivery.properties = BasicProperties::default().with_message_id("a".into());
+    let message = Message::for_test(delivery, 2);
+    assert_eq!((message.id(), message.payload(), message.attempt()), ("a", body, 2));
+    assert_eq!((message.exchange(), message.routing_key()), ("shop", "key"));
+}
