@@ -21,8 +21,11 @@ impl<T> Queue<T> {
         self.change(owned(ids), Change::Cancel).await
     }
 
-    /// A page of at most `limit` dead letters, oldest first; `limit` is held to 1,000. For the
-    /// next page, pass the last letter's [`cursor`](DeadLetter::cursor).
+    /// A page of at most `limit` dead letters, oldest first. For the next page, pass the last
+    /// letter's [`cursor`](DeadLetter::cursor).
+    ///
+    /// A page also ends at 1,000 letters, or once its payloads reach 4 MiB. So **only an empty page
+    /// means that there are no more**.
     pub async fn dead_letters(
         &self,
         after: Option<Cursor>,
@@ -147,7 +150,8 @@ impl DeadLetter {
         self.attempts
     }
 
-    /// Why it was given up.
+    /// Why it was given up. If the store's record of that is damaged, this is
+    /// [`Undecodable`](Reason::Undecodable), and [`error`](Self::error) says so.
     pub fn reason(&self) -> Reason {
         self.reason
     }
@@ -167,6 +171,14 @@ impl DeadLetter {
         Cursor(self.position)
     }
 
+    /// A letter with only what a redrive needs, so that damage to the rest hides no other letter.
+    pub(crate) fn bare(id: String, payload: Vec<u8>, position: u64) -> Self {
+        let error = "the record of why this job was given up is damaged".into();
+        let reason = Reason::Undecodable;
+        Self { id, payload, attempts: 0, reason, error, died_at_ms: position / 1000, position }
+    }
+
+    /// For a letter whose position no cursor can hold.
     pub(crate) fn damaged(id: &str) -> Error {
         Error::new(
             ErrorKind::Other,

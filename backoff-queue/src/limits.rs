@@ -9,7 +9,7 @@ pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 
 /// The most jobs in one call to a store. Lua can pass under 8,000 arguments to a command.
 pub(crate) const BATCH: usize = 1000;
-/// A batch of pushes ends once it holds this much.
+/// A batch of pushes, or a page of dead letters, ends once it holds this much.
 pub(crate) const BATCH_BYTES: usize = 4 << 20;
 /// A hundred years, which keeps every time within the 14 digits that Lua prints.
 pub(crate) const MAX_DELAY: Duration = Duration::from_secs(100 * 365 * 86_400);

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use backoff_queue::{Cursor, Queue, Reason};
+use backoff_queue::{Cursor, MAX_PAYLOAD_BYTES, NewJob, Queue, Reason};
 
 use crate::harness::*;
 use crate::site::Site;
@@ -80,6 +80,34 @@ pub(crate) async fn a_cursor_stays_valid_after_a_burst_of_letters_is_purged(site
     queue.purge_oldest(1).await.unwrap();
     bury(&queue, ["later"]).await;
     assert_eq!(dead_ids(&queue, Some(cursor)).await, ["later"]);
+}
+
+pub(crate) async fn a_page_of_large_letters_ends_early(site: &Site) {
+    let queue = site.open().await;
+    // The quotes take two bytes.
+    let large = "x".repeat(MAX_PAYLOAD_BYTES - 2);
+    queue.push_many((0..6).map(|_| NewJob::new(&large))).await.unwrap();
+    drain(queue.worker(retries(0), fail)).await;
+    let (mut lengths, mut after) = (Vec::new(), None);
+    while let page @ [.., last] = &queue.dead_letters(after, 10).await.unwrap()[..] {
+        lengths.push(page.len());
+        after = Some(last.cursor());
+    }
+    assert_eq!(lengths, [4, 2]);
+}
+
+pub(crate) async fn a_damaged_letter_is_listed_and_hides_no_other(site: &Site) {
+    let queue = site.open().await;
+    for id in ["a", "b", "c"] {
+        bury(&queue, [id]).await;
+    }
+    site.damage_letter("b");
+    assert_eq!(dead_ids(&queue, None).await, ["a", "b", "c"]);
+    let letter = queue.dead_letter("b").await.unwrap().unwrap();
+    assert_eq!((letter.reason(), letter.payload()), (Reason::Undecodable, &br#""b""#[..]));
+    assert!(letter.error().contains("damaged"), "{letter:?}");
+    assert_eq!(queue.redrive(["b"]).await.unwrap(), 1);
+    assert_eq!(finish(&queue).await, [attempt("b", 1)]);
 }
 
 pub(crate) async fn the_oldest_dead_letters_come_first(site: &Site) {

@@ -101,6 +101,8 @@ suite! {
             a_dead_letter_keeps_the_whole_story,
             pages_give_each_dead_letter_once_even_while_purging,
             a_cursor_stays_valid_after_a_burst_of_letters_is_purged,
+            a_page_of_large_letters_ends_early,
+            a_damaged_letter_is_listed_and_hides_no_other,
             the_oldest_dead_letters_come_first,
             a_redriven_job_starts_afresh,
         },

@@ -109,6 +109,12 @@ impl Site {
         }
     }
 
+    /// Overwrites the record of why a dead letter was given up.
+    pub(crate) fn damage_letter(&self, id: &str) {
+        let sql = format!("UPDATE jobs SET attempts = 'some', reason = NULL WHERE id = '{id}'");
+        self.tamper(&sql, "HSET", "letters", &[id, "garbage"]);
+    }
+
     pub(crate) fn set_format(&self, format: &str) {
         self.tamper(&format!("PRAGMA user_version = {format}"), "SET", "format", &[format]);
     }

@@ -65,7 +65,7 @@ pub enum Reason {
     RetryAfterTooLong,
     /// The policy is on `hold`.
     OnHold,
-    /// A message's payload is not of the handler's type.
+    /// A message's payload is not of the handler's type, or its dead letter is damaged.
     Undecodable,
     /// A message was handed out several times, and each time its worker was lost.
     WorkerLost,

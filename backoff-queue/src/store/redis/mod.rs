@@ -15,6 +15,7 @@ use super::{
     Action, CallNumber, Change, Claimed, Letters, Row, SUSPECT, Store, Turn, Wake, Worked,
     from_millis, millis_ahead, pass_over,
 };
+use crate::limits::BATCH_BYTES;
 use crate::{DeadLetter, Error, ErrorKind, Reason, Stats};
 
 /// The script in `lua/NAME.lua`, after a first line that says when the server may run it.
@@ -166,7 +167,7 @@ impl Store for Redis {
     fn dead_letters(&mut self, which: &Letters) -> Result<Vec<DeadLetter>, Error> {
         let mut script = script!("#!lua flags=no-writes", "dead");
         match which {
-            Letters::Page { after, limit } => script.arg(after).arg(limit),
+            Letters::Page { after, limit } => script.arg(after).arg(limit).arg(BATCH_BYTES),
             Letters::One(id) => script.arg(id),
         };
         let (ids, positions, payloads, letters): (Vec<String>, Vec<f64>, Texts, Texts) =
@@ -195,15 +196,14 @@ fn dead_letter(
 ) -> Option<DeadLetter> {
     // A cursor that fell short of its letter would give the same page for ever.
     let position = Some(score as u64).filter(|&whole| whole as f64 == score)?;
-    let letter = String::from_utf8(letter?).ok()?;
-    let mut fields = letter.splitn(4, ' ');
-    Some(DeadLetter {
-        died_at_ms: fields.next()?.parse().ok()?,
-        attempts: fields.next()?.parse().ok()?,
-        reason: Reason::of_dead_letter(fields.next()?)?,
-        error: fields.next()?.into(),
-        id: id.into(),
-        payload,
-        position,
-    })
+    let story = || {
+        let mut fields = str::from_utf8(letter.as_deref()?).ok()?.splitn(4, ' ');
+        let (died_at_ms, attempts) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+        Some((died_at_ms, attempts, Reason::of_dead_letter(fields.next()?)?, fields.next()?.into()))
+    };
+    let mut letter = DeadLetter::bare(id.into(), payload, position);
+    if let Some(story) = story() {
+        (letter.died_at_ms, letter.attempts, letter.reason, letter.error) = story;
+    }
+    Some(letter)
 }

@@ -13,6 +13,7 @@ use super::{
     Action, CallNumber, Change, Claimed, Lease, Letters, Row, SUSPECT, Store, Turn, Wake, Worked,
     from_millis, millis_ahead, pass_over,
 };
+use crate::limits::BATCH_BYTES;
 use crate::{DeadLetter, Error, Reason, Stats};
 
 /// The cached statement in `sql/NAME.sql`.
@@ -121,7 +122,16 @@ impl Store for Sqlite {
             Letters::Page { after, limit } => {
                 let page =
                     params![self.queue, i64::try_from(*after).unwrap_or(i64::MAX), *limit as i64];
-                sql!(transaction, "dead_page").query_and_then(page, dead_letter)?.collect()
+                let (mut letters, mut bytes) = (Vec::new(), 0);
+                for letter in sql!(transaction, "dead_page").query_and_then(page, dead_letter)? {
+                    let letter = letter?;
+                    bytes += letter.payload.len();
+                    letters.push(letter);
+                    if bytes >= BATCH_BYTES {
+                        break;
+                    }
+                }
+                Ok(letters)
             }
             Letters::One(id) => sql!(transaction, "dead_one")
                 .query_and_then([&self.queue, id], dead_letter)?
@@ -210,12 +220,15 @@ fn look_ahead(
 
 fn dead_letter(row: &rusqlite::Row<'_>) -> Result<DeadLetter, Failed> {
     let id: String = row.get(0)?;
-    let read = |id| {
-        let (_, payload, attempts, reason, error, died_at, position) =
-            <(String, _, _, String, _, i64, i64)>::try_from(row).ok()?;
-        let (died_at_ms, position) = (died_at.try_into().ok()?, position.try_into().ok()?);
-        let reason = Reason::of_dead_letter(&reason)?;
-        Some(DeadLetter { id, payload, attempts, reason, error, died_at_ms, position })
+    let number = |column| u64::try_from(row.get::<_, i64>(column).ok()?).ok();
+    let position = number(6).ok_or_else(|| Failed(DeadLetter::damaged(&id)))?;
+    let mut letter = DeadLetter::bare(id, row.get(1)?, position);
+    let story = || {
+        let reason = Reason::of_dead_letter(&row.get::<_, String>(3).ok()?)?;
+        Some((number(5)?, row.get(2).ok()?, reason, row.get(4).ok()?))
     };
-    read(id.clone()).ok_or_else(|| Failed(DeadLetter::damaged(&id)))
+    if let Some(story) = story() {
+        (letter.died_at_ms, letter.attempts, letter.reason, letter.error) = story;
+    }
+    Ok(letter)
 }

@@ -1,7 +1,14 @@
--- ARGV: an id; or the place to start after, and a limit. Returns ids, places, payloads and letters.
+-- ARGV: an id; or the place to start after, a limit, and the bytes of payload that end a page.
+-- Returns ids, places, payloads and letters.
 local ids = ARGV
-if #ARGV == 2 then
-  ids = redis.call('ZRANGE', dead, '(' .. ARGV[1], '+inf', 'BYSCORE', 'LIMIT', 0, ARGV[2])
+if #ARGV == 3 then
+  local page = redis.call('ZRANGE', dead, '(' .. ARGV[1], '+inf', 'BYSCORE', 'LIMIT', 0, ARGV[2])
+  local room = tonumber(ARGV[3])
+  ids = {}
+  for n, id in ipairs(page) do
+    ids[n], room = id, room - redis.call('HSTRLEN', jobs, id)
+    if room <= 0 then break end
+  end
 elseif not redis.call('ZSCORE', dead, ARGV[1]) then
   ids = {}
 end
