@@ -99,34 +99,33 @@ impl Model for Outage {
         seed: u64,
         mut advance: impl FnMut(f64),
     ) -> Results {
-        let windows = (self.end() / WINDOW) as usize;
-        let (share, steady) =
-            (1.0 / f64::from(trials), f64::from(self.clients) * WINDOW as f64 / SECOND as f64);
-        let mut mean = Results {
-            success_rate: 0.0,
-            amplification: 0.0,
-            peak_load: 0.0,
-            recovery_ms: Some(0.0),
-            longest_call_ms: 0.0,
-            load: vec![0.0; windows],
-        };
+        // Whole numbers are summed and divided once, so that a mean of equal trials is exact.
+        let (mut successes, mut requests, mut peaks, mut longest_calls) = (0, 0, 0, 0);
+        let (mut recoveries, mut windows) = (Some(0), vec![0; (self.end() / WINDOW) as usize]);
         for caller in Caller::trials(policy, trials, seed) {
             let trial = Trial::new(self, policy, caller).run(&mut advance);
-            mean.success_rate += share * trial.successes as f64 / self.calls() as f64;
-            mean.amplification +=
-                share * trial.requests.iter().sum::<u64>() as f64 / self.calls() as f64;
-            mean.peak_load +=
-                share * trial.requests.iter().copied().max().unwrap_or(0) as f64 / steady;
-            mean.longest_call_ms += share * in_milliseconds(trial.longest_call);
-            let recovered = trial.last_refusal + SECOND < self.end();
-            let recovery = in_milliseconds(trial.last_refusal.saturating_sub(self.down().end));
-            mean.recovery_ms =
-                mean.recovery_ms.filter(|_| recovered).map(|sum| sum + share * recovery);
-            for (load, requests) in mean.load.iter_mut().zip(trial.requests) {
-                *load += share * requests as f64 / steady;
-            }
+            successes += trial.successes;
+            requests += trial.requests.iter().sum::<u64>();
+            peaks += trial.requests.iter().max().unwrap_or(&0);
+            longest_calls += trial.longest_call;
+            recoveries = recoveries
+                .filter(|_| trial.last_refusal + SECOND < self.end())
+                .map(|sum| sum + trial.last_refusal.saturating_sub(self.down().end));
+            windows.iter_mut().zip(trial.requests).for_each(|(sum, requests)| *sum += requests);
         }
-        mean
+
+        let trials = u64::from(trials);
+        let per_call = |sum: u64| sum as f64 / (trials * self.calls()) as f64;
+        let load =
+            |sum: u64| (sum * (SECOND / WINDOW)) as f64 / (trials * u64::from(self.clients)) as f64;
+        Results {
+            success_rate: per_call(successes),
+            amplification: per_call(requests),
+            peak_load: load(peaks),
+            recovery_ms: recoveries.map(|sum| in_milliseconds(sum / trials)),
+            longest_call_ms: in_milliseconds(longest_calls / trials),
+            load: windows.into_iter().map(load).collect(),
+        }
     }
 }
 

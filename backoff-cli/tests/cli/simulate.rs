@@ -56,7 +56,8 @@ fn a_seed_decides_the_results() {
 
 #[test]
 fn without_retries_an_outage_costs_exactly_its_share_of_the_calls() {
-    let rows = simulate(&["outage", "max = 0", "--clients", "100", "--json"]).json();
+    let rows =
+        simulate(&["outage", "max = 0", "--clients", "100", "--trials", "7", "--json"]).json();
     let keys = ["success_rate", "amplification", "peak_load", "recovery_ms"];
     assert_eq!(numbers(&rows[0], keys), [50.0 / 60.0, 1.0, 1.0, 0.0]);
 }
