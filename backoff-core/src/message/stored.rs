@@ -36,7 +36,9 @@ impl fmt::Display for StateError {
 impl State {
     #[doc(hidden)]
     pub fn to_stored(&self) -> String {
-        let previous = (!self.previous.is_zero()).then_some(("previous", self.previous));
+        // Rounded up, or a wait of under a millisecond would be forgotten, and never grow.
+        let rounded_up = self.previous.saturating_add(Duration::from_nanos(999_999));
+        let previous = (!self.previous.is_zero()).then_some(("previous", rounded_up));
         let deadline = self.deadline.map(|countdown| match countdown {
             Countdown::Running { since } => ("since", since),
             Countdown::Paused { used } => ("used", used),
@@ -88,6 +90,21 @@ mod tests {
         ] {
             assert_eq!(state.to_stored(), text);
             assert_eq!(State::from_stored(text.as_bytes()), Ok(state));
+        }
+    }
+
+    #[test]
+    fn a_decorrelated_wait_of_under_a_millisecond_grows_although_it_is_stored() {
+        use crate::machine::{Decision, Failure, Randomness};
+
+        let policy = r#"decorrelated(base = "100us")"#.parse().unwrap();
+        let mut stored = State::new().to_stored();
+        for micros in [300, 3000, 9000] {
+            let mut state = State::from_stored(stored.as_bytes()).unwrap();
+            let failure = Failure::at(Duration::ZERO).of_message();
+            let decision = state.decide(&policy, failure, &mut Randomness::longest());
+            assert_eq!(decision, Decision::Wait(Duration::from_micros(micros)));
+            stored = state.to_stored();
         }
     }
 
