@@ -45,7 +45,7 @@ async fn main() -> Result<()> {
                 }
                 rates[side] = MESSAGES as f64 / began.elapsed().as_secs_f64();
                 let left = channel.queue_delete(queue.into(), Default::default()).await?;
-                ensure!(left == 0, "{left} messages were left");
+                ensure!(left == 0, "{} left {left} messages", ["ours", "the plain loop"][side]);
             }
             rounds.push([rates[0], rates[1], rates[0] / rates[1]]);
         }
@@ -112,6 +112,8 @@ async fn plain(url: &str, queue: &str, concurrency: u16) -> Result<()> {
     while let Some(acked) = running.join_next().await {
         acked??;
     }
+    // A quorum queue's channel may still hold acknowledgements, which a close would drop.
+    channel.basic_cancel(deliveries.tag(), Default::default()).await?;
     channel.close(200, "OK".into()).await?;
     Ok(connection.close(200, "OK".into()).await?)
 }

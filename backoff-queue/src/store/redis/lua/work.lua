@@ -2,7 +2,17 @@
 -- to claim, 1 if the worker is idle, and the range of losses that makes a suspect; then id, token
 -- and action of each lease. An action is a letter and its arguments:
 --   e (extend)   d (done)   h (hand back)   rWAIT STATE (retry)   bATTEMPTS REASON ERROR (bury)
-local number, answered, token = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
+
+-- Redis keeps a small hash of short values as a list, in which a batch takes quadratic time.
+-- Padding each token past `hash-max-listpack-value` makes the leases a real hash table.
+local padded = setmetatable({}, {
+  __index = function(cache, token)
+    cache[token] = token .. string.rep(' ', 64)
+    return cache[token]
+  end,
+})
+
+local number, answered, token = tonumber(ARGV[1]), tonumber(ARGV[2]), padded[ARGV[3]]
 local lease_end, limit, idle = tostring(now + ARGV[4]), tonumber(ARGV[5]), ARGV[6] == '1'
 local suspect_from, suspect_until = tonumber(ARGV[7]), tonumber(ARGV[8])
 
@@ -24,12 +34,12 @@ elseif last > answered then
 end
 
 local ids, stale, extended, done, retried, saved = {}, {}, {}, {}, {}, {}
-for i = 9, #ARGV, 3 do append(ids, ARGV[i]) end
+for n = 1, (#ARGV - 8) / 3 do ids[n] = ARGV[6 + 3 * n] end
 local position
 for n, held in ipairs(each('HMGET', leases, ids)) do
   local id, action = ids[n], ARGV[8 + 3 * n]
   local kind = action == 'd' and action or action:sub(1, 1)
-  if held ~= ARGV[7 + 3 * n] then
+  if held ~= padded[ARGV[7 + 3 * n]] then
     -- A settlement whose reply was lost has still happened.
     local settled = last > answered and kind ~= 'e' and (kind ~= 'b' or redis.call('ZSCORE', dead, id))
     if not settled then append(stale, n - 1) end
@@ -43,10 +53,9 @@ for n, held in ipairs(each('HMGET', leases, ids)) do
     append(saved, id, state)
     append(retried, id)
   else
-    append(unleased, id)
-    append(removed, id)
+    unleased[#unleased + 1], removed[#removed + 1] = id, id
     if kind == 'd' then
-      append(done, id)
+      done[#done + 1] = id
     else
       -- The place follows the clock, so that it never goes back when the newest letters are purged.
       -- It counts in microseconds, or a burst of letters would run ahead of the clock.
@@ -77,8 +86,8 @@ for n, id in ipairs(due) do
   blocked = count >= suspect_from and count < suspect_until
   if not blocked or idle and n == 1 then
     claimed[n] = id
-    append(moved, lease_end, id)
-    append(leased, id, token)
+    moved[2 * n - 1], moved[2 * n] = lease_end, id
+    leased[2 * n - 1], leased[2 * n] = id, token
     if count > 0 then
       append(lost, n - 1, count)
       redis.call('HSET', losses, id, count)
