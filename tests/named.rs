@@ -109,6 +109,24 @@ fn all_and_variables_reach_a_name_that_runs_on_its_inline_default() {
 }
 
 #[test]
+fn all_that_makes_an_inline_default_grow_for_ever_is_a_warning() {
+    let _turn = turn();
+    let growing = |all: &str| {
+        let file = db(&format!("cap = '1s'\n[env.patient]\nall = {{ {all} }}"));
+        let installed = loader(&file).environment("patient").install().unwrap();
+        let warnings = installed.warnings().iter().map(ToString::to_string);
+        warnings.filter(|warning| warning.contains("grows for ever")).collect::<Vec<_>>()
+    };
+    let warnings = growing("max = 'unlimited', linear.base = '1s'");
+    let [warning] = warnings.as_slice() else { panic!("{warnings:?}") };
+    let start =
+        "`named::with_default` uses the policy `library.fetch`, with `all` over its default";
+    assert!(warning.starts_with(start), "{warning}");
+    assert_eq!(growing("max = 'unlimited', linear.base = '1s', cap = '1m'"), [""; 0]);
+    assert_eq!(growing("max = 'unlimited'"), [""; 0], "its default is a fixed wait");
+}
+
+#[test]
 fn a_saved_file_reaches_a_loop_that_is_running() {
     let _turn = turn();
     let folder = tempfile::tempdir().unwrap();

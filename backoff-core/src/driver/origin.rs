@@ -80,9 +80,7 @@ impl<'a> Origin<'a> {
         let Some(all) = installed.as_ref().and_then(|set| set.over_defaults()) else {
             return f(&site.inline().policy, Found::Default);
         };
-        let mut settings = site.inline().settings.clone();
-        settings.overlay(all);
-        f(&site.complete(&settings), Found::Default)
+        f(&site.complete(&site.inline_under(all)), Found::Default)
     }
 
     pub(crate) fn needs(self, policy: &Policy) -> Needs {

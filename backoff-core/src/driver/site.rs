@@ -144,6 +144,13 @@ impl Site {
         })
     }
 
+    /// The inline settings, with an environment's `all` over them.
+    pub(crate) fn inline_under(&self, all: &Settings) -> Settings {
+        let mut settings = self.inline().settings.clone();
+        settings.overlay(all);
+        settings
+    }
+
     /// The policy that `settings` make here, with this site's bucket.
     pub(super) fn complete(&self, settings: &Settings) -> Policy {
         let mut policy = settings.complete();

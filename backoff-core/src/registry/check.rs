@@ -60,6 +60,11 @@ pub(super) fn names(
                 }
                 None => missing.push(format!("{undefined} and has no inline default{advice}")),
             }
+            // Loading a file cannot find this, since the default is in the binary.
+            let layered = policies.over_defaults().map(|all| site.inline_under(all).resolve());
+            if let Some(Err(problem)) = layered {
+                warnings.push(format!("{uses}, with `all` over its default: {problem}"));
+            }
         }
         let timeout = match policy {
             Some(policy) => policy.timeout,
