@@ -29,7 +29,7 @@ pub enum ErrorKind {
     Unavailable,
     /// The store refused the credentials, or the permission.
     Denied,
-    /// The disk or the Redis server is full. Workers can still drain a full Redis.
+    /// The disk is full, or Redis cannot save or is at its `maxmemory`, where workers still drain it.
     Full,
     /// The file is not one of our databases, or the server is too old.
     Unsupported,

@@ -32,6 +32,34 @@ async fn a_full_server_refuses_pushes_and_can_be_drained() {
     push(&queue, ["a"]).await;
 }
 
+#[tokio::test]
+#[ignore = "needs redis-server: tests/with-servers redis"]
+async fn a_server_that_cannot_save_refuses_pushes_and_is_waited_for() {
+    let server = RedisServer::start("").await;
+    let queue = Queue::<String>::open(&server.url(), "q").await.unwrap();
+    push(&queue, ["a"]).await;
+    let saves_with = async |status: &str| {
+        server.ask::<()>("BGSAVE");
+        eventually("a save", async || server.info("rdb_last_bgsave_status") == status).await;
+    };
+    let obstacle = server.folder().join("dump.rdb");
+    std::fs::create_dir(&obstacle).unwrap();
+    saves_with("err").await;
+
+    let error = queue.push_job(job("b")).await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Full && error.to_string().contains("disk"), "{error}");
+    let queue = Queue::<String>::open(&server.url(), "q").await.unwrap();
+    server.ask::<()>("CONFIG RESETSTAT");
+    let worker = Running::start(queue.worker(retries(0), fail));
+    eventually("a refusal", async || !server.info("errorstat_MISCONF").is_empty()).await;
+    assert_eq!(counts(&queue).await, (1, 0, 0));
+
+    std::fs::remove_dir(&obstacle).unwrap();
+    saves_with("ok").await;
+    counts_become(&queue, (0, 0, 1)).await;
+    worker.stop().await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs redis-server: tests/with-servers redis"]
 async fn a_server_with_too_many_clients_is_waited_for() {

@@ -39,6 +39,11 @@ impl RedisServer {
         format!("redis://127.0.0.1:{}", self.port)
     }
 
+    /// Where it saves its data.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     /// A connection that has given the `requirepass` of the configuration, if there is one.
     pub fn connect(&self) -> redis::RedisResult<redis::Connection> {
         let mut connection = redis::Client::open(self.url())?.get_connection()?;

@@ -14,6 +14,11 @@ pub(super) fn explain(error: &RedisError) -> Error {
                 "the server is at its `maxmemory`; run workers, purge dead letters or raise it";
             return Error::new(ErrorKind::Full, message);
         }
+        (Some("MISCONF"), _) => {
+            let message = "the server takes no writes until it can save again; \
+                its disk may be full, and its log says why";
+            return Error::new(ErrorKind::Full, message);
+        }
         // The reply to `AUTH` is never quoted: a server that lacks the command repeats its arguments.
         (_, redis::ErrorKind::AuthenticationFailed) => {
             let message = "the server refused the URL's user or password, or takes none";
