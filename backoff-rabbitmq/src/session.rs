@@ -114,7 +114,8 @@ impl<E: Display + Send + 'static> Session<E> {
                 self.tasks.grace_over.notify_waiters();
                 let _ = timeout(tick, finish(&mut self.running, &mut failure)).await;
             }
-            // The answer to this shows that the broker has read every acknowledgement.
+            // The answer to this shows that the broker has read every acknowledgement. A quorum
+            // queue may still drop the last ones, which it applies later.
             self.channel.close(REPLY_SUCCESS, "OK".into()).await?;
             self.tasks.publisher.connection.close(REPLY_SUCCESS, "OK".into()).await
         };
