@@ -69,7 +69,11 @@ async fn a_sentinel_failover_loses_no_job_that_was_replicated() {
     eventually("the pushes to be replicated", async || offset(&replica) >= pushed).await;
     master.kill();
 
-    eventually("the failover", async || replica.info("role") == "master").await;
+    // The sentinel closes the connections of the replica that it promotes, and one may be ours.
+    eventually("the failover", async || {
+        replica.try_ask::<String>("INFO replication").is_ok_and(|it| it.contains("role:master"))
+    })
+    .await;
     fleet.push(1000).await;
     fleet.finish().await;
 }

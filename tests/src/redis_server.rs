@@ -56,8 +56,13 @@ impl RedisServer {
 
     /// Runs a command, whose words are apart by spaces.
     pub fn ask<R: FromRedisValue>(&self, command: &str) -> R {
+        self.try_ask(command).unwrap()
+    }
+
+    /// Like [`ask`](Self::ask), for a server that may refuse or close the connection.
+    pub fn try_ask<R: FromRedisValue>(&self, command: &str) -> redis::RedisResult<R> {
         let words: Vec<_> = command.split(' ').collect();
-        redis::Cmd::new().arg(words).query(&mut self.connect().unwrap()).unwrap()
+        redis::Cmd::new().arg(words).query(&mut self.connect()?)
     }
 
     /// The value of one field of `INFO`, or nothing.
@@ -94,7 +99,7 @@ impl RedisServer {
     async fn ready(&mut self) {
         eventually("Redis to start", async || {
             assert!(self.process.is_running(), "Redis has stopped");
-            self.connect().and_then(|mut it| redis::cmd("PING").exec(&mut it)).is_ok()
+            self.try_ask::<()>("PING").is_ok()
         })
         .await;
     }
