@@ -29,7 +29,8 @@ pub enum ErrorKind {
     Unavailable,
     /// The store refused the credentials, or the permission.
     Denied,
-    /// The disk is full, or Redis cannot save or is at its `maxmemory`, where workers still drain it.
+    /// The disk is full, Redis cannot save, or Redis is at its `maxmemory`. In the last case,
+    /// workers can still drain the queue.
     Full,
     /// The file is not one of our databases, or the server is too old.
     Unsupported,
