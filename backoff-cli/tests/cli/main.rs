@@ -6,6 +6,7 @@ mod admin;
 mod check;
 mod explain;
 mod push;
+mod released;
 mod schema;
 mod shell;
 mod simulate;
