@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Reason;
+use crate::reason::Reason;
 
 /// An attempt has failed, and another will follow.
 ///

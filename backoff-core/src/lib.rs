@@ -42,11 +42,13 @@ pub mod machine;
 mod policy;
 #[cfg(feature = "std")]
 mod preview;
+mod reason;
 mod settings;
 
-pub use machine::Reason;
-pub use policy::{Amount, Budget, Delays, Jitter, Policy, PolicyBuilder};
-pub use settings::PolicyError;
+pub use machine::delays::Delays;
+pub use policy::{Amount, Budget, Jitter, Policy};
+pub use reason::Reason;
+pub use settings::{PolicyBuilder, PolicyError};
 
 #[cfg(feature = "std")]
 pub mod closure;
@@ -56,6 +58,8 @@ mod driver;
 mod event;
 #[cfg(feature = "tokio")]
 mod message;
+#[cfg(feature = "std")]
+mod name;
 #[cfg(feature = "std")]
 mod registry;
 #[cfg(feature = "std")]

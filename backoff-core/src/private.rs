@@ -4,9 +4,10 @@
 
 pub use crate::driver::expansion::*;
 pub use crate::driver::{Call, Chosen, Clock, ErrorText, Site, Step, Stepped, Verdict, drive};
+pub use crate::name::canonical_name;
 pub use crate::preview::{irregular_retries, skip_to, without};
+pub use crate::registry::InstallOptions;
 pub use crate::registry::sites::names_in_use;
-pub use crate::registry::{InstallOptions, canonical_name};
 pub use crate::settings::scalar::parse_duration;
 pub use crate::settings::suggest::{did_you_mean, nearest, quoted};
 pub use crate::settings::syntax::{Entry, Item, Value};

@@ -171,7 +171,7 @@ impl<'a> Origin<'a> {
             None => "(inline)".into(),
             // Such a name may be anything, and each label value is a time series for ever.
             Some(_) if found == Found::Default && site.name.is_none() => "(unknown)".into(),
-            Some(name) => registry::canonical_name(name),
+            Some(name) => crate::name::canonical_name(name),
         };
         let mut function = self.function;
         while let Some(outer) = function.strip_suffix("::{{closure}}") {

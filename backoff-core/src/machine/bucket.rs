@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::Budget;
+use crate::policy::Budget;
 
 /// The level is counted in billionths of a token, so that ratios add up exactly.
 const TOKEN: u64 = 1_000_000_000;

@@ -2,7 +2,7 @@
 
 use core::{marker::PhantomData, time::Duration};
 
-use crate::Budget;
+use crate::policy::Budget;
 
 /// The facts of one failed attempt.
 ///

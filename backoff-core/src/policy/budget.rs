@@ -2,8 +2,8 @@
 
 use alloc::format;
 
+use super::Invalid;
 use super::jitter::validate_percent;
-use crate::settings::Invalid;
 
 /// A limit on retries across calls, so that an outage does not multiply the load.
 ///

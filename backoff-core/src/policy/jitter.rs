@@ -3,8 +3,7 @@
 use alloc::format;
 use core::time::Duration;
 
-use super::from_nanos;
-use crate::settings::Invalid;
+use super::{Invalid, from_nanos};
 
 /// How a wait is spread around its nominal value `d`, so that clients do not retry in step.
 ///

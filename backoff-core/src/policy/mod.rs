@@ -1,21 +1,16 @@
 //! A complete, valid retry policy.
 
 mod budget;
-mod builder;
-mod delays;
+mod invalid;
 mod jitter;
 mod strategy;
 
 use core::time::Duration;
 
 pub use budget::Budget;
-pub use builder::PolicyBuilder;
-pub use delays::Delays;
+pub(crate) use invalid::Invalid;
 pub use jitter::{Amount, Jitter};
 pub(crate) use strategy::Strategy;
-
-use crate::machine::Randomness;
-use crate::settings::Settings;
 
 /// How long to wait after each failure, and when to stop.
 ///
@@ -57,39 +52,6 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Starts a policy with every setting at its default.
-    pub fn builder() -> PolicyBuilder {
-        PolicyBuilder::default()
-    }
-
-    /// The waits of one call whose attempts all fail at once, with fresh jitter.
-    ///
-    /// The iterator is endless if the policy never gives up. It does not touch the budget.
-    ///
-    /// ```
-    /// let policy: backoff_core::Policy = r#"hybrid(base = "50ms"), max = 5"#.parse()?;
-    /// let millis: Vec<_> = policy.delays().map(|wait| wait.as_millis()).collect();
-    /// assert_eq!(millis, [50, 100, 150, 300, 600]);
-    /// # Ok::<(), backoff_core::PolicyError>(())
-    /// ```
-    #[cfg(feature = "std")]
-    pub fn delays(&self) -> Delays {
-        self.delays_with(Randomness::new())
-    }
-
-    /// Like [`delays`](Self::delays), with jitter drawn from `randomness`.
-    ///
-    /// ```
-    /// use backoff_core::{Policy, machine::Randomness};
-    ///
-    /// let policy = Policy::default();
-    /// let seeded = || policy.delays_with(Randomness::seeded(7));
-    /// assert!(seeded().eq(seeded()));
-    /// ```
-    pub fn delays_with(&self, randomness: Randomness) -> Delays {
-        Delays::new(self.clone(), randomness)
-    }
-
     /// The number of retries after the first call, or `None` if it is unlimited.
     pub fn max(&self) -> Option<u32> {
         self.max
@@ -138,13 +100,6 @@ impl Policy {
     /// Whether waits are random, through `jitter` or the `decorrelated` strategy.
     pub fn is_jittered(&self) -> bool {
         self.jitter.has_effect() || matches!(self.strategy, Strategy::Decorrelated { .. })
-    }
-}
-
-/// `exponential(base = "100ms"), max = 3, cap = "30s", jitter`.
-impl Default for Policy {
-    fn default() -> Self {
-        Settings::default().complete()
     }
 }
 

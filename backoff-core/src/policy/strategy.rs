@@ -3,8 +3,7 @@
 use alloc::format;
 use core::time::Duration;
 
-use super::from_nanos;
-use crate::settings::Invalid;
+use super::{Invalid, from_nanos};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Strategy {

@@ -5,7 +5,6 @@ mod eager;
 pub(crate) mod held;
 pub(crate) mod sites;
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -16,6 +15,7 @@ pub(crate) use eager::may_be_eager;
 
 use crate::Policy;
 use crate::machine::Bucket;
+use crate::name::canonical_name;
 use crate::settings::Settings;
 
 /// A set of named policies, which [`install`](Self::install) makes the process's own.
@@ -138,15 +138,6 @@ pub fn installed(name: &str) -> Option<Policy> {
 pub struct InstallOptions {
     /// Whether a name with no policy and no inline default is only a warning.
     pub allow_missing_names: bool,
-}
-
-/// The form in which keys, keywords and names are compared.
-pub fn canonical_name(name: &str) -> Cow<'_, str> {
-    if name.bytes().any(|byte| byte == b'-' || byte.is_ascii_uppercase()) {
-        name.to_ascii_lowercase().replace('-', "_").into()
-    } else {
-        name.into()
-    }
 }
 
 static INSTALLED: ArcSwapOption<Policies> = ArcSwapOption::const_empty();

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{DEFAULT_MAX_RETRY_AFTER, Key, Settings};
+use super::{Key, Settings};
 use crate::policy::{Amount, Budget, Jitter, Policy, Strategy};
 
 /// Writes the text form, which parses back to an equal policy.
@@ -20,24 +20,6 @@ impl fmt::Display for Settings {
 }
 
 impl Settings {
-    /// Settings that resolve to `policy`: its strategy, its `max`, and whatever else is not a default.
-    pub fn of(policy: &Policy) -> Self {
-        let longest_hint = policy.max_retry_after;
-        Self {
-            strategy: Some(policy.strategy.clone()),
-            max: Some(policy.max),
-            cap: (policy.cap.is_some() || policy.must_state_cap()).then_some(policy.cap),
-            jitter: Some(policy.jitter).filter(|&jitter| jitter != Jitter::None),
-            deadline: policy.deadline.map(Some),
-            timeout: policy.timeout,
-            reset_after: policy.reset_after.map(Some),
-            max_retry_after: (longest_hint != Some(DEFAULT_MAX_RETRY_AFTER))
-                .then_some(longest_hint),
-            budget: policy.budget.map(Some),
-            hold: policy.hold.map(Some),
-        }
-    }
-
     /// One setting in the text form, if it is written.
     pub fn text_of(&self, key: Key) -> Option<String> {
         let limit = |limit: Option<Duration>| {

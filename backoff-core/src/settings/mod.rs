@@ -6,15 +6,16 @@
 
 #![cfg_attr(not(feature = "std"), allow(unreachable_pub))]
 
+mod builder;
 mod error;
 
 use alloc::{format, string::String, vec::Vec};
 use core::time::Duration;
 
-pub(crate) use error::Invalid;
+pub use builder::PolicyBuilder;
 pub use error::PolicyError;
 
-use crate::policy::{Budget, Jitter, Policy, Strategy};
+use crate::policy::{Budget, Invalid, Jitter, Policy, Strategy};
 
 #[cfg(feature = "std")]
 mod display;
@@ -110,6 +111,24 @@ settings! {
 }
 
 impl Settings {
+    /// Settings that resolve to `policy`: its strategy, its `max`, and whatever else is not a default.
+    pub fn of(policy: &Policy) -> Self {
+        let longest_hint = policy.max_retry_after;
+        Self {
+            strategy: Some(policy.strategy.clone()),
+            max: Some(policy.max),
+            cap: (policy.cap.is_some() || policy.must_state_cap()).then_some(policy.cap),
+            jitter: Some(policy.jitter).filter(|&jitter| jitter != Jitter::None),
+            deadline: policy.deadline.map(Some),
+            timeout: policy.timeout,
+            reset_after: policy.reset_after.map(Some),
+            max_retry_after: (longest_hint != Some(DEFAULT_MAX_RETRY_AFTER))
+                .then_some(longest_hint),
+            budget: policy.budget.map(Some),
+            hold: policy.hold.map(Some),
+        }
+    }
+
     /// The policy that these settings make, once every layer is in.
     ///
     /// The one thing that can be wrong by then is a wait that grows for ever, which callers
@@ -181,6 +200,13 @@ impl Settings {
         .into_iter()
         .filter_map(|(key, invalid)| Some((key, invalid?)))
         .collect()
+    }
+}
+
+/// `exponential(base = "100ms"), max = 3, cap = "30s", jitter`.
+impl Default for Policy {
+    fn default() -> Self {
+        Settings::default().complete()
     }
 }
 

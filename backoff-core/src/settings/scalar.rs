@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::suggest::printable;
 use super::syntax::{Item, Problem, Value};
-use crate::registry::canonical_name;
+use crate::name::canonical_name;
 
 /// Reads a duration that stands alone, as on a command line, just as one in a policy is read.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {

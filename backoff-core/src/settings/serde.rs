@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::syntax::{Entry, Item, MAX_DEPTH, Value};
 use super::{PolicyError, Settings};
-use crate::Policy;
+use crate::policy::Policy;
 
 /// Writes the text form, as a string.
 impl Serialize for Policy {

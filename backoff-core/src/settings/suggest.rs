@@ -1,6 +1,6 @@
 //! Helps with users' words in messages.
 
-use crate::registry::canonical_name;
+use crate::name::canonical_name;
 
 /// Longer words are cut in messages, and get no suggestion.
 const LONGEST_WORD: usize = 100;

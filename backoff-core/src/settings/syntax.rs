@@ -55,6 +55,6 @@ impl Problem {
 impl Entry {
     /// Whether the key is `word`, ignoring ASCII case and reading `-` as `_`.
     pub fn is(&self, word: &str) -> bool {
-        crate::registry::canonical_name(&self.key) == word
+        crate::name::canonical_name(&self.key) == word
     }
 }

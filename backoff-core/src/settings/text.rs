@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::suggest::quoted;
 use super::syntax::{Entry, Item, MAX_DEPTH, Problem, Span, Value};
 use super::{PolicyError, Settings};
-use crate::Policy;
+use crate::policy::Policy;
 
 /// Room for the longest schedule of the longest durations.
 const MAX_TEXT_BYTES: usize = 128 * 1024;

@@ -97,3 +97,20 @@ fn an_endless_schedule_is_refused() {
     let builder = new().schedule(std::iter::repeat(ms(1)));
     assert_eq!(refusal(builder), "`delays` is too long; list at most 1000 waits");
 }
+
+#[test]
+fn a_policy_turns_back_into_a_builder_that_changes_only_what_it_is_told() {
+    for text in [
+        "",
+        "schedule(delays = [1s, 1m])",
+        "decorrelated(base = 1s), deadline = 1h, timeout = false, max_retry_after = false",
+        "linear(base = 1s), max = unlimited, cap = false, reset_after = 1m, budget, hold = 1m",
+    ] {
+        assert_eq!(policy(text).to_builder().build(), Ok(policy(text)), "{text}");
+    }
+    let changed = policy("fixed(delay = 1s), jitter, timeout = 2s").to_builder().max(7).build();
+    assert_eq!(changed, Ok(policy("fixed(delay = 1s), jitter, timeout = 2s, max = 7")));
+
+    let endless = policy("linear(base = 1s), max = unlimited, deadline = 1h").to_builder();
+    assert!(endless.deadline(None).build().unwrap_err().to_string().contains("grows for ever"));
+}

@@ -2,8 +2,8 @@
 
 use core::time::Duration;
 
-use super::{Budget, Jitter, Policy, Strategy};
-use crate::settings::{PolicyError, Settings};
+use super::{PolicyError, Settings};
+use crate::policy::{Budget, Jitter, Policy, Strategy};
 
 /// Builds a [`Policy`]. A setting made twice keeps its last value, and so does the strategy.
 ///
@@ -25,6 +25,30 @@ use crate::settings::{PolicyError, Settings};
 #[derive(Clone, Debug, Default)]
 #[must_use = "call `build` to get the policy"]
 pub struct PolicyBuilder(Settings);
+
+impl Policy {
+    /// Starts a policy with every setting at its default.
+    pub fn builder() -> PolicyBuilder {
+        PolicyBuilder::default()
+    }
+
+    /// Starts a policy with this one's settings, so that some can be changed.
+    ///
+    /// Every setting keeps its value, defaults too: a new strategy keeps the old `max`, `cap` and
+    /// jitter. The policy that is built has a budget of its own, which starts full.
+    ///
+    /// ```
+    /// use backoff_core::Policy;
+    ///
+    /// let patient: Policy = r#"linear(base = "50ms"), max = 9, jitter"#.parse()?;
+    /// let hasty = patient.to_builder().max(1).build()?;
+    /// assert_eq!(hasty.to_string(), r#"linear(base = "50ms"), max = 1, jitter"#);
+    /// # Ok::<(), backoff_core::PolicyError>(())
+    /// ```
+    pub fn to_builder(&self) -> PolicyBuilder {
+        PolicyBuilder(Settings::of(self))
+    }
+}
 
 impl PolicyBuilder {
     /// Waits `delay` before every retry.

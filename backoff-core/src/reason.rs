@@ -1,0 +1,60 @@
+//! Why retrying stopped.
+
+use core::fmt;
+
+/// Why retrying stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// `when` refused the error.
+    NotRetryable,
+    /// All `max` retries were used.
+    RetriesExhausted,
+    /// The next wait would have ended past the `deadline`.
+    DeadlineExceeded,
+    /// The `budget` had no token.
+    BudgetEmpty,
+    /// The server asked for a wait longer than `max_retry_after`.
+    RetryAfterTooLong,
+    /// The policy is on `hold`.
+    OnHold,
+    /// A message's payload is not of the handler's type, or its dead letter is damaged.
+    Undecodable,
+    /// A message was handed out several times, and each time its worker was lost.
+    WorkerLost,
+}
+
+impl Reason {
+    /// The reason's name in `snake_case`, as it appears in events and metrics. It never changes.
+    ///
+    /// ```
+    /// assert_eq!(backoff_core::Reason::BudgetEmpty.as_str(), "budget_empty");
+    /// ```
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NotRetryable => "not_retryable",
+            Self::RetriesExhausted => "retries_exhausted",
+            Self::DeadlineExceeded => "deadline_exceeded",
+            Self::BudgetEmpty => "budget_empty",
+            Self::RetryAfterTooLong => "retry_after_too_long",
+            Self::OnHold => "on_hold",
+            Self::Undecodable => "undecodable",
+            Self::WorkerLost => "worker_lost",
+        }
+    }
+
+    /// The reason that a dead letter was stored with.
+    #[doc(hidden)]
+    pub fn of_dead_letter(name: &str) -> Option<Self> {
+        use Reason::*;
+        [NotRetryable, RetriesExhausted, DeadlineExceeded, Undecodable, WorkerLost]
+            .into_iter()
+            .find(|reason| reason.as_str() == name)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
