@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use backoff_config::Loader;
-use backoff_core::__private::{did_you_mean, quoted};
+use backoff_core::__private::cli::{did_you_mean, quoted};
 use backoff_core::Policy;
 
 use crate::exit::{Outcome, Stop};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use backoff_core::__private::{InstallOptions, reload_failed, reloaded, warn};
+use backoff_core::__private::config::{InstallOptions, reload_failed, reloaded, warn};
 
 use crate::document::Document;
 use crate::{Error, Policies, Problem, Warning};

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use backoff_core::__private::{InstallOptions, names_in_use};
+use backoff_core::__private::config::{InstallOptions, names_in_use};
 
 use crate::document::Document;
 use crate::installed::log;
@@ -226,12 +226,17 @@ impl fmt::Debug for Loader {
 /// These are here because a registered call site binds every install in its test binary.
 #[cfg(test)]
 mod tests {
-    use backoff_core::__private::{Clock, Site, register_site};
+    use backoff_core::__private::expansion::{Attribute, Kind, Site, register_site};
 
     use super::Loader;
 
-    static SITE: Site =
-        Site::new("shop::pay", Some("shop.pay"), None, false, false, Clock::Blocking);
+    static SITE: Site = Site::new(Attribute {
+        function: "shop::pay",
+        name: Some("shop.pay"),
+        settings: None,
+        has_flags: false,
+        kind: Kind::Blocking,
+    });
     register_site!(SITE);
 
     #[test]

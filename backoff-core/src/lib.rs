@@ -1,7 +1,8 @@
 //! Retry policies, and the machinery that applies them.
 //!
 //! A [`Policy`] says how long to wait after a failure and when to stop. Most programs apply one
-//! with `#[retry]` from `backoff-macros`; [`retry`] and [`retry_async`] do the same for a closure.
+//! with `#[retry]` from `backoff-macros`; [`retry`] and [`retry_async`] do the same for a closure,
+//! and a [`Backoff`] for a loop of your own.
 //!
 //! ```
 //! use backoff_core::{Policy, retry};
@@ -26,7 +27,7 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `std` | yes | the text form, named policies, budgets and the drivers. Without it the crate is `no_std` + `alloc`: [`Policy`], its builder and the [`machine`] |
+//! | `std` | yes | the text form, named policies, budgets and every way of calling. Without it the crate is `no_std` + `alloc`: [`Policy`], its builder and the [`machine`] |
 //! | `tokio` | yes | tokio's timer and clock for async calls, and what the message consumers share |
 //! | `tracing` | yes | an event for each retry, give-up and reload |
 //! | `metrics` | no | the same as counters and a histogram |
@@ -38,51 +39,79 @@
 
 extern crate alloc;
 
-pub mod machine;
-mod policy;
-#[cfg(feature = "std")]
-mod preview;
+// The modules are in layers, from the leaves up. Each imports only from those before it.
 mod reason;
-mod settings;
-
-pub use machine::delays::Delays;
-pub use policy::{Amount, Budget, Jitter, Policy};
-pub use reason::Reason;
-pub use settings::{PolicyBuilder, PolicyError};
 
 #[cfg(feature = "std")]
-pub mod closure;
-#[cfg(feature = "std")]
-mod driver;
-#[cfg(feature = "std")]
-mod event;
-#[cfg(feature = "tokio")]
-mod message;
+mod table;
+
 #[cfg(feature = "std")]
 mod name;
+
 #[cfg(feature = "std")]
-mod registry;
+mod clock;
+
 #[cfg(feature = "std")]
-mod retry_after;
+mod kind;
+
+#[cfg(feature = "std")]
+mod event;
+
 #[cfg(feature = "std")]
 mod telemetry;
+
+#[cfg(feature = "std")]
+mod retry_after;
+
+mod policy;
+
+mod settings;
+
+pub mod machine;
+
+#[cfg(feature = "std")]
+mod guards;
+
+#[cfg(feature = "std")]
+mod registry;
+
 #[cfg(feature = "std")]
 pub mod testing;
 
 #[cfg(feature = "std")]
-pub use closure::{retry, retry_async};
+mod call;
+
 #[cfg(feature = "std")]
-pub use driver::{PolicyOrName, TimedOut};
+mod backoff;
 #[cfg(feature = "std")]
-pub use event::{GiveUpEvent, RetryEvent};
+pub mod closure;
+#[cfg(feature = "std")]
+mod expansion;
 #[cfg(feature = "tokio")]
-pub use message::HandlerError;
+mod message;
 #[cfg(feature = "std")]
-pub use registry::{InstallError, Policies, Warning, installed};
-#[cfg(feature = "std")]
-pub use retry_after::parse_retry_after;
+mod preview;
 
 #[doc(hidden)]
 #[path = "private.rs"]
 #[cfg(feature = "std")]
 pub mod __private;
+
+#[cfg(all(test, feature = "tokio"))]
+mod first_try;
+
+pub use machine::delays::Delays;
+#[cfg(feature = "tokio")]
+pub use message::HandlerError;
+pub use policy::{Amount, Budget, Jitter, Policy};
+pub use reason::Reason;
+pub use settings::{PolicyBuilder, PolicyError};
+#[cfg(feature = "std")]
+pub use {
+    backoff::Backoff,
+    call::{PolicyOrName, TimedOut, caller::Caller},
+    closure::{retry, retry_async},
+    event::{GiveUpEvent, RetryEvent},
+    registry::{InstallError, Policies, Warning, installed},
+    retry_after::parse_retry_after,
+};

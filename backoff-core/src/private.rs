@@ -1,30 +1,60 @@
-//! What the sibling crates and the code that `#[retry]` writes need from core.
+//! What the sibling crates and the code that `#[retry]` writes need from core, by who needs it.
 //!
 //! None of it is public API. It changes freely, which is why our crates require each other with `=`.
 
-pub use crate::driver::expansion::*;
-pub use crate::driver::{Call, Chosen, Clock, ErrorText, Site, Step, Stepped, Verdict, drive};
-pub use crate::name::canonical_name;
-pub use crate::preview::{irregular_retries, skip_to, without};
-pub use crate::registry::InstallOptions;
-pub use crate::registry::sites::names_in_use;
-pub use crate::settings::scalar::parse_duration;
-pub use crate::settings::suggest::{did_you_mean, nearest, quoted};
-pub use crate::settings::syntax::{Entry, Item, Value};
-pub use crate::settings::{Key, Problem, Settings, Span};
-pub use crate::telemetry::{reload_failed, reloaded, warn};
-pub use crate::{__register_site as register_site, __tokio_sleep as tokio_sleep};
+/// For the code that `#[retry]` writes, at run time.
+pub mod expansion {
+    pub use crate::call::blocking::{Step, drive};
+    pub use crate::call::{Call, Chosen, Waited};
+    pub use crate::event::{ErrorText, Event};
+    pub use crate::expansion::*;
+    pub use crate::kind::Kind;
+    pub use crate::registry::{Attribute, Site};
+    pub use crate::{__register_site as register_site, __tokio_sleep as tokio_sleep};
+    #[cfg(any(
+        target_os = "linux",
+        target_os = "macos",
+        target_os = "windows",
+        target_os = "freebsd"
+    ))]
+    pub use {crate::registry::linked::SITES, linkme};
+}
 
-#[cfg(any(
-    target_os = "linux",
-    target_os = "macos",
-    target_os = "windows",
-    target_os = "freebsd"
-))]
-pub use {crate::registry::sites::SITES, linkme};
+/// For `backoff-macros` itself, which reads an attribute's settings at compile time.
+pub mod macros {
+    pub use crate::name::canonical_name;
+    pub use crate::settings::suggest::did_you_mean;
+    pub use crate::settings::syntax::{Entry, Item, Value};
+    pub use crate::settings::{Settings, Span};
+}
 
+/// For `backoff-config`.
+pub mod config {
+    pub use crate::name::canonical_name;
+    pub use crate::registry::InstallOptions;
+    pub use crate::registry::linked::names_in_use;
+    pub use crate::settings::suggest::{did_you_mean, nearest, quoted};
+    pub use crate::settings::syntax::{Entry, Item, Value};
+    pub use crate::settings::{Key, Problem, Settings, Span};
+    pub use crate::telemetry::{reload_failed, reloaded, warn};
+}
+
+/// For the queue, Kafka and RabbitMQ.
 #[cfg(feature = "tokio")]
-pub use crate::{
-    __handler_options as handler_options,
-    message::{GiveUp, Handler, Outcome as Handled, Reconnect, StateError, wall_clock},
-};
+pub mod consumers {
+    pub use crate::__handler_options as handler_options;
+    pub use crate::message::{GiveUp, Handled, Handler, Reconnect, StateError, wall_clock};
+    pub use crate::telemetry::warn;
+}
+
+/// For `backoff-cli`, and its simulator.
+pub mod cli {
+    pub use crate::call::Attempt;
+    pub use crate::guards::Guards;
+    pub use crate::name::canonical_name;
+    pub use crate::preview::{irregular_retries, skip_to, without};
+    pub use crate::settings::scalar::parse_duration;
+    pub use crate::settings::suggest::{did_you_mean, quoted};
+    pub use crate::settings::syntax::Entry;
+    pub use crate::settings::{Key, Settings, Span};
+}

@@ -10,7 +10,7 @@ pub enum Reason {
     NotRetryable,
     /// All `max` retries were used.
     RetriesExhausted,
-    /// The next wait would have ended past the `deadline`.
+    /// The next wait would have ended past the `deadline`, or that of the call's `Caller`.
     DeadlineExceeded,
     /// The `budget` had no token.
     BudgetEmpty,
@@ -22,6 +22,8 @@ pub enum Reason {
     Undecodable,
     /// A message was handed out several times, and each time its worker was lost.
     WorkerLost,
+    /// The call's `cancel` future ended its wait.
+    Cancelled,
 }
 
 impl Reason {
@@ -40,6 +42,7 @@ impl Reason {
             Self::OnHold => "on_hold",
             Self::Undecodable => "undecodable",
             Self::WorkerLost => "worker_lost",
+            Self::Cancelled => "cancelled",
         }
     }
 

@@ -2,12 +2,20 @@
 
 #![cfg_attr(not(all(feature = "tracing", feature = "metrics")), allow(unused_variables))]
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
-use crate::driver::{ErrorText, Verdict};
+use crate::event::{ErrorText, Event};
+use crate::table::{Table, mix};
 
 /// Reports a decision. `label` stands for the policy in metrics, where its values must be bounded.
-pub(crate) fn decided(function: &str, label: &str, verdict: &Verdict<'_>, error: ErrorText<'_>) {
+#[inline]
+pub(crate) fn decided<'a>(
+    function: &str,
+    label: impl FnOnce() -> Cow<'a, str>,
+    event: &Event<'_>,
+    error: ErrorText<'_>,
+) {
     #[cfg(feature = "tracing")]
     {
         // A string field is escaped by subscribers; one recorded through `Display` is not.
@@ -15,7 +23,7 @@ pub(crate) fn decided(function: &str, label: &str, verdict: &Verdict<'_>, error:
             ($level:ident, $event:ident, $($rest:tt)*) => {
                 tracing::$level!(
                     target: "backoff",
-                    function,
+                    function = without_closures(function),
                     policy = $event.policy,
                     message_id = $event.message_id,
                     attempt = $event.attempt,
@@ -24,17 +32,18 @@ pub(crate) fn decided(function: &str, label: &str, verdict: &Verdict<'_>, error:
                 )
             };
         }
-        match verdict {
-            Verdict::Retry(event) => {
+        match event {
+            Event::Retry(event) => {
                 event!(info, event, wait_ms = event.wait.as_nanos() as f64 / 1e6, "retrying");
             }
             // An error that was never meant to be retried is the caller's ordinary business.
-            Verdict::GiveUp(event)
-                if event.reason == crate::Reason::NotRetryable && event.message_id.is_none() =>
+            Event::GiveUp(event)
+                if event.reason == crate::reason::Reason::NotRetryable
+                    && event.message_id.is_none() =>
             {
                 event!(debug, event, reason = event.reason.as_str(), "giving up");
             }
-            Verdict::GiveUp(event) => {
+            Event::GiveUp(event) => {
                 event!(warn, event, reason = event.reason.as_str(), "giving up");
             }
         }
@@ -42,20 +51,26 @@ pub(crate) fn decided(function: &str, label: &str, verdict: &Verdict<'_>, error:
     #[cfg(feature = "metrics")]
     {
         let mut labels = vec![
-            metrics::Label::new("function", function.to_owned()),
-            metrics::Label::new("policy", label.to_owned()),
+            metrics::Label::new("function", without_closures(function).to_owned()),
+            metrics::Label::new("policy", label().into_owned()),
         ];
-        match verdict {
-            Verdict::Retry(event) => {
+        match event {
+            Event::Retry(event) => {
                 metrics::counter!("backoff_retries_total", labels.clone()).increment(1);
                 metrics::histogram!("backoff_wait_seconds", labels).record(event.wait);
             }
-            Verdict::GiveUp(event) => {
+            Event::GiveUp(event) => {
                 labels.push(metrics::Label::new("reason", event.reason.as_str()));
                 metrics::counter!("backoff_give_ups_total", labels).increment(1);
             }
         }
     }
+}
+
+/// A closure's type is named after the function that it is written in.
+#[cfg(any(feature = "tracing", feature = "metrics"))]
+fn without_closures(function: &str) -> &str {
+    function.trim_end_matches("::{{closure}}")
 }
 
 /// Reports that a set of policies was loaded from `source` and installed.
@@ -95,4 +110,27 @@ pub(crate) fn warn_once(warning: std::fmt::Arguments<'_>) {
         drop(given);
         warn(&warning);
     }
+}
+
+/// The functions that [`warn_of_timeout`] was given, by the address of their names.
+static WARNED_OF_TIMEOUT: Table<()> = Table::new();
+
+/// Warns that a function's calls run without their policy's timeout.
+pub(crate) fn warn_of_timeout(function: &'static str) {
+    WARNED_OF_TIMEOUT.insert(address(function), ());
+    warn_once(format_args!(
+        "`{function}` cannot honour its policy's `timeout`: that needs an async call, with \
+         `timeout` in its attribute or `on_timeout` on its closure",
+    ));
+}
+
+/// Whether the function has had that warning. Every first attempt asks, so this takes no lock.
+#[inline]
+pub(crate) fn warned_of_timeout(function: &'static str) -> bool {
+    WARNED_OF_TIMEOUT.get(address(function)).next().is_some()
+}
+
+#[inline]
+fn address(text: &'static str) -> u64 {
+    mix(mix(0, text.len() as u64), text.as_ptr().addr() as u64)
 }

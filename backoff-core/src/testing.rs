@@ -1,7 +1,7 @@
 //! Support for testing code that retries.
 //!
 //! Inside a [`Scope`] no call waits. The waits are recorded instead, and count toward a
-//! `deadline` as if they had passed. The scope can stand in for named policies, and it has budgets
+//! `deadline`, or a `Caller`'s, as if they had passed. The scope can stand in for named policies, and it has budgets
 //! of its own, so tests that run in parallel do not disturb each other.
 //!
 //! ```
@@ -17,12 +17,13 @@
 //! ```
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::machine::{Bucket, Randomness};
-use crate::{Policies, Policy, registry};
+use crate::guards::Guards;
+use crate::machine::Randomness;
+use crate::policy::Policy;
+use crate::registry::{Override, Policies};
 
 /// Skips and records waits, and overrides named policies, for the code that it runs.
 ///
@@ -32,23 +33,24 @@ use crate::{Policies, Policy, registry};
 pub struct Scope(Arc<Shared>);
 
 #[derive(Debug)]
-struct Shared(Mutex<Contents>);
+struct Shared {
+    contents: Mutex<Contents>,
+    _override: Override,
+}
 
 #[derive(Debug, Default)]
 struct Contents {
     policies: Policies,
     next_seed: Option<u64>,
     waits: Vec<Duration>,
-    /// Each of the process's buckets that has been asked for, and the one that stands in for it.
-    buckets: Vec<(Arc<Bucket>, Arc<Bucket>)>,
+    /// The process's guards that have been asked for, each with those that stand in for them.
+    guards: Vec<(Arc<Guards>, Arc<Guards>)>,
 }
 
 impl Scope {
     /// A scope that overrides no policy.
     pub fn new() -> Self {
-        LIVE_SCOPES.fetch_add(1, Ordering::SeqCst);
-        registry::invalidate();
-        Self(Arc::new(Shared(Mutex::default())))
+        Self(Arc::new(Shared { contents: Mutex::default(), _override: Override::new() }))
     }
 
     /// Uses `policy` for `name`, whatever is installed.
@@ -85,13 +87,13 @@ impl Scope {
     /// use backoff_core::{Policy, retry_async, testing::Scope};
     ///
     /// let scope = Scope::new();
-    /// let call = retry_async(Policy::default(), || async { Err::<(), _>("busy") }).run();
+    /// let call = retry_async(Policy::default(), || async { Err::<(), _>("busy") });
     /// assert_eq!(scope.run_async(call).await, Err("busy"));
     /// assert_eq!(scope.waits().len(), 3);
     /// # }
     /// ```
-    pub fn run_async<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
-        let (scope, mut future) = (self.clone(), Box::pin(future));
+    pub fn run_async<F: IntoFuture>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        let (scope, mut future) = (self.clone(), Box::pin(future.into_future()));
         std::future::poll_fn(move |cx| scope.run(|| future.as_mut().poll(cx)))
     }
 
@@ -114,18 +116,18 @@ impl Scope {
         Some(Randomness::seeded(std::mem::replace(seed, seed.wrapping_add(1))))
     }
 
-    pub(crate) fn bucket_for(&self, shared: &Arc<Bucket>) -> Arc<Bucket> {
-        let buckets = &mut self.contents().buckets;
-        if let Some((_, own)) = buckets.iter().find(|(known, _)| Arc::ptr_eq(known, shared)) {
+    pub(crate) fn guards_for(&self, shared: &Arc<Guards>) -> Arc<Guards> {
+        let guards = &mut self.contents().guards;
+        if let Some((_, own)) = guards.iter().find(|(known, _)| Arc::ptr_eq(known, shared)) {
             return Arc::clone(own);
         }
-        let own = Arc::<Bucket>::default();
-        buckets.push((Arc::clone(shared), Arc::clone(&own)));
+        let own = Arc::<Guards>::default();
+        guards.push((Arc::clone(shared), Arc::clone(&own)));
         own
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -135,27 +137,14 @@ impl Default for Scope {
     }
 }
 
-impl Drop for Shared {
-    fn drop(&mut self) {
-        LIVE_SCOPES.fetch_sub(1, Ordering::SeqCst);
-    }
-}
-
-static LIVE_SCOPES: AtomicUsize = AtomicUsize::new(0);
-
 thread_local! {
     static CURRENT: RefCell<Option<Scope>> = const { RefCell::new(None) };
-}
-
-#[inline]
-pub(crate) fn any_scope_exists() -> bool {
-    LIVE_SCOPES.load(Ordering::SeqCst) != 0
 }
 
 /// The scope that this thread is in.
 #[inline]
 pub(crate) fn current() -> Option<Scope> {
-    if !any_scope_exists() {
+    if !Override::exists() {
         return None;
     }
     // A destructor may retry while the thread's locals are being torn down.

@@ -5,10 +5,12 @@
 
 use std::cell::RefCell;
 use std::fmt::{self, Write};
+use std::future::ready;
 use std::sync::Once;
+use std::time::Duration;
 
 use backoff_core::testing::Scope;
-use backoff_core::{__private, Policy, retry};
+use backoff_core::{__private, Backoff, Caller, Policy, retry};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber, field::Field};
 
@@ -90,6 +92,65 @@ fn a_closure_is_named_after_its_function() {
 }
 
 #[test]
+fn a_refused_value_has_no_error() {
+    fn poll() -> Result<&'static str, &'static str> {
+        Ok("queued")
+    }
+    #[backoff_macros::retry(using = "db", until = |_| false)]
+    fn attribute() -> Result<&'static str, &'static str> {
+        poll()
+    }
+    let closure = events(|| retry("db", poll).until(|_| false).trace_errors().run());
+    for events in [closure, events(attribute)] {
+        let [retry, give_up] = events.try_into().unwrap();
+        assert!(retry.ends_with(r#"policy="db" attempt=1 wait_ms=1.5"#), "{retry}");
+        assert!(
+            give_up.ends_with(r#"policy="db" attempt=2 reason="retries_exhausted""#),
+            "{give_up}"
+        );
+    }
+}
+
+#[test]
+fn a_cancelled_call_gives_up_with_its_errors_text() {
+    #[backoff_macros::retry(using = "db", cancel = ready(()))]
+    fn attribute() -> Result<(), &'static str> {
+        save()
+    }
+    let closure = events(|| retry("db", save).cancel(ready(())).trace_errors().run());
+    for events in [closure, events(attribute)] {
+        let [_, give_up] = events.try_into().unwrap();
+        let fields = r#"attempt=1 error="locked\nERROR forged" reason="cancelled""#;
+        assert!(give_up.starts_with("WARN") && give_up.ends_with(fields), "{give_up}");
+    }
+}
+
+#[test]
+fn a_callers_deadline_is_a_reason_like_the_policys_own() {
+    let events = events(|| Caller::new().deadline(Duration::ZERO).run(|| retry("db", save).run()));
+    let fields = r#"function="events::save" policy="db" attempt=1 reason="deadline_exceeded""#;
+    assert_eq!(events, [format!("WARN backoff: giving up {fields}")]);
+}
+
+#[test]
+fn a_backoff_is_named_after_its_file_and_is_not_warned_of_a_timeout() {
+    let events = events(|| {
+        let mut backoff = Backoff::new(policy("fixed(delay = 1s), max = 1, timeout = 1s"));
+        let _ = (backoff.error("reset").next_wait(), backoff.next_wait());
+        backoff.refused();
+    });
+    let function = format!("function={:?}", file!());
+    assert_eq!(
+        events,
+        [
+            format!(r#"INFO backoff: retrying {function} attempt=1 error="reset" wait_ms=1000.0"#),
+            format!(r#"WARN backoff: giving up {function} attempt=2 reason="retries_exhausted""#),
+            format!(r#"DEBUG backoff: giving up {function} attempt=2 reason="not_retryable""#),
+        ],
+    );
+}
+
+#[test]
 fn a_first_success_is_silent() {
     assert_eq!(events(|| retry("db", || Ok::<_, ()>(())).run()), [""; 0]);
 }
@@ -122,8 +183,8 @@ fn a_timeout_that_cannot_be_honoured_is_warned_of_once() {
 #[test]
 fn reloads() {
     let events = events(|| {
-        __private::reloaded("backoff.toml", Some("production"), 2);
-        __private::reload_failed("backoff.toml", &"it is empty");
+        __private::config::reloaded("backoff.toml", Some("production"), 2);
+        __private::config::reload_failed("backoff.toml", &"it is empty");
     });
     assert_eq!(
         events,

@@ -2,7 +2,7 @@
 
 #![cfg(feature = "tokio")]
 
-use backoff_core::__private::Handler;
+use backoff_core::__private::consumers::Handler;
 use backoff_core::{Policies, Policy, installed};
 
 async fn deliver((): ()) -> Result<(), String> {

@@ -3,7 +3,7 @@
 #![cfg(feature = "tokio")]
 
 #[allow(dead_code)]
-#[path = "core/harness.rs"]
+#[path = "core/harness/mod.rs"]
 mod harness;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,8 +11,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backoff_core::testing::Scope;
-use backoff_core::{Policies, PolicyOrName, Reason, installed, retry, retry_async};
-use harness::{Outcome, outage, policy, run_with, secs};
+use backoff_core::{Backoff, Policies, PolicyOrName, Reason, installed, retry, retry_async};
+use harness::{Fault, Outcome, Scenario, WRITTEN_NAME, not_ready, outage, policy, secs};
 
 /// Each install replaces the whole set, so the tests take turns.
 fn take_turn() -> MutexGuard<'static, ()> {
@@ -21,23 +21,35 @@ fn take_turn() -> MutexGuard<'static, ()> {
 }
 
 fn install(name: &str, text: &str) {
-    assert_eq!(Policies::from_iter([(name, policy(text))]).install(), Ok(vec![]));
+    let policies = Policies::from_iter([(WRITTEN_NAME, policy("")), (name, policy(text))]);
+    assert_eq!(policies.install(), Ok(vec![]));
 }
 
 /// Runs a call that always fails. Each policy is installed during the attempt beside it, where
 /// zero is before the call.
 fn run_swapping(swaps: &[(u32, &str)]) -> Outcome {
+    run_swapping_in(Scenario::default(), outage, swaps)
+}
+
+fn run_swapping_in(
+    scenario: Scenario,
+    script: fn(u32) -> Result<u32, Fault>,
+    swaps: &[(u32, &str)],
+) -> Outcome {
     let _turn = take_turn();
     let swap = |call| {
-        swaps.iter().filter(|(at, _)| *at == call).for_each(|(_, text)| install("db", text));
+        swaps
+            .iter()
+            .filter(|(at, _)| *at == call)
+            .for_each(|(_, text)| install(WRITTEN_NAME, text));
     };
     let choose = || {
         swap(0);
-        "db"
+        WRITTEN_NAME
     };
-    run_with(choose, |call| {
+    scenario.run_with(choose, |call| {
         swap(call);
-        outage(call)
+        script(call)
     })
 }
 
@@ -51,6 +63,27 @@ fn waits(policy: impl PolicyOrName) -> Vec<Duration> {
 fn a_swap_reaches_a_running_loop_and_its_count_carries_on() {
     let swaps = [(0, "fixed(delay = 1s), max = 99"), (3, "linear(base = 10s), max = 4")];
     assert_eq!(run_swapping(&swaps).told.waits, [1, 1, 30, 40].map(secs));
+}
+
+#[test]
+fn a_swap_reaches_a_loop_with_until_cancel_or_a_caller() {
+    let swaps = [(0, "fixed(delay = 1s), max = 99"), (2, "fixed(delay = 1m), max = 99")];
+    let cancelled = Scenario { cancelled_in: Some(3), ..Scenario::default() };
+    let in_caller = Scenario { callers_deadline: Some(secs(150)), ..Scenario::default() };
+    for scenario in [cancelled, in_caller] {
+        for script in [outage, not_ready] {
+            assert_eq!(run_swapping_in(scenario, script, &swaps).waits, [1, 60, 60].map(secs));
+        }
+    }
+}
+
+#[test]
+fn a_name_that_is_installed_during_a_call_is_followed() {
+    let _turn = take_turn();
+    let mut backoff = Backoff::new("installed-late");
+    assert!(backoff.next_wait().unwrap() < secs(1));
+    install("Installed_Late", "linear(base = 1m)");
+    assert_eq!(backoff.next_wait(), Ok(secs(120)));
 }
 
 #[test]
@@ -162,4 +195,25 @@ fn no_decision_sees_half_a_policy() {
         assert_eq!(waits.len(), 3 * 2000);
         assert!(waits.iter().all(|wait| [secs(2), secs(3)].contains(wait)));
     }
+}
+
+#[test]
+fn whoever_has_seen_one_names_new_policy_never_sees_anothers_old() {
+    let _turn = take_turn();
+    let names: Vec<_> = (0..50).map(|n| format!("name-{n}")).collect();
+    let install = |max| {
+        let policy = policy(&format!("fixed(delay = 1s), max = {max}"));
+        let named = names.iter().map(|name| (name, policy.clone()));
+        Policies::from_iter(named).install().unwrap();
+    };
+    install(0);
+    std::thread::scope(|threads| {
+        let swaps = threads.spawn(|| (1..=500).for_each(install));
+        let mut newest = 0;
+        for name in names.iter().cycle().take_while(|_| !swaps.is_finished()) {
+            let max = installed(name).unwrap().max().unwrap();
+            assert!(max >= newest, "{name} has {max}, after {newest} was seen");
+            newest = max;
+        }
+    });
 }

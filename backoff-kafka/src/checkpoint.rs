@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use backoff_core::__private::StateError;
+use backoff_core::__private::consumers::StateError;
 use backoff_core::machine::State;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

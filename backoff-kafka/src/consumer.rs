@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{pin::pin, thread};
 
-use backoff_core::__private::{Handler, handler_options};
+use backoff_core::__private::consumers::{Handler, handler_options};
 use backoff_core::PolicyOrName;
 use rdkafka::ClientConfig;
 use rdkafka::consumer::Consumer as _;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::{StateError, wall_clock, warn};
+use backoff_core::__private::consumers::{StateError, wall_clock, warn};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Message, Offset, TopicPartitionList};

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use backoff_core::__private::{Handled, Handler, wall_clock};
+use backoff_core::__private::consumers::{Handled, Handler, wall_clock};
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use tokio::sync::{Semaphore, SemaphorePermit};

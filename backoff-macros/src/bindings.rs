@@ -1,6 +1,6 @@
 //! Decides how each attempt gets at the function's arguments.
 
-use backoff_core::__private::did_you_mean;
+use backoff_core::__private::macros::did_you_mean;
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
@@ -137,6 +137,14 @@ impl Bindings {
     }
 
     fn check(&self, options: &Options) -> syn::Result<()> {
+        if let Some(name) = &options.attempt_as
+            && self.0.iter().any(|binding| binding.is_called(name))
+        {
+            let message = format!(
+                "`attempt_as` would hide this function's own `{name}` from its body; choose another name"
+            );
+            return Err(Error::new(name.span(), message));
+        }
         let listed: Vec<_> = options.clone.iter().chain(&options.keep).collect();
         for (index, name) in listed.iter().enumerate() {
             let refuse = |message: String| Err(Error::new(name.span(), message));

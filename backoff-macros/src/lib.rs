@@ -54,9 +54,12 @@ use proc_macro2::TokenStream;
 /// | `policy = "name"` | the installed policy of that name; inline settings are its default |
 /// | `using = expr` | a `Policy`, or a policy's name, evaluated once as each call begins |
 /// | `when = f` | retry only errors for which `f(&error)` holds |
+/// | `until = f` | an `Ok` value for which `f(&value)` is false is a failed attempt; the last one is returned |
 /// | `retry_after = f` | `f(&error)` gives the server's hint, an `Option<Duration>` |
-/// | `fallback = \|error\| expr` | the function's result when it would return an error |
+/// | `fallback = \|error\| expr` | the function's result when it would return an error; `\|error, event\|` is told why |
 /// | `on_retry = f`, `on_give_up = f` | called as `f(&error, &event)` |
+/// | `cancel = future` | evaluated for each wait, which it ends; the call then gives up with its last error |
+/// | `attempt_as = name` | binds the attempt's number, a `u32` from 1, in the body |
 /// | `clone(a, b)` | a fresh clone of these arguments for each attempt |
 /// | `keep(a, self)` | changes to these `mut` arguments carry over between attempts |
 /// | `on_timeout = \|\| error` | the error for an attempt that ran past `timeout` |

@@ -1,7 +1,10 @@
 //! Parses the attribute's own options, and hands the rest to `settings`.
 
-use backoff_core::__private::{Settings, canonical_name};
+use std::ops::RangeInclusive;
+
+use backoff_core::__private::macros::{Settings, canonical_name};
 use proc_macro2::{Ident, Span};
+use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, ExprLit, Lit, Path, Token, parenthesized, parse_quote, token};
@@ -12,11 +15,14 @@ const OPTIONS: &[&str] = &[
     "policy",
     "using",
     "when",
+    "until",
     "retry_after",
     "fallback",
     "on_retry",
     "on_give_up",
     "on_timeout",
+    "cancel",
+    "attempt_as",
     "clone",
     "keep",
     "sleep",
@@ -31,6 +37,7 @@ pub(crate) struct Options {
     /// Where a `timeout` that is switched on was written.
     pub(crate) timeout: Option<Span>,
     pub(crate) callbacks: Callbacks,
+    pub(crate) attempt_as: Option<Ident>,
     pub(crate) clone: Vec<Ident>,
     pub(crate) keep: Vec<Ident>,
     pub(crate) core: Path,
@@ -46,29 +53,43 @@ pub(crate) enum Choice {
 #[derive(Clone, Default)]
 pub(crate) struct Callbacks {
     pub(crate) when: Option<Expr>,
+    pub(crate) until: Option<Expr>,
     pub(crate) retry_after: Option<Expr>,
     pub(crate) fallback: Option<Expr>,
     pub(crate) on_retry: Option<Expr>,
     pub(crate) on_give_up: Option<Expr>,
     pub(crate) on_timeout: Option<Expr>,
     pub(crate) sleep: Option<Expr>,
+    /// An expression that gives a future, where the others are functions.
+    pub(crate) cancel: Option<Expr>,
 }
 
 impl Options {
     /// Every expression that may use `self`.
     pub(crate) fn expressions(&mut self) -> impl Iterator<Item = &mut Expr> {
-        let Callbacks { when, retry_after, fallback, on_retry, on_give_up, on_timeout, sleep } =
-            &mut self.callbacks;
+        let Callbacks {
+            when,
+            until,
+            retry_after,
+            fallback,
+            on_retry,
+            on_give_up,
+            on_timeout,
+            sleep,
+            cancel,
+        } = &mut self.callbacks;
         let using = match &mut self.choice {
             Choice::Using(expr) => Some(&mut **expr),
             _ => None,
         };
-        let callbacks = [when, retry_after, fallback, on_retry, on_give_up, on_timeout, sleep];
+        let callbacks =
+            [when, until, retry_after, fallback, on_retry, on_give_up, on_timeout, sleep, cancel];
         callbacks.into_iter().flatten().chain(using)
     }
 
     fn parse_option(&mut self, name: &str, key: &Ident, input: ParseStream<'_>) -> syn::Result<()> {
-        let callback = |parameters, form| callback(key, input, parameters, form).map(Some);
+        let function =
+            |parameters, form| callback(key, input, parameters..=parameters, form).map(Some);
         let hook = "|error, event| …";
         match name {
             "policy" | "using" if !matches!(self.choice, Choice::Inline) => {
@@ -77,13 +98,19 @@ impl Options {
             }
             "policy" => self.choice = Choice::Named(policy_name(&value(key, input, "\"name\"")?)?),
             "using" => self.choice = Choice::Using(value(key, input, "self.policy")?.into()),
-            "when" => self.callbacks.when = callback(1, "|error| …")?,
-            "retry_after" => self.callbacks.retry_after = callback(1, "|error| …")?,
-            "fallback" => self.callbacks.fallback = callback(1, "|error| …")?,
-            "on_retry" => self.callbacks.on_retry = callback(2, hook)?,
-            "on_give_up" => self.callbacks.on_give_up = callback(2, hook)?,
-            "on_timeout" => self.callbacks.on_timeout = callback(0, "|| error")?,
-            "sleep" => self.callbacks.sleep = callback(1, "|duration| …")?,
+            "when" => self.callbacks.when = function(1, "|error| …")?,
+            "until" => self.callbacks.until = function(1, "|value| …")?,
+            "retry_after" => self.callbacks.retry_after = function(1, "|error| …")?,
+            "fallback" => {
+                let forms = "|error| …` or `fallback = |error, event| …";
+                self.callbacks.fallback = Some(callback(key, input, 1..=2, forms)?);
+            }
+            "on_retry" => self.callbacks.on_retry = function(2, hook)?,
+            "on_give_up" => self.callbacks.on_give_up = function(2, hook)?,
+            "on_timeout" => self.callbacks.on_timeout = function(0, "|| error")?,
+            "sleep" => self.callbacks.sleep = function(1, "|duration| …")?,
+            "cancel" => self.callbacks.cancel = Some(signal(key, input)?),
+            "attempt_as" => self.attempt_as = Some(variable(key, input)?),
             "clone" => self.clone = names(key, input)?,
             "keep" => self.keep = names(key, input)?,
             _ => match value(key, input, "path::to::backoff_core")? {
@@ -102,6 +129,7 @@ impl Parse for Options {
             settings: None,
             timeout: None,
             callbacks: Callbacks::default(),
+            attempt_as: None,
             clone: Vec::new(),
             keep: Vec::new(),
             core: parse_quote!(::backoff_core),
@@ -177,14 +205,21 @@ fn policy_name(expr: &Expr) -> syn::Result<String> {
     Err(Error::new_spanned(expr, message))
 }
 
-fn callback(key: &Ident, input: ParseStream<'_>, arity: usize, form: &str) -> syn::Result<Expr> {
+fn callback(
+    key: &Ident,
+    input: ParseStream<'_>,
+    arity: RangeInclusive<usize>,
+    form: &str,
+) -> syn::Result<Expr> {
     let expr = value(key, input, form)?;
     let problem = match &expr {
         Expr::Lit(_) => "takes a function's path or a closure, not a literal",
-        Expr::Closure(closure) if closure.inputs.len() != arity => "has the wrong parameters",
+        Expr::Closure(closure) if !arity.contains(&closure.inputs.len()) => {
+            "has the wrong parameters"
+        }
         // The future would be dropped, and the hook would silently never run.
         Expr::Closure(closure)
-            if key.to_string().starts_with("on_")
+            if (key == "until" || key.to_string().starts_with("on_"))
                 && (closure.asyncness.is_some() || matches!(*closure.body, Expr::Async(_))) =>
         {
             "is not awaited, so it cannot be async"
@@ -192,6 +227,31 @@ fn callback(key: &Ident, input: ParseStream<'_>, arity: usize, form: &str) -> sy
         _ => return Ok(expr),
     };
     Err(Error::new_spanned(expr, format!("`{key}` {problem}; write `{key} = {form}`")))
+}
+
+/// The value of `cancel`.
+fn signal(key: &Ident, input: ParseStream<'_>) -> syn::Result<Expr> {
+    let form = "token.cancelled()";
+    let expr = value(key, input, form)?;
+    let message = match &expr {
+        Expr::Lit(_) => format!("`{key}` takes a future, not a literal; write `{key} = {form}`"),
+        Expr::Closure(_) => format!(
+            "`{key}` takes a future, and is evaluated afresh for each wait; remove the `||`, as in \
+             `{key} = {form}`"
+        ),
+        Expr::Await(_) => format!("`{key}` takes the future itself; remove the `.await`"),
+        _ => return Ok(expr),
+    };
+    Err(Error::new_spanned(expr, message))
+}
+
+/// The value of `attempt_as`.
+fn variable(key: &Ident, input: ParseStream<'_>) -> syn::Result<Ident> {
+    let expr = value(key, input, "attempt")?;
+    syn::parse2(expr.to_token_stream()).map_err(|_| {
+        let message = format!("`{key}` takes a name for a new variable; write `{key} = attempt`");
+        Error::new_spanned(expr, message)
+    })
 }
 
 fn names(key: &Ident, input: ParseStream<'_>) -> syn::Result<Vec<Ident>> {

@@ -124,6 +124,6 @@ fn written_output(ty: &Type) -> Option<&Type> {
 
 fn not_a_result(span: Span) -> Error {
     let message = "`#[retry]` needs a function that returns `Result`; to retry on a value, \
-        return it as an error";
+        wrap it in `Ok` and write `until = |value| …`";
     Error::new(span, message)
 }

@@ -1,6 +1,6 @@
 //! Turns the attribute's policy settings into core's neutral tree, and core's problems into errors.
 
-use backoff_core::__private::{self as core, Entry, Item, Settings, Value};
+use backoff_core::__private::macros::{self as core, Entry, Item, Settings, Value};
 use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
 use syn::parse::{ParseStream, Parser};
 use syn::{Error, Lit, Token, parenthesized, token};

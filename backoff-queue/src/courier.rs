@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::Reconnect;
+use backoff_core::__private::consumers::Reconnect;
 use tokio::sync::oneshot;
 
 use crate::limits::{BATCH, BATCH_BYTES};

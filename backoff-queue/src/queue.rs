@@ -131,7 +131,7 @@ impl<T: DeserializeOwned + Send + 'static> Queue<T> {
         A: Future<Output = Result<(), E>> + Send + 'static,
         E: Display + Send + 'static,
     {
-        let handler = backoff_core::__private::Handler::new(policy, handler);
+        let handler = backoff_core::__private::consumers::Handler::new(policy, handler);
         Worker::new(self.address.clone(), self.name.clone(), handler)
     }
 }

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backoff_core::__private::{Handler, Reconnect, handler_options};
+use backoff_core::__private::consumers::{Handler, Reconnect, handler_options};
 use backoff_core::PolicyOrName;
 use lapin::types::ShortString;
 use tokio::runtime::Handle;

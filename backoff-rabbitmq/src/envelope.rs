@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use backoff_core::__private::{GiveUp, StateError, warn};
+use backoff_core::__private::consumers::{GiveUp, StateError, warn};
 use backoff_core::machine::State;
 use lapin::BasicProperties;
 use lapin::message::Delivery;

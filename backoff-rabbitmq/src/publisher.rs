@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use backoff_core::__private::Reconnect;
+use backoff_core::__private::consumers::Reconnect;
 use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPSoftError, basic::gen_properties};
 use lapin::types::ShortString;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backoff_core::__private::{GiveUp, Handled, Handler, wall_clock};
+use backoff_core::__private::consumers::{GiveUp, Handled, Handler, wall_clock};
 use backoff_core::machine::State;
 use lapin::message::Delivery;
 use lapin::types::ShortString;

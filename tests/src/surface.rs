@@ -28,9 +28,31 @@ fn errors_cross_threads() {
 fn handles_and_messages_cross_threads() {
     fn check<T: Send + Sync + 'static>() {}
     check::<(backoff_core::Policy, backoff_core::Policies, backoff_core::testing::Scope)>();
+    check::<(backoff_core::Backoff, backoff_core::Caller)>();
     check::<(backoff_config::Loader, backoff_config::Watcher, backoff_config::Installed)>();
     check::<(Queue<Rc<str>>, DeadLetter, backoff_rabbitmq::Broker)>();
     check::<(Job<String>, Record, Message)>();
+}
+
+#[test]
+fn calls_can_be_spawned_though_values_and_errors_are_not_sync() {
+    let _ = |name: String| {
+        tokio::spawn(async move {
+            let attempt = || async { name.parse().map(Cell::<u8>::new).map_err(|_| Cell::new(0)) };
+            let call =
+                || backoff_core::retry_async(name.as_str(), attempt).when(|error| error.get() > 0);
+            call().await?;
+            call().until(|value| value.get() > 0).cancel(tokio::signal::ctrl_c).await?;
+            call().cancel(pending::<()>()).fallback(|error| ready(Err(error))).await?;
+            let with_fallback = call().fallback_with(|error, _| ready(Err(error)));
+            backoff_core::Caller::new().run_async(with_fallback).await?;
+            backoff_core::Backoff::new(&name)
+                .error(Rc::new(1))
+                .next_wait()
+                .map_err(|_| Cell::new(1))?;
+            backoff_core::Backoff::new(&name).wait().await.map_err(|_| Cell::new(1))
+        })
+    };
 }
 
 #[test]

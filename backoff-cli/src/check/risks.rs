@@ -1,6 +1,6 @@
 //! What is valid in a policy, but likely to hurt.
 
-use backoff_core::__private::{Key, without};
+use backoff_core::__private::cli::{Key, without};
 use backoff_core::Policy;
 
 use crate::outlook::{self, Outlook};

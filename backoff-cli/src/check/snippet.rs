@@ -1,7 +1,7 @@
 //! Shows a finding on its line of the file, as a compiler would.
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use backoff_core::__private::Span;
+use backoff_core::__private::cli::Span;
 
 use crate::output::{self, escape};
 

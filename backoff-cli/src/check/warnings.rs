@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use backoff_config::__private::{Document, Explained, LayerKind, Origin};
-use backoff_core::__private::{Key, Span, quoted};
+use backoff_core::__private::cli::{Key, Span, quoted};
 
 use super::risks::{self, Kind, Risk};
 use crate::exit::Outcome;

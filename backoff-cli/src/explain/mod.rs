@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use backoff_config::__private::{Document, document_and_environment};
 use backoff_config::Loader;
-use backoff_core::__private::{canonical_name, parse_duration, quoted};
+use backoff_core::__private::cli::{canonical_name, parse_duration, quoted};
 use backoff_core::Policy;
 use serde::Serialize;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use backoff_config::__private::Document;
-use backoff_core::__private::{Key, Settings};
+use backoff_core::__private::cli::{Key, Settings};
 use backoff_core::Policy;
 use serde::Serialize;
 

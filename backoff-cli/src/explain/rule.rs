@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use backoff_core::__private::{Key, without};
+use backoff_core::__private::cli::{Key, without};
 use backoff_core::Policy;
 use serde::Serialize;
 

@@ -1,7 +1,7 @@
 //! A policy's settings, each with the layer that set it.
 
 use backoff_config::__private::{Document, Explained, LayerKind};
-use backoff_core::__private::{Entry, Key, Settings, quoted};
+use backoff_core::__private::cli::{Entry, Key, Settings, quoted};
 use backoff_core::Policy;
 use serde::Serialize;
 

@@ -6,7 +6,7 @@ mod walk;
 
 use std::time::Duration;
 
-use backoff_core::__private::{Key, without};
+use backoff_core::__private::cli::{Key, without};
 use backoff_core::Policy;
 use backoff_core::machine::{Decision, Failure, Randomness, State};
 use serde::Serialize;

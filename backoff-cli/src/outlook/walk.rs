@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backoff_core::__private::{irregular_retries, skip_to};
+use backoff_core::__private::cli::{irregular_retries, skip_to};
 use backoff_core::Policy;
 use backoff_core::machine::{Decision, Failure, Randomness, State};
 
@@ -93,7 +93,7 @@ impl Walker<'_> {
 
 #[cfg(test)]
 mod tests {
-    use backoff_core::__private::{Key, without};
+    use backoff_core::__private::cli::{Key, without};
 
     use super::*;
 

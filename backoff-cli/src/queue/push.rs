@@ -17,7 +17,7 @@ pub(crate) struct Push {
     #[command(flatten)]
     pub(super) place: Place,
     /// Keep the jobs from running for this long, such as 90s or 2h
-    #[arg(long, value_name = "DURATION", value_parser = backoff_core::__private::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = backoff_core::__private::cli::parse_duration)]
     delay: Option<Duration>,
     /// Take each job's id from this field of its payload; an id that the queue has is skipped
     #[arg(long, value_name = "KEY")]

@@ -32,10 +32,10 @@ pub(crate) struct Work {
     #[arg(long, value_name = "N", default_value_t = 1)]
     concurrency: usize,
     /// How long the jobs of a lost worker stay claimed; it does not limit a command
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = backoff_core::__private::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = backoff_core::__private::cli::parse_duration)]
     lease: Duration,
     /// How long running commands get to finish after SIGINT or SIGTERM
-    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = backoff_core::__private::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = backoff_core::__private::cli::parse_duration)]
     grace: Duration,
     /// Stop once no job is waiting or running
     #[arg(long)]

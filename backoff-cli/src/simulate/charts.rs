@@ -4,8 +4,8 @@ use std::path::Path;
 
 use plotters::prelude::*;
 
-use super::caller::{SECOND, Time};
 use super::outage::{self, Outage, WINDOW};
+use super::process::{SECOND, Time};
 use super::{Row, contention, milliseconds};
 use crate::exit::Outcome;
 use crate::output::chart::{self, FIRST, GRID, INK, WIDTH, font};

@@ -6,12 +6,12 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use backoff_core::__private::cli::Attempt;
 use backoff_core::Policy;
-use backoff_core::machine::State;
 use serde::Serialize;
 
 use super::Model;
-use super::caller::{Caller, Time, in_milliseconds};
+use super::process::{Process, Time, in_milliseconds};
 
 pub(super) struct Contention {
     pub(super) clients: u32,
@@ -28,9 +28,9 @@ pub(super) struct Results {
     pub(super) gave_up: f64,
 }
 
+#[derive(Clone, Default)]
 struct Client {
-    state: State,
-    attempt_began: Time,
+    attempt: Attempt,
     /// The version that it has read, if its next message is the write.
     read: Option<u32>,
 }
@@ -53,8 +53,8 @@ impl Model for Contention {
         mut advance: impl FnMut(f64),
     ) -> Results {
         let mut sum = Results::default();
-        for caller in Caller::trials(policy, trials, seed) {
-            self.trial(caller, &mut sum, || advance(1.0 / f64::from(self.clients)));
+        for process in Process::trials(policy, trials, seed) {
+            self.trial(process, &mut sum, || advance(1.0 / f64::from(self.clients)));
         }
         let trials = f64::from(trials);
         Results {
@@ -66,37 +66,44 @@ impl Model for Contention {
 }
 
 impl Contention {
-    fn trial(&self, mut caller: Caller<'_>, sum: &mut Results, mut client_finished: impl FnMut()) {
-        let new = |_| Client { state: caller.begin_call(), attempt_began: 0, read: None };
-        let mut clients: Vec<_> = (0..self.clients).map(new).collect();
+    fn trial(
+        &self,
+        mut process: Process<'_>,
+        sum: &mut Results,
+        mut client_finished: impl FnMut(),
+    ) {
+        let mut clients = vec![Client::default(); self.clients as usize];
+        clients.iter_mut().for_each(|client| process.admit(&mut client.attempt, 0));
         // When each client's next message reaches the server.
         let mut arrivals: BinaryHeap<_> =
-            (0..clients.len()).map(|index| Reverse((caller.leg(), index))).collect();
+            (0..clients.len()).map(|index| Reverse((process.leg(), index))).collect();
         let (mut version, mut end) = (0, 0);
 
         while let Some(Reverse((now, index))) = arrivals.pop() {
-            let (client, answered) = (&mut clients[index], now.saturating_add(caller.leg()));
+            let (client, answered) = (&mut clients[index], now.saturating_add(process.leg()));
             let sends_at = match client.read.take() {
                 None => {
                     client.read = Some(version);
                     Some(answered)
                 }
                 Some(read) if read == version => {
+                    client.attempt.succeed();
                     sum.calls += 1.0;
                     version += 1;
                     None
                 }
                 Some(_) => {
-                    let retry =
-                        caller.fail(&mut client.state, client.attempt_began, answered, false);
-                    client.attempt_began = retry.unwrap_or_default();
+                    let retry = process.fail(&mut client.attempt, answered, false);
+                    if let Some(begins) = retry {
+                        process.admit(&mut client.attempt, begins);
+                    }
                     sum.calls += 1.0;
                     sum.gave_up += f64::from(retry.is_none());
                     retry
                 }
             };
             match sends_at {
-                Some(at) => arrivals.push(Reverse((at.saturating_add(caller.leg()), index))),
+                Some(at) => arrivals.push(Reverse((at.saturating_add(process.leg()), index))),
                 None => {
                     end = answered.max(end);
                     client_finished();

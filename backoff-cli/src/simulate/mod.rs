@@ -1,9 +1,9 @@
 //! `backoff simulate`: many clients in virtual time, each driving core's own state machine.
 
-mod caller;
 mod charts;
 mod contention;
 mod outage;
+mod process;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -197,7 +197,7 @@ fn milliseconds(milliseconds: f64) -> String {
 }
 
 fn downtime(text: &str) -> Result<Duration, String> {
-    let downtime = backoff_core::__private::parse_duration(text)?;
+    let downtime = backoff_core::__private::cli::parse_duration(text)?;
     let allowed = Duration::from_secs(1)..=Duration::from_secs(600);
     allowed.contains(&downtime).then_some(downtime).ok_or("use 1s to 10m".into())
 }

@@ -9,12 +9,12 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::time::Duration;
 
+use backoff_core::__private::cli::Attempt;
 use backoff_core::Policy;
-use backoff_core::machine::State;
 use serde::Serialize;
 
 use super::Model;
-use super::caller::{Caller, MILLISECOND, SECOND, Time, in_milliseconds, time};
+use super::process::{MILLISECOND, Process, SECOND, Time, in_milliseconds, time};
 
 /// Load is counted over windows of this length.
 pub(super) const WINDOW: Time = 100 * MILLISECOND;
@@ -75,17 +75,14 @@ impl Model for Outage {
             ));
         }
         let mut requests = 0.0;
-        for mut caller in Caller::trials(policy, 10, 0) {
-            let (mut state, mut next) = (State::new(), Some(0));
+        for mut process in Process::trials(policy, 10, 0) {
+            let (mut attempt, mut next) = (Attempt::new(), Some(0));
             while let Some(began) = next.filter(|&began| began < self.end() / 2) {
-                let answered = began + caller.leg() + caller.leg();
+                let answered = began + process.leg() + process.leg();
                 let gives_up = began.saturating_add(policy.timeout().map_or(Time::MAX, time));
-                next = caller.fail(
-                    &mut state,
-                    began,
-                    answered.min(gives_up).max(began + MILLISECOND),
-                    false,
-                );
+                let failed = answered.min(gives_up).max(began + MILLISECOND);
+                process.admit(&mut attempt, began);
+                next = process.fail(&mut attempt, failed, false);
                 requests += 0.1;
             }
         }
@@ -102,8 +99,8 @@ impl Model for Outage {
         // Whole numbers are summed and divided once, so that a mean of equal trials is exact.
         let (mut successes, mut requests, mut peaks, mut longest_calls) = (0, 0, 0, 0);
         let (mut recoveries, mut windows) = (Some(0), vec![0; (self.end() / WINDOW) as usize]);
-        for caller in Caller::trials(policy, trials, seed) {
-            let trial = Trial::new(self, policy, caller).run(&mut advance);
+        for process in Process::trials(policy, trials, seed) {
+            let trial = Trial::new(self, policy, process).run(&mut advance);
             successes += trial.successes;
             requests += trial.requests.iter().sum::<u64>();
             peaks += trial.requests.iter().max().unwrap_or(&0);
@@ -131,8 +128,7 @@ impl Model for Outage {
 
 struct Call {
     began: Time,
-    state: State,
-    attempt_began: Time,
+    attempt: Attempt,
     timed_out: bool,
 }
 
@@ -147,7 +143,7 @@ enum Event {
 struct Trial<'a> {
     model: &'a Outage,
     timeout: Time,
-    caller: Caller<'a>,
+    process: Process<'a>,
     /// The calls that have failed at least once, and the places among them that are free again.
     calls: Vec<Call>,
     free: Vec<u32>,
@@ -162,12 +158,12 @@ struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    fn new(model: &'a Outage, policy: &Policy, caller: Caller<'a>) -> Self {
+    fn new(model: &'a Outage, policy: &Policy, process: Process<'a>) -> Self {
         Self {
             model,
             // Time must move on, however short the timeout.
             timeout: policy.timeout().map_or(Time::MAX, time).max(MILLISECOND),
-            caller,
+            process,
             calls: Vec::new(),
             free: Vec::new(),
             events: BinaryHeap::new(),
@@ -185,12 +181,7 @@ impl<'a> Trial<'a> {
             for client in 0..clients {
                 let now = second * SECOND + client * SECOND / clients;
                 self.run_until(now);
-                let call = Call {
-                    began: now,
-                    state: self.caller.begin_call(),
-                    attempt_began: now,
-                    timed_out: false,
-                };
+                let call = Call { began: now, attempt: Attempt::new(), timed_out: false };
                 let index = self.free.pop().unwrap_or(self.calls.len() as u32);
                 match self.calls.get_mut(index as usize) {
                     Some(place) => *place = call,
@@ -212,13 +203,10 @@ impl<'a> Trial<'a> {
             let call = &mut self.calls[index as usize];
             match event {
                 Event::Sends => self.send(now, index),
-                Event::Fails => {
-                    match self.caller.fail(&mut call.state, call.attempt_began, now, call.timed_out)
-                    {
-                        Some(at) => self.events.push(Reverse((at, index, Event::Sends))),
-                        None => self.free.push(index),
-                    }
-                }
+                Event::Fails => match self.process.fail(&mut call.attempt, now, call.timed_out) {
+                    Some(at) => self.events.push(Reverse((at, index, Event::Sends))),
+                    None => self.free.push(index),
+                },
             }
         }
     }
@@ -226,10 +214,12 @@ impl<'a> Trial<'a> {
     fn send(&mut self, now: Time, index: u32) {
         self.requests[(now / WINDOW) as usize] += 1;
         let (served, replied) = self.serve(now);
-        let answered = replied + self.caller.leg() + self.caller.leg();
+        let answered = replied + self.process.leg() + self.process.leg();
         let call = &mut self.calls[index as usize];
-        (call.attempt_began, call.timed_out) = (now, answered - now > self.timeout);
+        self.process.admit(&mut call.attempt, now);
+        call.timed_out = answered - now > self.timeout;
         if served && !call.timed_out {
+            call.attempt.succeed();
             self.successes += 1;
             self.longest_call = self.longest_call.max(answered - call.began);
             self.free.push(index);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use backoff_config::Loader;
-use backoff_core::__private::Settings;
+use backoff_core::__private::cli::Settings;
 use serde_json::Value;
 
 use crate::shell::Shell;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ptr;
 
-use backoff_core::__private::{Key, quoted};
+use backoff_core::__private::config::{Key, quoted};
 
 use super::findings::Findings;
 use super::layering::{self, Layered};

@@ -1,6 +1,6 @@
 //! Says which layer gave each policy each of its settings.
 
-use backoff_core::__private::{Key, Span};
+use backoff_core::__private::config::{Key, Span};
 
 use super::{Document, LayerKind, layering};
 use crate::error::Cursor;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use backoff_core::__private::{Problem as Mistake, Span};
+use backoff_core::__private::config::{Problem as Mistake, Span};
 
 use crate::error::{Cursor, Error, Problem};
 

@@ -1,6 +1,6 @@
 //! Stacks the layers of every policy in one environment. The order of layers lives here alone.
 
-use backoff_core::__private::{Key, Settings};
+use backoff_core::__private::config::{Key, Settings};
 
 use super::lineage::Lineage;
 use super::{Document, Layer, Link};
@@ -116,7 +116,7 @@ impl<'d> Stack<'d> {
 
 #[cfg(test)]
 mod tests {
-    use backoff_core::__private::Entry;
+    use backoff_core::__private::config::Entry;
 
     use super::*;
     use crate::document::LayerKind;

@@ -1,6 +1,6 @@
 //! Recognises valid things written in the wrong place, where the nearest key would be poor advice.
 
-use backoff_core::__private::{Entry, Settings, Value, nearest, quoted};
+use backoff_core::__private::config::{Entry, Settings, Value, nearest, quoted};
 
 /// Advice for an unknown key at the top of the file.
 pub(super) fn at_top(entry: &Entry) -> Option<String> {

@@ -19,7 +19,7 @@ mod tree;
 
 use std::sync::Arc;
 
-use backoff_core::__private::{Key, Settings, Span, did_you_mean, quoted};
+use backoff_core::__private::config::{Key, Settings, Span, did_you_mean, quoted};
 pub use explain::{Explained, Origin};
 
 use self::findings::Findings;

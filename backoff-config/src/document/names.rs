@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use backoff_core::__private::{canonical_name, nearest};
+use backoff_core::__private::config::{canonical_name, nearest};
 
 /// Names in the order of their first appearance, each as it was spelt there.
 #[derive(Debug, Default)]

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use backoff_core::__private::{Entry, Value, did_you_mean, quoted};
+use backoff_core::__private::config::{Entry, Value, did_you_mean, quoted};
 
 use super::findings::Findings;
 use super::misplaced;

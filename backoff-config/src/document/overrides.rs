@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use backoff_core::__private::{Entry, Settings, canonical_name, quoted};
+use backoff_core::__private::config::{Entry, Settings, canonical_name, quoted};
 
 use super::findings::Findings;
 use super::names::Suggester;

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use backoff_core::__private::{canonical_name, quoted};
+use backoff_core::__private::config::{canonical_name, quoted};
 
 use super::findings::Findings;
 use super::misplaced::header;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use backoff_core::__private::{Entry, Item, Settings, Span, Value, quoted};
+use backoff_core::__private::config::{Entry, Item, Settings, Span, Value, quoted};
 
 use super::findings::Findings;
 use super::names::{Names, Suggester};

@@ -1,6 +1,6 @@
 //! Turns TOML into core's neutral tree, keeping every span.
 
-use backoff_core::__private::{Entry, Item, Span, Value, quoted};
+use backoff_core::__private::config::{Entry, Item, Span, Value, quoted};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::TokenKind;

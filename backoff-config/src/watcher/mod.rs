@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, thread};
 
-use backoff_core::__private::warn;
+use backoff_core::__private::config::warn;
 
 use self::settle::Settle;
 use crate::document::Document;

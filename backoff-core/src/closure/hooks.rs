@@ -1,17 +1,17 @@
 //! The options of a [`Retry`](super::Retry), chained in one type parameter.
 
 use std::fmt::Display;
+use std::task::Context;
 use std::time::Duration;
 
-use crate::driver::{ErrorText, Verdict};
-use crate::{GiveUpEvent, RetryEvent};
+use crate::event::{ErrorText, Event, GiveUpEvent, RetryEvent};
 
 /// The options that have been given to a [`Retry`](super::Retry). This trait is sealed.
 pub trait Hooks<E>: Hook<E> {}
 
 impl<E, H: Hook<E>> Hooks<E> for H {}
 
-/// Each option overrides one method, and a pair asks both of its halves.
+/// Each option overrides what it needs, and a pair asks both of its halves.
 pub trait Hook<E> {
     const CAN_TIME_OUT: bool = false;
 
@@ -21,7 +21,7 @@ pub trait Hook<E> {
     fn retry_after(&mut self, _: &E) -> Option<Duration> {
         None
     }
-    fn tell(&mut self, _: &E, _: &Verdict<'_>) {}
+    fn tell(&mut self, _: &E, _: &Event<'_>) {}
     fn timeout_error(&mut self) -> Option<E> {
         None
     }
@@ -31,6 +31,10 @@ pub trait Hook<E> {
     fn take_seed(&mut self) -> Option<u64> {
         None
     }
+    fn is_cancelled(&mut self, _: &mut Context<'_>) -> bool {
+        false
+    }
+    fn end_wait(&mut self) {}
 }
 
 impl<E> Hook<E> for () {}
@@ -44,9 +48,9 @@ impl<E, A: Hook<E>, B: Hook<E>> Hook<E> for (A, B) {
     fn retry_after(&mut self, error: &E) -> Option<Duration> {
         self.0.retry_after(error).max(self.1.retry_after(error))
     }
-    fn tell(&mut self, error: &E, verdict: &Verdict<'_>) {
-        self.0.tell(error, verdict);
-        self.1.tell(error, verdict);
+    fn tell(&mut self, error: &E, event: &Event<'_>) {
+        self.0.tell(error, event);
+        self.1.tell(error, event);
     }
     fn timeout_error(&mut self) -> Option<E> {
         self.1.timeout_error().or_else(|| self.0.timeout_error())
@@ -56,6 +60,13 @@ impl<E, A: Hook<E>, B: Hook<E>> Hook<E> for (A, B) {
     }
     fn take_seed(&mut self) -> Option<u64> {
         self.1.take_seed().or(self.0.take_seed())
+    }
+    fn is_cancelled(&mut self, cx: &mut Context<'_>) -> bool {
+        self.0.is_cancelled(cx) || self.1.is_cancelled(cx)
+    }
+    fn end_wait(&mut self) {
+        self.0.end_wait();
+        self.1.end_wait();
     }
 }
 
@@ -75,8 +86,8 @@ impl<E, F: FnMut(&E) -> Option<Duration>> Hook<E> for RetryAfter<F> {
 
 pub(super) struct OnRetry<F>(pub(super) F);
 impl<E, F: FnMut(&E, &RetryEvent<'_>)> Hook<E> for OnRetry<F> {
-    fn tell(&mut self, error: &E, verdict: &Verdict<'_>) {
-        if let Verdict::Retry(event) = verdict {
+    fn tell(&mut self, error: &E, event: &Event<'_>) {
+        if let Event::Retry(event) = event {
             (self.0)(error, event);
         }
     }
@@ -84,8 +95,8 @@ impl<E, F: FnMut(&E, &RetryEvent<'_>)> Hook<E> for OnRetry<F> {
 
 pub(super) struct OnGiveUp<F>(pub(super) F);
 impl<E, F: FnMut(&E, &GiveUpEvent<'_>)> Hook<E> for OnGiveUp<F> {
-    fn tell(&mut self, error: &E, verdict: &Verdict<'_>) {
-        if let Verdict::GiveUp(event) = verdict {
+    fn tell(&mut self, error: &E, event: &Event<'_>) {
+        if let Event::GiveUp(event) = event {
             (self.0)(error, event);
         }
     }

@@ -3,18 +3,28 @@
 //! [`retry`] and [`retry_async`] start a [`Retry`], which takes the attribute's options as methods.
 //! The other items here name its type; code seldom needs to.
 
+mod blocking;
+mod cancel;
+mod fallback;
+mod future;
 mod hooks;
 mod operation;
-mod run;
+mod steps;
+mod values;
 
 use std::fmt::{self, Display};
 use std::time::Duration;
 
+pub use cancel::Signal;
+use cancel::{Cancel, NotGiven};
+pub use fallback::{Fallback, FallbackFuture, WithEvent};
+pub use future::RetryFuture;
 pub use hooks::Hooks;
 pub use operation::{Async, Blocking, DefaultSleep, Operation, Timer};
-pub use run::Fallback;
+pub use values::{Keep, Kept, Until};
 
-use crate::{GiveUpEvent, PolicyOrName, RetryEvent};
+use crate::call::PolicyOrName;
+use crate::event::{GiveUpEvent, RetryEvent};
 
 /// Retries a blocking closure, under a policy or the name of one.
 ///
@@ -37,7 +47,7 @@ where
     P: PolicyOrName,
     F: FnMut() -> Result<T, E>,
 {
-    Retry { policy, operation: Blocking(operation), hooks: (), sleep: DefaultSleep(()) }
+    Retry::new(policy, Blocking(operation))
 }
 
 /// Retries the futures that a closure makes, under a policy or the name of one.
@@ -55,7 +65,7 @@ where
 /// }
 ///
 /// let policy: Policy = r#"max = 2, timeout = "1s""#.parse()?;
-/// let reply = retry_async(&policy, never_answers).on_timeout(|| "too slow").run().await;
+/// let reply = retry_async(&policy, never_answers).on_timeout(|| "too slow").await;
 /// assert_eq!(reply, Err("too slow"));
 /// # Ok(())
 /// # }
@@ -67,32 +77,55 @@ where
     F: FnMut() -> A,
     A: Future<Output = Result<T, E>>,
 {
-    Retry { policy, operation: Async(operation), hooks: (), sleep: DefaultSleep(()) }
+    Retry::new(policy, Async(operation))
 }
 
-/// An operation, its policy and its options. Nothing happens until `run`.
+/// An operation, its policy and its options. Nothing happens until a blocking one is `run`, or an
+/// async one is awaited.
 ///
 /// An option given twice applies twice: both `when`s must hold, and both `on_retry`s are called.
-#[must_use = "call `run` to start the operation"]
-pub struct Retry<P, O, H = (), S = DefaultSleep> {
+#[must_use = "call `run`, or await an async one, to start the operation"]
+pub struct Retry<P, O, H = (), S = DefaultSleep, U = (), K = ()> {
     policy: P,
     operation: O,
     hooks: H,
     sleep: S,
+    until: U,
+    kept: K,
 }
 
-impl<P, O: Operation, H: Hooks<O::Error>, S> Retry<P, O, H, S> {
+impl<P, O: Operation, H: Hooks<O::Error>, S, U, K> Retry<P, O, H, S, U, K> {
     /// Retries only the errors for which `f` holds. By default all are retried.
-    pub fn when<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S>
+    pub fn when<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S, U, K>
     where
         F: FnMut(&O::Error) -> bool,
     {
         self.with(hooks::When(f))
     }
 
+    /// Takes an `Ok` value for which `f` does not hold as a failed attempt. If the policy stops,
+    /// that value is the result. The options that take an error are not called for it.
+    ///
+    /// ```
+    /// let policy: backoff_core::Policy = r#"fixed(delay = "1ms"), max = 9"#.parse()?;
+    /// let mut states = ["queued", "running", "done"].into_iter();
+    ///
+    /// let poll = || states.next().ok_or("no such job");
+    /// assert_eq!(backoff_core::retry(policy, poll).until(|state| *state == "done").run(), Ok("done"));
+    /// # Ok::<(), backoff_core::PolicyError>(())
+    /// ```
+    pub fn until<F>(self, f: F) -> Retry<P, O, H, S, impl Until<O::Value>, K>
+    where
+        U: Until<O::Value>,
+        F: FnMut(&O::Value) -> bool,
+    {
+        let Self { policy, operation, hooks, sleep, until, kept } = self;
+        Retry { policy, operation, hooks, sleep, until: (until, f), kept }
+    }
+
     /// Lets an error carry a server's hint. The wait is never shorter than the hint, and a hint
     /// past `max_retry_after` or the deadline stops the call at once.
-    pub fn retry_after<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S>
+    pub fn retry_after<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S, U, K>
     where
         F: FnMut(&O::Error) -> Option<Duration>,
     {
@@ -100,7 +133,7 @@ impl<P, O: Operation, H: Hooks<O::Error>, S> Retry<P, O, H, S> {
     }
 
     /// Calls `f` before each wait.
-    pub fn on_retry<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S>
+    pub fn on_retry<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S, U, K>
     where
         F: FnMut(&O::Error, &RetryEvent<'_>),
     {
@@ -108,7 +141,7 @@ impl<P, O: Operation, H: Hooks<O::Error>, S> Retry<P, O, H, S> {
     }
 
     /// Calls `f` when the last attempt has failed, before any fallback.
-    pub fn on_give_up<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S>
+    pub fn on_give_up<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S, U, K>
     where
         F: FnMut(&O::Error, &GiveUpEvent<'_>),
     {
@@ -119,7 +152,7 @@ impl<P, O: Operation, H: Hooks<O::Error>, S> Retry<P, O, H, S> {
     ///
     /// The attribute does this unasked. A generic function cannot, without demanding `Display` of
     /// every error type.
-    pub fn trace_errors(self) -> Retry<P, O, impl Hooks<O::Error>, S>
+    pub fn trace_errors(self) -> Retry<P, O, impl Hooks<O::Error>, S, U, K>
     where
         O::Error: Display,
     {
@@ -127,26 +160,55 @@ impl<P, O: Operation, H: Hooks<O::Error>, S> Retry<P, O, H, S> {
     }
 
     /// Makes the jitter repeatable.
-    pub fn seed(self, seed: u64) -> Retry<P, O, impl Hooks<O::Error>, S> {
+    pub fn seed(self, seed: u64) -> Retry<P, O, impl Hooks<O::Error>, S, U, K> {
         self.with(hooks::Seed(Some(seed)))
     }
-
-    fn with<N>(self, hook: N) -> Retry<P, O, (H, N), S> {
-        let Self { policy, operation, hooks, sleep } = self;
-        Retry { policy, operation, hooks: (hooks, hook), sleep }
-    }
 }
 
-impl<P, F, H, S> Retry<P, Blocking<F>, H, S> {
+impl<P, F, H, S, U, K> Retry<P, Blocking<F>, H, S, U, K> {
     /// Waits with `sleep` instead of `std::thread::sleep`.
-    pub fn sleep<N: FnMut(Duration)>(self, sleep: N) -> Retry<P, Blocking<F>, H, N> {
+    pub fn sleep<N: FnMut(Duration)>(self, sleep: N) -> Retry<P, Blocking<F>, H, N, U, K>
+    where
+        K: NotGiven,
+    {
         self.sleeping_with(sleep)
     }
+
+    /// Ends a wait as soon as a future is ready. The call then gives up with its last error, for
+    /// the reason [`Cancelled`](crate::Reason::Cancelled). An attempt is never interrupted.
+    ///
+    /// `signal` is that future, or a closure that makes one for each wait. It is polled on the
+    /// waiting thread, with no runtime. Only with this option is the error kept through a wait. It
+    /// cannot go with `sleep`.
+    ///
+    /// ```
+    /// use backoff_core::{Policy, retry};
+    ///
+    /// let hourly: Policy = r#"fixed(delay = "1h")"#.parse()?;
+    /// let shutdown = tokio_util::sync::CancellationToken::new();
+    /// shutdown.cancel();
+    ///
+    /// let result = retry(hourly, || Err::<(), _>("down")).cancel(shutdown.cancelled()).run();
+    /// assert_eq!(result, Err("down"));
+    /// # Ok::<(), backoff_core::PolicyError>(())
+    /// ```
+    pub fn cancel<C, Form, T, E>(
+        self,
+        signal: C,
+    ) -> Retry<P, Blocking<F>, impl Hooks<E>, S, U, Kept<Result<T, E>>>
+    where
+        Blocking<F>: Operation<Value = T, Error = E>,
+        H: Hooks<E>,
+        S: NotGiven,
+        C: Signal<Form>,
+    {
+        self.with(Cancel::new(signal)).keeping()
+    }
 }
 
-impl<P, F, H, S> Retry<P, Async<F>, H, S> {
+impl<P, F, H, S, U, K> Retry<P, Async<F>, H, S, U, K> {
     /// Waits, and times attempts out, with another runtime's timer instead of tokio's.
-    pub fn sleep<N, W>(self, sleep: N) -> Retry<P, Async<F>, H, N>
+    pub fn sleep<N, W>(self, sleep: N) -> Retry<P, Async<F>, H, N, U, K>
     where
         N: FnMut(Duration) -> W,
         W: IntoFuture,
@@ -154,8 +216,25 @@ impl<P, F, H, S> Retry<P, Async<F>, H, S> {
         self.sleeping_with(sleep)
     }
 
+    /// Ends a wait as soon as a future is ready. The call then gives up with its last error, for
+    /// the reason [`Cancelled`](crate::Reason::Cancelled). An attempt is never interrupted.
+    ///
+    /// `signal` is that future, or a closure that makes one for each wait. Only with this option is
+    /// the error kept through a wait, so the call is `Send` only if its value and its error are.
+    pub fn cancel<C, Form, T, E>(
+        self,
+        signal: C,
+    ) -> Retry<P, Async<F>, impl Hooks<E>, S, U, Kept<Result<T, E>>>
+    where
+        Async<F>: Operation<Value = T, Error = E>,
+        H: Hooks<E>,
+        C: Signal<Form>,
+    {
+        self.with(Cancel::new(signal)).keeping()
+    }
+
     /// Gives the error for an attempt that timed out. The policy's `timeout` applies only with this.
-    pub fn on_timeout<N, E>(self, f: N) -> Retry<P, Async<F>, impl Hooks<E>, S>
+    pub fn on_timeout<N, E>(self, f: N) -> Retry<P, Async<F>, impl Hooks<E>, S, U, K>
     where
         Async<F>: Operation<Error = E>,
         H: Hooks<E>,
@@ -165,13 +244,31 @@ impl<P, F, H, S> Retry<P, Async<F>, H, S> {
     }
 }
 
-impl<P, O, H, S> Retry<P, O, H, S> {
-    fn sleeping_with<N>(self, sleep: N) -> Retry<P, O, H, N> {
-        Retry { policy: self.policy, operation: self.operation, hooks: self.hooks, sleep }
+impl<P, O> Retry<P, O> {
+    #[inline]
+    fn new(policy: P, operation: O) -> Self {
+        Self { policy, operation, hooks: (), sleep: DefaultSleep(()), until: (), kept: () }
     }
 }
 
-impl<P: PolicyOrName, O, H, S> fmt::Debug for Retry<P, O, H, S> {
+impl<P, O, H, S, U, K> Retry<P, O, H, S, U, K> {
+    fn with<N>(self, hook: N) -> Retry<P, O, (H, N), S, U, K> {
+        let Self { policy, operation, hooks, sleep, until, kept } = self;
+        Retry { policy, operation, hooks: (hooks, hook), sleep, until, kept }
+    }
+
+    fn sleeping_with<N>(self, sleep: N) -> Retry<P, O, H, N, U, K> {
+        let Self { policy, operation, hooks, until, kept, .. } = self;
+        Retry { policy, operation, hooks, sleep, until, kept }
+    }
+
+    fn keeping<V>(self) -> Retry<P, O, H, S, U, Kept<V>> {
+        let Self { policy, operation, hooks, sleep, until, .. } = self;
+        Retry { policy, operation, hooks, sleep, until, kept: Kept(None) }
+    }
+}
+
+impl<P: PolicyOrName, O, H, S, U, K> fmt::Debug for Retry<P, O, H, S, U, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Retry").field("policy", &self.policy.choice()).finish_non_exhaustive()
     }

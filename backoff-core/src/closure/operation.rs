@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use sealed::Sealed;
+use sealed::{Described, Sealed};
+
+use crate::kind::Kind;
 
 /// A closure that blocks.
 #[derive(Debug)]
@@ -13,18 +15,30 @@ pub struct Blocking<F>(pub(super) F);
 pub struct Async<F>(pub(super) F);
 
 /// [`Blocking`] or [`Async`]. This trait is sealed.
-pub trait Operation: Sealed<()> {
+pub trait Operation: Described {
+    /// What an attempt returns in `Ok`.
+    type Value;
     /// What a failed attempt returns.
     type Error;
 }
 
-impl<F> Sealed<()> for Blocking<F> {}
+impl<F> Described for Blocking<F> {
+    type Function = F;
+    const KIND: Kind = Kind::Blocking;
+}
+
 impl<F: FnMut() -> Result<T, E>, T, E> Operation for Blocking<F> {
+    type Value = T;
     type Error = E;
 }
 
-impl<F> Sealed<()> for Async<F> {}
+impl<F> Described for Async<F> {
+    type Function = F;
+    const KIND: Kind = Kind::Async;
+}
+
 impl<F: FnMut() -> A, A: Future<Output = Result<T, E>>, T, E> Operation for Async<F> {
+    type Value = T;
     type Error = E;
 }
 
@@ -37,14 +51,14 @@ pub struct DefaultSleep(pub(super) ());
     message = "an async retry needs a timer",
     note = "turn on backoff-core's `tokio` feature, or call `.sleep(your_runtime::sleep)`"
 )]
-pub trait Timer<O>: Sealed<(O,)> {
+pub trait Timer<O>: Sealed<O> {
     #[doc(hidden)]
     type Sleep;
     #[doc(hidden)]
     fn sleep(&mut self, wait: Duration) -> Self::Sleep;
 }
 
-impl<O> Sealed<(O,)> for DefaultSleep {}
+impl<O> Sealed<O> for DefaultSleep {}
 impl<F> Timer<Blocking<F>> for DefaultSleep {
     type Sleep = ();
 
@@ -62,7 +76,7 @@ impl<F> Timer<Async<F>> for DefaultSleep {
     }
 }
 
-impl<O, N: FnMut(Duration) -> W, W> Sealed<(O,)> for N {}
+impl<O, N: FnMut(Duration) -> W, W> Sealed<O> for N {}
 impl<O, N: FnMut(Duration) -> W, W> Timer<O> for N {
     type Sleep = W;
 
@@ -72,6 +86,11 @@ impl<O, N: FnMut(Duration) -> W, W> Timer<O> for N {
 }
 
 mod sealed {
-    /// The parameter keeps the impls for the two traits apart.
-    pub trait Sealed<For> {}
+    pub trait Described {
+        /// The closure, whose type is named after the function that it is written in.
+        type Function;
+        const KIND: crate::kind::Kind;
+    }
+
+    pub trait Sealed<O> {}
 }

@@ -1,7 +1,7 @@
 //! The tokens of a retry budget.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::policy::Budget;
@@ -13,7 +13,7 @@ const FULL: u64 = u64::MAX;
 
 /// The tokens that a [`Budget`] has left. It starts full, and can be shared between threads.
 ///
-/// The drivers keep their own buckets; this is for code that drives a [`State`](super::State).
+/// Calls find their own buckets; this is for code that drives a [`State`](super::State).
 /// The budget is passed in each time, so it can change while the tokens stay.
 ///
 /// ```
@@ -93,14 +93,4 @@ fn capacity(budget: Budget) -> u64 {
 
 fn billionths(tokens: f64) -> u64 {
     (tokens * TOKEN as f64 + 0.5) as u64
-}
-
-/// The bucket of a policy that has a budget. It is state, so comparing policies ignores it.
-#[derive(Clone, Debug)]
-pub(crate) struct SharedBucket(pub(crate) Option<Arc<Bucket>>);
-
-impl PartialEq for SharedBucket {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
 }

@@ -16,6 +16,7 @@ pub struct Failure<'a> {
     pub(super) retryable: bool,
     pub(super) timed_out: bool,
     pub(super) of_message: bool,
+    pub(super) callers_time: Option<Duration>,
     #[cfg(feature = "std")]
     bucket: Option<(&'a super::Bucket, Duration)>,
     borrow: PhantomData<&'a ()>,
@@ -31,6 +32,7 @@ impl<'a> Failure<'a> {
             retryable: true,
             timed_out: false,
             of_message: false,
+            callers_time: None,
             #[cfg(feature = "std")]
             bucket: None,
             borrow: PhantomData,
@@ -68,6 +70,12 @@ impl<'a> Failure<'a> {
     #[cfg(feature = "std")]
     pub fn paying_from(self, bucket: &'a super::Bucket, now: Duration) -> Self {
         Self { bucket: Some((bucket, now)), ..self }
+    }
+
+    /// Says how much longer the call's `Caller` will wait, if that is known.
+    #[cfg(feature = "std")]
+    pub(crate) fn callers_time(self, left: Option<Duration>) -> Self {
+        Self { callers_time: left, ..self }
     }
 
     /// When the attempt began.

@@ -39,8 +39,6 @@ pub use crate::reason::Reason;
 mod bucket;
 #[cfg(feature = "std")]
 pub use bucket::Bucket;
-#[cfg(feature = "std")]
-pub(crate) use bucket::SharedBucket;
 
 /// What to do after a failure. These are the only two answers, so the enum will not grow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

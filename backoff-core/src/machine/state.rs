@@ -77,7 +77,11 @@ impl State {
             *self =
                 Self { deadline: Some(Countdown::Running { since: failure.now }), ..Self::new() };
         }
-        let time_left = self.time_left(policy, failure);
+        let time_left =
+            self.time_left(policy, failure).and_then(|left| match failure.callers_time {
+                Some(Duration::ZERO) => None,
+                callers => Some(callers.map_or(left, |callers| callers.min(left))),
+            });
         if let Some(hold) = policy.hold {
             return self.hold(hold, policy, failure, time_left, randomness);
         }

@@ -30,7 +30,7 @@ impl<E: Display> Display for HandlerError<E> {
         match self {
             Self::Returned(error) => error.fmt(f),
             Self::Panicked(message) => write!(f, "the handler panicked: {message}"),
-            Self::TimedOut => crate::TimedOut.fmt(f),
+            Self::TimedOut => crate::call::TimedOut.fmt(f),
             Self::Undecodable(why) => write!(f, "the payload cannot be decoded: {why}"),
             Self::WorkerLost => f.write_str("each worker that took the message was lost"),
         }

@@ -1,4 +1,4 @@
-//! Drives the state machine for a stored message. The queue, Kafka and RabbitMQ share it, and add
+//! One attempt at a stored message. The queue, Kafka and RabbitMQ share it, and add
 //! only the keeping of messages.
 
 mod error;
@@ -10,21 +10,23 @@ use std::any::{Any, type_name};
 use std::fmt::{self, Display};
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::{Duration, UNIX_EPOCH};
 
 pub use error::HandlerError;
 pub use reconnect::Reconnect;
 pub use stored::StateError;
 
-use crate::driver::{Choice, Chosen, Clock, ErrorText, Needs, Origin, Ruling, Verdict};
-use crate::machine::{Decision, Failure, Randomness, State};
+use crate::call::{Call, Chosen, Origin, PolicyOrName, caller};
+use crate::event::{ErrorText, Event, GiveUpEvent, RetryEvent};
+use crate::kind::Kind;
+use crate::machine::{Decision, Failure, State};
+use crate::reason::Reason;
 use crate::registry::held::{Held, hold};
-use crate::{GiveUpEvent, PolicyOrName, Reason, RetryEvent, telemetry};
+use crate::telemetry;
 
-type Attempt<E> = Pin<Box<dyn Future<Output = Result<(), E>> + Send>>;
+type Running<E> = Pin<Box<dyn Future<Output = Result<(), E>> + Send>>;
 type Question<E, A> = Box<dyn Fn(&E) -> A + Send + Sync>;
 
 /// A user's handler of messages `M`, with its policy and options.
@@ -32,7 +34,7 @@ type Question<E, A> = Box<dyn Fn(&E) -> A + Send + Sync>;
 pub struct Handler<M, E> {
     policy: Chosen,
     function: &'static str,
-    handle: Box<dyn Fn(M) -> Attempt<E> + Send + Sync>,
+    handle: Box<dyn Fn(M) -> Running<E> + Send + Sync>,
     pub when: Vec<Question<E, bool>>,
     pub retry_after: Vec<Question<E, Option<Duration>>>,
     pub on_retry: Vec<Box<dyn Fn(&HandlerError<E>, &RetryEvent<'_>) + Send + Sync>>,
@@ -45,7 +47,7 @@ pub struct Handler<M, E> {
 /// What is to become of a message after an attempt.
 #[derive(Debug)]
 #[allow(missing_docs)]
-pub enum Outcome<E> {
+pub enum Handled<E> {
     Done,
     /// Keep `state` with the message, and hand it over again after `wait`.
     Retry {
@@ -95,10 +97,7 @@ impl<M, E: Display> Handler<M, E> {
             // Inside the 30 s that Kubernetes allows a process by default.
             grace: Duration::from_secs(20),
             concurrency: 16,
-            _held: match policy.choice() {
-                Choice::Name(name) => Some(hold(type_name::<F>(), name)),
-                Choice::Policy(_) => None,
-            },
+            _held: policy.choice().name().map(|name| hold(type_name::<F>(), name)),
         }
     }
 
@@ -115,62 +114,40 @@ impl<M, E: Display> Handler<M, E> {
         &self,
         id: &(impl Display + ?Sized),
         message: M,
-        mut state: State,
+        state: State,
         now: impl FnOnce() -> Duration,
-    ) -> Outcome<E> {
-        let origin = self.origin();
-        // As with a call, it is the first attempt that earns the budget its share.
-        let (needs, timeout) = match state.attempt() {
-            1 if origin.is_idle() => (Needs::Nothing, None),
-            1 => origin.begin(),
-            _ => (Needs::Clock, origin.with_policy(|policy, _| origin.timeout(policy))),
+    ) -> Handled<E> {
+        let mut call = Call::resuming(&self.origin(), state);
+        let Err(error) = self.run(&mut call, message).await else {
+            call.succeed();
+            return Handled::Done;
         };
-        let began = (needs == Needs::Clock).then(|| Clock::Async.now());
-        let Err(error) = self.run(message, timeout).await else { return Outcome::Done };
-        let ended = Clock::Async.now();
-
-        let failure = self.classify(
-            &error,
-            Failure::at(now()).ran_for(ended.saturating_sub(began.unwrap_or(ended))),
-        );
-        let (ruling, _) = origin.decide(&mut state, failure, ended, &mut Randomness::new());
-        match ruling.decision {
-            Decision::Wait(wait) => {
-                self.report(&id.to_string(), ruling, &error);
-                Outcome::Retry { wait, state }
+        let (attempt, failure) = (call.attempt(), self.classify(&error, Failure::at(now())));
+        match call.fail_message(&self.origin(), failure) {
+            (decision @ Decision::Wait(wait), state) => {
+                self.report(&id.to_string(), attempt, decision, &error);
+                Handled::Retry { wait, state }
             }
-            Decision::Stop(reason) => Outcome::GiveUp(GiveUp::new(ruling.attempt, reason, error)),
+            (Decision::Stop(reason), _) => Handled::GiveUp(GiveUp::new(attempt, reason, error)),
         }
     }
 
     /// Reports a message whose dead letter is safely stored.
     pub fn gave_up(&self, id: &(impl Display + ?Sized), give_up: &GiveUp<E>) {
-        let found = self.origin().with_policy(|_, found| found);
-        let decision = Decision::Stop(give_up.reason);
-        self.report(
-            &id.to_string(),
-            Ruling { attempt: give_up.attempts, decision, found },
-            &give_up.error,
-        );
+        let GiveUp { attempts, reason, error, .. } = give_up;
+        self.report(&id.to_string(), *attempts, Decision::Stop(*reason), error);
     }
 
-    async fn run(&self, message: M, timeout: Option<Duration>) -> Result<(), HandlerError<E>> {
-        let mut attempt =
-            catch_unwind(AssertUnwindSafe(|| (self.handle)(message))).map_err(panicked)?;
-        let mut timer = timeout.map(|timeout| Box::pin(tokio::time::sleep(timeout)));
-        poll_fn(move |cx| {
-            // The timer goes first, or a busy handler could use up tokio's cooperative budget.
-            let expired = timer.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready());
-            match catch_unwind(AssertUnwindSafe(|| attempt.as_mut().poll(cx))).map_err(panicked)? {
-                Poll::Pending if expired => Poll::Ready(Err(HandlerError::TimedOut)),
-                polled => polled.map_err(HandlerError::Returned),
-            }
-        })
-        .await
+    async fn run(&self, call: &mut Call, message: M) -> Result<(), HandlerError<E>> {
+        let mut running = isolate(|| (self.handle)(message))?;
+        let attempt = pin!(poll_fn(move |cx| {
+            isolate(|| running.as_mut().poll(cx))?.map_err(HandlerError::Returned)
+        }));
+        let alarm = call.alarm(tokio::time::sleep);
+        call.limit(attempt, alarm).await.unwrap_or(Err(HandlerError::TimedOut))
     }
 
     fn classify<'a>(&self, error: &HandlerError<E>, failure: Failure<'a>) -> Failure<'a> {
-        let failure = failure.of_message().timed_out(matches!(error, HandlerError::TimedOut));
         let HandlerError::Returned(error) = error else { return failure };
         if contain(|| self.when.iter().all(|when| when(error))) == Some(false) {
             return failure.retryable(false);
@@ -180,16 +157,20 @@ impl<M, E: Display> Handler<M, E> {
         )
     }
 
-    fn report(&self, id: &str, ruling: Ruling, error: &HandlerError<E>) {
-        contain(|| match self.origin().report(ruling, Some(id), ErrorText::Display(error)) {
-            Verdict::Retry(event) => self.on_retry.iter().for_each(|tell| tell(error, &event)),
-            Verdict::GiveUp(event) => self.on_give_up.iter().for_each(|tell| tell(error, &event)),
+    fn report(&self, id: &str, attempt: u32, decision: Decision, error: &HandlerError<E>) {
+        let origin = self.origin();
+        let event = origin.event(attempt, Some(id), decision);
+        contain(|| {
+            origin.report(origin.find_cell(), &event, ErrorText::Display(error));
+            match event {
+                Event::Retry(event) => self.on_retry.iter().for_each(|tell| tell(error, &event)),
+                Event::GiveUp(event) => self.on_give_up.iter().for_each(|tell| tell(error, &event)),
+            }
         });
     }
 
     fn origin(&self) -> Origin<'_> {
-        let (function, choice) = (self.function, Some(self.policy.choice()));
-        Origin { function, choice, site: None, clock: Clock::Async, can_time_out: true }
+        Origin::new(self.function, &self.policy, Kind::Message)
     }
 }
 
@@ -211,6 +192,11 @@ pub fn wall_clock() -> Duration {
 fn contain<R>(hook: impl FnOnce() -> R) -> Option<R> {
     let outcome = catch_unwind(AssertUnwindSafe(hook));
     outcome.map_err(|_| telemetry::warn(&"a hook of a message handler panicked")).ok()
+}
+
+/// Runs part of a handler. A panic in it is a failed attempt, and no `Caller` is waiting for it.
+fn isolate<R, E>(part: impl FnOnce() -> R) -> Result<R, HandlerError<E>> {
+    caller::outside(|| catch_unwind(AssertUnwindSafe(part))).map_err(panicked)
 }
 
 fn panicked<E>(payload: Box<dyn Any + Send>) -> HandlerError<E> {

@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use crate::{Delays, Jitter, Policy, telemetry};
+use crate::machine::delays::Delays;
+use crate::policy::{Jitter, Policy};
+use crate::telemetry;
 
 /// The waits of one outage. Its policy is its own, so that `hold` cannot keep a consumer away.
 #[derive(Debug, Default)]

@@ -1,6 +1,8 @@
 //! A complete, valid retry policy.
 
 mod budget;
+#[cfg(feature = "std")]
+mod flags;
 mod invalid;
 mod jitter;
 mod strategy;
@@ -8,9 +10,15 @@ mod strategy;
 use core::time::Duration;
 
 pub use budget::Budget;
+#[cfg(feature = "std")]
+pub(crate) use flags::Flags;
 pub(crate) use invalid::Invalid;
 pub use jitter::{Amount, Jitter};
 pub(crate) use strategy::Strategy;
+
+// The one import from a later layer: a policy carries the guards that its clones share.
+#[cfg(feature = "std")]
+pub(crate) use crate::guards::SharedGuards;
 
 /// How long to wait after each failure, and when to stop.
 ///
@@ -45,10 +53,9 @@ pub struct Policy {
     pub(crate) budget: Option<Budget>,
     pub(crate) hold: Option<Duration>,
     #[cfg(feature = "std")]
-    pub(crate) bucket: crate::machine::SharedBucket,
-    /// Whether a call needs work before its first attempt, kept so that asking costs one load.
+    pub(crate) flags: Flags,
     #[cfg(feature = "std")]
-    pub(crate) eager: bool,
+    pub(crate) guards: SharedGuards,
 }
 
 impl Policy {

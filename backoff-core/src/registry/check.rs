@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{InstallOptions, Policies, held, installed, sites};
+use super::{Attribute, InstallOptions, Policies, held, installed, linked};
 use crate::settings::suggest::{nearest, quoted};
 
 /// Something in an installed set that works, but perhaps not as its author meant.
@@ -38,20 +38,22 @@ pub(super) fn names(
     policies: &Policies,
     options: InstallOptions,
 ) -> Result<Vec<Warning>, InstallError> {
-    let mut sites = sites::all().to_vec();
-    sites.sort_by_key(|site| (site.function, site.name));
+    let mut sites = linked::all().to_vec();
+    sites.sort_by_key(|site| (site.attribute.function, site.attribute.name));
 
     let (mut warnings, mut missing) = (Vec::new(), Vec::new());
     for site in sites {
-        let Some(name) = site.name else { continue };
-        let uses = format!("`{}` uses the policy {}", site.function, quoted(name));
+        let Attribute { function, name: Some(name), settings, kind, .. } = site.attribute else {
+            continue;
+        };
+        let uses = format!("`{function}` uses the policy {}", quoted(name));
         let policy = policies.get(name);
         if policy.is_none() {
             let names = policies.by_name.values().map(|(name, _)| name.as_str());
             let advice = nearest(name, names)
                 .map_or(String::new(), |near| format!("; did you mean {}?", quoted(near)));
             let undefined = format!("{uses}, which is not defined");
-            match site.settings {
+            match settings {
                 Some(_) => {
                     warnings.push(format!("{undefined}, so its inline default applies{advice}"))
                 }
@@ -70,7 +72,7 @@ pub(super) fn names(
             Some(policy) => policy.timeout,
             None => policies.over_defaults().and_then(|all| all.timeout),
         };
-        if timeout.flatten().is_some() && !site.has_timeout {
+        if timeout.flatten().is_some() && !kind.can_time_out() {
             warnings.push(format!(
                 "{uses}, whose `timeout` it cannot honour: that needs an async function with a \
                  `timeout` in its attribute"

@@ -1,21 +1,21 @@
 //! The process's named policies.
 
+mod cell;
 mod check;
-mod eager;
+mod generation;
 pub(crate) mod held;
-pub(crate) mod sites;
+pub(crate) mod linked;
+mod site;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
-use arc_swap::{ArcSwapOption, Guard};
+pub(crate) use cell::{Cell, defaults_have_flags};
 pub use check::{InstallError, Warning};
-pub(crate) use eager::may_be_eager;
+pub(crate) use generation::Override;
+pub use site::{Attribute, Site};
 
-use crate::Policy;
-use crate::machine::Bucket;
 use crate::name::canonical_name;
+use crate::policy::Policy;
 use crate::settings::Settings;
 
 /// A set of named policies, which [`install`](Self::install) makes the process's own.
@@ -94,16 +94,12 @@ impl Policies {
     }
 
     #[doc(hidden)]
-    pub fn install_with(mut self, options: InstallOptions) -> Result<Vec<Warning>, InstallError> {
+    pub fn install_with(self, options: InstallOptions) -> Result<Vec<Warning>, InstallError> {
         let warnings = check::names(&self, options)?;
-        for (name, (_, policy)) in &mut self.by_name {
-            if let Some(bucket) = &mut policy.bucket.0 {
-                *bucket = bucket_of(name);
-            }
-        }
-        eager::flag_and_store(self, |policies| INSTALLED.store(Some(Arc::new(policies))));
-        invalidate();
-        sites::all().iter().for_each(|site| site.prepare());
+        let policies = self.by_name.into_iter().map(|(canonical, (_, policy))| (canonical, policy));
+        cell::swap(policies.collect(), self.over_defaults);
+        generation::advance();
+        linked::all().iter().for_each(|site| site.refresh());
         warnings.iter().for_each(|warning| crate::telemetry::warn(warning));
         Ok(warnings)
     }
@@ -130,7 +126,7 @@ impl<N: Into<String>> FromIterator<(N, Policy)> for Policies {
 
 /// A copy of the policy that is installed under this name. It shares the name's budget.
 pub fn installed(name: &str) -> Option<Policy> {
-    current().as_ref()?.get(name).cloned()
+    Cell::find(name)?.policy().as_deref().cloned()
 }
 
 /// How strict an install is.
@@ -138,30 +134,4 @@ pub fn installed(name: &str) -> Option<Policy> {
 pub struct InstallOptions {
     /// Whether a name with no policy and no inline default is only a warning.
     pub allow_missing_names: bool,
-}
-
-static INSTALLED: ArcSwapOption<Policies> = ArcSwapOption::const_empty();
-static GENERATION: AtomicUsize = AtomicUsize::new(0);
-
-/// The installed set. The guard must not be held across an await.
-pub(crate) fn current() -> Guard<Option<Arc<Policies>>> {
-    INSTALLED.load()
-}
-
-/// A number that changes after anything that can change a name's policy. It starts at zero.
-#[inline]
-pub(crate) fn generation() -> usize {
-    GENERATION.load(Ordering::Acquire)
-}
-
-/// Makes every call site look at its policy again.
-pub(crate) fn invalidate() {
-    GENERATION.fetch_add(1, Ordering::AcqRel);
-}
-
-/// The bucket of a name, which outlives any set of policies.
-pub(crate) fn bucket_of(name: &str) -> Arc<Bucket> {
-    static BUCKETS: Mutex<BTreeMap<String, Arc<Bucket>>> = Mutex::new(BTreeMap::new());
-    let mut buckets = BUCKETS.lock().unwrap_or_else(PoisonError::into_inner);
-    Arc::clone(buckets.entry(canonical_name(name).into_owned()).or_default())
 }

@@ -16,6 +16,8 @@ pub use builder::PolicyBuilder;
 pub use error::PolicyError;
 
 use crate::policy::{Budget, Invalid, Jitter, Policy, Strategy};
+#[cfg(feature = "std")]
+use crate::policy::{Flags, SharedGuards};
 
 #[cfg(feature = "std")]
 mod display;
@@ -172,9 +174,9 @@ impl Settings {
             budget,
             hold: self.hold.flatten(),
             #[cfg(feature = "std")]
-            bucket: crate::machine::SharedBucket(budget.map(|_| Default::default())),
+            flags: self.flags(),
             #[cfg(feature = "std")]
-            eager: self.is_eager(),
+            guards: SharedGuards::new(budget.is_some()),
         }
     }
 
@@ -200,6 +202,26 @@ impl Settings {
         .into_iter()
         .filter_map(|(key, invalid)| Some((key, invalid?)))
         .collect()
+    }
+}
+
+#[cfg(feature = "std")]
+impl Settings {
+    /// Whether a call under these settings may need work before its first attempt.
+    pub fn has_flags(&self) -> bool {
+        self.flags() != Flags::NONE
+    }
+
+    /// Whether these settings limit the time of an attempt.
+    pub fn has_timeout(&self) -> bool {
+        self.timeout.flatten().is_some()
+    }
+
+    fn flags(&self) -> Flags {
+        Flags::NONE
+            .with(Flags::CLOCK, self.deadline.flatten().or(self.reset_after.flatten()).is_some())
+            .with(Flags::TIMEOUT, self.has_timeout())
+            .with(Flags::BUDGET, self.budget.flatten().is_some())
     }
 }
 

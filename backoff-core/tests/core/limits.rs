@@ -6,7 +6,7 @@ use backoff_core::machine::{Decision, Failure, Randomness, State};
 use backoff_core::{Reason, retry, retry_async};
 use tokio::time::{Instant, sleep};
 
-use crate::harness::{Fault, ms, outage, policy, run, secs};
+use crate::harness::{Fault, Scenario, ms, outage, policy, run, secs};
 
 /// Fails after each of `lengths` seconds in turn. Gives the waits in seconds, and the reason.
 async fn slow_failures(text: &str, lengths: &[u64]) -> (Vec<u64>, Option<Reason>) {
@@ -180,7 +180,7 @@ fn on_hold_an_unlimited_loop_waits_past_the_cap_and_spends_nothing() {
 #[test]
 fn on_hold_an_unlimited_loop_still_honours_its_deadline_and_hints() {
     let text = "fixed(delay = 1s), max = unlimited, hold = 1m, deadline = 150s";
-    let told = run(text, outage).told;
+    let told = Scenario { is_for_calls_only: true, ..Scenario::default() }.run(text, outage).told;
     assert_eq!((told.waits, told.reason), (vec![secs(60); 2], Some(Reason::DeadlineExceeded)));
     assert_eq!(run(text, hinting(secs(100))).told.waits, [secs(100)]);
 }

@@ -4,15 +4,19 @@
 
 mod budgets;
 mod builder;
+mod callers;
+mod cancel;
 mod closures;
 mod errors;
 mod futures;
 mod harness;
 mod jitter;
+mod layers;
 mod limits;
 mod messages;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod own_loops;
 mod properties;
 mod retry_after;
 mod scopes;
@@ -20,3 +24,4 @@ mod scopes;
 mod serde;
 mod strategies;
 mod text;
+mod until;

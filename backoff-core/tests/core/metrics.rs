@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use backoff_core::testing::Scope;
-use backoff_core::{__private, retry};
+use backoff_core::{__private, Backoff, retry};
 use metrics::{Counter, CounterFn, Gauge, Histogram, HistogramFn};
 use metrics::{Key, KeyName, Metadata, Recorder, SharedString, Unit};
 
@@ -65,6 +65,10 @@ fn recorded<R>(f: impl FnOnce() -> R) -> Vec<String> {
     all.iter().map(|(name, series)| format!("{name} {:?}", series.0.lock().unwrap())).collect()
 }
 
+fn poll() -> Result<(), ()> {
+    Ok(())
+}
+
 fn save() -> Result<(), &'static str> {
     Err("locked")
 }
@@ -78,6 +82,31 @@ fn retries_waits_and_give_ups() {
             format!("counter backoff_give_ups_total{{{labels},reason=retries_exhausted}} [1.0]"),
             format!("counter backoff_retries_total{{{labels}}} [1.0, 1.0]"),
             format!("histogram backoff_wait_seconds{{{labels}}} [0.25, 0.5]"),
+        ],
+    );
+}
+
+#[test]
+fn a_refused_value_is_a_retry_and_a_cancelled_wait_a_give_up() {
+    let labels = "function=core::metrics::poll,policy=orders_db";
+    assert_eq!(
+        recorded(|| retry("orders-db", poll).until(|()| false).cancel(async {}).run()),
+        [
+            format!("counter backoff_give_ups_total{{{labels},reason=cancelled}} [1.0]"),
+            format!("counter backoff_retries_total{{{labels}}} [1.0]"),
+            format!("histogram backoff_wait_seconds{{{labels}}} [0.25]"),
+        ],
+    );
+}
+
+#[test]
+fn a_backoff_counts_under_its_file() {
+    let labels = format!("function={},policy=orders_db", file!());
+    assert_eq!(
+        recorded(|| Backoff::new("orders-db").next_wait()),
+        [
+            format!("counter backoff_retries_total{{{labels}}} [1.0]"),
+            format!("histogram backoff_wait_seconds{{{labels}}} [0.25]"),
         ],
     );
 }
@@ -105,8 +134,8 @@ fn policies_and_names_made_at_run_time_add_no_series() {
 #[test]
 fn reloads() {
     let series = recorded(|| {
-        __private::reloaded("backoff.toml", None, 2);
-        __private::reload_failed("backoff.toml", &"it is empty");
+        __private::config::reloaded("backoff.toml", None, 2);
+        __private::config::reload_failed("backoff.toml", &"it is empty");
     });
     assert_eq!(
         series,

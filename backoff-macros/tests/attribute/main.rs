@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod endings;
 mod futures;
 mod options;
 mod shapes;

@@ -15,7 +15,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 pub(crate) use address::Address;
-use backoff_core::__private::warn;
+use backoff_core::__private::consumers::warn;
 
 use crate::limits::MAX_DELAY;
 use crate::{DeadLetter, Error, Reason, Stats};

@@ -11,7 +11,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use backoff_core::__private::{Handler, handler_options};
+use backoff_core::__private::consumers::{Handler, handler_options};
 use dispatcher::{Dispatcher, Event, Options, Report};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::{GiveUp, Handled, Handler};
+use backoff_core::__private::consumers::{GiveUp, Handled, Handler};
 use backoff_core::machine::State;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;

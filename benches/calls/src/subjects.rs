@@ -31,8 +31,13 @@ const TEXT: &str = r#"exponential(base = "100s"), max = 5, jitter"#;
 pub static POLICY: LazyLock<Policy> = LazyLock::new(|| TEXT.parse().unwrap());
 
 pub fn install() {
-    let budgeted = format!("{TEXT}, budget").parse().unwrap();
-    Policies::from_iter([("plain", POLICY.clone()), ("budgeted", budgeted)]).install().unwrap();
+    let with = |more| format!("{TEXT}, {more}").parse().unwrap();
+    let policies = [
+        ("inventory.reserve-stock", POLICY.clone()),
+        ("inventory.reserve-budget", with("budget")),
+        ("inventory.reserve-timed", with(r#"timeout = "1s""#)),
+    ];
+    Policies::from_iter(policies).install().unwrap();
 }
 
 fn backon_policy() -> ExponentialBuilder {
@@ -70,7 +75,7 @@ pub mod blocking {
     }
 
     #[inline(never)]
-    #[retry(policy = "plain")]
+    #[retry(policy = "inventory.reserve-stock")]
     pub fn named(input: u64, _: &Policy) -> Reply {
         operation(input)
     }
@@ -82,7 +87,13 @@ pub mod blocking {
 
     #[inline(never)]
     pub fn closure_named(input: u64, _: &Policy) -> Reply {
-        backoff_core::retry("plain", || operation(input)).run()
+        backoff_core::retry("inventory.reserve-stock", || operation(input)).run()
+    }
+
+    /// Under a policy whose `timeout` it cannot honour.
+    #[inline(never)]
+    pub fn closure_untimed(input: u64, _: &Policy) -> Reply {
+        backoff_core::retry("inventory.reserve-timed", || operation(input)).run()
     }
 
     #[inline(never)]
@@ -122,7 +133,7 @@ pub mod asynchronous {
         operation_async(input).await
     }
 
-    #[retry(policy = "plain")]
+    #[retry(policy = "inventory.reserve-stock")]
     pub async fn named(input: u64, _: &Policy) -> Reply {
         operation_async(input).await
     }
@@ -132,7 +143,7 @@ pub mod asynchronous {
     }
 
     pub async fn closure_named(input: u64, _: &Policy) -> Reply {
-        backoff_core::retry_async("plain", || operation_async(input)).run().await
+        backoff_core::retry_async("inventory.reserve-stock", || operation_async(input)).run().await
     }
 
     pub async fn backon(input: u64, _: &Policy) -> Reply {
@@ -161,9 +172,14 @@ pub mod failing {
     }
 
     #[inline(never)]
-    #[retry(policy = "plain", sleep = skip)]
+    #[retry(policy = "inventory.reserve-stock", sleep = skip)]
     pub fn named(_: u64, _: &Policy) -> Reply {
         operation(FAIL)
+    }
+
+    #[inline(never)]
+    pub fn closure_named(_: u64, _: &Policy) -> Reply {
+        backoff_core::retry("inventory.reserve-stock", || operation(FAIL)).sleep(skip).run()
     }
 
     #[inline(never)]
@@ -185,7 +201,7 @@ pub mod budgeted {
     }
 
     #[inline(never)]
-    #[retry(policy = "budgeted")]
+    #[retry(policy = "inventory.reserve-budget")]
     pub fn named(input: u64, _: &Policy) -> Reply {
         operation(input)
     }

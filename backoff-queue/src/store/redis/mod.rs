@@ -6,7 +6,7 @@ mod subscriber;
 
 use std::sync::{Arc, LazyLock, Weak};
 
-use backoff_core::__private::warn;
+use backoff_core::__private::consumers::warn;
 use redis::{Connection, FromRedisValue, RedisResult, Script, ScriptInvocation};
 pub(super) use servers::Servers;
 use uuid::Uuid;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 /// Which clock a call reads.
 #[derive(Clone, Copy, Debug)]
-pub enum Clock {
+pub(crate) enum Clock {
     /// The system's monotonic clock.
     Blocking,
     /// tokio's, which a test can pause. Outside a runtime it is the system's.
@@ -19,7 +19,7 @@ impl Clock {
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
         #[cfg(all(test, feature = "tokio"))]
-        super::first_try::CLOCK_READS.with(|reads| reads.set(reads.get() + 1));
+        crate::first_try::CLOCK_READS.with(|reads| reads.set(reads.get() + 1));
         let now = match self {
             #[cfg(feature = "tokio")]
             Self::Async => tokio::time::Instant::now().into_std(),

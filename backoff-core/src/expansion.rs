@@ -8,21 +8,22 @@ pub use std::thread::sleep as sleep_on_thread;
 #[cfg(feature = "tokio")]
 pub use tokio::time::sleep as sleep_on_tokio;
 
-use super::{ErrorText, TimedOut};
+use crate::call::TimedOut;
+use crate::event::ErrorText;
 
 /// Implemented by `Result` alone, to explain why anything else is refused.
 #[diagnostic::on_unimplemented(
     message = "`#[retry]` needs a function that returns `Result`, not `{Self}`",
-    label = "only an `Err` can be retried",
-    note = "to retry on a value, return it as an error"
+    label = "expected a `Result`",
+    note = "to retry on a value, wrap it in `Ok` and write `until = |value| …`"
 )]
-pub trait Outcome<T, E> {
+pub trait IsResult<T, E> {
     fn into_result(self) -> Result<T, E>;
     fn from_result(result: Result<T, E>) -> Self;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E> Outcome<T, E> for Result<T, E> {
+impl<T, E> IsResult<T, E> for Result<T, E> {
     #[inline(always)]
     fn into_result(self) -> Self {
         self
@@ -46,6 +47,22 @@ pub trait FromTimedOut {
 impl<E: From<TimedOut>> FromTimedOut for E {
     fn timed_out() -> Self {
         TimedOut.into()
+    }
+}
+
+/// The future that `cancel` takes, to explain why anything else is refused.
+#[diagnostic::on_unimplemented(
+    message = "`cancel` takes a future, not `{Self}`",
+    label = "write one that is ready when the call should stop, such as `token.cancelled()`"
+)]
+pub trait Signal<F> {
+    fn into_signal(self) -> F;
+}
+
+#[diagnostic::do_not_recommend]
+impl<I: IntoFuture<IntoFuture = F>, F> Signal<F> for I {
+    fn into_signal(self) -> F {
+        self.into_future()
     }
 }
 
@@ -97,7 +114,7 @@ impl<'a, E> ErrorTextOf<'a> for Probe<'a, E> {
 #[macro_export]
 macro_rules! __tokio_sleep {
     () => {
-        $crate::__private::sleep_on_tokio
+        $crate::__private::expansion::sleep_on_tokio
     };
 }
 

@@ -14,12 +14,12 @@ pub(crate) use imp::all;
 
 /// The name that each site uses, as it is written there.
 pub fn names_in_use() -> impl Iterator<Item = &'static str> {
-    all().iter().filter_map(|site| site.name)
+    all().iter().filter_map(|site| site.attribute.name)
 }
 
 #[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows", target_os = "freebsd"))]
 mod imp {
-    use crate::driver::Site;
+    use crate::registry::Site;
 
     /// Every site that names a policy.
     #[linkme::distributed_slice]
@@ -35,9 +35,11 @@ mod imp {
     #[macro_export]
     macro_rules! __register_site {
         ($site:ident) => {
-            #[$crate::__private::linkme::distributed_slice($crate::__private::SITES)]
-            #[linkme(crate = $crate::__private::linkme)]
-            static __BACKOFF_REGISTERED: &$crate::__private::Site = &$site;
+            #[$crate::__private::expansion::linkme::distributed_slice(
+                $crate::__private::expansion::SITES
+            )]
+            #[linkme(crate = $crate::__private::expansion::linkme)]
+            static __BACKOFF_REGISTERED: &$crate::__private::expansion::Site = &$site;
         };
     }
 }
@@ -49,7 +51,7 @@ mod imp {
     target_os = "freebsd"
 )))]
 mod imp {
-    pub(crate) fn all() -> &'static [&'static crate::driver::Site] {
+    pub(crate) fn all() -> &'static [&'static crate::registry::Site] {
         &[]
     }
 

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use backoff_core::__private::cli::{Attempt, Guards};
 use backoff_core::Policy;
-use backoff_core::machine::{Bucket, Decision, Failure, Randomness, State};
+use backoff_core::machine::{Decision, Failure, Randomness};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::StandardNormal;
@@ -22,21 +23,21 @@ pub(super) fn in_milliseconds(time: Time) -> f64 {
     time as f64 / MILLISECOND as f64
 }
 
-/// The clients of one trial. They are one process, so they share the policy's budget.
-pub(super) struct Caller<'a> {
+/// The clients of one trial. They are one process, so they share the policy's guards.
+pub(super) struct Process<'a> {
     policy: &'a Policy,
-    bucket: Bucket,
+    guards: Guards,
     jitter: Randomness,
     network: Xoshiro256PlusPlus,
 }
 
-impl<'a> Caller<'a> {
-    /// A caller for each trial.
+impl<'a> Process<'a> {
+    /// A process for each trial.
     pub(super) fn trials(policy: &'a Policy, trials: u32, seed: u64) -> impl Iterator<Item = Self> {
         let mut seeds = Xoshiro256PlusPlus::seed_from_u64(seed);
         (0..trials).map(move |_| Self {
             policy,
-            bucket: Bucket::new(),
+            guards: Guards::default(),
             jitter: Randomness::seeded(seeds.next_u64()),
             network: Xoshiro256PlusPlus::seed_from_u64(seeds.next_u64()),
         })
@@ -48,23 +49,20 @@ impl<'a> Caller<'a> {
         ((10.0 + 2.0 * deviations).abs() * MILLISECOND as f64) as Time
     }
 
-    pub(super) fn begin_call(&self) -> State {
-        self.policy.budget().into_iter().for_each(|budget| self.bucket.deposit(budget));
-        State::new()
+    pub(super) fn admit(&self, attempt: &mut Attempt, now: Time) {
+        attempt.admit(self.policy, Some(&self.guards), Some(Duration::from_nanos(now)));
     }
 
     /// When the next attempt begins, or `None` if the call gives up.
     pub(super) fn fail(
         &mut self,
-        state: &mut State,
-        began: Time,
+        attempt: &mut Attempt,
         now: Time,
         timed_out: bool,
     ) -> Option<Time> {
-        let (at, ran_for) = (Duration::from_nanos(now), Duration::from_nanos(now - began));
-        let failure =
-            Failure::at(at).ran_for(ran_for).timed_out(timed_out).paying_from(&self.bucket, at);
-        match state.decide(self.policy, failure, &mut self.jitter) {
+        let at = Duration::from_nanos(now);
+        let failure = Failure::at(at).timed_out(timed_out);
+        match attempt.fail(self.policy, Some(&self.guards), failure, at, &mut self.jitter) {
             Decision::Wait(wait) => Some(now.saturating_add(time(wait))),
             Decision::Stop(_) => None,
         }

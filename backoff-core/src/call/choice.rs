@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
-use crate::Policy;
+use crate::policy::Policy;
 
 /// A [`Policy`], or the name of an installed one as a string, or a pointer to either.
 ///
-/// A name is looked up at each decision, so it follows swaps. One that is not installed runs on
+/// A name follows swaps. One that is not installed runs on
 /// the default policy, and is warned of once. This trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is neither a retry policy nor a policy's name",
@@ -25,6 +25,15 @@ pub trait PolicyOrName {
 pub enum Choice<'a> {
     Policy(&'a Policy),
     Name(&'a str),
+}
+
+impl<'a> Choice<'a> {
+    pub(crate) fn name(self) -> Option<&'a str> {
+        match self {
+            Self::Policy(_) => None,
+            Self::Name(name) => Some(name),
+        }
+    }
 }
 
 /// An owned choice. It borrows nothing, so a body is free to change the value that it came from.

@@ -9,7 +9,7 @@ use backoff_macros::retry;
 use crate::{Policies, Policy};
 
 thread_local! {
-    pub(super) static CLOCK_READS: Cell<u64> = const { Cell::new(0) };
+    pub(crate) static CLOCK_READS: Cell<u64> = const { Cell::new(0) };
 }
 
 /// The allocations and clock reads that `f` makes.

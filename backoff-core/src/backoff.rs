@@ -1,0 +1,266 @@
+//! A policy's waits, for a loop that the user owns.
+
+use std::fmt::Display;
+use std::mem::replace;
+use std::panic::Location;
+use std::time::Duration;
+
+use crate::call::{Call, Chosen, Origin, PolicyOrName};
+use crate::event::{ErrorText, Event};
+use crate::kind::Kind;
+use crate::reason::Reason;
+
+/// Counts failures and waits between them, for a loop of your own.
+///
+/// Use it where one attempt is not one function: a stream that reconnects, or a request and its
+/// body that share one count. It follows swaps, pays from its policy's budget, emits events and
+/// obeys a [`Caller`](crate::Caller) and a [test scope](crate::testing), as any call does. It runs
+/// no attempt, so `timeout` does not apply.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), &'static str> {
+/// use backoff_core::Backoff;
+///
+/// async fn call(attempt: u32) -> Result<u32, &'static str> {
+///     if attempt < 3 { Err("busy") } else { Ok(attempt) }
+/// }
+///
+/// let mut backoff = Backoff::new("watch");
+/// let reply = loop {
+///     match call(backoff.attempt()).await {
+///         Ok(reply) => {
+///             backoff.succeeded();
+///             break reply;
+///         }
+///         Err(error) => backoff.error(error).wait().await.map_err(|_| error)?,
+///     }
+/// };
+/// assert_eq!((reply, backoff.attempt()), (3, 1));
+/// # Ok(())
+/// # }
+/// ```
+///
+/// An attempt is taken to begin when the `Backoff` is made, starts afresh or ends a wait, unless
+/// [`ready`](Self::ready) says otherwise. `deadline` and `reset_after` count from there.
+///
+/// In events and metrics, its `function` is the file in which it was made.
+#[derive(Debug)]
+pub struct Backoff {
+    policy: Chosen,
+    file: &'static str,
+    call: Call,
+    stage: Stage,
+    /// When it last started afresh.
+    started: Duration,
+    /// What has been said of the failure that is to be recorded next.
+    retry_after: Option<Duration>,
+    error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stage {
+    /// An attempt may begin at this time. It is admitted when we next hear of it.
+    Due(Duration),
+    Admitted,
+    /// A failure is recorded, and its wait ends at this time.
+    #[cfg_attr(not(feature = "tokio"), allow(dead_code))]
+    Waiting(Duration),
+}
+
+impl Backoff {
+    /// A `Backoff` under a policy or the name of one, before its first attempt.
+    #[track_caller]
+    pub fn new(policy: impl PolicyOrName) -> Self {
+        let (policy, file, call) = (Chosen::new(&policy), Location::caller().file(), Call::new());
+        let started = call.now(Kind::Loop);
+        let stage = Stage::Due(started);
+        Self { policy, file, call, stage, started, retry_after: None, error: None }
+    }
+
+    /// Records a failure, and waits as the policy says.
+    ///
+    /// It is safe in `select!`. If the future is dropped during the wait, the next `wait` records
+    /// no second failure, and waits for the time that is left.
+    ///
+    /// # Errors
+    ///
+    /// At once, if the policy stops. The count stays as it is, so [`attempt`](Self::attempt) gives
+    /// the attempts that were made.
+    #[cfg(feature = "tokio")]
+    pub async fn wait(&mut self) -> Result<(), Reason> {
+        if self.wait_left().is_none() {
+            self.fail(true)?;
+            if let Stage::Due(end) = self.stage {
+                self.stage = Stage::Waiting(end);
+            }
+            self.call.wait(tokio::time::sleep).await;
+        }
+        self.ready().await
+    }
+
+    /// [`wait`](Self::wait), blocking the thread.
+    ///
+    /// # Errors
+    ///
+    /// At once, if the policy stops.
+    ///
+    /// ```
+    /// use backoff_core::{Backoff, Policy, Reason};
+    ///
+    /// let mut backoff = Backoff::new(r#"fixed(delay = "1ms"), max = 1"#.parse::<Policy>()?);
+    /// assert_eq!(backoff.wait_blocking(), Ok(()));
+    /// assert_eq!(backoff.wait_blocking(), Err(Reason::RetriesExhausted));
+    /// # Ok::<(), backoff_core::PolicyError>(())
+    /// ```
+    pub fn wait_blocking(&mut self) -> Result<(), Reason> {
+        if self.wait_left().is_none() {
+            self.fail(true)?;
+            self.call.sleep(std::thread::sleep);
+        }
+        self.ready_blocking()
+    }
+
+    /// Records a failure, and gives the wait for you to make.
+    ///
+    /// A test scope records the wait, and still gives it in full.
+    ///
+    /// # Errors
+    ///
+    /// If the policy stops.
+    ///
+    /// ```
+    /// use backoff_core::{Backoff, Policy};
+    /// use std::time::Duration;
+    ///
+    /// let mut backoff = Backoff::new(r#"linear(base = "1m")"#.parse::<Policy>()?);
+    /// assert_eq!(backoff.next_wait(), Ok(Duration::from_secs(60)));
+    /// assert_eq!(backoff.next_wait(), Ok(Duration::from_secs(120)));
+    /// # Ok::<(), backoff_core::PolicyError>(())
+    /// ```
+    pub fn next_wait(&mut self) -> Result<Duration, Reason> {
+        let Some(left) = self.wait_left() else { return self.fail(true) };
+        self.stage = Stage::Due(self.now().saturating_add(left));
+        Ok(left)
+    }
+
+    /// Says that an attempt begins now: a first one, or the one after [`next_wait`](Self::next_wait).
+    ///
+    /// Call it where a `Backoff` lies idle between uses, so that the idle time does not count toward
+    /// a `deadline`. If a [`wait`](Self::wait) was dropped, this waits for the rest of it.
+    ///
+    /// # Errors
+    ///
+    /// If the attempt may not be made. No setting of a policy refuses one here.
+    #[cfg(feature = "tokio")]
+    pub async fn ready(&mut self) -> Result<(), Reason> {
+        if let Some(left) = self.wait_left().filter(|left| !left.is_zero()) {
+            tokio::time::sleep(left).await;
+        }
+        self.admit();
+        Ok(())
+    }
+
+    /// [`ready`](Self::ready), blocking the thread.
+    ///
+    /// # Errors
+    ///
+    /// If the attempt may not be made. No setting of a policy refuses one here.
+    pub fn ready_blocking(&mut self) -> Result<(), Reason> {
+        if let Some(left) = self.wait_left() {
+            std::thread::sleep(left);
+        }
+        self.admit();
+        Ok(())
+    }
+
+    /// Gives a server's hint for the failure that is recorded next. The wait is never shorter, and
+    /// a hint past `max_retry_after` or the deadline stops the loop.
+    ///
+    /// ```
+    /// use backoff_core::{Backoff, Policy};
+    /// use std::time::{Duration, SystemTime};
+    ///
+    /// let mut backoff = Backoff::new(r#"fixed(delay = "1s")"#.parse::<Policy>()?);
+    /// let hint = backoff_core::parse_retry_after("30", SystemTime::now());
+    /// assert_eq!(backoff.retry_after(hint).next_wait(), Ok(Duration::from_secs(30)));
+    /// assert_eq!(backoff.next_wait(), Ok(Duration::from_secs(1)));
+    /// # Ok::<(), backoff_core::PolicyError>(())
+    /// ```
+    pub fn retry_after(&mut self, hint: impl Into<Option<Duration>>) -> &mut Self {
+        self.retry_after = hint.into();
+        self
+    }
+
+    /// Gives the error's text for the event of the failure that is recorded next.
+    pub fn error(&mut self, error: impl Display) -> &mut Self {
+        self.error = Some(error.to_string());
+        self
+    }
+
+    /// Records a success, and starts afresh.
+    pub fn succeeded(&mut self) {
+        self.admit_late();
+        self.call.succeed();
+        self.start_afresh();
+    }
+
+    /// Records an error that is not to be retried, and starts afresh.
+    pub fn refused(&mut self) {
+        let _ = self.fail(false);
+        self.start_afresh();
+    }
+
+    /// The number of the attempt that is running or comes next, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.call.attempt()
+    }
+
+    /// The time since it was made, or last started afresh.
+    pub fn elapsed(&self) -> Duration {
+        self.now().saturating_sub(self.started)
+    }
+
+    fn fail(&mut self, retryable: bool) -> Result<Duration, Reason> {
+        self.admit_late();
+        let (origin, error) = (Origin::new(self.file, &self.policy, Kind::Loop), self.error.take());
+        let text = error.as_ref().map_or(ErrorText::None, |error| ErrorText::Display(error));
+        let failed_at = self.now();
+        let wait = match self.call.fail(&origin, retryable, self.retry_after.take(), text) {
+            Event::Retry(event) => Ok(event.wait),
+            Event::GiveUp(event) => Err(event.reason),
+        };
+        self.stage = Stage::Due(failed_at.saturating_add(wait.unwrap_or_default()));
+        wait
+    }
+
+    /// What is left of a wait that was dropped. What was said of its failure again is forgotten.
+    fn wait_left(&mut self) -> Option<Duration> {
+        let Stage::Waiting(end) = self.stage else { return None };
+        (self.retry_after, self.error) = (None, None);
+        Some(end.saturating_sub(self.now()))
+    }
+
+    fn admit(&mut self) {
+        if let Stage::Due(_) | Stage::Waiting(_) = replace(&mut self.stage, Stage::Admitted) {
+            self.call.admit_if_needed(&Origin::new(self.file, &self.policy, Kind::Loop));
+        }
+    }
+
+    /// Admits the attempt that has just ended, if nobody said when it began.
+    fn admit_late(&mut self) {
+        if let Stage::Due(began) | Stage::Waiting(began) = self.stage {
+            self.call.admit_late(&Origin::new(self.file, &self.policy, Kind::Loop), began);
+        }
+    }
+
+    fn start_afresh(&mut self) {
+        (self.call, self.retry_after, self.error) = (Call::new(), None, None);
+        self.started = self.now();
+        self.stage = Stage::Due(self.started);
+    }
+
+    fn now(&self) -> Duration {
+        self.call.now(Kind::Loop)
+    }
+}

@@ -1,0 +1,156 @@
+//! What a request's handler knows of its own caller.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::time::Duration;
+
+use crate::clock::Clock;
+
+/// The deadline of whoever is waiting for the code that runs inside it.
+///
+/// Inside, no call begins a wait that would end past the deadline, and a `timeout` is cut to it.
+/// A call that stops for this has the reason [`DeadlineExceeded`](crate::Reason::DeadlineExceeded).
+/// It adds no timeout where there is none, and a first attempt is always made.
+///
+/// ```
+/// use backoff_core::{Caller, Policy, retry};
+/// use std::time::Duration;
+///
+/// let patient: Policy = r#"fixed(delay = "1h"), max = 9"#.parse()?;
+/// let caller = Caller::new().deadline(Duration::from_secs(2));
+///
+/// // The hour's wait would end too late, so the error comes back at once.
+/// assert_eq!(caller.run(|| retry(&patient, || Err::<(), _>("busy")).run()), Err("busy"));
+/// # Ok::<(), backoff_core::PolicyError>(())
+/// ```
+///
+/// An inner `Caller` can only shorten the deadline. A spawned thread or task is outside until it is
+/// wrapped, for which there is [`current`](Self::current). A message's handler is never inside.
+#[derive(Clone, Debug, Default)]
+#[must_use = "a `Caller` applies only to what it runs"]
+pub struct Caller {
+    /// On the async clock, so that a paused runtime pauses it too.
+    deadline: Option<Duration>,
+}
+
+impl Caller {
+    /// A caller that will wait for ever.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The caller that this code is inside, to pass on to a thread, a task or another server.
+    ///
+    /// ```
+    /// use backoff_core::Caller;
+    /// use std::{thread, time::Duration};
+    ///
+    /// Caller::new().deadline(Duration::from_secs(60)).run(|| {
+    ///     let caller = Caller::current();
+    ///     let worker = thread::spawn(move || caller.run(|| Caller::current().time_left()));
+    ///     assert!(worker.join().unwrap().is_some());
+    /// });
+    /// assert_eq!(Caller::current().time_left(), None);
+    /// ```
+    pub fn current() -> Self {
+        Self { deadline: INSIDE.get().deadline }
+    }
+
+    /// Sets the deadline to this long from now, unless it is sooner already.
+    pub fn deadline(self, from_now: Duration) -> Self {
+        Self { deadline: sooner(self.deadline, Some(Clock::Async.now().saturating_add(from_now))) }
+    }
+
+    /// The time until the deadline, which is zero once that has passed. `None` if there is none.
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(self.deadline?.saturating_sub(Clock::Async.now()))
+    }
+
+    /// Runs a closure inside the caller.
+    ///
+    /// It applies to the thread, so to every task that the closure polls there. To put one task
+    /// inside, use [`run_async`](Self::run_async).
+    pub fn run<R>(&self, f: impl FnOnce() -> R) -> R {
+        self.clone().enter(f)
+    }
+
+    /// Runs a future inside the caller, on whichever thread polls it.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use backoff_core::{Caller, Policy, retry_async};
+    /// use std::time::Duration;
+    ///
+    /// let policy: Policy = r#"fixed(delay = "2s"), max = 9"#.parse().unwrap();
+    /// let began = tokio::time::Instant::now();
+    /// let call = retry_async(policy, || async { Err::<(), _>("busy") });
+    ///
+    /// assert_eq!(Caller::new().deadline(Duration::from_secs(5)).run_async(call).await, Err("busy"));
+    /// assert_eq!(began.elapsed().as_secs(), 4);
+    /// # }
+    /// ```
+    pub fn run_async<F: IntoFuture>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        let (mut caller, mut future) = (self.clone(), Box::pin(future.into_future()));
+        poll_fn(move |cx| caller.enter(|| future.as_mut().poll(cx)))
+    }
+
+    fn enter<R>(&mut self, f: impl FnOnce() -> R) -> R {
+        let deadline = sooner(self.deadline, INSIDE.get().deadline);
+        let _leave = Leave(INSIDE.replace(Inside { deadline, skipped: Duration::ZERO }));
+        let result = f();
+        self.deadline = bring_forward(self.deadline, INSIDE.get().skipped);
+        result
+    }
+}
+
+/// The caller that a thread is inside.
+#[derive(Clone, Copy)]
+struct Inside {
+    deadline: Option<Duration>,
+    /// The waits that a test scope has skipped since the thread entered. The clock has not moved,
+    /// so each deadline comes forward by as much.
+    skipped: Duration,
+}
+
+const OUTSIDE: Inside = Inside { deadline: None, skipped: Duration::ZERO };
+
+thread_local! {
+    static INSIDE: Cell<Inside> = const { Cell::new(OUTSIDE) };
+}
+
+/// Puts the outer caller back, even after a panic.
+struct Leave(Inside);
+
+impl Drop for Leave {
+    fn drop(&mut self) {
+        skip(INSIDE.replace(self.0).skipped);
+    }
+}
+
+/// Runs `f` outside any caller.
+#[cfg(feature = "tokio")]
+pub(crate) fn outside<R>(f: impl FnOnce() -> R) -> R {
+    let _leave = Leave(INSIDE.replace(OUTSIDE));
+    f()
+}
+
+pub(super) fn time_left() -> Option<Duration> {
+    Caller::current().time_left()
+}
+
+/// Counts a wait that a test scope skipped as time that has passed.
+pub(super) fn skip(wait: Duration) {
+    let Inside { deadline, skipped } = INSIDE.get();
+    INSIDE.set(Inside {
+        deadline: bring_forward(deadline, wait),
+        skipped: skipped.saturating_add(wait),
+    });
+}
+
+fn bring_forward(deadline: Option<Duration>, by: Duration) -> Option<Duration> {
+    Some(deadline?.saturating_sub(by))
+}
+
+fn sooner(a: Option<Duration>, b: Option<Duration>) -> Option<Duration> {
+    a.into_iter().chain(b).min()
+}

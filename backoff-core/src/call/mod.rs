@@ -1,0 +1,241 @@
+//! One call in progress. Every way of retrying goes through here, and holds no rule of its own.
+//!
+//! A [`Call`] finds the policy, reads the clock and reports. The steps themselves are [`Attempt`]'s.
+
+mod attempt;
+pub(crate) mod blocking;
+pub(crate) mod caller;
+mod choice;
+mod origin;
+mod shortcut;
+mod stopwatch;
+mod timeout;
+mod wait;
+
+use std::time::Duration;
+
+pub use attempt::Attempt;
+pub(crate) use choice::Choice;
+pub use choice::{Chosen, PolicyOrName};
+pub(crate) use origin::Origin;
+use stopwatch::Stopwatch;
+pub(crate) use timeout::Alarm;
+pub use timeout::TimedOut;
+pub(crate) use wait::Wait;
+pub use wait::Waited;
+
+use crate::event::{ErrorText, Event, GiveUpEvent};
+use crate::kind::Kind;
+use crate::machine::{Decision, Failure, Randomness};
+use crate::policy::Flags;
+use crate::reason::Reason;
+use crate::registry::Cell;
+use crate::testing;
+
+/// One call: a null pointer until it fails, or its policy needs the clock.
+#[derive(Debug, Default)]
+pub struct Call(Option<Box<Progress>>);
+
+#[derive(Debug)]
+struct Progress {
+    attempt: Attempt,
+    randomness: Randomness,
+    stopwatch: Stopwatch,
+    /// The cell of the policy's name, once it has been found.
+    cell: Option<&'static Cell>,
+    /// The time allowed to the attempt that has been admitted, and whether it ran past that.
+    timeout: Option<Duration>,
+    timed_out: bool,
+    /// The number of the last attempt that failed.
+    last_failed: u32,
+    /// The wait that has been decided on. `None` if a test scope skips it.
+    wait: Option<Duration>,
+}
+
+impl Call {
+    /// A call that has made no attempt.
+    #[inline]
+    pub const fn new() -> Self {
+        Self(None)
+    }
+
+    /// The number of the attempt that is running or comes next, from 1.
+    #[inline]
+    pub fn attempt(&self) -> u32 {
+        self.0.as_ref().map_or(1, |progress| progress.attempt.state().attempt())
+    }
+
+    /// Lets the next attempt begin. A first attempt may leave this out unless its origin
+    /// [needs it](Origin::needs_admission).
+    #[cold]
+    #[inline(never)]
+    pub fn admit(&mut self, origin: &Origin<'_>) {
+        self.admit_as_of(origin, Stopwatch::read);
+    }
+
+    /// Admits the next attempt, unless it is a first one that can take the shortcut.
+    #[inline]
+    pub(crate) fn admit_if_needed(&mut self, origin: &Origin<'_>) {
+        if self.0.is_some() || origin.needs_admission() {
+            self.admit(origin);
+        }
+    }
+
+    /// Like [`admit`](Self::admit), for an attempt that begins at the time that `began` gives.
+    fn admit_as_of(&mut self, origin: &Origin<'_>, began: impl FnOnce(&mut Stopwatch) -> Duration) {
+        let cell = match &mut self.0 {
+            Some(progress) => progress.cell(origin),
+            None => {
+                origin.prepare_shortcut();
+                origin.find_cell()
+            }
+        };
+        origin.with_policy(cell, |policy, guards| {
+            let timeout = origin.timeout(policy);
+            if self.0.is_none() && timeout.is_none() && !policy.flags.has(Flags::CLOCK) {
+                return Attempt::new().admit(policy, guards, None);
+            }
+            // A retry notes the time whatever the flags say, since a swap may add `reset_after`.
+            let progress = self.progress(origin.kind);
+            progress.attempt.admit(policy, guards, Some(began(&mut progress.stopwatch)));
+            progress.cell = cell;
+            progress.timeout = timeout.map(|timeout| match origin.callers_time() {
+                Some(left) => timeout.min(left),
+                None => timeout,
+            });
+        });
+    }
+
+    /// Records that the attempt succeeded.
+    #[inline]
+    pub fn succeed(&mut self) {
+        if let Some(progress) = &mut self.0 {
+            progress.attempt.succeed();
+        }
+    }
+
+    /// Records and reports that the attempt failed with an error. After [`Event::Retry`], wait.
+    #[cold]
+    #[inline(never)]
+    pub fn fail<'a>(
+        &mut self,
+        origin: &Origin<'a>,
+        retryable: bool,
+        retry_after: Option<Duration>,
+        error: ErrorText<'_>,
+    ) -> Event<'a> {
+        let failure = |now| Failure::at(now).retryable(retryable).retry_after(retry_after);
+        let progress = self.progress(origin.kind);
+        let decision = progress.decide(origin, failure);
+        let event = origin.event(progress.last_failed, None, decision);
+        origin.report(progress.cell, &event, error);
+        if let Decision::Wait(wait) = decision {
+            progress.wait = progress.stopwatch.begin_wait(wait);
+        }
+        event
+    }
+
+    /// Like [`fail`](Self::fail), for an attempt whose value `until` refused.
+    #[cold]
+    pub fn fail_on_value<'a>(&mut self, origin: &Origin<'a>) -> Event<'a> {
+        self.fail(origin, true, None, ErrorText::None)
+    }
+
+    /// Reports that the call ends because its wait was cancelled.
+    #[cold]
+    pub fn cancel<'a>(&mut self, origin: &Origin<'a>, error: ErrorText<'_>) -> GiveUpEvent<'a> {
+        let progress = self.progress(origin.kind);
+        let event = GiveUpEvent {
+            attempt: progress.last_failed,
+            policy: origin.name(),
+            message_id: None,
+            reason: Reason::Cancelled,
+        };
+        origin.report(progress.cell, &Event::GiveUp(event), error);
+        event
+    }
+
+    /// Makes the call's jitter repeatable from here on.
+    pub(crate) fn seed(&mut self, kind: Kind, seed: u64) {
+        self.progress(kind).randomness = Randomness::seeded(seed);
+    }
+
+    fn progress(&mut self, kind: Kind) -> &mut Progress {
+        self.0.get_or_insert_with(|| Progress::new(kind))
+    }
+}
+
+/// What a `Backoff` needs, since it learns of an attempt only when that is over.
+impl Call {
+    /// The time on the call's own clock.
+    pub(crate) fn now(&self, kind: Kind) -> Duration {
+        self.0.as_ref().map_or_else(|| kind.clock().now(), |progress| progress.stopwatch.peek())
+    }
+
+    /// Admits an attempt that began at an earlier time.
+    pub(crate) fn admit_late(&mut self, origin: &Origin<'_>, began: Duration) {
+        if self.0.is_some() || origin.needs_admission() {
+            self.admit_as_of(origin, |stopwatch| began.min(stopwatch.read()));
+        }
+    }
+}
+
+/// What a message needs, since its state and its wait are a store's to keep.
+#[cfg(feature = "tokio")]
+impl Call {
+    pub(crate) fn resuming(origin: &Origin<'_>, state: crate::machine::State) -> Self {
+        let mut call = Self::new();
+        if state != Default::default() {
+            call.progress(origin.kind).attempt = Attempt::resuming(state);
+        }
+        call.admit_if_needed(origin);
+        call
+    }
+
+    /// Records that the attempt failed, and gives the state to store. It reports nothing.
+    pub(crate) fn fail_message(
+        mut self,
+        origin: &Origin<'_>,
+        failure: Failure<'_>,
+    ) -> (Decision, crate::machine::State) {
+        let progress = self.progress(origin.kind);
+        (progress.decide(origin, |_| failure.of_message()), progress.attempt.state())
+    }
+}
+
+impl Progress {
+    fn new(kind: Kind) -> Box<Self> {
+        let scope = testing::current().filter(|_| kind != Kind::Message);
+        Box::new(Self {
+            attempt: Attempt::new(),
+            randomness: scope.and_then(|scope| scope.randomness()).unwrap_or_default(),
+            stopwatch: Stopwatch::new(kind.clock()),
+            cell: None,
+            timeout: None,
+            timed_out: false,
+            last_failed: 0,
+            wait: None,
+        })
+    }
+
+    fn cell(&mut self, origin: &Origin<'_>) -> Option<&'static Cell> {
+        self.cell = self.cell.or_else(|| origin.find_cell());
+        self.cell
+    }
+
+    /// `failure` is given the time.
+    fn decide<'f>(
+        &mut self,
+        origin: &Origin<'_>,
+        failure: impl FnOnce(Duration) -> Failure<'f>,
+    ) -> Decision {
+        self.last_failed = self.attempt.state().attempt();
+        origin.with_policy(self.cell(origin), |policy, guards| {
+            let now = self.stopwatch.read();
+            let failure = failure(now)
+                .timed_out(std::mem::take(&mut self.timed_out))
+                .callers_time(origin.callers_time());
+            self.attempt.fail(policy, guards, failure, now, &mut self.randomness)
+        })
+    }
+}

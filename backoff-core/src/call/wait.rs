@@ -1,0 +1,134 @@
+//! The wait between two attempts, in a thread or a task, and what ends it early.
+
+use std::future::poll_fn;
+use std::mem::ManuallyDrop;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
+
+use super::Call;
+
+/// How a wait that could be cancelled ended. A signal that has come always wins, even over a wait
+/// of zero or one that a test scope skips.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+#[allow(missing_docs)]
+pub enum Waited {
+    InFull,
+    Cancelled,
+}
+
+impl Call {
+    /// Makes the wait that has been decided on, blocking the thread.
+    #[cold]
+    pub fn sleep(&self, sleep: impl FnOnce(Duration)) {
+        if let Some(wait) = self.decided_wait() {
+            sleep(wait);
+        }
+    }
+
+    /// Blocks the thread for the wait that has been decided on, or until `signal` is ready.
+    #[cold]
+    pub fn sleep_unless(&self, signal: impl Future) -> Waited {
+        let (wait, began) = (self.decided_wait().unwrap_or_default(), Instant::now());
+        let (wake, woken) = sync_channel(1);
+        let (mut signal, waker) = (pin!(signal), Waker::from(Arc::new(Sleeper(wake))));
+        while signal.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
+            let left = wait.saturating_sub(began.elapsed());
+            if left.is_zero() {
+                return Waited::InFull;
+            }
+            let _ = woken.recv_timeout(left);
+        }
+        Waited::Cancelled
+    }
+
+    /// The wait that has been decided on, as a future.
+    #[cold]
+    #[inline(never)]
+    pub fn wait<T: IntoFuture>(&self, sleep: impl FnOnce(Duration) -> T) -> Wait<T::IntoFuture> {
+        Wait::new(self.decided_wait().unwrap_or_default(), sleep)
+    }
+
+    fn decided_wait(&self) -> Option<Duration> {
+        self.0.as_ref()?.wait
+    }
+}
+
+/// Wakes a thread that is in [`Call::sleep_unless`].
+struct Sleeper(SyncSender<()>);
+
+impl Wake for Sleeper {
+    fn wake(self: Arc<Self>) {
+        // If the channel is full, the thread has a wake coming already.
+        let _ = self.0.try_send(());
+    }
+}
+
+/// The future of a wait. Its timer is boxed, to keep the caller's future small.
+///
+/// The timer is dropped out of line. Inlined into the drop of the caller's future, it would make
+/// that save registers even after a first-try success.
+#[derive(Debug)]
+pub struct Wait<T>(ManuallyDrop<Pause<T>>);
+
+#[derive(Debug)]
+enum Pause<T> {
+    Timer(Pin<Box<T>>),
+    /// A wait of zero. A timer would round it up, and no pause at all would starve other tasks.
+    Yield,
+    Done,
+}
+
+impl<T: Future> Wait<T> {
+    pub(crate) fn new<I>(wait: Duration, sleep: impl FnOnce(Duration) -> I) -> Self
+    where
+        I: IntoFuture<IntoFuture = T>,
+    {
+        let timer = || Pause::Timer(Box::pin(sleep(wait).into_future()));
+        Self(ManuallyDrop::new(if wait.is_zero() { Pause::Yield } else { timer() }))
+    }
+
+    /// Waits, but only until `signal` is ready.
+    pub async fn unless(mut self, signal: impl Future) -> Waited {
+        let mut signal = pin!(signal);
+        poll_fn(|cx| self.poll_unless(cx, |cx| signal.as_mut().poll(cx).is_ready())).await
+    }
+
+    pub(crate) fn poll_unless(
+        &mut self,
+        cx: &mut Context<'_>,
+        is_cancelled: impl FnOnce(&mut Context<'_>) -> bool,
+    ) -> Poll<Waited> {
+        if is_cancelled(cx) {
+            return Poll::Ready(Waited::Cancelled);
+        }
+        Pin::new(self).poll(cx).map(|()| Waited::InFull)
+    }
+}
+
+impl<T: Future> Future for Wait<T> {
+    type Output = ();
+
+    #[inline(never)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        match &mut *self.0 {
+            Pause::Timer(timer) => timer.as_mut().poll(cx).map(drop),
+            pause @ Pause::Yield => {
+                *pause = Pause::Done;
+                cx.waker().wake_by_ref();
+                Poll::Pending
+            }
+            Pause::Done => Poll::Ready(()),
+        }
+    }
+}
+
+impl<T> Drop for Wait<T> {
+    #[inline(never)]
+    fn drop(&mut self) {
+        *self.0 = Pause::Done;
+    }
+}

@@ -1,0 +1,94 @@
+//! What the blocking and the async loop both do between attempts: they ask the options, and tell
+//! the call.
+
+use std::any::type_name;
+
+use super::hooks::Hooks;
+use super::values::{Keep, Until};
+use super::{Operation, Retry};
+use crate::call::{Call, Origin, PolicyOrName, Waited};
+use crate::event::{ErrorText, Event, GiveUpEvent};
+use crate::kind::Kind;
+
+/// How a call ends. The event lacks the policy's name, which it would have to borrow.
+pub(super) type End<T, E> = Result<T, (E, GiveUpEvent<'static>)>;
+
+impl<P, O, T, E, H, S, U, K> Retry<P, O, H, S, U, K>
+where
+    P: PolicyOrName,
+    O: Operation<Value = T, Error = E>,
+    H: Hooks<E>,
+    U: Until<T>,
+    K: Keep<Result<T, E>>,
+{
+    #[inline]
+    pub(super) fn origin(policy: &P) -> Origin<'_> {
+        let kind = match O::KIND {
+            Kind::Async if H::CAN_TIME_OUT => Kind::Timed,
+            kind => kind,
+        };
+        Origin::new(type_name::<O::Function>(), policy, kind)
+    }
+
+    /// The value of an attempt that succeeded, or else its outcome again.
+    #[inline]
+    pub(super) fn check(
+        &mut self,
+        call: &mut Call,
+        outcome: Result<T, E>,
+    ) -> Result<T, Result<T, E>> {
+        match outcome {
+            Ok(value) if self.until.holds(&value) => {
+                call.succeed();
+                Ok(value)
+            }
+            failed => Err(failed),
+        }
+    }
+
+    /// Records a failed attempt. Unless that ends the call, a wait follows.
+    #[cold]
+    pub(super) fn fail(&mut self, call: &mut Call, failed: Result<T, E>) -> Option<End<T, E>> {
+        let (origin, hooks) = (Self::origin(&self.policy), &mut self.hooks);
+        if let Some(seed) = hooks.take_seed() {
+            call.seed(origin.kind, seed);
+        }
+        let event = match &failed {
+            Ok(_) => call.fail_on_value(&origin),
+            Err(error) => {
+                let retryable = hooks.when(error);
+                let hint = if retryable { hooks.retry_after(error) } else { None };
+                let text = hooks.text(error).unwrap_or(ErrorText::None);
+                let event = call.fail(&origin, retryable, hint, text);
+                hooks.tell(error, &event);
+                event
+            }
+        };
+        match event {
+            Event::GiveUp(event) => Some(end(failed, event)),
+            Event::Retry(_) => {
+                self.kept.keep(failed);
+                None
+            }
+        }
+    }
+
+    /// Ends a wait. If it was cancelled, that ends the call with what was kept.
+    #[cold]
+    pub(super) fn end_wait(&mut self, call: &mut Call, waited: Waited) -> Option<End<T, E>> {
+        let origin = Self::origin(&self.policy);
+        self.hooks.end_wait();
+        let failed = self.kept.take().filter(|_| waited == Waited::Cancelled)?;
+        let error = failed.as_ref().err();
+        let text = error.and_then(|error| self.hooks.text(error));
+        let event = call.cancel(&origin, text.unwrap_or(ErrorText::None));
+        if let Some(error) = error {
+            self.hooks.tell(error, &Event::GiveUp(event));
+        }
+        Some(end(failed, event))
+    }
+}
+
+fn end<T, E>(failed: Result<T, E>, event: GiveUpEvent<'_>) -> End<T, E> {
+    failed.map_err(|error| (error, GiveUpEvent { policy: None, message_id: None, ..event }))
+}

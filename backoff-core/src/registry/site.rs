@@ -1,0 +1,144 @@
+//! The static that `#[retry]` puts in each function.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::cell::{self, Cell};
+use super::generation::{self, Override};
+use crate::guards::Guards;
+use crate::kind::Kind;
+use crate::policy::{Flags, Policy};
+use crate::settings::{Settings, syntax::Entry};
+
+/// What one attribute says.
+#[derive(Debug)]
+pub struct Attribute {
+    /// The function's path.
+    pub function: &'static str,
+    /// The name in `policy = "…"`.
+    pub name: Option<&'static str>,
+    /// The inline settings, in the text form.
+    pub settings: Option<&'static str>,
+    /// Whether the inline settings have flags.
+    pub has_flags: bool,
+    /// What the function's attempts are.
+    pub kind: Kind,
+}
+
+/// One attribute, and what it has learnt about its policy.
+#[derive(Debug)]
+pub struct Site {
+    pub(crate) attribute: Attribute,
+    /// The policy's flags in the low byte, and above them the generation in which they were seen.
+    seen: AtomicUsize,
+    cell: OnceLock<&'static Cell>,
+    inline: OnceLock<Box<Inline>>,
+    guards: OnceLock<Arc<Guards>>,
+}
+
+/// A site's inline settings, parsed.
+#[derive(Debug)]
+struct Inline {
+    settings: Settings,
+    policy: Policy,
+}
+
+impl Site {
+    /// A site that has not been called yet.
+    pub const fn new(attribute: Attribute) -> Self {
+        Self {
+            // In generation zero nothing is installed, so the inline settings apply.
+            seen: AtomicUsize::new(if attribute.has_flags { usize::MAX } else { 0 }),
+            attribute,
+            cell: OnceLock::new(),
+            inline: OnceLock::new(),
+            guards: OnceLock::new(),
+        }
+    }
+
+    /// The policy's flags, if the site has seen them since they could last have changed.
+    #[inline]
+    pub(crate) fn flags(&self) -> Option<Flags> {
+        u8::try_from(self.seen.load(Relaxed) ^ generation::current()).ok().map(Flags)
+    }
+
+    /// Looks at the policy's flags, so that the next call need not.
+    pub(crate) fn refresh(&self) {
+        // Read first: a swap or an override that comes later then makes what is stored out of date.
+        let generation = generation::current();
+        if Override::exists() {
+            return;
+        }
+        let flags =
+            |policy: &Policy| policy.flags.with(Flags::TIMEOUT, self.timeout(policy).is_some());
+        let flags = match self.cell() {
+            Some(cell) => self.with_named_policy(Some(cell), flags),
+            None => flags(self.inline_policy()),
+        };
+        self.seen.store(generation | usize::from(flags.0), Relaxed);
+    }
+
+    /// The cell of the name that the attribute writes.
+    pub(crate) fn cell(&self) -> Option<&'static Cell> {
+        let name = self.attribute.name?;
+        Some(self.cell.get_or_init(|| Cell::find_or_add(name)))
+    }
+
+    /// Calls `f` with a name's policy: the one that is installed in its cell, or else this site's
+    /// inline settings with an environment's `all` over them.
+    pub(crate) fn with_named_policy<R>(
+        &self,
+        cell: Option<&Cell>,
+        f: impl FnOnce(&Policy) -> R,
+    ) -> R {
+        if let Some(cell) = cell
+            && let Some(policy) = &*cell.policy()
+        {
+            return f(policy);
+        }
+        match &*cell::over_defaults() {
+            Some(all) => f(&self.complete(&self.inline_under(all))),
+            None => f(self.inline_policy()),
+        }
+    }
+
+    /// The time allowed to an attempt: the policy's word, or else the attribute's.
+    pub(crate) fn timeout(&self, policy: &Policy) -> Option<Duration> {
+        if !self.attribute.kind.can_time_out() {
+            return None;
+        }
+        policy.timeout.or_else(|| self.inline_policy().timeout).flatten()
+    }
+
+    pub(crate) fn inline_policy(&self) -> &Policy {
+        &self.inline().policy
+    }
+
+    pub(super) fn inline_under(&self, all: &Settings) -> Settings {
+        let mut settings = self.inline().settings.clone();
+        settings.overlay(all);
+        settings
+    }
+
+    /// The guards of the attribute's name or, if it has none, its own.
+    pub(crate) fn guards(&self) -> &Arc<Guards> {
+        self.guards.get_or_init(|| self.cell().map(Cell::guards).cloned().unwrap_or_default())
+    }
+
+    fn inline(&self) -> &Inline {
+        self.inline.get_or_init(|| {
+            // The attribute wrote this text from settings that it had validated.
+            let text = self.attribute.settings.unwrap_or_default();
+            let entries = Entry::parse_text(text).unwrap_or_default();
+            let (settings, _) = Settings::read(&entries, &[], &mut Vec::new());
+            Box::new(Inline { policy: self.complete(&settings), settings })
+        })
+    }
+
+    fn complete(&self, settings: &Settings) -> Policy {
+        let mut policy = settings.complete();
+        policy.guards.share(|| self.guards());
+        policy
+    }
+}

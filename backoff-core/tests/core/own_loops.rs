@@ -1,0 +1,108 @@
+//! What only a `Backoff` does. The harness runs it through all that it shares with other calls.
+
+use backoff_core::testing::Scope;
+use backoff_core::{Backoff, Reason, retry};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::harness::{policy, secs};
+
+fn linear(limits: &str) -> Backoff {
+    Backoff::new(policy(&format!("linear(base = 10s), {limits}")))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_success_or_a_refusal_starts_it_afresh() {
+    for end in [Backoff::succeeded, Backoff::refused] {
+        let mut backoff = linear("max = 9, deadline = 35s");
+        for _ in 0..2 {
+            assert_eq!((backoff.attempt(), backoff.elapsed()), (1, secs(0)));
+            assert_eq!((backoff.wait().await, backoff.wait().await), (Ok(()), Ok(())));
+            assert_eq!((backoff.attempt(), backoff.elapsed()), (3, secs(30)));
+            end(&mut backoff);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_wait_is_one_failure_and_the_next_waits_for_the_rest() {
+    let (mut backoff, began) = (linear("max = 1"), Instant::now());
+    for _ in 0..3 {
+        assert!(timeout(secs(3), backoff.wait()).await.is_err());
+    }
+    assert_eq!((backoff.wait().await, began.elapsed(), backoff.attempt()), (Ok(()), secs(10), 2));
+    assert_eq!(backoff.wait().await, Err(Reason::RetriesExhausted));
+}
+
+#[tokio::test(start_paused = true)]
+async fn ready_and_next_wait_take_over_a_dropped_wait() {
+    let (mut backoff, began) = (linear("max = 9"), Instant::now());
+    assert!(timeout(secs(3), backoff.wait()).await.is_err());
+    assert_eq!((backoff.ready().await, began.elapsed()), (Ok(()), secs(10)));
+    assert!(timeout(secs(3), backoff.wait()).await.is_err());
+    assert_eq!((backoff.next_wait(), backoff.attempt()), (Ok(secs(17)), 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_stays_stopped_until_it_starts_afresh() {
+    let mut backoff = linear("max = 1");
+    let exhausted = Err(Reason::RetriesExhausted);
+    assert_eq!([(); 3].map(|()| backoff.next_wait()), [Ok(secs(10)), exhausted, exhausted]);
+    assert_eq!(backoff.attempt(), 2);
+    backoff.succeeded();
+    assert_eq!(backoff.next_wait(), Ok(secs(10)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_counts_from_the_first_attempt_which_ready_can_mark() {
+    let (mut idle, mut marked) = (linear("deadline = 1m"), linear("deadline = 1m"));
+    sleep(secs(3600)).await;
+    assert_eq!(idle.next_wait(), Err(Reason::DeadlineExceeded));
+    assert_eq!((marked.ready().await, marked.next_wait()), (Ok(()), Ok(secs(10))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn reset_after_counts_the_attempt_and_not_the_wait_before_it() {
+    let mut backoff = linear("max = 9, reset_after = 8s");
+    let mut waits = Vec::new();
+    for runs_for in [0, 7, 7, 8] {
+        sleep(secs(runs_for)).await;
+        waits.push(backoff.next_wait().unwrap());
+        sleep(waits[waits.len() - 1]).await;
+    }
+    assert_eq!(waits, [10, 20, 30, 10].map(secs));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hint_is_for_one_failure() {
+    let mut backoff = linear("max = 9");
+    backoff.retry_after(secs(99)).succeeded();
+    assert_eq!(backoff.next_wait(), Ok(secs(10)));
+    assert_eq!(backoff.retry_after(secs(99)).next_wait(), Ok(secs(99)));
+    assert_eq!(backoff.next_wait(), Ok(secs(30)));
+}
+
+#[test]
+fn it_shares_its_policys_budget_and_each_fresh_start_earns_once() {
+    let policy = policy("max = 99, budget(ratio = 50%, per_second = 0, burst = 9)");
+    let _ = retry(&policy, || Err::<(), _>(())).sleep(|_| ()).run();
+
+    let mut backoff = Backoff::new(&policy);
+    for _ in 0..5 {
+        assert_eq!((backoff.ready_blocking(), backoff.ready_blocking()), (Ok(()), Ok(())));
+        backoff.succeeded();
+    }
+    backoff.succeeded();
+    backoff.refused();
+    // Eight calls, with this one.
+    assert_eq!((0..99).take_while(|_| backoff.next_wait().is_ok()).count(), 4);
+}
+
+#[test]
+fn in_a_test_scope_its_time_includes_the_skipped_waits() {
+    let mut backoff = linear("max = 9");
+    assert_eq!(
+        Scope::new().run(|| [backoff.wait_blocking(), backoff.wait_blocking()]),
+        [Ok(()); 2]
+    );
+    assert!((secs(30)..secs(60)).contains(&backoff.elapsed()));
+}

@@ -1,0 +1,216 @@
+//! Writes the loop. For an async function it is, in outline:
+//!
+//! ```text
+//! static SITE: Site = Site::new(…the policy's name and text…);
+//! let mut call = Call::new();
+//! if SITE.needs_admission() { call.admit(…) }
+//! let error = loop {
+//!     {
+//!         let error = match async { BODY }.await { Ok(value) => return Ok(value), Err(e) => e };
+//!         if let GiveUp = call.fail(…) { break error }
+//!     } // The error is gone before the wait, so it holds no lock and need not be `Send`.
+//!     call.wait(sleep).await;
+//!     call.admit(…);
+//! };
+//! Err(error)
+//! ```
+//!
+//! A blocking function has a closure, called on the spot, for the `async` block, and hands the
+//! same pieces to a loop in core. Either way the body is written once, and `?` and `return` leave
+//! only the attempt.
+//!
+//! What an attempt failed with is called `__failed`. It is the error or, with `until`, the whole
+//! `Result`.
+
+/// `quote!`, with variables that the user's code can neither see nor shadow.
+macro_rules! hygienic {
+    ($($tokens:tt)*) => { quote::quote_spanned!(proc_macro2::Span::mixed_site()=> $($tokens)*) };
+}
+
+mod attempt;
+mod callbacks;
+mod site;
+
+use proc_macro2::{Span, TokenStream};
+use quote::quote;
+use syn::Error;
+use syn::spanned::Spanned;
+
+use crate::bindings::{Handover, hand_over};
+use crate::body::Body;
+use crate::options::Options;
+use crate::output;
+use crate::tokens::rename_self;
+
+pub(crate) fn retry_loop(options: &Options, mut body: Body) -> syn::Result<TokenStream> {
+    output::check(&body.output)?;
+    if !body.is_async {
+        check_blocking(options)?;
+    }
+    let mut options = options.clone();
+    if let Some(name) = body.bindings.renamed_self() {
+        for expr in options.expressions() {
+            *expr = syn::parse2(rename_self(expr, name))?;
+        }
+    }
+    let handover = hand_over(&mut body, &options)?;
+    let core = &options.core;
+    let private = quote!(#core::__private::expansion);
+    Ok(Expansion { options: &options, body: &body, handover, private }.write())
+}
+
+/// Refuses the options that only an async function can have.
+fn check_blocking(options: &Options) -> syn::Result<()> {
+    if let Some(span) = options.timeout {
+        let message = "`timeout` needs an async function, because a blocking call cannot be \
+            interrupted; set a timeout on the call itself, and `deadline` here";
+        return Err(Error::new(span, message));
+    }
+    if let (Some(_), Some(sleep)) = (&options.callbacks.cancel, &options.callbacks.sleep) {
+        let message = "a blocking function cannot have both `cancel` and `sleep`, because nothing \
+            can end your own `sleep` early; remove one of the two";
+        return Err(Error::new_spanned(sleep, message));
+    }
+    Ok(())
+}
+
+struct Expansion<'a> {
+    options: &'a Options,
+    body: &'a Body,
+    handover: Handover,
+    /// The path of core's hidden module.
+    private: TokenStream,
+}
+
+impl Expansion<'_> {
+    fn write(&self) -> TokenStream {
+        let (site, once) = (self.site(), &self.handover.once);
+        let until_give_up =
+            if self.body.is_async { self.async_loop() } else { self.blocking_loop() };
+        let success = self.declared(hygienic!(::core::result::Result::Ok(__value)));
+        let return_last_value = self.options.callbacks.until.as_ref().map(|_| {
+            hygienic! {
+                let __failed = match __failed {
+                    ::core::result::Result::Ok(__value) => return #success,
+                    ::core::result::Result::Err(__error) => __error,
+                };
+            }
+        });
+        let on_give_up = self.tell(&self.options.callbacks.on_give_up, hygienic!(&__failed));
+        let result = self.fallback(hygienic! {
+            let (__failed, __event) = #until_give_up;
+            #return_last_value
+            #on_give_up
+        });
+        hygienic!(#site #once #result)
+    }
+
+    /// An expression that returns a success from the function, or else gives `__failed` and the
+    /// event of giving up.
+    fn async_loop(&self) -> TokenStream {
+        let (private, origin, needs_admission) =
+            (&self.private, self.origin(), self.needs_admission());
+        let success = self.declared(hygienic!(::core::result::Result::Ok(__value)));
+        let failed = self.attempt_until(hygienic!(return #success));
+        let recover = self.recover(failed, hygienic!(break (__failed, __event)));
+        hygienic!({
+            let mut __call = #private::Call::new();
+            if #needs_admission {
+                __call.admit(&#origin);
+            }
+            loop {
+                #recover
+                __call.admit(&#origin);
+            }
+        })
+    }
+
+    /// The same, for a blocking function.
+    fn blocking_loop(&self) -> TokenStream {
+        let (private, origin, needs_admission) =
+            (&self.private, self.origin(), self.needs_admission());
+        let (ok, err) = (quote!(::core::result::Result::Ok), quote!(::core::result::Result::Err));
+        let (end, go_on) =
+            (quote!(::core::ops::ControlFlow::Break), quote!(::core::ops::ControlFlow::Continue));
+        let success = self.declared(hygienic!(#ok(__value)));
+        let failed = self.attempt_until(hygienic!(return #end(#ok(__value))));
+        let recover =
+            self.recover(hygienic!(__failed), hygienic!(return #end(#err((__failed, __event)))));
+        hygienic! {
+            match #private::drive(#needs_admission, #[inline(always)] |__call, __step| match __step {
+                #private::Step::Admit => {
+                    __call.admit(&#origin);
+                    #go_on(#private::Step::Attempt)
+                }
+                #private::Step::Attempt => #go_on(#private::Step::Recover(#failed)),
+                #private::Step::Recover(__failed) => {
+                    #recover
+                    #go_on(#private::Step::Admit)
+                }
+            }) {
+                #ok(__value) => return #success,
+                #err(__gave_up) => __gave_up,
+            }
+        }
+    }
+
+    /// Statements that record what `failed` gives, and wait. `give_up` leaves them, and may use
+    /// `__failed` and `__event`.
+    fn recover(&self, failed: TokenStream, give_up: TokenStream) -> TokenStream {
+        let (private, origin, sleep) = (&self.private, self.origin(), self.sleep());
+        let fail = self.for_error(self.fail(), hygienic!(__call.fail_on_value(&#origin)));
+        let record = hygienic! {
+            let __failed = #failed;
+            let __event = #fail;
+            if let #private::Event::GiveUp(__event) = __event {
+                #give_up;
+            }
+        };
+        let Some(signal) = self.signal() else {
+            let wait = match self.body.is_async {
+                true => hygienic!(__call.wait(#sleep).await),
+                false => hygienic!(__call.sleep(#sleep)),
+            };
+            return hygienic!({ #record } #wait;);
+        };
+        let wait = match self.body.is_async {
+            true => hygienic!(__call.wait(#sleep).unless(#signal).await),
+            false => hygienic!(__call.sleep_unless(#signal)),
+        };
+        let text = self.for_error(self.error_text(), quote!(#private::ErrorText::None));
+        hygienic!({
+            #record
+            let __waited = #wait;
+            if let #private::Waited::Cancelled = __waited {
+                let __event = __call.cancel(&#origin, #text);
+                #give_up;
+            }
+        })
+    }
+
+    /// `with_error`, in which `__error` is a reference to it; or `with_value`, if `until` refused one.
+    fn for_error(&self, with_error: TokenStream, with_value: TokenStream) -> TokenStream {
+        if self.options.callbacks.until.is_none() {
+            return hygienic!({ let __error = &__failed; #with_error });
+        }
+        hygienic! {
+            match &__failed {
+                ::core::result::Result::Ok(_) => #with_value,
+                ::core::result::Result::Err(__error) => #with_error,
+            }
+        }
+    }
+}
+
+/// A span that puts errors at the user's tokens, but tells lints that the code is not theirs.
+fn located(tokens: &impl Spanned) -> Span {
+    Span::mixed_site().located_at(tokens.span())
+}
+
+fn respan(tokens: TokenStream, span: Span) -> TokenStream {
+    let moved = |mut token: proc_macro2::TokenTree| {
+        token.set_span(token.span().located_at(span));
+        token
+    };
+    tokens.into_iter().map(moved).collect()
+}

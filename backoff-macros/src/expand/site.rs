@@ -1,0 +1,72 @@
+//! Tells core which function is calling, and under which policy.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::ext::IdentExt;
+
+use super::{Expansion, located};
+use crate::options::Choice;
+
+impl Expansion<'_> {
+    /// The statements that describe the attribute and, with `using`, choose the policy.
+    pub(super) fn site(&self) -> TokenStream {
+        let Self { private, options, body, .. } = self;
+        let optional = |text: Option<String>| match text {
+            Some(text) => quote!(::core::option::Option::Some(#text)),
+            None => quote!(::core::option::Option::None),
+        };
+        let (name, then) = match &options.choice {
+            Choice::Inline => (None, quote!()),
+            Choice::Named(name) => {
+                (Some(name.clone()), quote!(#private::register_site!(__BACKOFF_SITE);))
+            }
+            Choice::Using(expr) => {
+                let chosen = quote_spanned!(located(expr)=> #private::Chosen::new(&(#expr)));
+                (None, hygienic!(let __chosen = #chosen;))
+            }
+        };
+        let function = format!("::{}", body.function.unraw());
+        let (name, has_flags) = (optional(name), self.has_flags());
+        let settings = optional(options.settings.as_ref().map(ToString::to_string));
+        let kind = match options.timeout {
+            Some(_) => quote!(Timed),
+            None if body.is_async => quote!(Async),
+            None => quote!(Blocking),
+        };
+        let attribute = hygienic! {
+            #private::Attribute {
+                function: ::core::concat!(::core::module_path!(), #function),
+                name: #name,
+                settings: #settings,
+                has_flags: #has_flags,
+                kind: #private::Kind::#kind,
+            }
+        };
+        quote! {
+            static __BACKOFF_SITE: #private::Site = #private::Site::new(#attribute);
+            #then
+        }
+    }
+
+    /// The expression that tells core whose call this is.
+    pub(super) fn origin(&self) -> TokenStream {
+        match self.options.choice {
+            Choice::Using(_) => hygienic!(__BACKOFF_SITE.using(&__chosen)),
+            _ => quote!(__BACKOFF_SITE.origin()),
+        }
+    }
+
+    /// The expression that says whether the first attempt must be admitted.
+    pub(super) fn needs_admission(&self) -> TokenStream {
+        let origin = self.origin();
+        match self.options.choice {
+            Choice::Inline if !self.has_flags() => quote!(false),
+            Choice::Inline | Choice::Named(_) => quote!(__BACKOFF_SITE.needs_admission()),
+            Choice::Using(_) => quote!(#origin.needs_admission()),
+        }
+    }
+
+    fn has_flags(&self) -> bool {
+        self.options.settings.as_ref().is_some_and(|settings| settings.has_flags())
+    }
+}
