@@ -18,16 +18,21 @@ impl Clock {
         const AT_EPOCH: Duration = Duration::from_secs(1 << 30);
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
-        #[cfg(all(test, feature = "tokio"))]
-        crate::first_try::CLOCK_READS.with(|reads| reads.set(reads.get() + 1));
-        let now = match self {
-            #[cfg(feature = "tokio")]
-            Self::Async => tokio::time::Instant::now().into_std(),
-            _ => Instant::now(),
-        };
+        let now = self.instant();
         match now.checked_duration_since(*EPOCH) {
             Some(after) => AT_EPOCH.saturating_add(after),
             None => AT_EPOCH.saturating_sub(EPOCH.duration_since(now)),
+        }
+    }
+
+    /// Costs a third of [`now`](Self::now), for a time that may never be needed.
+    pub(crate) fn instant(self) -> Instant {
+        #[cfg(all(test, feature = "tokio"))]
+        crate::first_try::CLOCK_READS.with(|reads| reads.set(reads.get() + 1));
+        match self {
+            #[cfg(feature = "tokio")]
+            Self::Async => tokio::time::Instant::now().into_std(),
+            _ => Instant::now(),
         }
     }
 }

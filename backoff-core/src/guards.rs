@@ -24,11 +24,9 @@ impl SharedGuards {
         self.0.as_ref()
     }
 
-    /// Uses `owner`'s guards from now on, if any are needed.
-    pub(crate) fn share<'a>(&mut self, owner: impl FnOnce() -> &'a Arc<Guards>) {
-        if let Some(guards) = &mut self.0 {
-            *guards = Arc::clone(owner());
-        }
+    /// Uses other guards from now on, if any are needed. `other` is given the present ones.
+    pub(crate) fn replace(&mut self, other: impl FnOnce(&Arc<Guards>) -> Arc<Guards>) {
+        self.0 = self.0.as_ref().map(other);
     }
 }
 

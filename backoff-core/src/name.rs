@@ -22,29 +22,30 @@ pub(crate) fn is_spelling_of(name: &str, canonical: &str) -> bool {
 
 /// A hash that is the same for every spelling of a name.
 ///
-/// A first attempt can pay for it, so it takes sixteen bytes at a time.
-#[inline]
+/// A first attempt can pay for it, so it takes eight bytes at a time.
+#[inline(always)]
 pub(crate) fn hash(name: &str) -> u64 {
     let bytes = name.as_bytes();
-    let length = bytes.len() as u64;
-    if let Some(last) = bytes.last_chunk() {
-        let (blocks, _) = bytes.as_chunks();
-        mix_block(blocks.iter().fold(length, mix_block), last)
-    } else {
-        bytes.iter().fold(length, |hash, &byte| mix(hash, blur(byte).into()))
+    let (words, last) = match bytes.last_chunk() {
+        Some(&last) => (bytes.as_chunks().0, u64::from_le_bytes(last)),
+        None => (&[][..], bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))),
+    };
+    let mut hash = mix(bytes.len() as u64, blur(last));
+    for &word in words {
+        hash = mix(hash, blur(u64::from_le_bytes(word)));
     }
+    hash
 }
 
-#[inline]
-fn mix_block(hash: u64, block: &[u8; 16]) -> u64 {
-    let block = u128::from_le_bytes(block.map(blur));
-    mix(mix(hash, block as u64), (block >> 64) as u64)
-}
-
-/// Gives both cases of a letter one value, and `-` and `_` one value.
-#[inline]
-fn blur(byte: u8) -> u8 {
-    if byte == b'-' { 0xff } else { byte | 0xa0 }
+/// In each byte of a word, gives both cases of a letter one value, and `-` and `_` one value.
+///
+/// Bit 1 is set in `_` and not in `-`. Wherever it is set, the bits in which those two differ are
+/// flipped. That also pairs some digits with letters, which costs no more than a collision.
+#[inline(always)]
+fn blur(word: u64) -> u64 {
+    const EACH_BYTE: u64 = u64::from_le_bytes([1; 8]);
+    let flips = (word >> 1 & EACH_BYTE) * u64::from(b'-' ^ b'_');
+    (word ^ flips) | (EACH_BYTE * u64::from(b'a' ^ b'A'))
 }
 
 #[cfg(test)]

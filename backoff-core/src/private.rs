@@ -5,7 +5,7 @@
 /// For the code that `#[retry]` writes, at run time.
 pub mod expansion {
     pub use crate::call::blocking::{Step, drive};
-    pub use crate::call::{Call, Chosen, Waited};
+    pub use crate::call::{Call, Chosen, Origin, Waited};
     pub use crate::event::{ErrorText, Event};
     pub use crate::expansion::*;
     pub use crate::kind::Kind;

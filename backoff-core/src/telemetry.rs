@@ -6,10 +6,11 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use crate::event::{ErrorText, Event};
-use crate::table::{Table, mix};
+use crate::name;
+use crate::table::Table;
 
 /// Reports a decision. `label` stands for the policy in metrics, where its values must be bounded.
-#[inline]
+#[inline(always)]
 pub(crate) fn decided<'a>(
     function: &str,
     label: impl FnOnce() -> Cow<'a, str>,
@@ -112,12 +113,12 @@ pub(crate) fn warn_once(warning: std::fmt::Arguments<'_>) {
     }
 }
 
-/// The functions that [`warn_of_timeout`] was given, by the address of their names.
+/// The functions that [`warn_of_timeout`] was given, by the hashes of their names.
 static WARNED_OF_TIMEOUT: Table<()> = Table::new();
 
 /// Warns that a function's calls run without their policy's timeout.
-pub(crate) fn warn_of_timeout(function: &'static str) {
-    WARNED_OF_TIMEOUT.insert(address(function), ());
+pub(crate) fn warn_of_timeout(function: &str) {
+    WARNED_OF_TIMEOUT.insert(name::hash(function), ());
     warn_once(format_args!(
         "`{function}` cannot honour its policy's `timeout`: that needs an async call, with \
          `timeout` in its attribute or `on_timeout` on its closure",
@@ -125,12 +126,7 @@ pub(crate) fn warn_of_timeout(function: &'static str) {
 }
 
 /// Whether the function has had that warning. Every first attempt asks, so this takes no lock.
-#[inline]
-pub(crate) fn warned_of_timeout(function: &'static str) -> bool {
-    WARNED_OF_TIMEOUT.get(address(function)).next().is_some()
-}
-
-#[inline]
-fn address(text: &'static str) -> u64 {
-    mix(mix(0, text.len() as u64), text.as_ptr().addr() as u64)
+#[inline(always)]
+pub(crate) fn warned_of_timeout(function: &str) -> bool {
+    WARNED_OF_TIMEOUT.get(name::hash(function)).next().is_some()
 }

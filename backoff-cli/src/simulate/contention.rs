@@ -6,12 +6,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use backoff_core::__private::cli::Attempt;
 use backoff_core::Policy;
 use serde::Serialize;
 
 use super::Model;
-use super::process::{Process, Time, in_milliseconds};
+use super::process::{Process, Time, TimedAttempt, in_milliseconds};
 
 pub(super) struct Contention {
     pub(super) clients: u32,
@@ -30,7 +29,7 @@ pub(super) struct Results {
 
 #[derive(Clone, Default)]
 struct Client {
-    attempt: Attempt,
+    attempt: TimedAttempt,
     /// The version that it has read, if its next message is the write.
     read: Option<u32>,
 }

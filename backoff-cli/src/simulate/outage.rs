@@ -9,12 +9,11 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::time::Duration;
 
-use backoff_core::__private::cli::Attempt;
 use backoff_core::Policy;
 use serde::Serialize;
 
 use super::Model;
-use super::process::{MILLISECOND, Process, SECOND, Time, in_milliseconds, time};
+use super::process::{MILLISECOND, Process, SECOND, Time, TimedAttempt, in_milliseconds, time};
 
 /// Load is counted over windows of this length.
 pub(super) const WINDOW: Time = 100 * MILLISECOND;
@@ -76,7 +75,7 @@ impl Model for Outage {
         }
         let mut requests = 0.0;
         for mut process in Process::trials(policy, 10, 0) {
-            let (mut attempt, mut next) = (Attempt::new(), Some(0));
+            let (mut attempt, mut next) = (TimedAttempt::default(), Some(0));
             while let Some(began) = next.filter(|&began| began < self.end() / 2) {
                 let answered = began + process.leg() + process.leg();
                 let gives_up = began.saturating_add(policy.timeout().map_or(Time::MAX, time));
@@ -128,7 +127,7 @@ impl Model for Outage {
 
 struct Call {
     began: Time,
-    attempt: Attempt,
+    attempt: TimedAttempt,
     timed_out: bool,
 }
 
@@ -181,7 +180,7 @@ impl<'a> Trial<'a> {
             for client in 0..clients {
                 let now = second * SECOND + client * SECOND / clients;
                 self.run_until(now);
-                let call = Call { began: now, attempt: Attempt::new(), timed_out: false };
+                let call = Call { began: now, attempt: TimedAttempt::default(), timed_out: false };
                 let index = self.free.pop().unwrap_or(self.calls.len() as u32);
                 match self.calls.get_mut(index as usize) {
                     Some(place) => *place = call,

@@ -23,6 +23,19 @@ pub(super) fn in_milliseconds(time: Time) -> f64 {
     time as f64 / MILLISECOND as f64
 }
 
+/// The attempt that a call is on, and when it began.
+#[derive(Clone, Default)]
+pub(super) struct TimedAttempt {
+    attempt: Attempt,
+    began: Time,
+}
+
+impl TimedAttempt {
+    pub(super) fn succeed(&mut self) {
+        self.attempt.succeed();
+    }
+}
+
 /// The clients of one trial. They are one process, so they share the policy's guards.
 pub(super) struct Process<'a> {
     policy: &'a Policy,
@@ -49,20 +62,21 @@ impl<'a> Process<'a> {
         ((10.0 + 2.0 * deviations).abs() * MILLISECOND as f64) as Time
     }
 
-    pub(super) fn admit(&self, attempt: &mut Attempt, now: Time) {
-        attempt.admit(self.policy, Some(&self.guards), Some(Duration::from_nanos(now)));
+    pub(super) fn admit(&self, attempt: &mut TimedAttempt, now: Time) {
+        attempt.attempt.admit(self.policy, Some(&self.guards));
+        attempt.began = now;
     }
 
     /// When the next attempt begins, or `None` if the call gives up.
     pub(super) fn fail(
         &mut self,
-        attempt: &mut Attempt,
+        attempt: &mut TimedAttempt,
         now: Time,
         timed_out: bool,
     ) -> Option<Time> {
-        let at = Duration::from_nanos(now);
-        let failure = Failure::at(at).timed_out(timed_out);
-        match attempt.fail(self.policy, Some(&self.guards), failure, at, &mut self.jitter) {
+        let (at, ran_for) = (Duration::from_nanos(now), Duration::from_nanos(now - attempt.began));
+        let failure = Failure::at(at).ran_for(ran_for).timed_out(timed_out);
+        match attempt.attempt.fail(self.policy, Some(&self.guards), failure, at, &mut self.jitter) {
             Decision::Wait(wait) => Some(now.saturating_add(time(wait))),
             Decision::Stop(_) => None,
         }

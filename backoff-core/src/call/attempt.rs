@@ -9,8 +9,8 @@ use crate::policy::Policy;
 /// The attempt that one call is on. It is admitted, and then it succeeds, fails or is dropped. A
 /// failure that is to be retried turns it into the next attempt.
 ///
-/// It is told the policy, the guards and the time at each step. [`Call`](super::Call) finds those
-/// for a real call, and the simulator brings its own.
+/// It is told the policy, the guards and the time. [`Call`](super::Call) finds those for a real
+/// call, and the simulator brings its own.
 #[derive(Clone, Debug, Default)]
 pub struct Attempt {
     state: State,
@@ -24,8 +24,8 @@ enum Stage {
     First,
     /// An earlier attempt has failed.
     Retry,
-    /// Admitted at this time, if the policy needed to know.
-    Running(Option<Duration>),
+    /// It has been admitted.
+    Running,
 }
 
 impl Attempt {
@@ -45,11 +45,12 @@ impl Attempt {
     }
 
     /// Lets the attempt begin. A call's first attempt adds its share to the budget.
-    pub fn admit(&mut self, policy: &Policy, guards: Option<&Guards>, now: Option<Duration>) {
+    #[inline]
+    pub fn admit(&mut self, policy: &Policy, guards: Option<&Guards>) {
         if let (Stage::First, Some(budget), Some(guards)) = (self.stage, policy.budget, guards) {
             guards.bucket.deposit(budget);
         }
-        self.stage = Stage::Running(now);
+        self.stage = Stage::Running;
     }
 
     /// Ends the call. What follows is the first attempt of another.
@@ -57,19 +58,18 @@ impl Attempt {
         *self = Self::new();
     }
 
-    /// Decides what follows a failure. `now` is on the clock of the guards and of `admit`, which a
-    /// stored message's `failure` is not.
+    /// Decides what follows a failure. `now` is on the clock of the guards, which a stored
+    /// message's `failure` is not.
+    #[inline]
     pub fn fail(
         &mut self,
         policy: &Policy,
         guards: Option<&Guards>,
-        mut failure: Failure<'_>,
+        failure: Failure<'_>,
         now: Duration,
         randomness: &mut Randomness,
     ) -> Decision {
-        if let Stage::Running(Some(began)) = std::mem::replace(&mut self.stage, Stage::Retry) {
-            failure = failure.ran_for(now.saturating_sub(began));
-        }
+        self.stage = Stage::Retry;
         let failure = guards.map_or(failure, |guards| failure.paying_from(&guards.bucket, now));
         self.state.decide(policy, failure, randomness)
     }

@@ -62,6 +62,7 @@ impl Caller {
     }
 
     /// The time until the deadline, which is zero once that has passed. `None` if there is none.
+    #[inline]
     pub fn time_left(&self) -> Option<Duration> {
         Some(self.deadline?.saturating_sub(Clock::Async.now()))
     }

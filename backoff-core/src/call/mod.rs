@@ -17,9 +17,8 @@ use std::time::Duration;
 pub use attempt::Attempt;
 pub(crate) use choice::Choice;
 pub use choice::{Chosen, PolicyOrName};
-pub(crate) use origin::Origin;
+pub use origin::Origin;
 use stopwatch::Stopwatch;
-pub(crate) use timeout::Alarm;
 pub use timeout::TimedOut;
 pub(crate) use wait::Wait;
 pub use wait::Waited;
@@ -29,7 +28,7 @@ use crate::kind::Kind;
 use crate::machine::{Decision, Failure, Randomness};
 use crate::policy::Flags;
 use crate::reason::Reason;
-use crate::registry::Cell;
+use crate::registry::{Cell, Follower};
 use crate::testing;
 
 /// One call: a null pointer until it fails, or its policy needs the clock.
@@ -41,8 +40,8 @@ struct Progress {
     attempt: Attempt,
     randomness: Randomness,
     stopwatch: Stopwatch,
-    /// The cell of the policy's name, once it has been found.
-    cell: Option<&'static Cell>,
+    /// From the first failure on, if the policy's name has a cell.
+    follower: Option<Follower>,
     /// The time allowed to the attempt that has been admitted, and whether it ran past that.
     timeout: Option<Duration>,
     timed_out: bool,
@@ -67,43 +66,45 @@ impl Call {
 
     /// Lets the next attempt begin. A first attempt may leave this out unless its origin
     /// [needs it](Origin::needs_admission).
-    #[cold]
     #[inline(never)]
     pub fn admit(&mut self, origin: &Origin<'_>) {
-        self.admit_as_of(origin, Stopwatch::read);
+        match &mut self.0 {
+            Some(progress) => progress.admit(origin),
+            None => self.admit_first(origin),
+        }
+    }
+
+    /// Whether there has been neither a failure nor an attempt that had to be timed.
+    #[inline]
+    pub(crate) fn is_fresh(&self) -> bool {
+        self.0.is_none()
     }
 
     /// Admits the next attempt, unless it is a first one that can take the shortcut.
-    #[inline]
     pub(crate) fn admit_if_needed(&mut self, origin: &Origin<'_>) {
-        if self.0.is_some() || origin.needs_admission() {
+        if !self.is_fresh() || origin.needs_admission() {
             self.admit(origin);
         }
     }
 
-    /// Like [`admit`](Self::admit), for an attempt that begins at the time that `began` gives.
-    fn admit_as_of(&mut self, origin: &Origin<'_>, began: impl FnOnce(&mut Stopwatch) -> Duration) {
-        let cell = match &mut self.0 {
-            Some(progress) => progress.cell(origin),
-            None => {
-                origin.prepare_shortcut();
-                origin.find_cell()
-            }
-        };
-        origin.with_policy(cell, |policy, guards| {
-            let timeout = origin.timeout(policy);
-            if self.0.is_none() && timeout.is_none() && !policy.flags.has(Flags::CLOCK) {
-                return Attempt::new().admit(policy, guards, None);
-            }
-            // A retry notes the time whatever the flags say, since a swap may add `reset_after`.
-            let progress = self.progress(origin.kind);
-            progress.attempt.admit(policy, guards, Some(began(&mut progress.stopwatch)));
-            progress.cell = cell;
-            progress.timeout = timeout.map(|timeout| match origin.callers_time() {
-                Some(left) => timeout.min(left),
-                None => timeout,
-            });
-        });
+    /// Allocates only if the attempt must be timed. It takes no [`Follower`], whose count of
+    /// references every thread's successes would contend for.
+    #[inline(never)]
+    fn admit_first(&mut self, origin: &Origin<'_>) {
+        origin.prepare_shortcut();
+        let installed = origin.find_cell().map(Cell::policy);
+        origin.with_policy(
+            installed.as_ref().and_then(|policy| policy.as_deref()),
+            |policy, guards| {
+                let (mut attempt, timeout) = (Attempt::new(), origin.timeout(policy));
+                attempt.admit(policy, guards);
+                if timeout.is_some() || policy.flags.has(Flags::CLOCK) {
+                    let progress = self.progress(origin.kind);
+                    (progress.attempt, progress.timeout) = (attempt, origin.cut_to_caller(timeout));
+                    progress.stopwatch.begin_attempt(true);
+                }
+            },
+        );
     }
 
     /// Records that the attempt succeeded.
@@ -115,7 +116,6 @@ impl Call {
     }
 
     /// Records and reports that the attempt failed with an error. After [`Event::Retry`], wait.
-    #[cold]
     #[inline(never)]
     pub fn fail<'a>(
         &mut self,
@@ -128,7 +128,7 @@ impl Call {
         let progress = self.progress(origin.kind);
         let decision = progress.decide(origin, failure);
         let event = origin.event(progress.last_failed, None, decision);
-        origin.report(progress.cell, &event, error);
+        origin.report(progress.cell(), &event, error);
         if let Decision::Wait(wait) = decision {
             progress.wait = progress.stopwatch.begin_wait(wait);
         }
@@ -147,11 +147,11 @@ impl Call {
         let progress = self.progress(origin.kind);
         let event = GiveUpEvent {
             attempt: progress.last_failed,
-            policy: origin.name(),
+            policy: origin.name,
             message_id: None,
             reason: Reason::Cancelled,
         };
-        origin.report(progress.cell, &Event::GiveUp(event), error);
+        origin.report(progress.cell(), &Event::GiveUp(event), error);
         event
     }
 
@@ -160,6 +160,7 @@ impl Call {
         self.progress(kind).randomness = Randomness::seeded(seed);
     }
 
+    #[inline]
     fn progress(&mut self, kind: Kind) -> &mut Progress {
         self.0.get_or_insert_with(|| Progress::new(kind))
     }
@@ -169,13 +170,14 @@ impl Call {
 impl Call {
     /// The time on the call's own clock.
     pub(crate) fn now(&self, kind: Kind) -> Duration {
-        self.0.as_ref().map_or_else(|| kind.clock().now(), |progress| progress.stopwatch.peek())
+        self.0.as_ref().map_or_else(|| kind.clock().now(), |progress| progress.stopwatch.now())
     }
 
     /// Admits an attempt that began at an earlier time.
     pub(crate) fn admit_late(&mut self, origin: &Origin<'_>, began: Duration) {
-        if self.0.is_some() || origin.needs_admission() {
-            self.admit_as_of(origin, |stopwatch| began.min(stopwatch.read()));
+        self.admit_if_needed(origin);
+        if let Some(progress) = &mut self.0 {
+            progress.stopwatch.backdate_attempt(began);
         }
     }
 }
@@ -203,14 +205,29 @@ impl Call {
     }
 }
 
+/// The drop is out of line. Inlined, it would make the caller save registers on every call.
+impl Drop for Call {
+    #[inline]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn drop_progress(_: Box<Progress>) {}
+
+        if let Some(progress) = self.0.take() {
+            drop_progress(progress);
+        }
+    }
+}
+
 impl Progress {
+    #[inline(never)]
     fn new(kind: Kind) -> Box<Self> {
         let scope = testing::current().filter(|_| kind != Kind::Message);
         Box::new(Self {
             attempt: Attempt::new(),
             randomness: scope.and_then(|scope| scope.randomness()).unwrap_or_default(),
             stopwatch: Stopwatch::new(kind.clock()),
-            cell: None,
+            follower: None,
             timeout: None,
             timed_out: false,
             last_failed: 0,
@@ -218,21 +235,40 @@ impl Progress {
         })
     }
 
-    fn cell(&mut self, origin: &Origin<'_>) -> Option<&'static Cell> {
-        self.cell = self.cell.or_else(|| origin.find_cell());
-        self.cell
+    fn cell(&self) -> Option<&'static Cell> {
+        self.follower.as_ref().map(Follower::cell)
     }
 
-    /// `failure` is given the time.
+    fn admit(&mut self, origin: &Origin<'_>) {
+        self.stopwatch.end_wait();
+        self.timeout = None;
+        // Under a name, a swap may add `reset_after` while the attempt runs.
+        let mut is_timed = origin.name.is_some();
+        if origin.retry_needs_admission(self.cell()) {
+            origin.with_policy(origin.follow(&mut self.follower), |policy, guards| {
+                self.attempt.admit(policy, guards);
+                self.timeout = origin.cut_to_caller(origin.timeout(policy));
+                is_timed |= policy.flags.has(Flags::CLOCK);
+            });
+        }
+        self.stopwatch.begin_attempt(is_timed);
+    }
+
+    /// `failure` is given the time, which is zero if the policy has no use for it.
+    #[inline]
     fn decide<'f>(
         &mut self,
         origin: &Origin<'_>,
         failure: impl FnOnce(Duration) -> Failure<'f>,
     ) -> Decision {
         self.last_failed = self.attempt.state().attempt();
-        origin.with_policy(self.cell(origin), |policy, guards| {
-            let now = self.stopwatch.read();
+        origin.with_policy(origin.follow(&mut self.follower), |policy, guards| {
+            let (ran_for, now) = match policy.flags {
+                Flags::NONE => Default::default(),
+                _ => (self.stopwatch.attempt_time(), self.stopwatch.now()),
+            };
             let failure = failure(now)
+                .ran_for(ran_for)
                 .timed_out(std::mem::take(&mut self.timed_out))
                 .callers_time(origin.callers_time());
             self.attempt.fail(policy, guards, failure, now, &mut self.randomness)

@@ -10,7 +10,7 @@ use crate::kind::Kind;
 use crate::machine::Decision;
 use crate::name::canonical_name;
 use crate::policy::Policy;
-use crate::registry::{Attribute, Cell, Site};
+use crate::registry::{Attribute, Cell, Follower, Override, Site};
 use crate::settings::suggest::quoted;
 use crate::{telemetry, testing};
 
@@ -28,25 +28,26 @@ static NO_SITE: Site = Site::new(Attribute {
 #[derive(Debug)]
 pub struct Origin<'a> {
     pub(super) function: &'static str,
-    /// `None` for the site's inline policy.
-    pub(super) choice: Option<Choice<'a>>,
+    /// The policy's name, as the call gave it.
+    pub(super) name: Option<&'a str>,
+    /// With neither this nor a name, the site's inline policy applies.
+    pub(super) policy: Option<&'a Policy>,
     pub(super) site: Option<&'static Site>,
     pub(crate) kind: Kind,
 }
 
 impl Site {
     /// This site, as the origin of a call.
-    #[inline(never)]
-    pub fn origin(&'static self) -> Origin<'static> {
+    pub const fn origin(&'static self) -> Origin<'static> {
         let Attribute { function, name, kind, .. } = self.attribute;
-        Origin { function, choice: name.map(Choice::Name), site: Some(self), kind }
+        Origin { function, name, policy: None, site: Some(self), kind }
     }
 
     /// This site, as the origin of a call whose policy comes through `using`.
     #[inline]
     pub fn using<'a>(&'static self, chosen: &'a Chosen) -> Origin<'a> {
         let Attribute { function, kind, .. } = self.attribute;
-        Origin { function, choice: Some(chosen.choice()), site: Some(self), kind }
+        Origin { site: Some(self), ..Origin::new(function, chosen, kind) }
     }
 }
 
@@ -54,43 +55,74 @@ impl<'a> Origin<'a> {
     /// The origin of a call that has no attribute.
     #[inline]
     pub(crate) fn new(function: &'static str, policy: &'a impl PolicyOrName, kind: Kind) -> Self {
-        Self { function, choice: Some(policy.choice()), site: None, kind }
-    }
-
-    /// The policy's name, as the call gave it.
-    pub(crate) fn name(&self) -> Option<&'a str> {
-        self.choice?.name()
+        let (name, policy) = match policy.choice() {
+            Choice::Name(name) => (Some(name), None),
+            Choice::Policy(policy) => (None, Some(policy)),
+        };
+        Self { function, name, policy, site: None, kind }
     }
 
     pub(crate) fn find_cell(&self) -> Option<&'static Cell> {
-        let name = self.name()?;
+        let name = self.name?;
         self.site.and_then(Site::cell).or_else(|| Cell::find(name))
     }
 
-    /// Calls `f` with the policy as it is now, and its guards. A test scope may replace either.
+    /// The policy that is installed under the name, seen through a follower that is made if need be.
+    #[inline(always)]
+    pub(super) fn follow<'f>(&self, follower: &'f mut Option<Follower>) -> Option<&'f Policy> {
+        if follower.is_none() && self.name.is_some() {
+            *follower = self.new_follower();
+        }
+        follower.as_mut()?.policy()
+    }
+
+    #[cold]
+    fn new_follower(&self) -> Option<Follower> {
+        self.find_cell().map(Follower::new)
+    }
+
+    /// Calls `f` with the policy as it is now, and its guards. `installed` is what the name's cell
+    /// holds. A test scope may replace both the policy and the guards.
+    #[inline]
     pub(super) fn with_policy<R>(
         &self,
-        cell: Option<&Cell>,
+        installed: Option<&Policy>,
         f: impl FnOnce(&Policy, Option<&Guards>) -> R,
     ) -> R {
-        let (site, scope) = (self.site.unwrap_or(&NO_SITE), testing::current());
-        let with_guards = |policy: &Policy| match (policy.guards.get(), &scope) {
-            (Some(shared), Some(scope)) => f(policy, Some(&scope.guards_for(shared))),
-            (shared, _) => f(policy, shared.map(AsRef::as_ref)),
+        let stand_in;
+        let policy = if Override::exists() || installed.is_none() && self.name.is_some() {
+            stand_in = self.stand_in(installed);
+            &stand_in
+        } else {
+            self.policy(installed)
         };
-        match self.choice {
-            None => with_guards(site.inline_policy()),
-            Some(Choice::Policy(policy)) => with_guards(policy),
-            Some(Choice::Name(name)) => {
-                match scope.as_ref().and_then(|scope| scope.overriding(name)) {
-                    Some(policy) => with_guards(&policy),
-                    None => site.with_named_policy(cell, with_guards),
-                }
+        f(policy, policy.guards.get().map(AsRef::as_ref))
+    }
+
+    #[inline]
+    fn policy<'p>(&'p self, installed: Option<&'p Policy>) -> &'p Policy {
+        installed.or(self.policy).unwrap_or_else(|| self.site.unwrap_or(&NO_SITE).inline_policy())
+    }
+
+    /// The policy of a call that may be in a test scope, or whose name is not installed.
+    #[cold]
+    fn stand_in(&self, installed: Option<&Policy>) -> Policy {
+        let scope = testing::current();
+        let named = self.name.and_then(|name| {
+            match scope.as_ref().and_then(|scope| scope.overriding(name)) {
+                None if installed.is_none() => self.site.unwrap_or(&NO_SITE).default_under_all(),
+                overriding => overriding,
             }
+        });
+        let mut policy = named.unwrap_or_else(|| self.policy(installed).clone());
+        if let Some(scope) = scope {
+            policy.guards.replace(|shared| scope.guards_for(shared));
         }
+        policy
     }
 
     /// The time allowed to an attempt. It warns of a `timeout` that the call cannot honour.
+    #[inline(always)]
     pub(super) fn timeout(&self, policy: &Policy) -> Option<Duration> {
         if self.kind.can_time_out() {
             return self.site.map_or(policy.timeout(), |site| site.timeout(policy));
@@ -102,26 +134,33 @@ impl<'a> Origin<'a> {
     }
 
     /// Installing warns for an attribute that writes its name, and a `Backoff` runs no attempt.
-    #[inline]
+    #[inline(always)]
     pub(super) fn owes_timeout_warning(&self) -> bool {
         self.kind != Kind::Loop
             && !self.writes_name()
             && !telemetry::warned_of_timeout(self.function)
     }
 
+    #[inline]
+    pub(super) fn cut_to_caller(&self, timeout: Option<Duration>) -> Option<Duration> {
+        Some(timeout?.min(self.callers_time().unwrap_or(Duration::MAX)))
+    }
+
     /// The time that is left to the `Caller` that this call is inside.
+    #[inline]
     pub(super) fn callers_time(&self) -> Option<Duration> {
         caller::time_left().filter(|_| self.kind != Kind::Message)
     }
 
     /// A decision about this attempt, as hooks and telemetry are told it.
+    #[inline]
     pub(crate) fn event(
         &self,
         attempt: u32,
         message_id: Option<&'a str>,
         decision: Decision,
     ) -> Event<'a> {
-        let policy = self.name();
+        let policy = self.name;
         match decision {
             Decision::Wait(wait) => Event::Retry(RetryEvent { attempt, policy, message_id, wait }),
             Decision::Stop(reason) => {
@@ -131,26 +170,31 @@ impl<'a> Origin<'a> {
     }
 
     /// Emits the telemetry of an event.
+    #[inline(always)]
     pub(crate) fn report(&self, cell: Option<&Cell>, event: &Event<'_>, error: ErrorText<'_>) {
-        let undefined = self.name().filter(|name| {
-            !cell.is_some_and(Cell::is_installed)
-                && testing::current().is_none_or(|scope| scope.overriding(name).is_none())
-        });
-        if let Some(name) = undefined
-            && self.site.is_none_or(|site| site.attribute.settings.is_none())
-        {
+        let is_undefined = !cell.is_some_and(Cell::is_installed)
+            && self.name.is_some_and(|name| self.check_undefined(name));
+        let label = || match self.name {
+            None => Cow::from("(inline)"),
+            // Such a name may be anything, and each label value is a time series for ever.
+            Some(_) if is_undefined && !self.writes_name() => "(unknown)".into(),
+            Some(name) => canonical_name(name),
+        };
+        telemetry::decided(self.function, label, event, error);
+    }
+
+    /// Whether a name that is not installed is missing from the test scope too. If no inline
+    /// default stands in for it either, this warns.
+    #[cold]
+    fn check_undefined(&self, name: &str) -> bool {
+        let is_undefined = testing::current().is_none_or(|scope| scope.overriding(name).is_none());
+        if is_undefined && self.site.is_none_or(|site| site.attribute.settings.is_none()) {
             telemetry::warn_once(format_args!(
                 "no policy named {} is installed, so the default policy applies",
                 quoted(name),
             ));
         }
-        let label = || match self.name() {
-            None => Cow::from("(inline)"),
-            // Such a name may be anything, and each label value is a time series for ever.
-            Some(_) if undefined.is_some() && !self.writes_name() => "(unknown)".into(),
-            Some(name) => canonical_name(name),
-        };
-        telemetry::decided(self.function, label, event, error);
+        is_undefined
     }
 
     #[inline]

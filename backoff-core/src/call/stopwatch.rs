@@ -1,6 +1,6 @@
 //! One call's time.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::caller;
 use crate::clock::Clock;
@@ -10,38 +10,56 @@ use crate::testing;
 #[derive(Debug)]
 pub(super) struct Stopwatch {
     clock: Clock,
+    /// When the attempt began, if that was noted.
+    began: Option<Instant>,
     skipped: Duration,
-    /// When the last skipped wait ended. The next reading is no earlier.
-    skip_to: Duration,
+    /// When a skipped wait ends, until it has been counted.
+    skip_to: Option<Duration>,
 }
 
 impl Stopwatch {
     pub(super) fn new(clock: Clock) -> Self {
-        Self { clock, skipped: Duration::ZERO, skip_to: Duration::ZERO }
+        Self { clock, began: None, skipped: Duration::ZERO, skip_to: None }
     }
 
     /// The wait to be made, or `None` if a test scope has recorded it instead.
+    #[inline]
     pub(super) fn begin_wait(&mut self, wait: Duration) -> Option<Duration> {
         let Some(scope) = testing::current() else { return Some(wait) };
         scope.record(wait);
-        self.skip_to = self.read().saturating_add(wait);
+        self.skip_to = Some(self.now().saturating_add(wait));
         None
     }
 
-    /// The time. Only here is a wait counted as skipped, and only the part that has not really
-    /// passed: the owner of a `Backoff` may have waited all the same.
-    pub(super) fn read(&mut self) -> Duration {
-        let now = self.clock.now().saturating_add(self.skipped);
-        if now >= self.skip_to {
-            return now;
+    /// Counts a skipped wait, but only the part that has not really passed: the owner of a
+    /// `Backoff` may have waited all the same.
+    #[inline]
+    pub(super) fn end_wait(&mut self) {
+        if let Some(end) = self.skip_to.take() {
+            let rest = end.saturating_sub(self.now());
+            self.skipped = self.skipped.saturating_add(rest);
+            caller::skip(rest);
         }
-        self.skipped = self.skipped.saturating_add(self.skip_to - now);
-        caller::skip(self.skip_to - now);
-        self.skip_to
     }
 
-    /// What [`read`](Self::read) would give.
-    pub(super) fn peek(&self) -> Duration {
-        self.clock.now().saturating_add(self.skipped).max(self.skip_to)
+    /// Notes that an attempt begins, or forgets when the last one did.
+    pub(super) fn begin_attempt(&mut self, is_timed: bool) {
+        self.began = is_timed.then(|| self.clock.instant());
+    }
+
+    /// Says that the attempt began at an earlier time than was noted.
+    pub(super) fn backdate_attempt(&mut self, began: Duration) {
+        let ago = self.now().saturating_sub(began);
+        self.began = self.began.and_then(|_| self.clock.instant().checked_sub(ago));
+    }
+
+    /// How long the attempt has run, or zero if nobody noted its beginning.
+    pub(super) fn attempt_time(&self) -> Duration {
+        self.began
+            .map_or(Duration::ZERO, |began| self.clock.instant().saturating_duration_since(began))
+    }
+
+    pub(super) fn now(&self) -> Duration {
+        self.clock.now().saturating_add(self.skipped).max(self.skip_to.unwrap_or_default())
     }
 }

@@ -34,7 +34,7 @@ impl From<TimedOut> for io::Error {
 }
 
 /// An attempt's timer, if it has one. It is boxed, to keep the caller's future small.
-pub(crate) type Alarm<T> = Option<Pin<Box<T>>>;
+type Alarm<T> = Option<Pin<Box<T>>>;
 
 impl Call {
     /// Starts the timer of the attempt that has been admitted.
@@ -55,15 +55,15 @@ impl Call {
 
     /// Polls the race that [`limit`](Self::limit) makes.
     #[inline]
-    pub(crate) fn poll_limited<A: Future, T: Future>(
+    pub(crate) fn poll_limited<A: Future, T: Future + Unpin>(
         &mut self,
         cx: &mut Context<'_>,
         attempt: Pin<&mut A>,
-        alarm: &mut Alarm<T>,
+        alarm: &mut Option<T>,
     ) -> Poll<Option<A::Output>> {
         // The timer is asked first: a busy attempt can use up tokio's cooperative budget, after
         // which every timer says "pending". An attempt that is ready still wins a tie.
-        let expired = alarm.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready());
+        let expired = alarm.as_mut().is_some_and(|timer| Pin::new(timer).poll(cx).is_ready());
         match (attempt.poll(cx), &mut self.0) {
             (Poll::Ready(outcome), _) => Poll::Ready(Some(outcome)),
             (Poll::Pending, Some(progress)) if expired => {

@@ -109,6 +109,12 @@ impl<T: Future> Wait<T> {
     }
 }
 
+impl<T> From<Pin<Box<T>>> for Wait<T> {
+    fn from(timer: Pin<Box<T>>) -> Self {
+        Self(ManuallyDrop::new(Pause::Timer(timer)))
+    }
+}
+
 impl<T: Future> Future for Wait<T> {
     type Output = ();
 

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
+use super::future::POLLED_AFTER_END;
 use super::{Async, Blocking, Hooks, Keep, Retry, RetryFuture, Timer, Until};
 use crate::call::PolicyOrName;
 use crate::event::GiveUpEvent;
@@ -234,7 +235,7 @@ where
                     stage.set(Stage::FallingBack { future });
                 }
                 StageRef::FallingBack { future } => break ready!(future.poll(cx)),
-                StageRef::Ended => panic!("a retry's future was polled after it had ended"),
+                StageRef::Ended => panic!("{POLLED_AFTER_END}"),
             }
         };
         stage.set(Stage::Ended);

@@ -8,26 +8,22 @@ use pin_project_lite::pin_project;
 
 use super::steps::End;
 use super::{Async, Hooks, Keep, Retry, Timer, Until};
-use crate::call::{Alarm, Call, PolicyOrName, Wait};
+use crate::call::{Call, PolicyOrName, Wait};
 
 pin_project! {
     /// The future of an async [`Retry`].
     #[must_use = "futures do nothing unless they are awaited"]
     pub struct RetryFuture<R, A, W> {
+        // The attempt that is running, if one is.
         #[pin]
-        stage: Stage<A, W>,
+        attempt: Option<A>,
+        // That attempt's timeout, or else the wait before the next.
+        timer: Option<Wait<W>>,
         call: Call,
+        // Worked out as the future is made, where the compiler can still see that a name is constant.
+        name_hash: u64,
         // `None` once the call has ended, so that what the closures hold is let go.
         retry: Option<R>,
-    }
-}
-
-pin_project! {
-    #[project = StageRef]
-    enum Stage<A, W> {
-        Admit,
-        Attempt { #[pin] attempt: A, alarm: Alarm<W> },
-        Wait { wait: Wait<W> },
     }
 }
 
@@ -67,7 +63,8 @@ where
 
     #[inline]
     fn into_future(self) -> Self::IntoFuture {
-        RetryFuture { stage: Stage::Admit, call: Call::new(), retry: Some(self) }
+        let name_hash = Self::origin(&self.policy).name_hash();
+        RetryFuture { attempt: None, timer: None, call: Call::new(), name_hash, retry: Some(self) }
     }
 }
 
@@ -85,54 +82,86 @@ where
     /// Polls the call, and gives what `finish` makes of its end and its policy.
     #[inline]
     pub(super) fn poll_and<R>(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         finish: impl FnOnce(End<T, E>, &P) -> R,
     ) -> Poll<R> {
-        let this = self.project();
-        let (mut stage, call) = (this.stage, this.call);
-        let retry = this.retry.as_mut().expect("a retry's future was polled after it had ended");
+        if self.attempt.is_none() && self.timer.is_some() {
+            return self.poll_retries(cx, None, finish);
+        }
+        match ready!(self.as_mut().poll_attempt(cx)) {
+            Ok(value) => Poll::Ready(self.end(Ok(value), finish)),
+            Err(failed) => self.poll_retries(cx, Some(failed), finish),
+        }
+    }
+
+    /// Goes on from an attempt that has `failed`, or else from a wait. It is out of line, so that a
+    /// first-try success does not pay for its registers.
+    #[cold]
+    #[inline(never)]
+    fn poll_retries<R>(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        mut failed: Option<Result<T, E>>,
+        finish: impl FnOnce(End<T, E>, &P) -> R,
+    ) -> Poll<R> {
         let end = loop {
-            match stage.as_mut().project() {
-                StageRef::Admit => {
-                    call.admit_if_needed(&Retry::<P, Async<F>, H, S, U, K>::origin(&retry.policy));
-                    let sleep = |timeout| retry.sleep.sleep(timeout);
-                    let alarm = if H::CAN_TIME_OUT { call.alarm(sleep) } else { None };
-                    stage.set(Stage::Attempt { attempt: (retry.operation.0)(), alarm });
-                }
-                StageRef::Attempt { attempt, alarm } => {
-                    let outcome = match H::CAN_TIME_OUT {
-                        true => ready!(call.poll_limited(cx, attempt, alarm)),
-                        false => Some(ready!(attempt.poll(cx))),
-                    };
-                    stage.set(Stage::Admit);
-                    let Some(outcome) = outcome.or_else(|| retry.hooks.timeout_error().map(Err))
-                    else {
-                        unreachable!("only a call with `on_timeout` has an alarm")
-                    };
-                    let failed = match retry.check(call, outcome) {
-                        Ok(value) => break Ok(value),
-                        Err(failed) => failed,
-                    };
-                    if let Some(end) = retry.fail(call, failed) {
-                        break end;
-                    }
-                    stage.set(Stage::Wait { wait: call.wait(|wait| retry.sleep.sleep(wait)) });
-                }
-                StageRef::Wait { wait } => {
-                    let waited = ready!(wait.poll_unless(cx, |cx| retry.hooks.is_cancelled(cx)));
-                    stage.set(Stage::Admit);
-                    if let Some(end) = retry.end_wait(call, waited) {
-                        break end;
-                    }
-                }
+            let this = self.as_mut().project();
+            let retry = this.retry.as_mut().expect(POLLED_AFTER_END);
+            if let Some(end) = failed.take().and_then(|failed| retry.fail(this.call, failed)) {
+                break end;
+            }
+            let wait =
+                this.timer.get_or_insert_with(|| this.call.wait(|wait| retry.sleep.sleep(wait)));
+            let waited = ready!(wait.poll_unless(cx, |cx| retry.hooks.is_cancelled(cx)));
+            *this.timer = None;
+            if let Some(end) = retry.end_wait(this.call, waited) {
+                break end;
+            }
+            match ready!(self.as_mut().poll_attempt(cx)) {
+                Ok(value) => break Ok(value),
+                Err(outcome) => failed = Some(outcome),
             }
         };
-        let finished = finish(end, &retry.policy);
-        *this.retry = None;
-        Poll::Ready(finished)
+        Poll::Ready(self.end(end, finish))
+    }
+
+    /// Polls the attempt that is running, or begins the next. It gives the value of a success, or
+    /// else the whole outcome.
+    #[inline(always)]
+    fn poll_attempt(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T, Result<T, E>>> {
+        let mut this = self.project();
+        let (retry, call) = (this.retry.as_mut().expect(POLLED_AFTER_END), this.call);
+        if this.attempt.is_none() {
+            let origin = || Retry::<P, Async<F>, H, S, U, K>::origin(&retry.policy);
+            if !call.is_fresh() || origin().needs_admission_by_hash(*this.name_hash) {
+                call.admit(&origin());
+            }
+            if H::CAN_TIME_OUT {
+                *this.timer = call.alarm(|timeout| retry.sleep.sleep(timeout)).map(Wait::from);
+            }
+            this.attempt.set(Some((retry.operation.0)()));
+        }
+        let attempt = this.attempt.as_mut().as_pin_mut().expect("it has just been set");
+        let outcome = if H::CAN_TIME_OUT {
+            let finished = ready!(call.poll_limited(cx, attempt, this.timer));
+            *this.timer = None;
+            finished
+        } else {
+            Some(ready!(attempt.poll(cx)))
+        };
+        this.attempt.set(None);
+        let outcome = outcome.or_else(|| retry.hooks.timeout_error().map(Err));
+        Poll::Ready(retry.check(call, outcome.expect("only `on_timeout` sets an alarm")))
+    }
+
+    #[inline]
+    fn end<R>(self: Pin<&mut Self>, end: End<T, E>, finish: impl FnOnce(End<T, E>, &P) -> R) -> R {
+        finish(end, &self.project().retry.take().expect(POLLED_AFTER_END).policy)
     }
 }
+
+pub(super) const POLLED_AFTER_END: &str = "a retry's future was polled after it had ended";
 
 impl<P, F, A, T, E, H, S, U, K, W> Future for RetryFuture<Retry<P, Async<F>, H, S, U, K>, A, W>
 where

@@ -47,7 +47,7 @@ where
     }
 
     /// Records a failed attempt. Unless that ends the call, a wait follows.
-    #[cold]
+    #[inline]
     pub(super) fn fail(&mut self, call: &mut Call, failed: Result<T, E>) -> Option<End<T, E>> {
         let (origin, hooks) = (Self::origin(&self.policy), &mut self.hooks);
         if let Some(seed) = hooks.take_seed() {
@@ -74,7 +74,7 @@ where
     }
 
     /// Ends a wait. If it was cancelled, that ends the call with what was kept.
-    #[cold]
+    #[inline]
     pub(super) fn end_wait(&mut self, call: &mut Call, waited: Waited) -> Option<End<T, E>> {
         let origin = Self::origin(&self.policy);
         self.hooks.end_wait();

@@ -2,9 +2,9 @@
 
 use core::time::Duration;
 
-use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use rand::{Rng, RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
-use crate::policy::from_nanos;
+use crate::policy::{Window, from_nanos};
 
 /// The source of one call's jitter.
 ///
@@ -53,19 +53,31 @@ impl Randomness {
         Self(Source::Longest)
     }
 
-    pub(super) fn within(&mut self, (low, high): (Duration, Duration)) -> Duration {
-        match &mut self.0 {
-            _ if low >= high => high,
-            #[cfg(feature = "std")]
-            Source::Unseeded => {
-                *self = Self::seeded(system_seed());
-                self.within((low, high))
-            }
-            Source::Seeded(rng) => from_nanos(rng.random_range(low.as_nanos()..=high.as_nanos())),
-            Source::Shortest => low,
-            Source::Longest => high,
+    #[inline(always)]
+    pub(super) fn within(&mut self, Window { low, high }: Window) -> Duration {
+        #[cfg(feature = "std")]
+        if low < high && matches!(self.0, Source::Unseeded) {
+            *self = Self::seeded(system_seed());
         }
+        from_nanos(match &mut self.0 {
+            Source::Seeded(rng) if low < high => low + up_to(high - low, rng),
+            Source::Shortest => low.min(high),
+            _ => high,
+        })
     }
+}
+
+/// What `rng.random_range(0..=most)` draws. Under 2^64, which is five centuries, half of its
+/// arithmetic is enough.
+#[inline]
+fn up_to(most: u128, rng: &mut Xoshiro256PlusPlus) -> u128 {
+    #[cold]
+    fn in_full(most: u128, rng: &mut Xoshiro256PlusPlus) -> u128 {
+        rng.random_range(0..=most)
+    }
+    let Ok(count) = u64::try_from(most + 1) else { return in_full(most, rng) };
+    let mut scaled = || u128::from(rng.next_u64()) * u128::from(count);
+    ((scaled() >> 64) + scaled()) >> 64
 }
 
 #[cfg(feature = "std")]
@@ -76,10 +88,27 @@ impl Default for Randomness {
 }
 
 #[cfg(feature = "std")]
+#[cold]
 fn system_seed() -> u64 {
     use rand::TryRng;
     // A retry must not fail for want of entropy, and the clock still tells clients apart.
     rand::rngs::SysRng.try_next_u64().unwrap_or_else(|_| {
         std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shorter_arithmetic_draws_what_rand_does() {
+        let mut ours = Xoshiro256PlusPlus::seed_from_u64(7);
+        let mut rands = ours.clone();
+        for most in (1..95).flat_map(|bits| [(1 << bits) - 2, (1 << bits) - 1, 3 << (bits - 1)]) {
+            for _ in 0..100 {
+                assert_eq!(up_to(most, &mut ours), rands.random_range(0..=most), "up to {most}");
+            }
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::{Decision, Failure, Randomness, Reason};
-use crate::policy::{Budget, Jitter, Policy, Strategy};
+use crate::policy::{Budget, Jitter, Policy, Strategy, Window};
 
 /// The longest that an empty budget adds to a message's wait.
 const LONGEST_BUDGET_DELAY: Duration = Duration::from_secs(60);
@@ -90,7 +90,12 @@ impl State {
         }
 
         let scheduled = randomness.within(self.window(policy));
-        let mut wait = lengthen_to_hint(scheduled, policy, failure, time_left, randomness)?;
+        let mut wait = match failure.retry_after {
+            Some(hint) => {
+                lengthen_to_hint(scheduled, hint, policy, failure, time_left, randomness)?
+            }
+            None => scheduled,
+        };
         let time_left = time_left.filter(|&left| wait <= left).ok_or(Reason::DeadlineExceeded)?;
         // The token is taken last, so that a call which stops anyway costs the others nothing.
         if let Some(budget) = policy.budget.filter(|&budget| !failure.pay(budget)) {
@@ -125,18 +130,19 @@ impl State {
         deadline.checked_sub(failure.now.saturating_sub(since))
     }
 
-    fn window(&self, policy: &Policy) -> (Duration, Duration) {
+    fn window(&self, policy: &Policy) -> Window {
         let cap = policy.cap.unwrap_or(Duration::MAX);
         let nominal = policy.strategy.nominal(self.attempt());
         match policy.strategy {
             Strategy::Decorrelated { base } => {
-                (base.min(cap), self.previous.max(base).saturating_mul(3).min(cap))
+                Window::new(base.min(cap), self.previous.max(base).saturating_mul(3).min(cap))
             }
             _ => policy.jitter.window(nominal, cap),
         }
     }
 
     /// The decision while the incident switch is on. It spends no attempt and no token.
+    #[cold]
     fn hold(
         &mut self,
         hold: Duration,
@@ -153,9 +159,12 @@ impl State {
             Strategy::Decorrelated { .. } => Jitter::STANDARD,
             _ => policy.jitter,
         };
-        let held = randomness.within(jitter.window(hold, Duration::MAX));
+        let held = randomness.within(jitter.window(hold.as_nanos(), Duration::MAX));
         let time_left = if failure.of_message { Some(Duration::MAX) } else { time_left };
-        let wait = lengthen_to_hint(held, policy, failure, time_left, randomness)?;
+        let wait = match failure.retry_after {
+            Some(hint) => lengthen_to_hint(held, hint, policy, failure, time_left, randomness)?,
+            None => held,
+        };
         if let (true, Some(Countdown::Running { since })) = (failure.of_message, self.deadline) {
             // The deadline stands still, or lifting the hold would turn the backlog into dead letters.
             self.deadline = Some(Countdown::Paused { used: failure.began().saturating_sub(since) });
@@ -166,12 +175,12 @@ impl State {
 
 fn lengthen_to_hint(
     wait: Duration,
+    asked: Duration,
     policy: &Policy,
     failure: &Failure<'_>,
     time_left: Option<Duration>,
     randomness: &mut Randomness,
 ) -> Result<Duration, Reason> {
-    let Some(asked) = failure.retry_after else { return Ok(wait) };
     let time_left = time_left.unwrap_or_default();
     let hint = match policy.max_retry_after {
         // No hint makes a dead letter of a message: it gets a last attempt at its deadline.
@@ -182,14 +191,14 @@ fn lengthen_to_hint(
     let spread = if policy.is_jittered() { hint / 10 } else { Duration::ZERO };
     // Our own jitter must not push a hint that fits past the deadline.
     let latest = hint.saturating_add(spread).min(time_left.max(hint));
-    Ok(wait.max(randomness.within((hint, latest))))
+    Ok(wait.max(randomness.within(Window::new(hint, latest))))
 }
 
 /// From the time that an empty bucket takes to earn one token, to the time it takes to fill.
-fn refill_window(budget: Budget) -> (Duration, Duration) {
+fn refill_window(budget: Budget) -> Window {
     let time_to_earn = |tokens: u32| {
         Duration::try_from_secs_f64(f64::from(tokens) / budget.per_second())
             .map_or(LONGEST_BUDGET_DELAY, |time| time.min(LONGEST_BUDGET_DELAY))
     };
-    (time_to_earn(1), time_to_earn(budget.burst()))
+    Window::new(time_to_earn(1), time_to_earn(budget.burst()))
 }

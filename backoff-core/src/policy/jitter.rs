@@ -3,7 +3,7 @@
 use alloc::format;
 use core::time::Duration;
 
-use super::{Invalid, from_nanos};
+use super::{Invalid, Nanos};
 
 /// How a wait is spread around its nominal value `d`, so that clients do not retry in step.
 ///
@@ -46,28 +46,45 @@ pub enum Amount {
     Time(Duration),
 }
 
+/// The ends of the range that a wait is drawn from.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub(crate) low: Nanos,
+    pub(crate) high: Nanos,
+}
+
+impl Window {
+    pub(crate) fn new(low: Duration, high: Duration) -> Self {
+        Self { low: low.as_nanos(), high: high.as_nanos() }
+    }
+}
+
 impl Jitter {
     /// Uniform in `[0.5d, 1.5d]`: what a bare `jitter` means.
     pub const STANDARD: Self = Self::Spread(Amount::Percent(50.0));
 
     /// The shortest and the longest wait for a nominal one.
-    pub(crate) fn window(self, nominal: Duration, cap: Duration) -> (Duration, Duration) {
-        let (d, cap) = (nominal.min(cap).as_nanos(), cap.as_nanos());
+    #[inline]
+    pub(crate) fn window(self, nominal: Nanos, cap: Duration) -> Window {
+        let (d, cap) = (nominal.min(cap.as_nanos()), cap.as_nanos());
         let (low, high) = match self {
             Self::None => (d, d),
             Self::Full => (0, d),
             Self::Equal => (d / 2, d),
-            Self::Spread(amount) => (d.saturating_sub(amount.of(d)), d + amount.of(d)),
+            Self::Spread(amount) => {
+                let spread = amount.of(d);
+                (d.saturating_sub(spread), d + spread)
+            }
             Self::Add(amount) => (d, d + amount.of(d)),
         };
         if high <= cap {
-            return (from_nanos(low), from_nanos(high));
+            return Window { low, high };
         }
         let low = match low.checked_mul(cap) {
             Some(product) => product / high,
             None => (cap as f64 * (low as f64 / high as f64)) as u128,
         };
-        (from_nanos(low.min(cap)), from_nanos(cap))
+        Window { low: low.min(cap), high: cap }
     }
 
     pub(crate) fn has_effect(self) -> bool {
@@ -90,10 +107,15 @@ impl Jitter {
 }
 
 impl Amount {
-    fn of(self, nanos: u128) -> u128 {
+    fn of(self, nanos: Nanos) -> Nanos {
         match self {
             // Whole parts per million keep 10% of 100 ms at exactly 10 ms.
-            Self::Percent(percent) => nanos * (percent * 1e4 + 0.5) as u128 / 1_000_000,
+            Self::Percent(percent) => {
+                let millionths = nanos * u128::from((percent * 1e4 + 0.5) as u32);
+                // Dividing 128 bits is a call into the runtime, and dividing 64 a multiplication.
+                u64::try_from(millionths)
+                    .map_or_else(|_| millionths / 1_000_000, |small| (small / 1_000_000).into())
+            }
             Self::Time(time) => time.as_nanos(),
         }
     }

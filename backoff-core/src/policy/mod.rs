@@ -13,6 +13,7 @@ pub use budget::Budget;
 #[cfg(feature = "std")]
 pub(crate) use flags::Flags;
 pub(crate) use invalid::Invalid;
+pub(crate) use jitter::Window;
 pub use jitter::{Amount, Jitter};
 pub(crate) use strategy::Strategy;
 
@@ -110,8 +111,12 @@ impl Policy {
     }
 }
 
+/// A time in nanoseconds, in which waits are worked out. It may be past the longest `Duration`.
+pub(crate) type Nanos = u128;
+
 /// The duration of so many nanoseconds, or the longest one.
-pub(crate) fn from_nanos(nanos: u128) -> Duration {
+#[inline]
+pub(crate) fn from_nanos(nanos: Nanos) -> Duration {
     const PER_SECOND: u128 = 1_000_000_000;
     if let Ok(nanos) = u64::try_from(nanos) {
         return Duration::from_nanos(nanos);

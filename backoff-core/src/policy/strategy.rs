@@ -3,7 +3,7 @@
 use alloc::format;
 use core::time::Duration;
 
-use super::{Invalid, from_nanos};
+use super::{Invalid, Nanos};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Strategy {
@@ -24,20 +24,20 @@ impl Strategy {
     /// The wait before retry `n`, from 1, before the cap and jitter. Takes constant time.
     ///
     /// For `decorrelated` this is the low end of every window.
-    pub(crate) fn nominal(&self, n: u32) -> Duration {
+    #[inline(always)]
+    pub(crate) fn nominal(&self, n: u32) -> Nanos {
         let steps = n.saturating_sub(1);
         match *self {
-            Self::Fixed { delay: base } | Self::Decorrelated { base } => base,
-            Self::Linear { base, step } => base.saturating_add(step.saturating_mul(steps)),
-            Self::Exponential { base, factor } => grow(base, factor, steps),
+            Self::Fixed { delay: base } | Self::Decorrelated { base } => base.as_nanos(),
+            Self::Linear { base, step } => linear(base, step, n),
+            Self::Exponential { base, factor } => grow(base.as_nanos(), factor, steps),
             Self::Hybrid { base, step, after, factor } => {
-                let last_linear = Self::Linear { base, step }.nominal(n.min(after));
-                grow(last_linear, factor, n.saturating_sub(after))
+                grow(linear(base, step, n.min(after)), factor, n.saturating_sub(after))
             }
-            Self::Fibonacci { base } => from_nanos(base.as_nanos().saturating_mul(fibonacci(n))),
+            Self::Fibonacci { base } => base.as_nanos().saturating_mul(fibonacci(n)),
             Self::Schedule { ref delays } => {
                 let listed = usize::try_from(steps).ok().and_then(|index| delays.get(index));
-                listed.or(delays.last()).copied().unwrap_or_default()
+                listed.or(delays.last()).map_or(0, Duration::as_nanos)
             }
         }
     }
@@ -48,7 +48,7 @@ impl Strategy {
             Self::Fixed { .. } | Self::Schedule { .. } => false,
             Self::Linear { step, .. } => !step.is_zero(),
             Self::Exponential { base, factor } => factor > 1.0 && !base.is_zero(),
-            Self::Hybrid { after, factor, .. } => factor > 1.0 && !self.nominal(after).is_zero(),
+            Self::Hybrid { after, factor, .. } => factor > 1.0 && self.nominal(after) > 0,
             Self::Fibonacci { base } | Self::Decorrelated { base } => !base.is_zero(),
         }
     }
@@ -80,15 +80,30 @@ impl Strategy {
     }
 }
 
+fn linear(base: Duration, step: Duration, n: u32) -> Nanos {
+    (base.as_nanos() + step.as_nanos() * Nanos::from(n.saturating_sub(1)))
+        .min(Duration::MAX.as_nanos())
+}
+
 /// `base · factor^exponent`: exact for a whole factor, else to the nearest nanosecond.
-fn grow(base: Duration, factor: f64, exponent: u32) -> Duration {
+#[inline]
+fn grow(base: Nanos, factor: f64, exponent: u32) -> Nanos {
+    // A `Duration` has 94 bits, so this shift cannot overflow.
+    if factor == 2.0 && exponent < 32 {
+        base << exponent
+    } else {
+        grow_by_any_factor(base, factor, exponent)
+    }
+}
+
+#[inline(never)]
+fn grow_by_any_factor(base: Nanos, factor: f64, exponent: u32) -> Nanos {
     if exponent == 0 {
         return base;
     }
     let whole = factor as u64;
     if whole as f64 == factor {
-        let times = u128::from(whole).saturating_pow(exponent);
-        return from_nanos(base.as_nanos().saturating_mul(times));
+        return base.saturating_mul(u128::from(whole).saturating_pow(exponent));
     }
     // `f64::powi` and `f64::round` need `std`. The cast saturates, and reads 0 × ∞ as 0.
     let (mut times, mut square) = (1.0, factor);
@@ -98,7 +113,7 @@ fn grow(base: Duration, factor: f64, exponent: u32) -> Duration {
         }
         square *= square;
     }
-    from_nanos((base.as_nanos() as f64 * times + 0.5) as u128).max(base)
+    ((base as f64 * times + 0.5) as Nanos).max(base)
 }
 
 fn fibonacci(n: u32) -> u128 {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use arc_swap::{ArcSwapOption, Guard};
+use arc_swap::{ArcSwapOption, Cache, Guard};
 
 use crate::guards::Guards;
 use crate::name::{self, canonical_name, is_spelling_of};
@@ -22,6 +22,8 @@ use crate::table::Table;
 pub(crate) struct Cell {
     /// In its canonical form.
     name: String,
+    /// The name as it was first written, which is most likely how calls write it.
+    written: String,
     policy: ArcSwapOption<Policy>,
     /// These two repeat what `policy` says, and cost one load.
     is_installed: AtomicBool,
@@ -41,14 +43,15 @@ static OVER_DEFAULTS_HAS_FLAGS: AtomicBool = AtomicBool::new(false);
 
 impl Cell {
     pub(crate) fn find(name: &str) -> Option<&'static Self> {
-        Self::candidates(name).find(|cell| is_spelling_of(name, &cell.name))
+        Self::candidates(name::hash(name))
+            .find(|cell| name == cell.written || is_spelling_of(name, &cell.name))
     }
 
-    /// The name's cell, if it has one, and any other whose name has the same hash. What is true of
-    /// them all is true of the name, which saves comparing it.
-    #[inline]
-    pub(crate) fn candidates(name: &str) -> impl Iterator<Item = &'static Self> + use<> {
-        CELLS.get(name::hash(name))
+    /// The cells whose names have this hash. What is true of them all is true of the one that a name
+    /// means, which saves comparing it.
+    #[inline(always)]
+    pub(crate) fn candidates(name_hash: u64) -> impl Iterator<Item = &'static Self> {
+        CELLS.get(name_hash)
     }
 
     pub(super) fn find_or_add(name: &str) -> &'static Self {
@@ -59,6 +62,7 @@ impl Cell {
         Self::find(name).unwrap_or_else(|| {
             let cell = Self {
                 name: canonical_name(name).into_owned(),
+                written: name.into(),
                 policy: ArcSwapOption::empty(),
                 is_installed: AtomicBool::new(false),
                 flags: AtomicU8::new(Flags::NONE.0),
@@ -91,17 +95,46 @@ impl Cell {
     }
 }
 
-/// Gives each cell the policy that is listed under its canonical name, or none.
-pub(super) fn swap(mut policies: HashMap<String, Policy>, over_defaults: Option<Settings>) {
+/// One call's view of a cell. It holds the policy that it last saw, so that looking again costs a
+/// comparison unless there has been a swap.
+#[derive(Debug)]
+pub(crate) struct Follower {
+    cell: &'static Cell,
+    seen: Cache<&'static ArcSwapOption<Policy>, Option<Arc<Policy>>>,
+}
+
+impl Follower {
+    pub(crate) fn new(cell: &'static Cell) -> Self {
+        Self { cell, seen: Cache::new(&cell.policy) }
+    }
+
+    pub(crate) fn cell(&self) -> &'static Cell {
+        self.cell
+    }
+
+    /// The installed policy.
+    #[inline(always)]
+    pub(crate) fn policy(&mut self) -> Option<&Policy> {
+        wait_for_swap();
+        self.seen.load().as_deref()
+    }
+}
+
+/// Gives each cell the policy that is listed under its canonical name, or none. Beside each policy is
+/// its name as written.
+pub(super) fn swap(
+    mut policies: HashMap<String, (String, Policy)>,
+    over_defaults: Option<Settings>,
+) {
     let mut cells = writer();
-    for (name, policy) in &mut policies {
+    for (name, policy) in policies.values_mut() {
         let cell = Cell::find_or_add_to(&mut cells, name);
-        policy.guards.share(|| cell.guards());
+        policy.guards.replace(|_| Arc::clone(cell.guards()));
     }
     // Readers wait while cells are written, so only those that change are.
     let changes: Vec<_> = cells
         .iter()
-        .map(|&cell| (cell, policies.remove(&cell.name)))
+        .map(|&cell| (cell, policies.remove(&cell.name).map(|(_, policy)| policy)))
         .filter(|(cell, policy)| cell.policy.load().as_deref() != policy.as_ref())
         .map(|(cell, policy)| (cell, policy.map(Arc::new)))
         .collect();
@@ -129,9 +162,14 @@ pub(crate) fn defaults_have_flags() -> bool {
 }
 
 /// Makes a swap one step: whoever has seen one name's new policy cannot then see another's old.
+#[inline]
 fn wait_for_swap() {
-    if SWAPPING.load(SeqCst) {
+    #[cold]
+    fn wait() {
         drop(writer());
+    }
+    if SWAPPING.load(SeqCst) {
+        wait();
     }
 }
 

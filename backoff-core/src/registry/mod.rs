@@ -9,7 +9,7 @@ mod site;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub(crate) use cell::{Cell, defaults_have_flags};
+pub(crate) use cell::{Cell, Follower, defaults_have_flags};
 pub use check::{InstallError, Warning};
 pub(crate) use generation::Override;
 pub use site::{Attribute, Site};
@@ -96,8 +96,7 @@ impl Policies {
     #[doc(hidden)]
     pub fn install_with(self, options: InstallOptions) -> Result<Vec<Warning>, InstallError> {
         let warnings = check::names(&self, options)?;
-        let policies = self.by_name.into_iter().map(|(canonical, (_, policy))| (canonical, policy));
-        cell::swap(policies.collect(), self.over_defaults);
+        cell::swap(self.by_name, self.over_defaults);
         generation::advance();
         linked::all().iter().for_each(|site| site.refresh());
         warnings.iter().for_each(|warning| crate::telemetry::warn(warning));

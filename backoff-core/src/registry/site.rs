@@ -70,12 +70,11 @@ impl Site {
         if Override::exists() {
             return;
         }
-        let flags =
-            |policy: &Policy| policy.flags.with(Flags::TIMEOUT, self.timeout(policy).is_some());
-        let flags = match self.cell() {
-            Some(cell) => self.with_named_policy(Some(cell), flags),
-            None => flags(self.inline_policy()),
-        };
+        let named = self.cell().and_then(|cell| {
+            cell.policy().as_deref().cloned().or_else(|| self.default_under_all())
+        });
+        let policy = named.as_ref().unwrap_or(self.inline_policy());
+        let flags = policy.flags.with(Flags::TIMEOUT, self.timeout(policy).is_some());
         self.seen.store(generation | usize::from(flags.0), Relaxed);
     }
 
@@ -85,22 +84,10 @@ impl Site {
         Some(self.cell.get_or_init(|| Cell::find_or_add(name)))
     }
 
-    /// Calls `f` with a name's policy: the one that is installed in its cell, or else this site's
-    /// inline settings with an environment's `all` over them.
-    pub(crate) fn with_named_policy<R>(
-        &self,
-        cell: Option<&Cell>,
-        f: impl FnOnce(&Policy) -> R,
-    ) -> R {
-        if let Some(cell) = cell
-            && let Some(policy) = &*cell.policy()
-        {
-            return f(policy);
-        }
-        match &*cell::over_defaults() {
-            Some(all) => f(&self.complete(&self.inline_under(all))),
-            None => f(self.inline_policy()),
-        }
+    /// The policy of a name that is not installed, if an environment's `all` changes this site's
+    /// inline settings.
+    pub(crate) fn default_under_all(&self) -> Option<Policy> {
+        cell::over_defaults().as_ref().map(|all| self.complete(&self.inline_under(all)))
     }
 
     /// The time allowed to an attempt: the policy's word, or else the attribute's.
@@ -111,6 +98,7 @@ impl Site {
         policy.timeout.or_else(|| self.inline_policy().timeout).flatten()
     }
 
+    #[inline]
     pub(crate) fn inline_policy(&self) -> &Policy {
         &self.inline().policy
     }
@@ -126,6 +114,7 @@ impl Site {
         self.guards.get_or_init(|| self.cell().map(Cell::guards).cloned().unwrap_or_default())
     }
 
+    #[inline]
     fn inline(&self) -> &Inline {
         self.inline.get_or_init(|| {
             // The attribute wrote this text from settings that it had validated.
@@ -138,7 +127,7 @@ impl Site {
 
     fn complete(&self, settings: &Settings) -> Policy {
         let mut policy = settings.complete();
-        policy.guards.share(|| self.guards());
+        policy.guards.replace(|_| Arc::clone(self.guards()));
         policy
     }
 }

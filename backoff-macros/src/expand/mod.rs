@@ -33,12 +33,12 @@ mod site;
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
-use syn::Error;
 use syn::spanned::Spanned;
+use syn::{Error, Expr};
 
 use crate::bindings::{Handover, hand_over};
 use crate::body::Body;
-use crate::options::Options;
+use crate::options::{Callbacks, Options};
 use crate::output;
 use crate::tokens::rename_self;
 
@@ -96,23 +96,35 @@ impl Expansion<'_> {
                 };
             }
         });
+        let gave_up = self.gave_up();
         let on_give_up = self.tell(&self.options.callbacks.on_give_up, hygienic!(&__failed));
         let result = self.fallback(hygienic! {
-            let (__failed, __event) = #until_give_up;
+            let #gave_up = #until_give_up;
             #return_last_value
             #on_give_up
         });
         hygienic!(#site #once #result)
     }
 
-    /// An expression that returns a success from the function, or else gives `__failed` and the
-    /// event of giving up.
+    /// What the loop gives when it gives up. The event is left out unless an option takes it, since
+    /// a larger result costs a blocking success too.
+    fn gave_up(&self) -> TokenStream {
+        let Callbacks { on_give_up, fallback, .. } = &self.options.callbacks;
+        let is_told = matches!(fallback, Some(Expr::Closure(closure)) if closure.inputs.len() == 2);
+        if is_told || on_give_up.is_some() {
+            hygienic!((__failed, __event))
+        } else {
+            hygienic!(__failed)
+        }
+    }
+
+    /// An expression that returns a success from the function, or else gives up.
     fn async_loop(&self) -> TokenStream {
         let (private, origin, needs_admission) =
             (&self.private, self.origin(), self.needs_admission());
         let success = self.declared(hygienic!(::core::result::Result::Ok(__value)));
-        let failed = self.attempt_until(hygienic!(return #success));
-        let recover = self.recover(failed, hygienic!(break (__failed, __event)));
+        let (failed, gave_up) = (self.attempt_until(hygienic!(return #success)), self.gave_up());
+        let recover = self.recover(failed, hygienic!(break #gave_up));
         hygienic!({
             let mut __call = #private::Call::new();
             if #needs_admission {
@@ -133,9 +145,9 @@ impl Expansion<'_> {
         let (end, go_on) =
             (quote!(::core::ops::ControlFlow::Break), quote!(::core::ops::ControlFlow::Continue));
         let success = self.declared(hygienic!(#ok(__value)));
-        let failed = self.attempt_until(hygienic!(return #end(#ok(__value))));
-        let recover =
-            self.recover(hygienic!(__failed), hygienic!(return #end(#err((__failed, __event)))));
+        let (failed, gave_up) =
+            (self.attempt_until(hygienic!(return #end(#ok(__value)))), self.gave_up());
+        let recover = self.recover(hygienic!(__failed), hygienic!(return #end(#err(#gave_up))));
         hygienic! {
             match #private::drive(#needs_admission, #[inline(always)] |__call, __step| match __step {
                 #private::Step::Admit => {

@@ -15,10 +15,12 @@ impl Expansion<'_> {
             Some(text) => quote!(::core::option::Option::Some(#text)),
             None => quote!(::core::option::Option::None),
         };
+        let origin =
+            quote!(static __BACKOFF_ORIGIN: #private::Origin<'static> = __BACKOFF_SITE.origin(););
         let (name, then) = match &options.choice {
-            Choice::Inline => (None, quote!()),
+            Choice::Inline => (None, origin),
             Choice::Named(name) => {
-                (Some(name.clone()), quote!(#private::register_site!(__BACKOFF_SITE);))
+                (Some(name.clone()), quote!(#origin #private::register_site!(__BACKOFF_SITE);))
             }
             Choice::Using(expr) => {
                 let chosen = quote_spanned!(located(expr)=> #private::Chosen::new(&(#expr)));
@@ -52,7 +54,7 @@ impl Expansion<'_> {
     pub(super) fn origin(&self) -> TokenStream {
         match self.options.choice {
             Choice::Using(_) => hygienic!(__BACKOFF_SITE.using(&__chosen)),
-            _ => quote!(__BACKOFF_SITE.origin()),
+            _ => quote!(__BACKOFF_ORIGIN),
         }
     }
 

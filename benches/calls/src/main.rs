@@ -55,7 +55,7 @@ fn cases() -> Vec<Case> {
     }
     let mut cases = Vec::new();
     cases.extend(blocking!(blocking: bare by_hand inline named closure closure_named closure_untimed backon retry));
-    cases.extend(asynchronous!(bare by_hand inline named closure closure_named backon tokio_retry));
+    cases.extend(asynchronous!(bare by_hand inline named closure closure_named closure_any_name backon tokio_retry));
     cases.extend(blocking!(failing: inline named closure_named backon));
     cases.extend(blocking!(budgeted: inline named tower));
     cases

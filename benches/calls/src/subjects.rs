@@ -146,6 +146,11 @@ pub mod asynchronous {
         backoff_core::retry_async("inventory.reserve-stock", || operation_async(input)).run().await
     }
 
+    /// Under a name that the compiler cannot see.
+    pub async fn closure_any_name(input: u64, _: &Policy) -> Reply {
+        backoff_core::retry_async(black_box("inventory.reserve-stock"), || operation_async(input)).await
+    }
+
     pub async fn backon(input: u64, _: &Policy) -> Reply {
         (|| operation_async(input)).retry(backon_policy()).await
     }
