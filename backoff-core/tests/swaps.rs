@@ -87,6 +87,30 @@ fn a_name_that_is_installed_during_a_call_is_followed() {
 }
 
 #[test]
+fn reset_after_added_during_a_retry_counts_all_of_that_attempt() {
+    let _turn = take_turn();
+    install("db", "linear(base = 1s)");
+    let mut waits = Vec::new();
+    let mut lengths = [0, 3600, 0].into_iter();
+    let attempt = || {
+        let length = lengths.next();
+        async move {
+            let Some(length) = length else { return Ok(()) };
+            tokio::time::sleep(secs(length)).await;
+            if length > 0 {
+                install("db", "linear(base = 1s), reset_after = 1m");
+            }
+            Err(())
+        }
+    };
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    let call = retry_async("db", attempt).on_retry(|(), event| waits.push(event.wait())).run();
+    assert_eq!(runtime.unwrap().block_on(call), Ok(()));
+    assert_eq!(waits, [1, 1, 2].map(secs));
+}
+
+#[test]
 fn a_max_lowered_below_the_count_stops_the_loop() {
     let outcome = run_swapping(&[(0, "max = unlimited"), (5, "max = 1")]);
     assert_eq!((outcome.calls, outcome.told.reason), (5, Some(Reason::RetriesExhausted)));

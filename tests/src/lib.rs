@@ -28,11 +28,13 @@ mod manual {
     pages! {
         readme: "README.md",
         attribute: "docs/attribute.md",
+        closures: "docs/closures.md",
         configuration: "docs/configuration.md",
         kafka: "docs/kafka.md",
         policies: "docs/policies.md",
         production: "docs/production.md",
         queue: "docs/queue.md",
         rabbitmq: "docs/rabbitmq.md",
+        recipes: "docs/recipes.md",
     }
 }
