@@ -44,6 +44,8 @@ use crate::reason::Reason;
 /// An attempt is taken to begin when the `Backoff` is made, starts afresh or ends a wait, unless
 /// [`ready`](Self::ready) says otherwise. `deadline` and `reset_after` count from there.
 ///
+/// It follows tokio's clock, so where a test has paused that, its blocking waits need a test scope.
+///
 /// In events and metrics, its `function` is the file in which it was made.
 #[derive(Debug)]
 pub struct Backoff {
@@ -60,7 +62,7 @@ pub struct Backoff {
 
 #[derive(Clone, Copy, Debug)]
 enum Stage {
-    /// An attempt may begin at this time. It is admitted when we next hear of it.
+    /// An attempt may begin at this time. `ready` admits it, or else the recording of its outcome.
     Due(Duration),
     Admitted,
     /// A failure is recorded, and its wait ends at this time.
@@ -81,7 +83,8 @@ impl Backoff {
     /// Records a failure, and waits as the policy says.
     ///
     /// It is safe in `select!`. If the future is dropped during the wait, the next `wait` records
-    /// no second failure, and waits for the time that is left.
+    /// no second failure, takes no new hint, and waits for the time that is left. To make an attempt
+    /// sooner, call [`next_wait`](Self::next_wait), which hands the rest of the wait to you.
     ///
     /// # Errors
     ///
@@ -123,7 +126,8 @@ impl Backoff {
 
     /// Records a failure, and gives the wait for you to make.
     ///
-    /// A test scope records the wait, and still gives it in full.
+    /// After a [`wait`](Self::wait) that was dropped, it records nothing, and gives the time that is
+    /// left. A test scope records the wait, and still gives it in full.
     ///
     /// # Errors
     ///
@@ -157,7 +161,7 @@ impl Backoff {
         if let Some(left) = self.wait_left().filter(|left| !left.is_zero()) {
             tokio::time::sleep(left).await;
         }
-        self.admit();
+        self.begin_attempt();
         Ok(())
     }
 
@@ -170,7 +174,7 @@ impl Backoff {
         if let Some(left) = self.wait_left() {
             std::thread::sleep(left);
         }
-        self.admit();
+        self.begin_attempt();
         Ok(())
     }
 
@@ -234,23 +238,35 @@ impl Backoff {
         wait
     }
 
-    /// What is left of a wait that was dropped. What was said of its failure again is forgotten.
+    /// What is left of a wait that was dropped. Its failure is recorded already, so a hint or an
+    /// error's text that has been given again is thrown away.
     fn wait_left(&mut self) -> Option<Duration> {
         let Stage::Waiting(end) = self.stage else { return None };
         (self.retry_after, self.error) = (None, None);
         Some(end.saturating_sub(self.now()))
     }
 
-    fn admit(&mut self) {
-        if let Stage::Due(_) | Stage::Waiting(_) = replace(&mut self.stage, Stage::Admitted) {
-            self.call.admit_if_needed(&Origin::new(self.file, &self.policy, Kind::Loop));
+    /// Admits the attempt unless that has been done. It returns the time from which it was due.
+    fn admit(&mut self) -> Option<Duration> {
+        let (Stage::Due(due) | Stage::Waiting(due)) = replace(&mut self.stage, Stage::Admitted)
+        else {
+            return None;
+        };
+        self.call.admit_if_needed(&Origin::new(self.file, &self.policy, Kind::Loop));
+        Some(due)
+    }
+
+    /// Admits an attempt that begins now.
+    fn begin_attempt(&mut self) {
+        if self.admit().is_none() {
+            self.call.attempt_began(self.now());
         }
     }
 
     /// Admits the attempt that has just ended, if nobody said when it began.
     fn admit_late(&mut self) {
-        if let Stage::Due(began) | Stage::Waiting(began) = self.stage {
-            self.call.admit_late(&Origin::new(self.file, &self.policy, Kind::Loop), began);
+        if let Some(due) = self.admit() {
+            self.call.attempt_began(due);
         }
     }
 

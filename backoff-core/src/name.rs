@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::table::mix;
+use crate::table;
 
 /// The form in which keys, keywords and names are compared.
 pub fn canonical_name(name: &str) -> Cow<'_, str> {
@@ -21,20 +21,9 @@ pub(crate) fn is_spelling_of(name: &str, canonical: &str) -> bool {
 }
 
 /// A hash that is the same for every spelling of a name.
-///
-/// A first attempt can pay for it, so it takes eight bytes at a time.
 #[inline(always)]
 pub(crate) fn hash(name: &str) -> u64 {
-    let bytes = name.as_bytes();
-    let (words, last) = match bytes.last_chunk() {
-        Some(&last) => (bytes.as_chunks().0, u64::from_le_bytes(last)),
-        None => (&[][..], bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))),
-    };
-    let mut hash = mix(bytes.len() as u64, blur(last));
-    for &word in words {
-        hash = mix(hash, blur(u64::from_le_bytes(word)));
-    }
-    hash
+    table::hash(name, blur)
 }
 
 /// In each byte of a word, gives both cases of a letter one value, and `-` and `_` one value.

@@ -71,9 +71,24 @@ impl<'a, T> Path<'a, T> {
     }
 }
 
+/// Hashes a text, after `map` has changed each word of eight bytes. A first attempt can pay for this.
+#[inline(always)]
+pub(crate) fn hash(text: &str, map: impl Fn(u64) -> u64) -> u64 {
+    let bytes = text.as_bytes();
+    let (words, last) = match bytes.last_chunk() {
+        Some(&last) => (bytes.as_chunks().0, u64::from_le_bytes(last)),
+        None => (&[][..], bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))),
+    };
+    let mut hash = mix(bytes.len() as u64, map(last));
+    for &word in words {
+        hash = mix(hash, map(u64::from_le_bytes(word)));
+    }
+    hash
+}
+
 /// Adds a word to a hash. The multiplication spreads it into the top bits, which a table uses first.
 #[inline]
-pub(crate) fn mix(hash: u64, word: u64) -> u64 {
+fn mix(hash: u64, word: u64) -> u64 {
     (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 

@@ -3,11 +3,11 @@
 #![cfg_attr(not(all(feature = "tracing", feature = "metrics")), allow(unused_variables))]
 
 use std::borrow::Cow;
+use std::convert::identity;
 use std::fmt::Display;
 
 use crate::event::{ErrorText, Event};
-use crate::name;
-use crate::table::Table;
+use crate::table::{self, Table};
 
 /// Reports a decision. `label` stands for the policy in metrics, where its values must be bounded.
 #[inline(always)]
@@ -118,7 +118,7 @@ static WARNED_OF_TIMEOUT: Table<()> = Table::new();
 
 /// Warns that a function's calls run without their policy's timeout.
 pub(crate) fn warn_of_timeout(function: &str) {
-    WARNED_OF_TIMEOUT.insert(name::hash(function), ());
+    WARNED_OF_TIMEOUT.insert(table::hash(function, identity), ());
     warn_once(format_args!(
         "`{function}` cannot honour its policy's `timeout`: that needs an async call, with \
          `timeout` in its attribute or `on_timeout` on its closure",
@@ -128,5 +128,5 @@ pub(crate) fn warn_of_timeout(function: &str) {
 /// Whether the function has had that warning. Every first attempt asks, so this takes no lock.
 #[inline(always)]
 pub(crate) fn warned_of_timeout(function: &str) -> bool {
-    WARNED_OF_TIMEOUT.get(name::hash(function)).next().is_some()
+    WARNED_OF_TIMEOUT.get(table::hash(function, identity)).next().is_some()
 }

@@ -181,6 +181,19 @@ fn a_timeout_that_cannot_be_honoured_is_warned_of_once() {
 }
 
 #[test]
+fn functions_with_similar_names_are_each_warned_of() {
+    fn step_a() -> Result<(), ()> {
+        Ok(())
+    }
+    fn step_3() -> Result<(), ()> {
+        Ok(())
+    }
+    let timed = policy("timeout = 1s");
+    let calls = || [(); 2].map(|()| (retry(&timed, step_a).run(), retry(&timed, step_3).run()));
+    assert_eq!(warnings(events(calls)).len(), 2);
+}
+
+#[test]
 fn reloads() {
     let events = events(|| {
         __private::config::reloaded("backoff.toml", Some("production"), 2);

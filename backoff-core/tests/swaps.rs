@@ -163,6 +163,26 @@ fn a_timeout_added_meanwhile_limits_the_next_attempt() {
 }
 
 #[test]
+fn a_timeout_changed_during_a_wait_applies_from_the_next_failure() {
+    let _turn = take_turn();
+    let with = |timeout| format!("fixed(delay = 10s), max = 2, timeout = {timeout}");
+    install("db", &with("1s"));
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    let took = runtime.unwrap().block_on(async {
+        let began = tokio::time::Instant::now();
+        let call = retry_async("db", std::future::pending::<Result<(), ()>>).on_timeout(|| ());
+        let swap = async {
+            tokio::time::sleep(secs(5)).await;
+            install("db", &with("100s"));
+        };
+        assert_eq!(tokio::join!(call, swap), (Err(()), ()));
+        began.elapsed()
+    });
+    assert_eq!(took, secs(1 + 10 + 1 + 10 + 100));
+}
+
+#[test]
 fn a_budget_belongs_to_its_name_and_survives_a_swap() {
     let _turn = take_turn();
     let with_max = |max| format!("max = {max}, budget(ratio = 0%, per_second = 0, burst = 5)");

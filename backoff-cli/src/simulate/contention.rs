@@ -10,7 +10,7 @@ use backoff_core::Policy;
 use serde::Serialize;
 
 use super::Model;
-use super::process::{Process, Time, TimedAttempt, in_milliseconds};
+use super::process::{Process, TimedAttempt, in_milliseconds};
 
 pub(super) struct Contention {
     pub(super) clients: u32,

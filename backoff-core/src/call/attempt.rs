@@ -14,18 +14,8 @@ use crate::policy::Policy;
 #[derive(Clone, Debug, Default)]
 pub struct Attempt {
     state: State,
-    stage: Stage,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-enum Stage {
-    /// The call has not begun.
-    #[default]
-    First,
-    /// An earlier attempt has failed.
-    Retry,
-    /// It has been admitted.
-    Running,
+    /// Whether the call has had an attempt, and so has added its share to the budget.
+    has_begun: bool,
 }
 
 impl Attempt {
@@ -37,7 +27,7 @@ impl Attempt {
     /// The next attempt at a stored message.
     #[cfg(feature = "tokio")]
     pub(crate) fn resuming(state: State) -> Self {
-        Self { state, stage: if state.attempt() == 1 { Stage::First } else { Stage::Retry } }
+        Self { state, has_begun: state.attempt() > 1 }
     }
 
     pub(crate) fn state(&self) -> State {
@@ -47,10 +37,10 @@ impl Attempt {
     /// Lets the attempt begin. A call's first attempt adds its share to the budget.
     #[inline]
     pub fn admit(&mut self, policy: &Policy, guards: Option<&Guards>) {
-        if let (Stage::First, Some(budget), Some(guards)) = (self.stage, policy.budget, guards) {
+        if let (false, Some(budget), Some(guards)) = (self.has_begun, policy.budget, guards) {
             guards.bucket.deposit(budget);
         }
-        self.stage = Stage::Running;
+        self.has_begun = true;
     }
 
     /// Ends the call. What follows is the first attempt of another.
@@ -69,7 +59,7 @@ impl Attempt {
         now: Duration,
         randomness: &mut Randomness,
     ) -> Decision {
-        self.stage = Stage::Retry;
+        self.has_begun = true;
         let failure = guards.map_or(failure, |guards| failure.paying_from(&guards.bucket, now));
         self.state.decide(policy, failure, randomness)
     }

@@ -10,7 +10,8 @@ use crate::clock::Clock;
 ///
 /// Inside, no call begins a wait that would end past the deadline, and a `timeout` is cut to it.
 /// A call that stops for this has the reason [`DeadlineExceeded`](crate::Reason::DeadlineExceeded).
-/// It adds no timeout where there is none, and a first attempt is always made.
+/// It adds no timeout where there is none. A first attempt is always made, though a timeout that
+/// is cut to zero ends it as soon as it would wait.
 ///
 /// ```
 /// use backoff_core::{Caller, Policy, retry};
@@ -53,7 +54,8 @@ impl Caller {
     /// assert_eq!(Caller::current().time_left(), None);
     /// ```
     pub fn current() -> Self {
-        Self { deadline: INSIDE.get().deadline }
+        let Inside { deadline, skipped } = INSIDE.get();
+        Self { deadline: deadline.map(|deadline| deadline.saturating_sub(skipped)) }
     }
 
     /// Sets the deadline to this long from now, unless it is sooner already.
@@ -62,7 +64,6 @@ impl Caller {
     }
 
     /// The time until the deadline, which is zero once that has passed. `None` if there is none.
-    #[inline]
     pub fn time_left(&self) -> Option<Duration> {
         Some(self.deadline?.saturating_sub(Clock::Async.now()))
     }
@@ -72,7 +73,7 @@ impl Caller {
     /// It applies to the thread, so to every task that the closure polls there. To put one task
     /// inside, use [`run_async`](Self::run_async).
     pub fn run<R>(&self, f: impl FnOnce() -> R) -> R {
-        self.clone().enter(f)
+        self.inside().enter(f)
     }
 
     /// Runs a future inside the caller, on whichever thread polls it.
@@ -91,26 +92,35 @@ impl Caller {
     /// # }
     /// ```
     pub fn run_async<F: IntoFuture>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
-        let (mut caller, mut future) = (self.clone(), Box::pin(future.into_future()));
-        poll_fn(move |cx| caller.enter(|| future.as_mut().poll(cx)))
+        let (mut inside, mut future) = (self.inside(), Box::pin(future.into_future()));
+        poll_fn(move |cx| inside.enter(|| future.as_mut().poll(cx)))
     }
 
-    fn enter<R>(&mut self, f: impl FnOnce() -> R) -> R {
-        let deadline = sooner(self.deadline, INSIDE.get().deadline);
-        let _leave = Leave(INSIDE.replace(Inside { deadline, skipped: Duration::ZERO }));
-        let result = f();
-        self.deadline = bring_forward(self.deadline, INSIDE.get().skipped);
-        result
+    fn inside(&self) -> Inside {
+        let skipped = skipped();
+        Inside { deadline: self.deadline.map(|deadline| deadline.saturating_add(skipped)), skipped }
     }
 }
 
 /// The caller that a thread is inside.
 #[derive(Clone, Copy)]
 struct Inside {
+    /// On a clock that is `skipped` ahead of the real one.
     deadline: Option<Duration>,
-    /// The waits that a test scope has skipped since the thread entered. The clock has not moved,
-    /// so each deadline comes forward by as much.
+    /// The time that a test scope has skipped. Waits that overlap count once.
     skipped: Duration,
+}
+
+impl Inside {
+    fn enter<R>(&mut self, f: impl FnOnce() -> R) -> R {
+        let outer = INSIDE.get();
+        let (deadline, skipped) =
+            (sooner(self.deadline, outer.deadline), self.skipped.max(outer.skipped));
+        let _leave = Leave(INSIDE.replace(Self { deadline, skipped }));
+        let result = f();
+        self.skipped = INSIDE.get().skipped;
+        result
+    }
 }
 
 const OUTSIDE: Inside = Inside { deadline: None, skipped: Duration::ZERO };
@@ -124,7 +134,7 @@ struct Leave(Inside);
 
 impl Drop for Leave {
     fn drop(&mut self) {
-        skip(INSIDE.replace(self.0).skipped);
+        skip_to(INSIDE.replace(self.0).skipped);
     }
 }
 
@@ -135,21 +145,22 @@ pub(crate) fn outside<R>(f: impl FnOnce() -> R) -> R {
     f()
 }
 
-pub(super) fn time_left() -> Option<Duration> {
-    Caller::current().time_left()
+/// Whether the thread is inside a caller that has a deadline.
+#[inline]
+pub(super) fn has_deadline() -> bool {
+    INSIDE.get().deadline.is_some()
 }
 
-/// Counts a wait that a test scope skipped as time that has passed.
-pub(super) fn skip(wait: Duration) {
-    let Inside { deadline, skipped } = INSIDE.get();
-    INSIDE.set(Inside {
-        deadline: bring_forward(deadline, wait),
-        skipped: skipped.saturating_add(wait),
-    });
+pub(super) fn skipped() -> Duration {
+    INSIDE.get().skipped
 }
 
-fn bring_forward(deadline: Option<Duration>, by: Duration) -> Option<Duration> {
-    Some(deadline?.saturating_sub(by))
+/// Moves the caller's clock on to the end of a wait that a test scope skipped.
+pub(super) fn skip_to(skipped: Duration) {
+    let inside = INSIDE.get();
+    if inside.deadline.is_some() {
+        INSIDE.set(Inside { skipped: skipped.max(inside.skipped), ..inside });
+    }
 }
 
 fn sooner(a: Option<Duration>, b: Option<Duration>) -> Option<Duration> {

@@ -25,7 +25,7 @@ pub use wait::Waited;
 
 use crate::event::{ErrorText, Event, GiveUpEvent};
 use crate::kind::Kind;
-use crate::machine::{Decision, Failure, Randomness};
+use crate::machine::{Decision, Failure, Randomness, State};
 use crate::policy::Flags;
 use crate::reason::Reason;
 use crate::registry::{Cell, Follower};
@@ -42,8 +42,9 @@ struct Progress {
     stopwatch: Stopwatch,
     /// From the first failure on, if the policy's name has a cell.
     follower: Option<Follower>,
-    /// The time allowed to the attempt that has been admitted, and whether it ran past that.
+    /// The time allowed to the attempt that is running or comes next.
     timeout: Option<Duration>,
+    /// Whether the attempt ran past it.
     timed_out: bool,
     /// The number of the last attempt that failed.
     last_failed: u32,
@@ -70,7 +71,7 @@ impl Call {
     pub fn admit(&mut self, origin: &Origin<'_>) {
         match &mut self.0 {
             Some(progress) => progress.admit(origin),
-            None => self.admit_first(origin),
+            None => self.begin(origin, Attempt::new()),
         }
     }
 
@@ -87,20 +88,21 @@ impl Call {
         }
     }
 
-    /// Allocates only if the attempt must be timed. It takes no [`Follower`], whose count of
-    /// references every thread's successes would contend for.
+    /// Admits the attempt that the call begins with. A first attempt allocates only if it must be
+    /// timed. It takes no [`Follower`], whose count of references all threads would contend for.
     #[inline(never)]
-    fn admit_first(&mut self, origin: &Origin<'_>) {
+    fn begin(&mut self, origin: &Origin<'_>, mut attempt: Attempt) {
         origin.prepare_shortcut();
         let installed = origin.find_cell().map(Cell::policy);
         origin.with_policy(
             installed.as_ref().and_then(|policy| policy.as_deref()),
             |policy, guards| {
-                let (mut attempt, timeout) = (Attempt::new(), origin.timeout(policy));
+                let (timeout, is_retry) = (origin.timeout(policy), attempt.state() != State::new());
                 attempt.admit(policy, guards);
-                if timeout.is_some() || policy.flags.has(Flags::CLOCK) {
+                if is_retry || timeout.is_some() || policy.flags.has(Flags::CLOCK) {
                     let progress = self.progress(origin.kind);
-                    (progress.attempt, progress.timeout) = (attempt, origin.cut_to_caller(timeout));
+                    progress.attempt = attempt;
+                    progress.timeout = timeout.map(|timeout| origin.cut_to_caller(timeout));
                     progress.stopwatch.begin_attempt(true);
                 }
             },
@@ -173,11 +175,10 @@ impl Call {
         self.0.as_ref().map_or_else(|| kind.clock().now(), |progress| progress.stopwatch.now())
     }
 
-    /// Admits an attempt that began at an earlier time.
-    pub(crate) fn admit_late(&mut self, origin: &Origin<'_>, began: Duration) {
-        self.admit_if_needed(origin);
+    /// Says when the attempt that has been admitted began.
+    pub(crate) fn attempt_began(&mut self, time: Duration) {
         if let Some(progress) = &mut self.0 {
-            progress.stopwatch.backdate_attempt(began);
+            progress.stopwatch.move_attempt(time);
         }
     }
 }
@@ -185,12 +186,11 @@ impl Call {
 /// What a message needs, since its state and its wait are a store's to keep.
 #[cfg(feature = "tokio")]
 impl Call {
-    pub(crate) fn resuming(origin: &Origin<'_>, state: crate::machine::State) -> Self {
+    pub(crate) fn resuming(origin: &Origin<'_>, state: State) -> Self {
         let mut call = Self::new();
-        if state != Default::default() {
-            call.progress(origin.kind).attempt = Attempt::resuming(state);
+        if state != State::new() || origin.needs_admission() {
+            call.begin(origin, Attempt::resuming(state));
         }
-        call.admit_if_needed(origin);
         call
     }
 
@@ -199,7 +199,7 @@ impl Call {
         mut self,
         origin: &Origin<'_>,
         failure: Failure<'_>,
-    ) -> (Decision, crate::machine::State) {
+    ) -> (Decision, State) {
         let progress = self.progress(origin.kind);
         (progress.decide(origin, |_| failure.of_message()), progress.attempt.state())
     }
@@ -241,13 +241,14 @@ impl Progress {
 
     fn admit(&mut self, origin: &Origin<'_>) {
         self.stopwatch.end_wait();
-        self.timeout = None;
+        if let Some(timeout) = &mut self.timeout {
+            *timeout = origin.cut_to_caller(*timeout);
+        }
         // Under a name, a swap may add `reset_after` while the attempt runs.
         let mut is_timed = origin.name.is_some();
         if origin.retry_needs_admission(self.cell()) {
             origin.with_policy(origin.follow(&mut self.follower), |policy, guards| {
                 self.attempt.admit(policy, guards);
-                self.timeout = origin.cut_to_caller(origin.timeout(policy));
                 is_timed |= policy.flags.has(Flags::CLOCK);
             });
         }
@@ -271,7 +272,9 @@ impl Progress {
                 .ran_for(ran_for)
                 .timed_out(std::mem::take(&mut self.timed_out))
                 .callers_time(origin.callers_time());
-            self.attempt.fail(policy, guards, failure, now, &mut self.randomness)
+            let decision = self.attempt.fail(policy, guards, failure, now, &mut self.randomness);
+            self.timeout = origin.timeout(policy);
+            decision
         })
     }
 }

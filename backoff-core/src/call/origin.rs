@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::{Choice, Chosen, PolicyOrName, caller};
+use super::caller::{self, Caller};
+use super::{Choice, Chosen, PolicyOrName};
 use crate::event::{ErrorText, Event, GiveUpEvent, RetryEvent};
 use crate::guards::Guards;
 use crate::kind::Kind;
 use crate::machine::Decision;
 use crate::name::canonical_name;
-use crate::policy::Policy;
+use crate::policy::{Flags, Policy};
 use crate::registry::{Attribute, Cell, Follower, Override, Site};
 use crate::settings::suggest::quoted;
 use crate::{telemetry, testing};
@@ -23,8 +24,8 @@ static NO_SITE: Site = Site::new(Attribute {
     kind: Kind::Blocking,
 });
 
-/// All that is known of a call before it begins. It is made afresh for each step, so that a call
-/// in progress stays one pointer.
+/// All that is known of a call before it begins. Each step is given it, so that a call in progress
+/// stays one pointer.
 #[derive(Debug)]
 pub struct Origin<'a> {
     pub(super) function: &'static str,
@@ -127,13 +128,21 @@ impl<'a> Origin<'a> {
         if self.kind.can_time_out() {
             return self.site.map_or(policy.timeout(), |site| site.timeout(policy));
         }
-        if policy.timeout().is_some() && self.owes_timeout_warning() {
-            telemetry::warn_of_timeout(self.function);
+        if policy.flags.has(Flags::TIMEOUT) {
+            self.warn_of_timeout();
         }
         None
     }
 
-    /// Installing warns for an attribute that writes its name, and a `Backoff` runs no attempt.
+    #[cold]
+    fn warn_of_timeout(&self) {
+        if self.owes_timeout_warning() {
+            telemetry::warn_of_timeout(self.function);
+        }
+    }
+
+    /// Whether a `timeout` that the call cannot honour still has to be warned of. An attribute that
+    /// writes its name was warned of at install, and a `Backoff` has no attempt to time.
     #[inline(always)]
     pub(super) fn owes_timeout_warning(&self) -> bool {
         self.kind != Kind::Loop
@@ -141,15 +150,18 @@ impl<'a> Origin<'a> {
             && !telemetry::warned_of_timeout(self.function)
     }
 
-    #[inline]
-    pub(super) fn cut_to_caller(&self, timeout: Option<Duration>) -> Option<Duration> {
-        Some(timeout?.min(self.callers_time().unwrap_or(Duration::MAX)))
+    pub(super) fn cut_to_caller(&self, timeout: Duration) -> Duration {
+        self.callers_time().map_or(timeout, |left| left.min(timeout))
     }
 
     /// The time that is left to the `Caller` that this call is inside.
     #[inline]
     pub(super) fn callers_time(&self) -> Option<Duration> {
-        caller::time_left().filter(|_| self.kind != Kind::Message)
+        if self.kind != Kind::Message && caller::has_deadline() {
+            Caller::current().time_left()
+        } else {
+            None
+        }
     }
 
     /// A decision about this attempt, as hooks and telemetry are told it.

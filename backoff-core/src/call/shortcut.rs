@@ -31,15 +31,7 @@ impl Origin<'_> {
         self.needs_admission_by_hash(self.name_hash())
     }
 
-    /// The hash of the policy's name, or zero if it has none.
-    #[inline(always)]
-    pub(crate) fn name_hash(&self) -> u64 {
-        match self.name {
-            Some(name) => name::hash(name),
-            None => 0,
-        }
-    }
-
+    /// The same, for a call that has kept its [`name_hash`](Self::name_hash).
     #[inline(always)]
     pub(crate) fn needs_admission_by_hash(&self, name_hash: u64) -> bool {
         self.needs_admission_under(Cell::candidates(name_hash))
@@ -49,6 +41,15 @@ impl Origin<'_> {
     #[inline]
     pub(super) fn retry_needs_admission(&self, cell: Option<&'static Cell>) -> bool {
         self.name.is_some() && cell.is_none() || self.needs_admission_under(cell)
+    }
+
+    /// The hash of the policy's name, or zero if it has none.
+    #[inline(always)]
+    pub(crate) fn name_hash(&self) -> u64 {
+        match self.name {
+            Some(name) => name::hash(name),
+            None => 0,
+        }
     }
 
     /// `cells` are those that may be the name's.

@@ -13,13 +13,20 @@ pub(super) struct Stopwatch {
     /// When the attempt began, if that was noted.
     began: Option<Instant>,
     skipped: Duration,
-    /// When a skipped wait ends, until it has been counted.
-    skip_to: Option<Duration>,
+    /// A skipped wait that has not been counted yet.
+    skipping: Option<Skip>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Skip {
+    ends: Duration,
+    /// How much had been skipped inside the `Caller` when it began.
+    callers_skipped: Duration,
 }
 
 impl Stopwatch {
     pub(super) fn new(clock: Clock) -> Self {
-        Self { clock, began: None, skipped: Duration::ZERO, skip_to: None }
+        Self { clock, began: None, skipped: Duration::ZERO, skipping: None }
     }
 
     /// The wait to be made, or `None` if a test scope has recorded it instead.
@@ -27,7 +34,8 @@ impl Stopwatch {
     pub(super) fn begin_wait(&mut self, wait: Duration) -> Option<Duration> {
         let Some(scope) = testing::current() else { return Some(wait) };
         scope.record(wait);
-        self.skip_to = Some(self.now().saturating_add(wait));
+        let ends = self.now().saturating_add(wait);
+        self.skipping = Some(Skip { ends, callers_skipped: caller::skipped() });
         None
     }
 
@@ -35,10 +43,10 @@ impl Stopwatch {
     /// `Backoff` may have waited all the same.
     #[inline]
     pub(super) fn end_wait(&mut self) {
-        if let Some(end) = self.skip_to.take() {
-            let rest = end.saturating_sub(self.now());
+        if let Some(skip) = self.skipping.take() {
+            let rest = skip.ends.saturating_sub(self.now());
             self.skipped = self.skipped.saturating_add(rest);
-            caller::skip(rest);
+            caller::skip_to(skip.callers_skipped.saturating_add(rest));
         }
     }
 
@@ -47,8 +55,8 @@ impl Stopwatch {
         self.began = is_timed.then(|| self.clock.instant());
     }
 
-    /// Says that the attempt began at an earlier time than was noted.
-    pub(super) fn backdate_attempt(&mut self, began: Duration) {
+    /// Says that the attempt began at another time than was noted.
+    pub(super) fn move_attempt(&mut self, began: Duration) {
         let ago = self.now().saturating_sub(began);
         self.began = self.began.and_then(|_| self.clock.instant().checked_sub(ago));
     }
@@ -60,6 +68,9 @@ impl Stopwatch {
     }
 
     pub(super) fn now(&self) -> Duration {
-        self.clock.now().saturating_add(self.skipped).max(self.skip_to.unwrap_or_default())
+        self.clock
+            .now()
+            .saturating_add(self.skipped)
+            .max(self.skipping.map_or(Duration::ZERO, |skip| skip.ends))
     }
 }

@@ -16,7 +16,7 @@ where
     H: Hooks<E>,
     S: Timer<Blocking<F>, Sleep = ()>,
     U: Until<T>,
-    K: Keep<Result<T, E>>,
+    K: Keep<T, E>,
 {
     /// Calls the operation until it succeeds or the policy stops.
     ///

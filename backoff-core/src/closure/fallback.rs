@@ -127,7 +127,7 @@ where
     H: Hooks<E>,
     S: Timer<Blocking<F>, Sleep = ()>,
     U: Until<T>,
-    K: Keep<Result<T, E>>,
+    K: Keep<T, E>,
     G: FallbackFn<E, Output = Result<T, E>>,
 {
     /// Calls the operation until it succeeds or the policy stops, and then the fallback.
@@ -152,7 +152,7 @@ where
     H: Hooks<E>,
     S: Timer<Async<F>, Sleep: IntoFuture>,
     U: Until<T>,
-    K: Keep<Result<T, E>>,
+    K: Keep<T, E>,
     G: FallbackFn<E, Output = B>,
     B: Future<Output = Result<T, E>>,
 {
@@ -209,7 +209,7 @@ where
     H: Hooks<E>,
     S: Timer<Async<F>, Sleep: IntoFuture<IntoFuture = W>>,
     U: Until<T>,
-    K: Keep<Result<T, E>>,
+    K: Keep<T, E>,
     W: Future,
     G: FallbackFn<E, Output = B>,
     B: Future<Output = Result<T, E>>,

@@ -35,7 +35,7 @@ where
     H: Hooks<E>,
     S: Timer<Async<F>, Sleep: IntoFuture>,
     U: Until<T>,
-    K: Keep<Result<T, E>>,
+    K: Keep<T, E>,
 {
     /// The future of the call, for a function that takes a `Future`. To await it, leave this out.
     ///
@@ -56,7 +56,7 @@ where
     H: Hooks<E>,
     S: Timer<Async<F>, Sleep: IntoFuture>,
     U: Until<T>,
-    K: Keep<Result<T, E>>,
+    K: Keep<T, E>,
 {
     type Output = Result<T, E>;
     type IntoFuture = RetryFuture<Self, A, <S::Sleep as IntoFuture>::IntoFuture>;
@@ -76,7 +76,7 @@ where
     H: Hooks<E>,
     S: Timer<Async<F>, Sleep: IntoFuture<IntoFuture = W>>,
     U: Until<T>,
-    K: Keep<Result<T, E>>,
+    K: Keep<T, E>,
     W: Future,
 {
     /// Polls the call, and gives what `finish` makes of its end and its policy.
@@ -171,7 +171,7 @@ where
     H: Hooks<E>,
     S: Timer<Async<F>, Sleep: IntoFuture<IntoFuture = W>>,
     U: Until<T>,
-    K: Keep<Result<T, E>>,
+    K: Keep<T, E>,
     W: Future,
 {
     type Output = Result<T, E>;

@@ -195,7 +195,7 @@ impl<P, F, H, S, U, K> Retry<P, Blocking<F>, H, S, U, K> {
     pub fn cancel<C, Form, T, E>(
         self,
         signal: C,
-    ) -> Retry<P, Blocking<F>, impl Hooks<E>, S, U, Kept<Result<T, E>>>
+    ) -> Retry<P, Blocking<F>, impl Hooks<E>, S, U, Kept<T, E>>
     where
         Blocking<F>: Operation<Value = T, Error = E>,
         H: Hooks<E>,
@@ -224,7 +224,7 @@ impl<P, F, H, S, U, K> Retry<P, Async<F>, H, S, U, K> {
     pub fn cancel<C, Form, T, E>(
         self,
         signal: C,
-    ) -> Retry<P, Async<F>, impl Hooks<E>, S, U, Kept<Result<T, E>>>
+    ) -> Retry<P, Async<F>, impl Hooks<E>, S, U, Kept<T, E>>
     where
         Async<F>: Operation<Value = T, Error = E>,
         H: Hooks<E>,
@@ -262,7 +262,7 @@ impl<P, O, H, S, U, K> Retry<P, O, H, S, U, K> {
         Retry { policy, operation, hooks, sleep, until, kept }
     }
 
-    fn keeping<V>(self) -> Retry<P, O, H, S, U, Kept<V>> {
+    fn keeping<T, E>(self) -> Retry<P, O, H, S, U, Kept<T, E>> {
         let Self { policy, operation, hooks, sleep, until, .. } = self;
         Retry { policy, operation, hooks, sleep, until, kept: Kept(None) }
     }

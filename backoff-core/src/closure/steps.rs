@@ -19,7 +19,7 @@ where
     O: Operation<Value = T, Error = E>,
     H: Hooks<E>,
     U: Until<T>,
-    K: Keep<Result<T, E>>,
+    K: Keep<T, E>,
 {
     #[inline]
     pub(super) fn origin(policy: &P) -> Origin<'_> {

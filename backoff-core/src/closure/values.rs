@@ -28,42 +28,42 @@ impl<T, C: Condition<T>, F: FnMut(&T) -> bool> Condition<T> for (C, F) {
 /// Holds a failed attempt's outcome through a wait, for a [`Retry`](super::Retry) that has `cancel`.
 ///
 /// One that has not drops the outcome, and so is `Send` even if its error is not.
-pub struct Kept<V>(pub(super) Option<V>);
+pub struct Kept<T, E>(pub(super) Option<Result<T, E>>);
 
-impl<V> fmt::Debug for Kept<V> {
+impl<T, E> fmt::Debug for Kept<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Kept").finish_non_exhaustive()
     }
 }
 
 /// `()`, or [`Kept`]. This trait is sealed.
-pub trait Keep<V>: Slot<V> {}
+pub trait Keep<T, E>: Slot<T, E> {}
 
-impl<V, S: Slot<V>> Keep<V> for S {}
+impl<T, E, S: Slot<T, E>> Keep<T, E> for S {}
 
-pub trait Slot<V> {
+pub trait Slot<T, E> {
     const CAN_CANCEL: bool;
 
-    fn keep(&mut self, outcome: V);
-    fn take(&mut self) -> Option<V>;
+    fn keep(&mut self, outcome: Result<T, E>);
+    fn take(&mut self) -> Option<Result<T, E>>;
 }
 
-impl<V> Slot<V> for () {
+impl<T, E> Slot<T, E> for () {
     const CAN_CANCEL: bool = false;
 
-    fn keep(&mut self, _: V) {}
-    fn take(&mut self) -> Option<V> {
+    fn keep(&mut self, _: Result<T, E>) {}
+    fn take(&mut self) -> Option<Result<T, E>> {
         None
     }
 }
 
-impl<V> Slot<V> for Kept<V> {
+impl<T, E> Slot<T, E> for Kept<T, E> {
     const CAN_CANCEL: bool = true;
 
-    fn keep(&mut self, outcome: V) {
+    fn keep(&mut self, outcome: Result<T, E>) {
         self.0 = Some(outcome);
     }
-    fn take(&mut self) -> Option<V> {
+    fn take(&mut self) -> Option<Result<T, E>> {
         self.0.take()
     }
 }

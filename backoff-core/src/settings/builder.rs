@@ -35,7 +35,8 @@ impl Policy {
     /// Starts a policy with this one's settings, so that some can be changed.
     ///
     /// Every setting keeps its value, defaults too: a new strategy keeps the old `max`, `cap` and
-    /// jitter. The policy that is built has a budget of its own, which starts full.
+    /// jitter, so `decorrelated` needs `jitter(Jitter::None)`. The policy that is built has a budget
+    /// of its own, which starts full.
     ///
     /// ```
     /// use backoff_core::Policy;

@@ -1,5 +1,6 @@
 //! The deadline of a `Caller`.
 
+use std::cell::Cell;
 use std::future::{pending, ready};
 use std::panic::catch_unwind;
 
@@ -56,6 +57,30 @@ fn calls_one_after_another_share_it_in_a_test_scope_too() {
     let call = || retry(policy("fixed(delay = 1m), max = 2"), || Err::<(), _>(())).run();
     let _ = scope.run(|| caller(210).run(|| [call(), call(), call()]));
     assert_eq!(scope.waits().len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_test_scope_agrees_with_the_clock_on_calls_side_by_side_and_in_layers() {
+    #[retry(fixed(delay = "2s"), max = 9)]
+    async fn fails(times: u32, calls: &Cell<u32>) -> Result<(), ()> {
+        calls.set(calls.get() + 1);
+        if calls.get() > times { Ok(()) } else { Err(()) }
+    }
+
+    #[retry(fixed(delay = "3s"), max = 9)]
+    async fn outer(calls: &Cell<u32>) -> Result<(), ()> {
+        caller(3).run_async(fails(99, calls)).await
+    }
+
+    let handlers = || async {
+        let calls = <[Cell<u32>; 3]>::default();
+        let side_by_side =
+            caller(5).run_async(async { tokio::join!(fails(2, &calls[0]), fails(2, &calls[1])) });
+        assert_eq!(side_by_side.await, (Ok(()), Ok(())));
+        assert_eq!(caller(11).run_async(outer(&calls[2])).await, Err(()));
+        calls.map(Cell::into_inner)
+    };
+    assert_eq!([handlers().await, Scope::new().run_async(handlers()).await], [[3, 3, 5]; 2]);
 }
 
 #[tokio::test(start_paused = true)]

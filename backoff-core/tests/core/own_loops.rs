@@ -61,6 +61,31 @@ async fn a_deadline_counts_from_the_first_attempt_which_ready_can_mark() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn idle_time_before_ready_is_never_part_of_an_attempt() {
+    let mut backoff = linear("max = 2, reset_after = 30s");
+    let mut ends = Vec::new();
+    for _ in 0..3 {
+        backoff.ready().await.unwrap();
+        ends.push(backoff.wait().await);
+        sleep(secs(60)).await;
+    }
+    assert_eq!(ends, [Ok(()), Ok(()), Err(Reason::RetriesExhausted)]);
+
+    let mut backoff = linear("deadline = 30s");
+    backoff.ready().await.unwrap();
+    sleep(secs(60)).await;
+    assert_eq!((backoff.ready().await, backoff.next_wait()), (Ok(()), Ok(secs(10))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn once_next_wait_has_taken_over_a_dropped_wait_the_next_failure_counts() {
+    let mut backoff = linear("max = 9");
+    assert!(timeout(secs(3), backoff.wait()).await.is_err());
+    assert_eq!((backoff.next_wait(), backoff.ready().await), (Ok(secs(7)), Ok(())));
+    assert_eq!((backoff.retry_after(secs(99)).next_wait(), backoff.attempt()), (Ok(secs(99)), 3));
+}
+
+#[tokio::test(start_paused = true)]
 async fn reset_after_counts_the_attempt_and_not_the_wait_before_it() {
     let mut backoff = linear("max = 9, reset_after = 8s");
     let mut waits = Vec::new();

@@ -148,7 +148,8 @@ pub mod asynchronous {
 
     /// Under a name that the compiler cannot see.
     pub async fn closure_any_name(input: u64, _: &Policy) -> Reply {
-        backoff_core::retry_async(black_box("inventory.reserve-stock"), || operation_async(input)).await
+        backoff_core::retry_async(black_box("inventory.reserve-stock"), || operation_async(input))
+            .await
     }
 
     pub async fn backon(input: u64, _: &Policy) -> Reply {
