@@ -12,9 +12,15 @@ pub(super) struct Stopwatch {
     clock: Clock,
     /// When the attempt began, if that was noted.
     began: Option<Instant>,
-    skipped: Duration,
-    /// A skipped wait that has not been counted yet.
-    skipping: Option<Skip>,
+    /// Boxed, since only a call in a test scope has it.
+    skipped: Option<Box<Skipped>>,
+}
+
+#[derive(Debug, Default)]
+struct Skipped {
+    total: Duration,
+    /// The last wait, until it is counted in the total.
+    last: Option<Skip>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +32,7 @@ struct Skip {
 
 impl Stopwatch {
     pub(super) fn new(clock: Clock) -> Self {
-        Self { clock, began: None, skipped: Duration::ZERO, skipping: None }
+        Self { clock, began: None, skipped: None }
     }
 
     /// The wait to be made, or `None` if a test scope has recorded it instead.
@@ -34,8 +40,9 @@ impl Stopwatch {
     pub(super) fn begin_wait(&mut self, wait: Duration) -> Option<Duration> {
         let Some(scope) = testing::current() else { return Some(wait) };
         scope.record(wait);
-        let ends = self.now().saturating_add(wait);
-        self.skipping = Some(Skip { ends, callers_skipped: caller::skipped() });
+        let skip =
+            Skip { ends: self.now().saturating_add(wait), callers_skipped: caller::skipped() };
+        self.skipped.get_or_insert_default().last = Some(skip);
         None
     }
 
@@ -43,9 +50,11 @@ impl Stopwatch {
     /// `Backoff` may have waited all the same.
     #[inline]
     pub(super) fn end_wait(&mut self) {
-        if let Some(skip) = self.skipping.take() {
-            let rest = skip.ends.saturating_sub(self.now());
-            self.skipped = self.skipped.saturating_add(rest);
+        if let Some(skipped) = &mut self.skipped
+            && let Some(skip) = skipped.last.take()
+        {
+            let rest = skip.ends.saturating_sub(self.clock.now().saturating_add(skipped.total));
+            skipped.total = skipped.total.saturating_add(rest);
             caller::skip_to(skip.callers_skipped.saturating_add(rest));
         }
     }
@@ -68,9 +77,8 @@ impl Stopwatch {
     }
 
     pub(super) fn now(&self) -> Duration {
-        self.clock
-            .now()
-            .saturating_add(self.skipped)
-            .max(self.skipping.map_or(Duration::ZERO, |skip| skip.ends))
+        let Some(skipped) = &self.skipped else { return self.clock.now() };
+        let now = self.clock.now().saturating_add(skipped.total);
+        skipped.last.map_or(now, |skip| now.max(skip.ends))
     }
 }
