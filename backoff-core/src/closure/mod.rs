@@ -20,7 +20,7 @@ use cancel::{Cancel, NotGiven};
 pub use fallback::{Fallback, FallbackFuture, WithEvent};
 pub use future::RetryFuture;
 pub use hooks::Hooks;
-pub use operation::{Async, Blocking, DefaultSleep, Operation, Timer};
+pub use operation::{Async, Blocking, DefaultSleep, Operation, Returns, Timer};
 pub use values::{Keep, Kept, Until};
 
 use crate::call::PolicyOrName;
@@ -116,6 +116,7 @@ impl<P, O: Operation, H: Hooks<O::Error>, S, U, K> Retry<P, O, H, S, U, K> {
     /// ```
     pub fn until<F>(self, f: F) -> Retry<P, O, H, S, impl Until<O::Value>, K>
     where
+        O: Returns,
         U: Until<O::Value>,
         F: FnMut(&O::Value) -> bool,
     {
@@ -197,7 +198,7 @@ impl<P, F, H, S, U, K> Retry<P, Blocking<F>, H, S, U, K> {
         signal: C,
     ) -> Retry<P, Blocking<F>, impl Hooks<E>, S, U, Kept<T, E>>
     where
-        Blocking<F>: Operation<Value = T, Error = E>,
+        Blocking<F>: Returns<Value = T, Error = E>,
         H: Hooks<E>,
         S: NotGiven,
         C: Signal<Form>,
@@ -226,7 +227,7 @@ impl<P, F, H, S, U, K> Retry<P, Async<F>, H, S, U, K> {
         signal: C,
     ) -> Retry<P, Async<F>, impl Hooks<E>, S, U, Kept<T, E>>
     where
-        Async<F>: Operation<Value = T, Error = E>,
+        Async<F>: Returns<Value = T, Error = E>,
         H: Hooks<E>,
         C: Signal<Form>,
     {

@@ -15,31 +15,43 @@ pub struct Blocking<F>(pub(super) F);
 pub struct Async<F>(pub(super) F);
 
 /// [`Blocking`] or [`Async`]. This trait is sealed.
-pub trait Operation: Described {
-    /// What an attempt returns in `Ok`.
-    type Value;
+pub trait Operation: Sealed<()> {
     /// What a failed attempt returns.
     type Error;
 }
 
+/// An [`Operation`], with the type of its value. This trait is sealed.
+pub trait Returns: Operation + Described {
+    /// What an attempt returns in `Ok`.
+    type Value;
+}
+
+impl<F> Sealed<()> for Blocking<F> {}
 impl<F> Described for Blocking<F> {
     type Function = F;
     const KIND: Kind = Kind::Blocking;
 }
 
 impl<F: FnMut() -> Result<T, E>, T, E> Operation for Blocking<F> {
-    type Value = T;
     type Error = E;
 }
 
+impl<F: FnMut() -> Result<T, E>, T, E> Returns for Blocking<F> {
+    type Value = T;
+}
+
+impl<F> Sealed<()> for Async<F> {}
 impl<F> Described for Async<F> {
     type Function = F;
     const KIND: Kind = Kind::Async;
 }
 
 impl<F: FnMut() -> A, A: Future<Output = Result<T, E>>, T, E> Operation for Async<F> {
-    type Value = T;
     type Error = E;
+}
+
+impl<F: FnMut() -> A, A: Future<Output = Result<T, E>>, T, E> Returns for Async<F> {
+    type Value = T;
 }
 
 /// `std::thread::sleep` for a blocking operation, and tokio's timer for an async one.
@@ -51,14 +63,14 @@ pub struct DefaultSleep(pub(super) ());
     message = "an async retry needs a timer",
     note = "turn on backoff-core's `tokio` feature, or call `.sleep(your_runtime::sleep)`"
 )]
-pub trait Timer<O>: Sealed<O> {
+pub trait Timer<O>: Sealed<(O,)> {
     #[doc(hidden)]
     type Sleep;
     #[doc(hidden)]
     fn sleep(&mut self, wait: Duration) -> Self::Sleep;
 }
 
-impl<O> Sealed<O> for DefaultSleep {}
+impl<O> Sealed<(O,)> for DefaultSleep {}
 impl<F> Timer<Blocking<F>> for DefaultSleep {
     type Sleep = ();
 
@@ -76,7 +88,7 @@ impl<F> Timer<Async<F>> for DefaultSleep {
     }
 }
 
-impl<O, N: FnMut(Duration) -> W, W> Sealed<O> for N {}
+impl<O, N: FnMut(Duration) -> W, W> Sealed<(O,)> for N {}
 impl<O, N: FnMut(Duration) -> W, W> Timer<O> for N {
     type Sleep = W;
 
@@ -92,5 +104,6 @@ mod sealed {
         const KIND: crate::kind::Kind;
     }
 
-    pub trait Sealed<O> {}
+    /// The parameter keeps the impls for `Operation` and `Timer` apart.
+    pub trait Sealed<For> {}
 }

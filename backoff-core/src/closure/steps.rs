@@ -5,7 +5,7 @@ use std::any::type_name;
 
 use super::hooks::Hooks;
 use super::values::{Keep, Until};
-use super::{Operation, Retry};
+use super::{Retry, Returns};
 use crate::call::{Call, Origin, PolicyOrName, Waited};
 use crate::event::{ErrorText, Event, GiveUpEvent};
 use crate::kind::Kind;
@@ -16,7 +16,7 @@ pub(super) type End<T, E> = Result<T, (E, GiveUpEvent<'static>)>;
 impl<P, O, T, E, H, S, U, K> Retry<P, O, H, S, U, K>
 where
     P: PolicyOrName,
-    O: Operation<Value = T, Error = E>,
+    O: Returns<Value = T, Error = E>,
     H: Hooks<E>,
     U: Until<T>,
     K: Keep<T, E>,
