@@ -12,7 +12,9 @@ use std::time::Duration;
 
 use backoff_core::testing::Scope;
 use backoff_core::{Backoff, Policies, PolicyOrName, Reason, installed, retry, retry_async};
-use harness::{Fault, Outcome, Scenario, WRITTEN_NAME, not_ready, outage, policy, secs};
+use harness::{
+    Fault, Outcome, Scenario, WRITTEN_NAME, block_on_paused, not_ready, outage, policy, secs,
+};
 
 /// Each install replaces the whole set, so the tests take turns.
 fn take_turn() -> MutexGuard<'static, ()> {
@@ -103,10 +105,8 @@ fn reset_after_added_during_a_retry_counts_all_of_that_attempt() {
             Err(())
         }
     };
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let call = retry_async("db", attempt).on_retry(|(), event| waits.push(event.wait())).run();
-    assert_eq!(runtime.unwrap().block_on(call), Ok(()));
+    assert_eq!(block_on_paused(call), Ok(()));
     assert_eq!(waits, [1, 1, 2].map(secs));
 }
 
@@ -156,10 +156,8 @@ fn a_timeout_added_meanwhile_limits_the_next_attempt() {
             Err::<(), _>("failed")
         }
     };
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let call = retry_async("db", attempt).on_timeout(|| "slow").run();
-    assert_eq!(runtime.unwrap().block_on(call), Err("slow"));
+    assert_eq!(block_on_paused(call), Err("slow"));
 }
 
 #[test]
@@ -167,9 +165,7 @@ fn a_timeout_changed_during_a_wait_applies_from_the_next_failure() {
     let _turn = take_turn();
     let with = |timeout| format!("fixed(delay = 10s), max = 2, timeout = {timeout}");
     install("db", &with("1s"));
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    let took = runtime.unwrap().block_on(async {
+    let took = block_on_paused(async {
         let began = tokio::time::Instant::now();
         let call = retry_async("db", std::future::pending::<Result<(), ()>>).on_timeout(|| ());
         let swap = async {

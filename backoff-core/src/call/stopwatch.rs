@@ -66,8 +66,10 @@ impl Stopwatch {
 
     /// Says that the attempt began at another time than was noted.
     pub(super) fn move_attempt(&mut self, began: Duration) {
-        let ago = self.now().saturating_sub(began);
-        self.began = self.began.and_then(|_| self.clock.instant().checked_sub(ago));
+        if self.began.is_some() {
+            let ago = self.now().saturating_sub(began);
+            self.began = self.clock.instant().checked_sub(ago);
+        }
     }
 
     /// How long the attempt has run, or zero if nobody noted its beginning.

@@ -49,7 +49,10 @@ impl Call {
     #[cold]
     #[inline(never)]
     pub fn wait<T: IntoFuture>(&self, sleep: impl FnOnce(Duration) -> T) -> Wait<T::IntoFuture> {
-        Wait::new(self.decided_wait().unwrap_or_default(), sleep)
+        match self.decided_wait().filter(|wait| !wait.is_zero()) {
+            Some(wait) => Box::pin(sleep(wait).into_future()).into(),
+            None => Wait(ManuallyDrop::new(Pause::Yield)),
+        }
     }
 
     fn decided_wait(&self) -> Option<Duration> {
@@ -83,14 +86,6 @@ enum Pause<T> {
 }
 
 impl<T: Future> Wait<T> {
-    pub(crate) fn new<I>(wait: Duration, sleep: impl FnOnce(Duration) -> I) -> Self
-    where
-        I: IntoFuture<IntoFuture = T>,
-    {
-        let timer = || Pause::Timer(Box::pin(sleep(wait).into_future()));
-        Self(ManuallyDrop::new(if wait.is_zero() { Pause::Yield } else { timer() }))
-    }
-
     /// Waits, but only until `signal` is ready.
     pub async fn unless(mut self, signal: impl Future) -> Waited {
         let mut signal = pin!(signal);

@@ -90,12 +90,7 @@ impl State {
         }
 
         let scheduled = randomness.within(self.window(policy));
-        let mut wait = match failure.retry_after {
-            Some(hint) => {
-                lengthen_to_hint(scheduled, hint, policy, failure, time_left, randomness)?
-            }
-            None => scheduled,
-        };
+        let mut wait = lengthen_to_hint(scheduled, policy, failure, time_left, randomness)?;
         let time_left = time_left.filter(|&left| wait <= left).ok_or(Reason::DeadlineExceeded)?;
         // The token is taken last, so that a call which stops anyway costs the others nothing.
         if let Some(budget) = policy.budget.filter(|&budget| !failure.pay(budget)) {
@@ -161,10 +156,7 @@ impl State {
         };
         let held = randomness.within(jitter.window(hold.as_nanos(), Duration::MAX));
         let time_left = if failure.of_message { Some(Duration::MAX) } else { time_left };
-        let wait = match failure.retry_after {
-            Some(hint) => lengthen_to_hint(held, hint, policy, failure, time_left, randomness)?,
-            None => held,
-        };
+        let wait = lengthen_to_hint(held, policy, failure, time_left, randomness)?;
         if let (true, Some(Countdown::Running { since })) = (failure.of_message, self.deadline) {
             // The deadline stands still, or lifting the hold would turn the backlog into dead letters.
             self.deadline = Some(Countdown::Paused { used: failure.began().saturating_sub(since) });
@@ -173,14 +165,15 @@ impl State {
     }
 }
 
+#[inline(always)]
 fn lengthen_to_hint(
     wait: Duration,
-    asked: Duration,
     policy: &Policy,
     failure: &Failure<'_>,
     time_left: Option<Duration>,
     randomness: &mut Randomness,
 ) -> Result<Duration, Reason> {
+    let Some(asked) = failure.retry_after else { return Ok(wait) };
     let time_left = time_left.unwrap_or_default();
     let hint = match policy.max_retry_after {
         // No hint makes a dead letter of a message: it gets a last attempt at its deadline.

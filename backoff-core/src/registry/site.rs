@@ -73,7 +73,7 @@ impl Site {
         let named = self.cell().and_then(|cell| {
             cell.policy().as_deref().cloned().or_else(|| self.default_under_all())
         });
-        let policy = named.as_ref().unwrap_or(self.inline_policy());
+        let policy = named.as_ref().unwrap_or_else(|| self.inline_policy());
         let flags = policy.flags.with(Flags::TIMEOUT, self.timeout(policy).is_some());
         self.seen.store(generation | usize::from(flags.0), Relaxed);
     }

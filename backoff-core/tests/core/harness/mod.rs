@@ -28,6 +28,11 @@ pub(crate) fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
+pub(crate) fn block_on_paused<F: Future>(future: F) -> F::Output {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_time().start_paused(true).build().unwrap().block_on(future)
+}
+
 /// What a scripted attempt fails with.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fault {
@@ -194,9 +199,7 @@ impl Scenario {
 
     /// The outcome's waits are the times that passed between attempts.
     fn on_paused_clock(self, way: Way, policy: impl PolicyOrName, script: Script<'_>) -> Outcome {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-        runtime.unwrap().block_on(async {
+        block_on_paused(async {
             let service = Service {
                 scenario: self,
                 script,
