@@ -1,14 +1,17 @@
 //! A policy's waits, for a loop that the user owns.
 
+use std::error::Error;
 use std::fmt::Display;
 use std::mem::replace;
 use std::panic::Location;
 use std::time::Duration;
 
 use crate::call::{Call, Chosen, Origin, PolicyOrName};
-use crate::event::{ErrorText, Event};
+use crate::error_text::{ErrorText, Rendered};
+use crate::event::Event;
 use crate::kind::Kind;
 use crate::reason::Reason;
+use crate::timer;
 
 /// Counts failures and waits between them, for a loop of your own.
 ///
@@ -57,7 +60,7 @@ pub struct Backoff {
     started: Duration,
     /// What has been said of the failure that is to be recorded next.
     retry_after: Option<Duration>,
-    error: Option<String>,
+    error: Option<Rendered>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +69,6 @@ enum Stage {
     Due(Duration),
     Admitted,
     /// A failure is recorded, and its wait ends at this time.
-    #[cfg_attr(not(feature = "tokio"), allow(dead_code))]
     Waiting(Duration),
 }
 
@@ -90,14 +92,13 @@ impl Backoff {
     ///
     /// At once, if the policy stops. The count stays as it is, so [`attempt`](Self::attempt) gives
     /// the attempts that were made.
-    #[cfg(feature = "tokio")]
     pub async fn wait(&mut self) -> Result<(), Reason> {
         if self.wait_left().is_none() {
             self.fail(true)?;
             if let Stage::Due(end) = self.stage {
                 self.stage = Stage::Waiting(end);
             }
-            self.call.wait(tokio::time::sleep).await;
+            self.call.wait(timer::sleep).await;
         }
         self.ready().await
     }
@@ -156,10 +157,9 @@ impl Backoff {
     /// # Errors
     ///
     /// If the attempt may not be made. No setting of a policy refuses one here.
-    #[cfg(feature = "tokio")]
     pub async fn ready(&mut self) -> Result<(), Reason> {
         if let Some(left) = self.wait_left().filter(|left| !left.is_zero()) {
-            tokio::time::sleep(left).await;
+            timer::sleep(left).await;
         }
         self.begin_attempt();
         Ok(())
@@ -196,9 +196,22 @@ impl Backoff {
         self
     }
 
-    /// Gives the error's text for the event of the failure that is recorded next.
+    /// Gives the error's text for the event of the failure that is recorded next. The event has
+    /// the causes too if `{:#}` gives them, as it does for anyhow's errors.
     pub fn error(&mut self, error: impl Display) -> &mut Self {
-        self.error = Some(error.to_string());
+        self.error = Some(ErrorText::Display(&error).into());
+        self
+    }
+
+    /// Like [`error`](Self::error), with the causes that [`Error::source`] gives.
+    ///
+    /// ```
+    /// let mut backoff = backoff_core::Backoff::new("watch");
+    /// let error: Box<dyn std::error::Error> = "the stream ended".into();
+    /// assert!(backoff.error_with_causes(&*error).next_wait().is_ok());
+    /// ```
+    pub fn error_with_causes(&mut self, error: &dyn Error) -> &mut Self {
+        self.error = Some(ErrorText::caused(&error, error.source()).into());
         self
     }
 

@@ -1,6 +1,5 @@
 //! What hooks and telemetry are told of a failed attempt.
 
-use std::fmt::{Debug, Display};
 use std::time::Duration;
 
 use crate::reason::Reason;
@@ -94,24 +93,4 @@ impl<'a> GiveUpEvent<'a> {
 pub enum Event<'a> {
     Retry(RetryEvent<'a>),
     GiveUp(GiveUpEvent<'a>),
-}
-
-/// An error, by whichever formatting trait its type is known to have.
-#[derive(Clone, Copy)]
-#[allow(missing_docs, missing_debug_implementations)]
-pub enum ErrorText<'a> {
-    Display(&'a dyn Display),
-    Debug(&'a dyn Debug),
-    None,
-}
-
-impl ErrorText<'_> {
-    /// The text, if there is one.
-    pub fn render(self) -> Option<String> {
-        match self {
-            Self::Display(error) => Some(error.to_string()),
-            Self::Debug(error) => Some(format!("{error:?}")),
-            Self::None => None,
-        }
-    }
 }

@@ -2,14 +2,13 @@
 
 #![allow(missing_docs, missing_debug_implementations)]
 
+use std::error::Error;
 use std::fmt::{Debug, Display};
+use std::ops::Deref;
 pub use std::thread::sleep as sleep_on_thread;
 
-#[cfg(feature = "tokio")]
-pub use tokio::time::sleep as sleep_on_tokio;
-
 use crate::call::TimedOut;
-use crate::event::ErrorText;
+use crate::error_text::ErrorText;
 
 /// Implemented by `Result` alone, to explain why anything else is refused.
 #[diagnostic::on_unimplemented(
@@ -83,12 +82,25 @@ pub fn call2<'a, A, B, R>(a: &'a A, b: &'a B, f: impl FnOnce(&'a A, &'a B) -> R)
     f(a, b)
 }
 
-/// Finds an error's text without a bound. Method lookup on `&&&Probe(error)` tries the impls
+/// Finds an error's text without a bound. Method lookup on `&&&&&Probe(error)` tries the impls
 /// below in turn, and takes the first whose bound holds.
 pub struct Probe<'a, E>(pub &'a E);
 
 pub trait ErrorTextOf<'a> {
     fn error_text(&self) -> ErrorText<'a>;
+}
+
+impl<'a, E: Error> ErrorTextOf<'a> for &&&&Probe<'a, E> {
+    fn error_text(&self) -> ErrorText<'a> {
+        ErrorText::caused(self.0, self.0.source())
+    }
+}
+
+/// A boxed error, or anyhow's, is no `Error` itself but points to one.
+impl<'a, E: Display + Deref<Target: Error>> ErrorTextOf<'a> for &&&Probe<'a, E> {
+    fn error_text(&self) -> ErrorText<'a> {
+        ErrorText::caused(self.0, E::deref(self.0).source())
+    }
 }
 
 impl<'a, E: Display> ErrorTextOf<'a> for &&Probe<'a, E> {
@@ -109,23 +121,13 @@ impl<'a, E> ErrorTextOf<'a> for Probe<'a, E> {
     }
 }
 
-#[cfg(feature = "tokio")]
+/// Writes an attempt's closure or block for a function whose result may borrow a `&mut` argument.
+///
+/// Only the borrow checker knows whether that is allowed, and its error cannot be given a note. But
+/// it does say in which macro the closure or block was written, so this one's name is the advice.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __tokio_sleep {
-    () => {
-        $crate::__private::expansion::sleep_on_tokio
-    };
-}
-
-#[cfg(not(feature = "tokio"))]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __tokio_sleep {
-    () => {
-        ::core::compile_error!(
-            "an async `#[retry]` needs a timer: turn on backoff-core's `tokio` feature, or write \
-             `sleep = your_runtime::sleep`"
-        )
-    };
+macro_rules! __return_an_index_or_an_owned_value_and_borrow_outside_the_retried_function {
+    (async $block:block) => { async $block };
+    (#[$attribute:meta] |$($parameter:ident),*| $body:expr) => { #[$attribute] |$($parameter),*| $body };
 }

@@ -28,7 +28,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `std` | yes | the text form, named policies, budgets and every way of calling. Without it the crate is `no_std` + `alloc`: [`Policy`], its builder and the [`machine`] |
-//! | `tokio` | yes | tokio's timer and clock for async calls, and what the message consumers share |
+//! | `tokio` | yes | tokio's timer and clock for async calls inside its runtime, and what the message consumers share |
 //! | `tracing` | yes | an event for each retry, give-up and reload |
 //! | `metrics` | no | the same as counters and a histogram |
 //! | `serde` | no | `Serialize` and `Deserialize` for [`Policy`] |
@@ -52,7 +52,13 @@ mod name;
 mod clock;
 
 #[cfg(feature = "std")]
+mod timer;
+
+#[cfg(feature = "std")]
 mod kind;
+
+#[cfg(feature = "std")]
+mod error_text;
 
 #[cfg(feature = "std")]
 mod event;

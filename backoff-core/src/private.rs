@@ -6,11 +6,16 @@
 pub mod expansion {
     pub use crate::call::blocking::{Step, drive};
     pub use crate::call::{Call, Chosen, Origin, Waited};
-    pub use crate::event::{ErrorText, Event};
+    pub use crate::error_text::ErrorText;
+    pub use crate::event::Event;
     pub use crate::expansion::*;
     pub use crate::kind::Kind;
     pub use crate::registry::{Attribute, Site};
-    pub use crate::{__register_site as register_site, __tokio_sleep as tokio_sleep};
+    pub use crate::timer::sleep as sleep_in_task;
+    pub use crate::{
+        __register_site as register_site,
+        __return_an_index_or_an_owned_value_and_borrow_outside_the_retried_function as return_an_index_or_an_owned_value_and_borrow_outside_the_retried_function,
+    };
     #[cfg(any(
         target_os = "linux",
         target_os = "macos",

@@ -6,13 +6,15 @@ use std::borrow::Cow;
 use std::convert::identity;
 use std::fmt::Display;
 
-use crate::event::{ErrorText, Event};
+use crate::error_text::ErrorText;
+use crate::event::Event;
 use crate::table::{self, Table};
 
 /// Reports a decision. `label` stands for the policy in metrics, where its values must be bounded.
 #[inline(always)]
 pub(crate) fn decided<'a>(
     function: &str,
+    self_type: Option<fn() -> &'static str>,
     label: impl FnOnce() -> Cow<'a, str>,
     event: &Event<'_>,
     error: ErrorText<'_>,
@@ -25,10 +27,12 @@ pub(crate) fn decided<'a>(
                 tracing::$level!(
                     target: "backoff",
                     function = without_closures(function),
+                    self_type = self_type.map(|name| name()),
                     policy = $event.policy,
                     message_id = $event.message_id,
                     attempt = $event.attempt,
                     error = error.render().as_deref(),
+                    error_chain = error.chain().as_deref(),
                     $($rest)*
                 )
             };
@@ -96,6 +100,13 @@ pub fn warn(warning: &dyn Display) {
     tracing::warn!(target: "backoff", "{warning}");
 }
 
+/// Reports a mistake that is about to do harm.
+#[cfg(feature = "tokio")]
+pub(crate) fn error(mistake: &dyn Display) {
+    #[cfg(feature = "tracing")]
+    tracing::error!(target: "backoff", "{mistake}");
+}
+
 /// Warns the first time that it is given each text.
 pub(crate) fn warn_once(warning: std::fmt::Arguments<'_>) {
     use std::collections::BTreeSet;
@@ -121,7 +132,7 @@ pub(crate) fn warn_of_timeout(function: &str) {
     WARNED_OF_TIMEOUT.insert(table::hash(function, identity), ());
     warn_once(format_args!(
         "`{function}` cannot honour its policy's `timeout`: that needs an async call, with \
-         `timeout` in its attribute or `on_timeout` on its closure",
+         `timeout` or `on_timeout` in its attribute, or `on_timeout` on its closure",
     ));
 }
 

@@ -176,7 +176,7 @@ fn a_timeout_that_cannot_be_honoured_is_warned_of_once() {
     assert_eq!(
         warnings(events),
         ["WARN backoff: `events::save` cannot honour its policy's `timeout`: that needs an async \
-          call, with `timeout` in its attribute or `on_timeout` on its closure"],
+          call, with `timeout` or `on_timeout` in its attribute, or `on_timeout` on its closure"],
     );
 }
 

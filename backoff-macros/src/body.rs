@@ -9,34 +9,36 @@
 //! let id = self.id; async move { HERE }                                        // the user
 //! ```
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::parse::Parser;
-use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Error, Expr, Local, Pat, Stmt, Type, token};
+use syn::{Block, Expr, Pat, Stmt, Type, token};
 
 use crate::bindings::Bindings;
 use crate::function::Function;
-use crate::output;
-use crate::tokens::mentions;
+use crate::tokens::{KeepPrecedence, mentions};
+use crate::{output, tails};
 
 /// The statements to retry, and what is true where they stand.
 #[derive(Clone)]
-pub(crate) struct Body {
-    pub(crate) function: Ident,
+pub(crate) struct Body<'f> {
+    pub(crate) function: &'f Function,
+    /// The user's own braces round the statements.
+    pub(crate) braces: token::Brace,
     pub(crate) statements: TokenStream,
     pub(crate) is_async: bool,
     pub(crate) output: Type,
     pub(crate) bindings: Bindings,
 }
 
-type Expand<'a> = &'a dyn Fn(Body) -> syn::Result<TokenStream>;
+type Expand<'a> = &'a dyn Fn(Body<'_>) -> syn::Result<TokenStream>;
 
 /// The function's statements, with the user's own replaced by what `expand` makes of them.
 pub(crate) fn rewrite(function: &Function, expand: Expand<'_>) -> syn::Result<TokenStream> {
     let body = Body {
-        function: function.signature.ident.clone(),
+        function,
+        braces: function.braces,
         statements: function.statements.clone(),
         is_async: function.signature.asyncness.is_some(),
         output: output::declared(&function.signature)?,
@@ -44,7 +46,8 @@ pub(crate) fn rewrite(function: &Function, expand: Expand<'_>) -> syn::Result<To
     };
     match Block::parse_within.parse2(function.statements.clone()) {
         Ok(stmts) => {
-            let mut block = Block { brace_token: token::Brace::default(), stmts };
+            let mut block = Block { brace_token: function.braces, stmts };
+            KeepPrecedence.visit_block_mut(&mut block);
             descend(&mut block, body, expand)?;
             let statements = block.stmts;
             Ok(quote!(#(#statements)*))
@@ -55,42 +58,38 @@ pub(crate) fn rewrite(function: &Function, expand: Expand<'_>) -> syn::Result<To
     }
 }
 
-fn descend(block: &mut Block, mut body: Body, expand: Expand<'_>) -> syn::Result<()> {
-    let enter = |block: &mut Block, mut body: Body| {
-        let statements = &block.stmts;
-        body.statements = quote!(#(#statements)*);
-        descend(block, body, expand)
-    };
-
-    let mut wrapped = Wrapped { body: &body, enter: &enter, outcome: None };
+fn descend(block: &mut Block, mut body: Body<'_>, expand: Expand<'_>) -> syn::Result<()> {
+    let mut wrapped = Wrapped { body: &body, expand, outcome: None };
     wrapped.visit_block_mut(block);
     if let Some(outcome) = wrapped.outcome {
         return outcome;
     }
     if let Some(inner) = instrumented_future(block) {
-        return enter(inner, body);
+        return descend(inner, body, expand);
     }
     if !body.is_async {
-        if let Some(inner) = async_tail(block, &mut body.bindings)? {
-            body.is_async = true;
-            body.output = output::awaited(&body.output);
-            return enter(inner, body);
+        let retry = |inner: &mut Block, bindings| {
+            let output = output::awaited(&body.output);
+            descend(inner, Body { is_async: true, output, bindings, ..body.clone() }, expand)
+        };
+        if tails::retry_each(block, &body.bindings, &retry)? {
+            return Ok(());
         }
         if output::is_future(&body.output) {
-            let message = "only an `async` block can be run again; end the function with \
-                `async move { … }` or `Box::pin(async move { … })`, and make the future inside it";
             let tail = block.stmts.last().map(ToTokens::to_token_stream);
-            return Err(Error::new_spanned(tail.unwrap_or(body.output.to_token_stream()), message));
+            return Err(tails::not_a_block(tail.unwrap_or(body.output.to_token_stream())));
         }
     }
+    body.braces = block.brace_token;
+    body.statements = block.stmts.iter().map(ToTokens::to_token_stream).collect();
     block.stmts = vec![Stmt::Expr(Expr::Verbatim(expand(body)?), None)];
     Ok(())
 }
 
 /// Looks, at any depth, for a block that `async_trait` or `instrument` has marked as theirs.
 struct Wrapped<'a> {
-    body: &'a Body,
-    enter: &'a dyn Fn(&mut Block, Body) -> syn::Result<()>,
+    body: &'a Body<'a>,
+    expand: Expand<'a>,
     outcome: Option<syn::Result<()>>,
 }
 
@@ -103,7 +102,7 @@ impl VisitMut for Wrapped<'_> {
             [Stmt::Expr(Expr::If(fake), _), Stmt::Expr(Expr::Block(inner), _)]
                 if mentions(&fake.then_branch, "__tracing_attr_fake_return") =>
             {
-                self.outcome = Some((self.enter)(&mut inner.block, self.body.clone()));
+                self.outcome = Some(descend(&mut inner.block, self.body.clone(), self.expand));
             }
             [Stmt::Expr(Expr::If(fake), _), moves @ .., Stmt::Local(ret), _]
                 if mentions(&fake.cond, "__ret") =>
@@ -112,8 +111,8 @@ impl VisitMut for Wrapped<'_> {
                 let Expr::Block(inner) = &mut *init.expr else { return };
                 let mut body =
                     Body { is_async: true, output: (*typed.ty).clone(), ..self.body.clone() };
-                locals(moves).for_each(|local| body.bindings.add_moved_argument(local));
-                self.outcome = Some((self.enter)(&mut inner.block, body));
+                body.bindings.add_moved_arguments(moves);
+                self.outcome = Some(descend(&mut inner.block, body, self.expand));
             }
             _ => visit_mut::visit_block_mut(self, block),
         }
@@ -153,70 +152,4 @@ fn instrumented_future(block: &mut Block) -> Option<&mut Block> {
     let Expr::Await(awaited) = awaited else { return None };
     let Expr::Async(inner) = &mut *awaited.base else { return None };
     Some(&mut inner.block)
-}
-
-/// The `async` block that a block ends in. What comes before it runs once.
-fn async_tail<'a>(
-    block: &'a mut Block,
-    bindings: &mut Bindings,
-) -> syn::Result<Option<&'a mut Block>> {
-    let Some((Stmt::Expr(tail, _), prelude)) = block.stmts.split_last_mut() else {
-        return Ok(None);
-    };
-    let mut inner_bindings = bindings.clone();
-    locals(prelude).for_each(|local| inner_bindings.add_local(local));
-    let Some(inner) = async_block(tail, &mut inner_bindings)? else { return Ok(None) };
-    if let Some(early) = first_return(prelude) {
-        let message = "the future that this returns would not be retried; move the check inside \
-            the final `async` block";
-        return Err(Error::new(early.span, message));
-    }
-    *bindings = inner_bindings;
-    Ok(Some(inner))
-}
-
-fn async_block<'a>(
-    expr: &'a mut Expr,
-    bindings: &mut Bindings,
-) -> syn::Result<Option<&'a mut Block>> {
-    const ADAPTERS: [&str; 4] = ["boxed", "boxed_local", "instrument", "in_current_span"];
-    let inner = match expr {
-        Expr::Async(it) => return Ok(Some(&mut it.block)),
-        Expr::Block(it) => return async_tail(&mut it.block, bindings),
-        Expr::Group(it) => Some(&mut *it.expr),
-        Expr::Paren(it) => Some(&mut *it.expr),
-        Expr::Cast(it) => Some(&mut *it.expr),
-        Expr::Return(it) => it.expr.as_deref_mut(),
-        Expr::MethodCall(it) if ADAPTERS.iter().any(|name| it.method == name) => {
-            Some(&mut *it.receiver)
-        }
-        Expr::Call(it) if mentions(&it.func, "Box") || mentions(&it.func, "Pin") => {
-            it.args.first_mut()
-        }
-        _ => None,
-    };
-    inner.map_or(Ok(None), |inner| async_block(inner, bindings))
-}
-
-fn first_return(statements: &[Stmt]) -> Option<token::Return> {
-    struct Find(Option<token::Return>);
-    impl Visit<'_> for Find {
-        fn visit_expr_return(&mut self, it: &syn::ExprReturn) {
-            self.0.get_or_insert(it.return_token);
-        }
-        // A `return` in these leaves them, not the function.
-        fn visit_expr_closure(&mut self, _: &syn::ExprClosure) {}
-        fn visit_expr_async(&mut self, _: &syn::ExprAsync) {}
-        fn visit_item(&mut self, _: &syn::Item) {}
-    }
-    let mut find = Find(None);
-    statements.iter().for_each(|statement| find.visit_stmt(statement));
-    find.0
-}
-
-fn locals(statements: &[Stmt]) -> impl Iterator<Item = &Local> {
-    statements.iter().filter_map(|statement| match statement {
-        Stmt::Local(local) => Some(local),
-        _ => None,
-    })
 }

@@ -3,18 +3,37 @@
 //! ```text
 //! format!("{self:?}")   →   format!("{self:?}", self = renamed)
 //! info!(?self.id)       →   info!(self.id = ?renamed.id)
+//! assert!(self.open)    →   assert!(renamed.open, "assertion failed: {}", stringify!(self.open))
 //! ```
 //!
 //! No string is edited, so a wrong guess about a macro is a compile error and never a changed value.
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::LitStr;
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::{Expr, LitStr, Token};
 
-use crate::tokens::is_punct;
+use crate::tokens::{is_punct, mentions};
 
 /// The arguments of the macro `callee`, in which each `self` token has already become `name`.
-pub(crate) fn follow_rename(callee: &str, arguments: TokenStream, name: &str) -> TokenStream {
+/// `written` are the user's own.
+pub(crate) fn follow_rename(
+    callee: &str,
+    written: &TokenStream,
+    arguments: TokenStream,
+    name: &str,
+) -> TokenStream {
+    if callee == "stringify" {
+        return written.clone();
+    }
+    if mentions(&arguments, name)
+        && let Some(message) = default_message(callee)
+        && let (Some(written), Some(condition)) =
+            (lone_argument(written), lone_argument(&arguments))
+    {
+        return quote!(#condition, #message, ::core::stringify!(#written));
+    }
     let tokens: Vec<_> = arguments.into_iter().collect();
     let arguments: Vec<_> = tokens.split(|token| is_punct(Some(token), ',')).collect();
     let captured = arguments.iter().skip(values_before_format(callee)).find_map(|it| capture(it));
@@ -32,11 +51,28 @@ pub(crate) fn follow_rename(callee: &str, arguments: TokenStream, name: &str) ->
     followed
 }
 
+/// What a macro says of a condition that is false, when it is given no message.
+fn default_message(callee: &str) -> Option<&'static str> {
+    match callee {
+        "assert" | "debug_assert" => Some("assertion failed: {}"),
+        "ensure" => Some("Condition failed: `{}`"),
+        _ => None,
+    }
+}
+
+/// The arguments without a final comma, if there is only one.
+fn lone_argument(arguments: &TokenStream) -> Option<TokenStream> {
+    let parsed = Punctuated::<Expr, Token![,]>::parse_terminated.parse2(arguments.clone()).ok()?;
+    let mut tokens: Vec<_> = arguments.clone().into_iter().collect();
+    tokens.pop_if(|_| parsed.trailing_punct());
+    (parsed.len() == 1).then(|| tokens.into_iter().collect())
+}
+
 /// How many leading arguments of a standard macro are plain values, even if they are strings.
 fn values_before_format(callee: &str) -> usize {
     match callee.trim_start_matches("debug_") {
         "assert_eq" | "assert_ne" => 2,
-        "vec" | "concat" | "matches" | "stringify" | "dbg" => usize::MAX,
+        "vec" | "concat" | "matches" | "dbg" => usize::MAX,
         _ => 0,
     }
 }
@@ -64,14 +100,13 @@ fn field_name(argument: &[TokenTree], name: &str) -> Option<TokenStream> {
 mod tests {
     use quote::quote;
 
-    use crate::tokens::{passes_self, rename_self};
+    use crate::receiver::rename;
 
     #[test]
     fn tracing_fields_keep_their_names() {
-        let renamed = rename_self(&quote!(info!(?self, %self.id, own = ?self, "done")), "it");
+        let renamed = rename(&quote!(info!(?self, %self.id, own = ?self, "done")), "it");
         let expected = quote!(info!(self = ?it, self.id = %it.id, own = ?it, "done"));
         assert_eq!(renamed.to_string(), expected.to_string());
-        assert!(!passes_self(&quote!(info!(?self); show(&self))));
     }
 
     #[test]
@@ -83,6 +118,6 @@ mod tests {
             call("{self}");
             if !("{self}") {}
         };
-        assert_eq!(rename_self(&code, "it").to_string(), code.to_string());
+        assert_eq!(rename(&code, "it").to_string(), code.to_string());
     }
 }

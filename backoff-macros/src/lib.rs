@@ -1,16 +1,28 @@
 //! The [`retry`] attribute. The code that it writes needs `backoff-core` as a dependency too.
 
-// The stages, in order: `options` and `function` parse, `body` finds the code to loop,
-// `bindings` checks what the attempts share, and `expand` writes the loop.
+/// `quote!`, with variables that the user's code can neither see nor shadow.
+macro_rules! hygienic {
+    ($($tokens:tt)*) => { quote::quote_spanned!(proc_macro2::Span::mixed_site()=> $($tokens)*) };
+}
+
+// The stages, in order: `options` and `function` parse, `body` finds the code to loop, `valid` checks
+// it, `handover` gives it the arguments, and `expand` writes the loop.
 mod bindings;
 mod body;
 mod captures;
+mod cfg;
 mod expand;
 mod function;
+mod handover;
 mod options;
 mod output;
+mod receiver;
 mod settings;
+mod tails;
 mod tokens;
+mod valid;
+
+use std::cell::Cell;
 
 use proc_macro2::TokenStream;
 
@@ -114,8 +126,15 @@ pub fn retry(
 }
 
 fn transform(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
-    let function: function::Function = syn::parse2(item)?;
+    let mut function: function::Function = syn::parse2(item)?;
     let options: options::Options = syn::parse2(options)?;
-    let body = body::rewrite(&function, &|body| expand::retry_loop(&options, body))?;
+    let swaps_self = Cell::new(false);
+    let body = body::rewrite(&function, &|body| {
+        swaps_self.set(handover::swaps_self(&body.bindings, &options));
+        expand::retry_loop(&options, body)
+    })?;
+    if swaps_self.get() {
+        function.make_self_mutable();
+    }
     Ok(function.with_body(body))
 }

@@ -7,9 +7,11 @@ use proc_macro2::{Ident, Span};
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
+use syn::visit_mut::VisitMut;
 use syn::{Error, Expr, ExprLit, Lit, Path, Token, parenthesized, parse_quote, token};
 
 use crate::settings::Reader;
+use crate::tokens::KeepPrecedence;
 
 const OPTIONS: &[&str] = &[
     "policy",
@@ -34,7 +36,7 @@ pub(crate) struct Options {
     pub(crate) choice: Choice,
     /// `None` if the attribute writes no setting.
     pub(crate) settings: Option<Settings>,
-    /// Where a `timeout` that is switched on was written.
+    /// Where the option is that lets an attempt time out: a `timeout` that is on, or else `on_timeout`.
     pub(crate) timeout: Option<Span>,
     pub(crate) callbacks: Callbacks,
     pub(crate) attempt_as: Option<Ident>,
@@ -159,13 +161,15 @@ impl Parse for Options {
             options.timeout = timeout.map(|entry| reader.span(&entry.key_span));
             options.settings = Some(settings);
         }
-        match seen.iter().find(|(name, _)| *name == "on_timeout") {
-            Some(&(_, span)) if options.timeout.is_none() => Err(Error::new(
-                span,
-                "`on_timeout` needs a timeout in this attribute; add one such as `timeout = \"2s\"`",
-            )),
-            _ => Ok(options),
+        if let Some(&(_, span)) = seen.iter().find(|(name, _)| *name == "on_timeout") {
+            if options.timeout.is_none() && matches!(options.choice, Choice::Inline) {
+                let message = "`on_timeout` needs a timeout; add one such as `timeout = \"2s\"`, or \
+                    a `policy` that may have one";
+                return Err(Error::new(span, message));
+            }
+            options.timeout.get_or_insert(span);
         }
+        Ok(options)
     }
 }
 
@@ -187,10 +191,7 @@ fn value(key: &Ident, input: ParseStream<'_>, form: &str) -> syn::Result<Expr> {
         ));
     }
     let mut expr = input.parse()?;
-    // `macro_rules!` wraps each fragment in an invisible group.
-    while let Expr::Group(group) = expr {
-        expr = *group.expr;
-    }
+    KeepPrecedence.visit_expr_mut(&mut expr);
     Ok(expr)
 }
 

@@ -23,7 +23,8 @@ pub use timeout::TimedOut;
 pub(crate) use wait::Wait;
 pub use wait::Waited;
 
-use crate::event::{ErrorText, Event, GiveUpEvent};
+use crate::error_text::ErrorText;
+use crate::event::{Event, GiveUpEvent};
 use crate::kind::Kind;
 use crate::machine::{Decision, Failure, Randomness, State};
 use crate::policy::Flags;

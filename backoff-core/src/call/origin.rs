@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::caller::{self, Caller};
 use super::{Choice, Chosen, PolicyOrName};
-use crate::event::{ErrorText, Event, GiveUpEvent, RetryEvent};
+use crate::error_text::ErrorText;
+use crate::event::{Event, GiveUpEvent, RetryEvent};
 use crate::guards::Guards;
 use crate::kind::Kind;
 use crate::machine::Decision;
@@ -29,6 +30,8 @@ static NO_SITE: Site = Site::new(Attribute {
 #[derive(Debug)]
 pub struct Origin<'a> {
     pub(super) function: &'static str,
+    /// Gives the name of a method's type.
+    self_type: Option<fn() -> &'static str>,
     /// The policy's name, as the call gave it.
     pub(super) name: Option<&'a str>,
     /// With neither this nor a name, the site's inline policy applies.
@@ -41,7 +44,7 @@ impl Site {
     /// This site, as the origin of a call.
     pub const fn origin(&'static self) -> Origin<'static> {
         let Attribute { function, name, kind, .. } = self.attribute;
-        Origin { function, name, policy: None, site: Some(self), kind }
+        Origin { function, self_type: None, name, policy: None, site: Some(self), kind }
     }
 
     /// This site, as the origin of a call whose policy comes through `using`.
@@ -60,7 +63,13 @@ impl<'a> Origin<'a> {
             Choice::Name(name) => (Some(name), None),
             Choice::Policy(policy) => (None, Some(policy)),
         };
-        Self { function, name, policy, site: None, kind }
+        Self { function, self_type: None, name, policy, site: None, kind }
+    }
+
+    /// The same origin, whose function is a method of `T`.
+    #[inline]
+    pub fn method_of<T: ?Sized>(&self) -> Self {
+        Self { self_type: Some(std::any::type_name::<T>), ..*self }
     }
 
     pub(crate) fn find_cell(&self) -> Option<&'static Cell> {
@@ -192,7 +201,7 @@ impl<'a> Origin<'a> {
             Some(_) if is_undefined && !self.writes_name() => "(unknown)".into(),
             Some(name) => canonical_name(name),
         };
-        telemetry::decided(self.function, label, event, error);
+        telemetry::decided(self.function, self.self_type, label, event, error);
     }
 
     /// Whether a name that is not installed is missing from the test scope too. If no inline

@@ -1,10 +1,12 @@
 //! The options of a [`Retry`](super::Retry), chained in one type parameter.
 
+use std::error::Error;
 use std::fmt::Display;
 use std::task::Context;
 use std::time::Duration;
 
-use crate::event::{ErrorText, Event, GiveUpEvent, RetryEvent};
+use crate::error_text::ErrorText;
+use crate::event::{Event, GiveUpEvent, RetryEvent};
 
 /// The options that have been given to a [`Retry`](super::Retry). This trait is sealed.
 pub trait Hooks<E>: Hook<E> {}
@@ -56,7 +58,10 @@ impl<E, A: Hook<E>, B: Hook<E>> Hook<E> for (A, B) {
         self.1.timeout_error().or_else(|| self.0.timeout_error())
     }
     fn text<'e>(&self, error: &'e E) -> Option<ErrorText<'e>> {
-        self.1.text(error).or(self.0.text(error))
+        match self.0.text(error) {
+            caused @ Some(ErrorText::Caused(..)) => caused,
+            plain => self.1.text(error).or(plain),
+        }
     }
     fn take_seed(&mut self) -> Option<u64> {
         self.1.take_seed().or(self.0.take_seed())
@@ -115,6 +120,13 @@ pub(super) struct TraceErrors;
 impl<E: Display> Hook<E> for TraceErrors {
     fn text<'e>(&self, error: &'e E) -> Option<ErrorText<'e>> {
         Some(ErrorText::Display(error))
+    }
+}
+
+pub(super) struct Causes<F>(pub(super) F);
+impl<E: Display, F: Fn(&E) -> Option<&(dyn Error + 'static)>> Hook<E> for Causes<F> {
+    fn text<'e>(&self, error: &'e E) -> Option<ErrorText<'e>> {
+        Some(ErrorText::caused(error, (self.0)(error)))
     }
 }
 

@@ -12,6 +12,7 @@ mod operation;
 mod steps;
 mod values;
 
+use std::error::Error;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -158,6 +159,23 @@ impl<P, O: Operation, H: Hooks<O::Error>, S, U, K> Retry<P, O, H, S, U, K> {
         O::Error: Display,
     {
         self.with(hooks::TraceErrors)
+    }
+
+    /// Like [`trace_errors`](Self::trace_errors), with the chain of causes that begins at
+    /// `source(&error)`. anyhow's errors give theirs without this.
+    ///
+    /// ```
+    /// use std::error::Error;
+    ///
+    /// let port = backoff_core::retry("config", || "8080".parse::<u16>()).causes(Error::source).run();
+    /// assert_eq!(port, Ok(8080));
+    /// ```
+    pub fn causes<F>(self, source: F) -> Retry<P, O, impl Hooks<O::Error>, S, U, K>
+    where
+        O::Error: Display,
+        F: Fn(&O::Error) -> Option<&(dyn Error + 'static)>,
+    {
+        self.with(hooks::Causes(source))
     }
 
     /// Makes the jitter repeatable.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use sealed::{Described, Sealed};
 
 use crate::kind::Kind;
+use crate::timer;
 
 /// A closure that blocks.
 #[derive(Debug)]
@@ -54,15 +55,12 @@ impl<F: FnMut() -> A, A: Future<Output = Result<T, E>>, T, E> Returns for Async<
     type Value = T;
 }
 
-/// `std::thread::sleep` for a blocking operation, and tokio's timer for an async one.
+/// `std::thread::sleep` for a blocking operation, and for an async one a timer that works on any
+/// executor. Inside a tokio runtime it is tokio's.
 #[derive(Debug)]
 pub struct DefaultSleep(pub(super) ());
 
 /// A way to wait between the attempts of the operation `O`. This trait is sealed.
-#[diagnostic::on_unimplemented(
-    message = "an async retry needs a timer",
-    note = "turn on backoff-core's `tokio` feature, or call `.sleep(your_runtime::sleep)`"
-)]
 pub trait Timer<O>: Sealed<(O,)> {
     #[doc(hidden)]
     type Sleep;
@@ -79,12 +77,11 @@ impl<F> Timer<Blocking<F>> for DefaultSleep {
     }
 }
 
-#[cfg(feature = "tokio")]
 impl<F> Timer<Async<F>> for DefaultSleep {
-    type Sleep = tokio::time::Sleep;
+    type Sleep = timer::Sleep;
 
     fn sleep(&mut self, wait: Duration) -> Self::Sleep {
-        tokio::time::sleep(wait)
+        timer::sleep(wait)
     }
 }
 

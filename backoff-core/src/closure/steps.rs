@@ -7,7 +7,8 @@ use super::hooks::Hooks;
 use super::values::{Keep, Until};
 use super::{Retry, Returns};
 use crate::call::{Call, Origin, PolicyOrName, Waited};
-use crate::event::{ErrorText, Event, GiveUpEvent};
+use crate::error_text::ErrorText;
+use crate::event::{Event, GiveUpEvent};
 use crate::kind::Kind;
 
 /// How a call ends. The event lacks the policy's name, which it would have to borrow.

@@ -125,6 +125,7 @@ impl State {
         deadline.checked_sub(failure.now.saturating_sub(since))
     }
 
+    #[inline(always)]
     fn window(&self, policy: &Policy) -> Window {
         let cap = policy.cap.unwrap_or(Duration::MAX);
         let nominal = policy.strategy.nominal(self.attempt());
@@ -154,7 +155,10 @@ impl State {
             Strategy::Decorrelated { .. } => Jitter::STANDARD,
             _ => policy.jitter,
         };
-        let held = randomness.within(jitter.window(hold.as_nanos(), Duration::MAX));
+        // A hold never shortens a wait, so each end of the window is the later of the two.
+        let (asked, own) = (jitter.window(hold.as_nanos(), Duration::MAX), self.window(policy));
+        let held = randomness
+            .within(Window { low: asked.low.max(own.low), high: asked.high.max(own.high) });
         let time_left = if failure.of_message { Some(Duration::MAX) } else { time_left };
         let wait = lengthen_to_hint(held, policy, failure, time_left, randomness)?;
         if let (true, Some(Countdown::Running { since })) = (failure.of_message, self.deadline) {

@@ -7,6 +7,7 @@ mod reconnect;
 mod stored;
 
 use std::any::{Any, type_name};
+use std::error::Error;
 use std::fmt::{self, Display};
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -19,11 +20,14 @@ pub use reconnect::Reconnect;
 pub use stored::StateError;
 
 use crate::call::{Call, Chosen, Origin, PolicyOrName, caller};
-use crate::event::{ErrorText, Event, GiveUpEvent, RetryEvent};
+use crate::error_text::ErrorText;
+use crate::event::{Event, GiveUpEvent, RetryEvent};
 use crate::kind::Kind;
 use crate::machine::{Decision, Failure, State};
 use crate::reason::Reason;
 use crate::registry::held::{Held, hold};
+use crate::registry::{installed, nearest_installed};
+use crate::settings::suggest::quoted;
 use crate::telemetry;
 
 type Running<E> = Pin<Box<dyn Future<Output = Result<(), E>> + Send>>;
@@ -39,6 +43,8 @@ pub struct Handler<M, E> {
     pub retry_after: Vec<Question<E, Option<Duration>>>,
     pub on_retry: Vec<Box<dyn Fn(&HandlerError<E>, &RetryEvent<'_>) + Send + Sync>>,
     pub on_give_up: Vec<Box<dyn Fn(&HandlerError<E>, &GiveUpEvent<'_>) + Send + Sync>>,
+    pub source: Box<dyn Fn(&E) -> Option<&(dyn Error + 'static)> + Send + Sync>,
+    pub requires_installed_policy: bool,
     pub grace: Duration,
     pub concurrency: usize,
     _held: Option<Arc<Held>>,
@@ -75,6 +81,10 @@ impl<E: Display> GiveUp<E> {
     /// `attempts` counts those that were made.
     pub fn new(attempts: u32, reason: Reason, error: HandlerError<E>) -> Self {
         let text = contain(|| format!("{error:#}")).unwrap_or_default();
+        Self::described(attempts, reason, error, &text)
+    }
+
+    fn described(attempts: u32, reason: Reason, error: HandlerError<E>, text: &str) -> Self {
         Self { attempts, reason, text: text.chars().take(Self::LONGEST_TEXT).collect(), error }
     }
 }
@@ -94,6 +104,8 @@ impl<M, E: Display> Handler<M, E> {
             retry_after: Vec::new(),
             on_retry: Vec::new(),
             on_give_up: Vec::new(),
+            source: Box::new(|_| None),
+            requires_installed_policy: false,
             // Inside the 30 s that Kubernetes allows a process by default.
             grace: Duration::from_secs(20),
             concurrency: 16,
@@ -101,12 +113,27 @@ impl<M, E: Display> Handler<M, E> {
         }
     }
 
-    /// The concurrency, or why the options are out of range.
+    /// The concurrency, or why the consumer must not start. A consumer asks once, as it starts.
     pub fn check(&self) -> Result<usize, String> {
-        match self.concurrency {
-            valid @ 1..=100_000 => Ok(valid),
-            other => Err(format!("concurrency is {other}; use 1 to 100,000")),
+        if !(1..=100_000).contains(&self.concurrency) {
+            return Err(format!("concurrency is {}; use 1 to 100,000", self.concurrency));
         }
+        if let Some(name) = self.policy.choice().name().filter(|name| installed(name).is_none()) {
+            let advice = nearest_installed(name).map_or_else(
+                || "install it before the consumer starts".into(),
+                |nearest| format!("did you mean {}?", quoted(nearest)),
+            );
+            let missing = format!("no policy named {} is installed", quoted(name));
+            if self.requires_installed_policy {
+                return Err(format!("{missing}; {advice}"));
+            }
+            telemetry::error(&format_args!(
+                "{missing}, so the consumer of `{}` runs on the default policy, and makes a dead \
+                 letter after three quick retries; {advice}",
+                self.function,
+            ));
+        }
+        Ok(self.concurrency)
     }
 
     /// Makes one attempt, and reports a retry. `now` reads the clock that deadlines count on.
@@ -128,7 +155,12 @@ impl<M, E: Display> Handler<M, E> {
                 self.report(&id.to_string(), attempt, decision, &error);
                 Handled::Retry { wait, state }
             }
-            (Decision::Stop(reason), _) => Handled::GiveUp(GiveUp::new(attempt, reason, error)),
+            (Decision::Stop(reason), _) => {
+                Handled::GiveUp(match contain(|| self.text(&error).chain()).flatten() {
+                    Some(chain) => GiveUp::described(attempt, reason, error, &chain),
+                    None => GiveUp::new(attempt, reason, error),
+                })
+            }
         }
     }
 
@@ -161,12 +193,19 @@ impl<M, E: Display> Handler<M, E> {
         let origin = self.origin();
         let event = origin.event(attempt, Some(id), decision);
         contain(|| {
-            origin.report(origin.find_cell(), &event, ErrorText::Display(error));
+            origin.report(origin.find_cell(), &event, self.text(error));
             match event {
                 Event::Retry(event) => self.on_retry.iter().for_each(|tell| tell(error, &event)),
                 Event::GiveUp(event) => self.on_give_up.iter().for_each(|tell| tell(error, &event)),
             }
         });
+    }
+
+    fn text<'e>(&self, error: &'e HandlerError<E>) -> ErrorText<'e> {
+        match error {
+            HandlerError::Returned(error) => ErrorText::caused(error, (self.source)(error)),
+            other => ErrorText::Display(other),
+        }
     }
 
     fn origin(&self) -> Origin<'_> {

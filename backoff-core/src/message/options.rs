@@ -40,6 +40,24 @@ macro_rules! __handler_options {
             self
         }
 
+        /// Keeps an error's causes in its dead letter and its events. `source` gives the first, so
+        /// write `.causes(|error| error.source())`. anyhow's errors keep theirs without this.
+        pub fn causes(
+            mut self,
+            source: impl Fn(&E) -> Option<&(dyn ::std::error::Error + 'static)> + Send + Sync + 'static,
+        ) -> Self {
+            self.handler.source = Box::new(source);
+            self
+        }
+
+        /// Refuses to start if the policy's name is not installed. Without this, a mistyped name
+        /// logs an error and runs on the default policy, whose three quick retries make dead letters
+        /// of a backlog.
+        pub fn require_installed_policy(mut self) -> Self {
+            self.handler.requires_installed_policy = true;
+            self
+        }
+
         /// How long shutdown waits for running handlers; 20 seconds by default. The rest are then
         /// cancelled, and their messages handed back at no cost in attempts.
         pub fn grace(mut self, grace: ::std::time::Duration) -> Self {

@@ -100,7 +100,7 @@ impl Policy {
         self.budget
     }
 
-    /// The wait that replaces the schedule while the incident switch is on.
+    /// The least wait while the incident switch is on.
     pub fn hold(&self) -> Option<Duration> {
         self.hold
     }

@@ -155,6 +155,14 @@ pub(super) fn over_defaults() -> Guard<Option<Arc<Settings>>> {
     OVER_DEFAULTS.load()
 }
 
+/// The installed name that `name` is most likely a slip for.
+#[cfg(feature = "tokio")]
+pub(crate) fn nearest_installed(name: &str) -> Option<&'static str> {
+    let cells = writer().clone();
+    let installed = cells.into_iter().filter(|cell| cell.is_installed());
+    crate::settings::suggest::nearest(name, installed.map(|cell| cell.written.as_str()))
+}
+
 /// Whether the policy of a name that is not installed has flags.
 #[inline]
 pub(crate) fn defaults_have_flags() -> bool {

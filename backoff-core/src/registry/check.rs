@@ -74,8 +74,8 @@ pub(super) fn names(
         };
         if timeout.flatten().is_some() && !kind.can_time_out() {
             warnings.push(format!(
-                "{uses}, whose `timeout` it cannot honour: that needs an async function with a \
-                 `timeout` in its attribute"
+                "{uses}, whose `timeout` it cannot honour: that needs an async function with \
+                 `timeout` or `on_timeout` in its attribute"
             ));
         }
     }

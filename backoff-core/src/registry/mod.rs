@@ -9,6 +9,8 @@ mod site;
 
 use std::collections::{BTreeMap, HashMap};
 
+#[cfg(feature = "tokio")]
+pub(crate) use cell::nearest_installed;
 pub(crate) use cell::{Cell, Follower, defaults_have_flags};
 pub use check::{InstallError, Warning};
 pub(crate) use generation::Override;

@@ -19,6 +19,16 @@ fn whole_seconds() {
 }
 
 #[test]
+fn decimal_seconds() {
+    for (value, millis) in [("1.5", 1500), ("0.001", 1), (".25", 250), ("2.0", 2000), ("3.", 3000)]
+    {
+        assert_eq!(hint(value), Some(Duration::from_millis(millis)), "{value:?}");
+    }
+    assert_eq!(hint(format!("1.{}", "9".repeat(100))), Some(secs(2)));
+    assert_eq!(hint(format!("{0}.{0}", "9".repeat(100))), Some(Duration::MAX));
+}
+
+#[test]
 fn all_three_forms_of_date() {
     for value in [
         "Sun, 06 Nov 1994 08:49:37 GMT",
@@ -41,7 +51,7 @@ fn a_huge_number_stays_huge() {
 
 #[test]
 fn anything_else_is_no_hint() {
-    let numbers = ["", " ", "-1", "+1", "1.5", "1e3", "0x10", "120s", "120, 120", "1 2", "１２"];
+    let numbers = ["", " ", "-1", "+1", "1e3", "0x10", "120s", "120, 120", "1 2", "１２"];
     let dates = [
         "Sun, 06 Nov 1994 08:49:37 GMT junk",
         "Sun, 06 Nov 1994 08:49:37 PST",
@@ -49,7 +59,8 @@ fn anything_else_is_no_hint() {
         "Sun, 00 Nov 1994 08:49:37 GMT",
         "1994-11-06T08:49:37Z",
     ];
-    for value in numbers.into_iter().chain(dates) {
+    let decimals = [".", "-0.5", "1.5.2", "1,5", "1. 5", "1.5e3", "inf", "NaN"];
+    for value in numbers.into_iter().chain(decimals).chain(dates) {
         assert_eq!(hint(value), None, "{value:?}");
     }
     assert_eq!(hint(b"12\xff"), None);

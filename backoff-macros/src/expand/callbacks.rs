@@ -12,7 +12,7 @@ use crate::options::Callbacks;
 impl Expansion<'_> {
     /// An expression that asks the options about `__error`, records the failure and gives its event.
     pub(super) fn fail(&self) -> TokenStream {
-        let (private, origin, text) = (&self.private, self.origin(), self.error_text());
+        let (private, origin, text) = (&self.private, self.reported_origin(), self.error_text());
         let Callbacks { when, retry_after, on_retry, .. } = &self.options.callbacks;
         let (error, none) = (hygienic!(__error), quote!(::core::option::Option::None));
         let when = when
@@ -40,7 +40,7 @@ impl Expansion<'_> {
         let private = &self.private;
         hygienic!({
             use #private::ErrorTextOf as _;
-            (&&&#private::Probe(__error)).error_text()
+            (&&&&&#private::Probe(__error)).error_text()
         })
     }
 
@@ -62,7 +62,7 @@ impl Expansion<'_> {
                 let sleep = call(f, hygienic!(__wait));
                 hygienic!(|__wait| #sleep)
             }
-            None if self.body.is_async => quote!(#private::tokio_sleep!()),
+            None if self.body.is_async => quote!(#private::sleep_in_task),
             None => quote!(#private::sleep_on_thread),
         }
     }

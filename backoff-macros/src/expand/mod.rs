@@ -22,71 +22,51 @@
 //! What an attempt failed with is called `__failed`. It is the error or, with `until`, the whole
 //! `Result`.
 
-/// `quote!`, with variables that the user's code can neither see nor shadow.
-macro_rules! hygienic {
-    ($($tokens:tt)*) => { quote::quote_spanned!(proc_macro2::Span::mixed_site()=> $($tokens)*) };
-}
-
 mod attempt;
 mod callbacks;
 mod site;
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
+use syn::Expr;
 use syn::spanned::Spanned;
-use syn::{Error, Expr};
 
-use crate::bindings::{Handover, hand_over};
 use crate::body::Body;
+use crate::handover::{Handover, hand_over};
 use crate::options::{Callbacks, Options};
-use crate::output;
-use crate::tokens::rename_self;
+use crate::{receiver, valid};
 
-pub(crate) fn retry_loop(options: &Options, mut body: Body) -> syn::Result<TokenStream> {
-    output::check(&body.output)?;
-    if !body.is_async {
-        check_blocking(options)?;
-    }
+pub(crate) fn retry_loop(options: &Options, mut body: Body<'_>) -> syn::Result<TokenStream> {
+    let raised = valid::check(&body, options)?;
     let mut options = options.clone();
     if let Some(name) = body.bindings.renamed_self() {
         for expr in options.expressions() {
-            *expr = syn::parse2(rename_self(expr, name))?;
+            *expr = syn::parse2(receiver::rename(expr, name))?;
         }
     }
-    let handover = hand_over(&mut body, &options)?;
+    let handover = hand_over(&mut body, &options);
     let core = &options.core;
     let private = quote!(#core::__private::expansion);
-    Ok(Expansion { options: &options, body: &body, handover, private }.write())
-}
-
-/// Refuses the options that only an async function can have.
-fn check_blocking(options: &Options) -> syn::Result<()> {
-    if let Some(span) = options.timeout {
-        let message = "`timeout` needs an async function, because a blocking call cannot be \
-            interrupted; set a timeout on the call itself, and `deadline` here";
-        return Err(Error::new(span, message));
-    }
-    if let (Some(_), Some(sleep)) = (&options.callbacks.cancel, &options.callbacks.sleep) {
-        let message = "a blocking function cannot have both `cancel` and `sleep`, because nothing \
-            can end your own `sleep` early; remove one of the two";
-        return Err(Error::new_spanned(sleep, message));
-    }
-    Ok(())
+    Ok(Expansion { options: &options, body: &body, handover, private }.write(raised))
 }
 
 struct Expansion<'a> {
     options: &'a Options,
-    body: &'a Body,
+    body: &'a Body<'a>,
     handover: Handover,
     /// The path of core's hidden module.
     private: TokenStream,
 }
 
 impl Expansion<'_> {
-    fn write(&self) -> TokenStream {
+    /// `raised` are the statements that raise warnings and errors.
+    fn write(&self, raised: TokenStream) -> TokenStream {
         let (site, once) = (self.site(), &self.handover.once);
-        let until_give_up =
-            if self.body.is_async { self.async_loop() } else { self.blocking_loop() };
+        // Core's loop takes a closure, out of which an attempt could not move its clone of `self`.
+        let until_give_up = match self.body.is_async || !self.handover.swap.is_empty() {
+            true => self.written_loop(),
+            false => self.cores_loop(),
+        };
         let success = self.declared(hygienic!(::core::result::Result::Ok(__value)));
         let return_last_value = self.options.callbacks.until.as_ref().map(|_| {
             hygienic! {
@@ -103,7 +83,7 @@ impl Expansion<'_> {
             #return_last_value
             #on_give_up
         });
-        hygienic!(#site #once #result)
+        hygienic!(#site #raised #once #result)
     }
 
     /// What the loop gives when it gives up. The event is left out unless an option takes it, since
@@ -119,7 +99,7 @@ impl Expansion<'_> {
     }
 
     /// An expression that returns a success from the function, or else gives up.
-    fn async_loop(&self) -> TokenStream {
+    fn written_loop(&self) -> TokenStream {
         let (private, origin, needs_admission) =
             (&self.private, self.origin(), self.needs_admission());
         let success = self.declared(hygienic!(::core::result::Result::Ok(__value)));
@@ -137,8 +117,8 @@ impl Expansion<'_> {
         })
     }
 
-    /// The same, for a blocking function.
-    fn blocking_loop(&self) -> TokenStream {
+    /// The same through core's loop, which makes a blocking success cheaper.
+    fn cores_loop(&self) -> TokenStream {
         let (private, origin, needs_admission) =
             (&self.private, self.origin(), self.needs_admission());
         let (ok, err) = (quote!(::core::result::Result::Ok), quote!(::core::result::Result::Err));
@@ -148,8 +128,8 @@ impl Expansion<'_> {
         let (failed, gave_up) =
             (self.attempt_until(hygienic!(return #end(#ok(__value)))), self.gave_up());
         let recover = self.recover(hygienic!(__failed), hygienic!(return #end(#err(#gave_up))));
-        hygienic! {
-            match #private::drive(#needs_admission, #[inline(always)] |__call, __step| match __step {
+        let take_step = self.advised(hygienic! {
+            #[inline(always)] |__call, __step| match __step {
                 #private::Step::Admit => {
                     __call.admit(&#origin);
                     #go_on(#private::Step::Attempt)
@@ -159,7 +139,10 @@ impl Expansion<'_> {
                     #recover
                     #go_on(#private::Step::Admit)
                 }
-            }) {
+            }
+        });
+        hygienic! {
+            match #private::drive(#needs_admission, #take_step) {
                 #ok(__value) => return #success,
                 #err(__gave_up) => __gave_up,
             }
@@ -169,7 +152,7 @@ impl Expansion<'_> {
     /// Statements that record what `failed` gives, and wait. `give_up` leaves them, and may use
     /// `__failed` and `__event`.
     fn recover(&self, failed: TokenStream, give_up: TokenStream) -> TokenStream {
-        let (private, origin, sleep) = (&self.private, self.origin(), self.sleep());
+        let (private, origin, sleep) = (&self.private, self.reported_origin(), self.sleep());
         let fail = self.for_error(self.fail(), hygienic!(__call.fail_on_value(&#origin)));
         let record = hygienic! {
             let __failed = #failed;
@@ -198,6 +181,17 @@ impl Expansion<'_> {
                 #give_up;
             }
         })
+    }
+
+    /// The closure or `async` block that rustc blames if the result borrows what an attempt changes.
+    fn advised(&self, blamed: TokenStream) -> TokenStream {
+        let private = &self.private;
+        match self.handover.may_lend {
+            true => hygienic! {
+                #private::return_an_index_or_an_owned_value_and_borrow_outside_the_retried_function!(#blamed)
+            },
+            false => blamed,
+        }
     }
 
     /// `with_error`, in which `__error` is a reference to it; or `with_value`, if `until` refused one.

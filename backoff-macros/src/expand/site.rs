@@ -27,7 +27,7 @@ impl Expansion<'_> {
                 (None, hygienic!(let __chosen = #chosen;))
             }
         };
-        let function = format!("::{}", body.function.unraw());
+        let function = format!("::{}", body.function.signature.ident.unraw());
         let (name, has_flags) = (optional(name), self.has_flags());
         let settings = optional(options.settings.as_ref().map(ToString::to_string));
         let kind = match options.timeout {
@@ -55,6 +55,16 @@ impl Expansion<'_> {
         match self.options.choice {
             Choice::Using(_) => hygienic!(__BACKOFF_SITE.using(&__chosen)),
             _ => quote!(__BACKOFF_ORIGIN),
+        }
+    }
+
+    /// The same for an event, which also names a method's type. A static cannot hold that.
+    pub(super) fn reported_origin(&self) -> TokenStream {
+        let origin = self.origin();
+        if self.body.function.has_self_type() {
+            quote!(#origin.method_of::<Self>())
+        } else {
+            origin
         }
     }
 

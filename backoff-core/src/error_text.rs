@@ -1,0 +1,86 @@
+//! An error's text, and the chain of its causes.
+
+use std::error::Error;
+use std::fmt::{self, Debug, Display};
+use std::iter::successors;
+
+/// An error may give itself as its own source.
+const MAX_CAUSES: usize = 32;
+
+/// An error, by whichever traits its type is known to have.
+#[derive(Clone, Copy)]
+#[allow(missing_docs, missing_debug_implementations)]
+pub enum ErrorText<'a> {
+    /// An error, and its source.
+    Caused(&'a dyn Display, &'a dyn Error),
+    Display(&'a dyn Display),
+    Debug(&'a dyn Debug),
+    None,
+}
+
+impl<'a> ErrorText<'a> {
+    /// An error whose source is known, if it has one.
+    #[inline]
+    pub(crate) fn caused(
+        error: &'a dyn Display,
+        source: Option<&'a (dyn Error + 'static)>,
+    ) -> Self {
+        source.map_or(Self::Display(error), |source| Self::Caused(error, source))
+    }
+
+    /// The outermost message, if there is one.
+    pub fn render(self) -> Option<String> {
+        match self {
+            Self::Caused(error, _) | Self::Display(error) => Some(error.to_string()),
+            Self::Debug(error) => Some(format!("{error:?}")),
+            Self::None => None,
+        }
+    }
+
+    /// The outermost message and each cause, as in "fetching prices: connection refused", unless
+    /// that says no more than [`render`](Self::render).
+    pub fn chain(self) -> Option<String> {
+        let (outermost, chain) = match self {
+            Self::Caused(error, source) => {
+                let outermost = error.to_string();
+                let chain = with_causes(outermost.clone(), source);
+                (outermost, chain)
+            }
+            // This is how anyhow and eyre give their chains.
+            Self::Display(error) => (error.to_string(), format!("{error:#}")),
+            Self::Debug(_) | Self::None => return None,
+        };
+        (chain.len() > outermost.len() && chain.starts_with(&outermost)).then_some(chain)
+    }
+}
+
+/// An error's text that outlives the error. `{:#}` gives its chain.
+#[derive(Debug)]
+pub(crate) struct Rendered {
+    outermost: String,
+    chain: Option<String>,
+}
+
+impl From<ErrorText<'_>> for Rendered {
+    fn from(error: ErrorText<'_>) -> Self {
+        Self { outermost: error.render().unwrap_or_default(), chain: error.chain() }
+    }
+}
+
+impl Display for Rendered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.chain.as_ref().filter(|_| f.alternate()).unwrap_or(&self.outermost))
+    }
+}
+
+fn with_causes(mut chain: String, source: &dyn Error) -> String {
+    for cause in successors(Some(source), |&cause| cause.source()).take(MAX_CAUSES) {
+        // Many errors end their own message with their source's.
+        let cause = cause.to_string();
+        let is_told = |text: &str| text == cause || text.contains(&format!(": {cause}"));
+        if !is_told(&chain) {
+            chain = format!("{chain}: {cause}");
+        }
+    }
+    chain
+}
