@@ -40,6 +40,7 @@ pub mod config {
     pub use crate::registry::linked::names_in_use;
     pub use crate::settings::suggest::{did_you_mean, nearest, quoted};
     pub use crate::settings::syntax::{Entry, Item, Value};
+    pub use crate::settings::unknown::our_setting;
     pub use crate::settings::{Key, Problem, Settings, Span};
     pub use crate::telemetry::{reload_failed, reloaded, warn};
 }

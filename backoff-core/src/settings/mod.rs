@@ -22,6 +22,10 @@ use crate::policy::{Flags, SharedGuards};
 #[cfg(feature = "std")]
 mod display;
 #[cfg(feature = "std")]
+mod duration;
+#[cfg(feature = "std")]
+mod foreign;
+#[cfg(feature = "std")]
 pub(crate) mod scalar;
 #[cfg(feature = "std")]
 pub(crate) mod suggest;
@@ -29,6 +33,8 @@ pub(crate) mod suggest;
 pub(crate) mod syntax;
 #[cfg(feature = "std")]
 mod text;
+#[cfg(feature = "std")]
+pub(crate) mod unknown;
 #[cfg(feature = "std")]
 mod vocabulary;
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::duration::{self, Mistake};
 use super::suggest::printable;
 use super::syntax::{Item, Problem, Value};
 use crate::name::canonical_name;
@@ -31,28 +32,20 @@ impl Field<'_> {
             }
             _ => return Err(self.expected(expected)),
         };
-        // humantime reads a capital `M` as months.
-        let text = text.to_ascii_lowercase();
-        let mut total = None;
-        // Each term is parsed alone. Given them together, humantime reads "1 5s" as 15 seconds,
-        // and panics on a sum just past the longest duration.
-        for term in terms(&text) {
-            if term.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
-                return Err(self.problem(&no_unit(&printable(term))));
+        duration::parse(text).map_err(|mistake| match mistake {
+            Mistake::NoUnit(number) => self.problem(&no_unit(&printable(&number))),
+            Mistake::UnknownUnit(unit) => self.problem(&format!(
+                ", and `{}` is not a unit; write ns, us, ms, s, m, h or d",
+                printable(&unit),
+            )),
+            Mistake::Comma => {
+                self.problem(r#", which has a comma in a number; write "1.5s" or "1500ms""#)
             }
-            let parsed = humantime::parse_duration(term).map_err(|error| match error {
-                humantime::DurationError::UnknownUnit { unit, .. } => self.problem(&format!(
-                    ", and `{}` is not a unit; write ns, us, ms, s, m, h or d",
-                    printable(&unit),
-                )),
-                humantime::DurationError::NumberOverflow => {
-                    self.problem(", which is too large or too fine for its unit; use another unit")
-                }
-                _ => self.expected(expected),
-            })?;
-            total = Some(parsed.saturating_add(total.unwrap_or_default()));
-        }
-        total.ok_or_else(|| self.expected(expected))
+            Mistake::OutOfRange => {
+                self.problem(", which is too large or too fine for its unit; use another unit")
+            }
+            Mistake::Malformed => self.expected(expected),
+        })
     }
 
     /// A duration, or `false` for none.
@@ -130,18 +123,4 @@ impl Field<'_> {
             _ => self.text()?.parse().ok(),
         }
     }
-}
-
-/// Splits "1m 30s" into "1m" and "30s": a term starts at each digit that follows a letter or space.
-fn terms(text: &str) -> impl Iterator<Item = &str> {
-    let mut rest = text;
-    std::iter::from_fn(move || {
-        let mut pairs = rest.chars().zip(rest.char_indices().skip(1));
-        let next = pairs.find(|(before, (_, c))| {
-            c.is_ascii_digit() && (before.is_alphabetic() || before.is_whitespace())
-        });
-        let (term, after) = rest.split_at(next.map_or(rest.len(), |(_, (at, _))| at));
-        rest = after;
-        Some(term.trim_end()).filter(|term| !term.is_empty())
-    })
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::scalar::Field;
-use super::suggest::{did_you_mean, nearest, quoted};
+use super::suggest::nearest;
 use super::syntax::{Entry, Item, Problem, Span, Value};
-use super::{Key, Settings};
+use super::{Key, Settings, unknown};
 use crate::policy::{Amount, Budget, Jitter, Strategy};
 
 const DEFAULT_HYBRID_AFTER: u32 = 3;
@@ -31,22 +31,6 @@ const WORDS: &[(&str, Key, &[&str])] = &[
     ("hold", Key::Hold, &[]),
 ];
 
-/// What other libraries call our keys. They are suggested, never accepted.
-const FOREIGN_WORDS: &[(&str, &str)] = &[
-    ("retries", "max"),
-    ("max_retries", "max"),
-    ("max_times", "max"),
-    ("max_attempts", "attempts"),
-    ("tries", "attempts"),
-    ("max_delay", "cap"),
-    ("max_interval", "cap"),
-    ("max_elapsed_time", "deadline"),
-    ("constant", "fixed"),
-    ("initial", "base"),
-    ("min_delay", "base"),
-    ("multiplier", "factor"),
-];
-
 impl Settings {
     /// Reads one layer, and says where each setting was written.
     ///
@@ -63,7 +47,7 @@ impl Settings {
             let Some(&(word, key, parameters)) = WORDS.iter().find(|(word, ..)| entry.is(word))
             else {
                 let words = WORDS.iter().map(|(word, ..)| *word).chain(siblings.iter().copied());
-                problems.push(unknown(entry, "key", &words.collect::<Vec<_>>()));
+                problems.push(unknown::key(entry, entries, &words.collect::<Vec<_>>()));
                 continue;
             };
             if let Some(&(_, earlier, _)) = written.iter().find(|(other, ..)| *other == key) {
@@ -162,8 +146,7 @@ impl<'a, 'p> Parameters<'a, 'p> {
                 Some(name) => this.fields.push(Field { key: name, item: &entry.item }),
                 None => {
                     this.any_unknown = true;
-                    let kind = format!("`{}` parameter", field.key);
-                    this.problems.push(unknown(entry, &kind, names));
+                    this.problems.push(unknown::parameter(entry, field.key, names));
                 }
             }
         }
@@ -283,13 +266,6 @@ fn retries(field: Field<'_>) -> Result<Option<u32>, Problem> {
     }
     let first_call = u32::from(field.key == "attempts");
     Ok(Some(field.count(first_call, r#", or "unlimited""#)? - first_call))
-}
-
-fn unknown(entry: &Entry, kind: &str, words: &[&str]) -> Problem {
-    let translated =
-        FOREIGN_WORDS.iter().find(|(theirs, ours)| entry.is(theirs) && words.contains(ours));
-    let advice = did_you_mean(translated.map_or(&entry.key, |(_, ours)| ours), words);
-    Problem::new(&entry.key_span, format!("unknown {kind} {}; {advice}", quoted(&entry.key)))
 }
 
 fn repeated(entry: &Entry, word: &str) -> Problem {

@@ -56,9 +56,73 @@ fn unknown_words() {
         exponential(base = "1s", multiplier = 2)
         column 26: unknown `exponential` parameter `multiplier`; did you mean `factor`?
         linear(base = "1s", factor = 2)
-        column 21: unknown `linear` parameter `factor`; expected `base` or `step`
+        column 21: unknown `linear` parameter `factor`; `factor` is a parameter of `exponential`, and `linear` takes `base`, `step`
+        linear(base = "1s", slope = 2)
+        column 21: unknown `linear` parameter `slope`; expected `base` or `step`
         jitter = "ful"
         column 10: `jitter` is "ful"; did you mean "full"?
+        "#,
+    );
+}
+
+#[test]
+fn another_librarys_key_gets_ours_however_it_is_spelt() {
+    for (ours, theirs) in [
+        ("max", "maxRetries num_retries MaxRetryAttempts x-envoy-max-retries"),
+        ("attempts", "maxAttempts MaximumAttempts AWS_MAX_ATTEMPTS stop_after_attempt"),
+        ("cap", "maxBackoff MaxDelay max-interval exponentialMaxWaitDuration maxDelayMs"),
+        ("deadline", "maxElapsedTime ScheduleToCloseTimeout stop_after_delay apiCallTimeout"),
+        ("timeout", "perTryTimeout start_to_close_timeout attempt_timeout_seconds timeoutMs"),
+        ("jitter", "UseJitter enableRandomizedWait"),
+        ("budget", "retryThrottling retry_budget"),
+        ("reset_after", "resetAfter"),
+        ("max_retry_after", "MaxRetryAfter"),
+    ] {
+        for key in theirs.split(' ') {
+            let expected = format!("column 1: unknown key `{key}`; did you mean `{ours}`?");
+            assert_eq!(refusal(&format!("{key} = 1")), expected);
+        }
+    }
+}
+
+#[test]
+fn a_key_at_the_wrong_level_is_told_where_to_go() {
+    assert_refusals(
+        r#"
+        base = "1s"
+        column 1: unknown key `base`; write `base` inside `exponential = { … }`, which outside TOML is `exponential(…)`
+        backoffCoefficient = 2
+        column 1: unknown key `backoffCoefficient`; write `factor` inside `exponential = { … }`, which outside TOML is `exponential(…)`
+        step = "1s", hybrid(base = "1s")
+        column 1: unknown key `step`; write `step` inside `hybrid = { … }`, which outside TOML is `hybrid(…)`
+        tokenRatio = 0.1
+        column 1: unknown key `tokenRatio`; write `ratio` inside `budget = { … }`, which outside TOML is `budget(…)`
+        exponential(Delay = "1s")
+        column 13: unknown `exponential` parameter `Delay`; did you mean `base`?
+        fixed(initialInterval = "1s")
+        column 7: unknown `fixed` parameter `initialInterval`; did you mean `delay`?
+        budget(perSecond = 1)
+        column 8: unknown `budget` parameter `perSecond`; did you mean `per_second`?
+        linear(base = "1s", jitter)
+        column 21: unknown `linear` parameter `jitter`; write `jitter` beside `linear`, not inside it
+        linear(base = "1s", max_interval = "5s")
+        column 21: unknown `linear` parameter `max_interval`; write `cap` beside `linear`, not inside it
+        linear(base = "1s", max = 10)
+        column 21: unknown `linear` parameter `max`; write `max` for the retries, or `cap` for the longest wait, beside `linear`, not inside it
+        "#,
+    );
+}
+
+#[test]
+fn a_foreign_key_that_we_lack_is_explained() {
+    assert_refusals(
+        r#"
+        retryOn = "5xx"
+        column 1: unknown key `retryOn`; say this in the code, with `when`
+        BackoffType = "Exponential"
+        column 1: unknown key `BackoffType`; each strategy is a key, such as `exponential` or `fixed`
+        reraise = true
+        column 1: unknown key `reraise`; remove it, since a call that gives up always returns its last error
         "#,
     );
 }
@@ -77,6 +141,16 @@ fn durations() {
         column 7: `cap` is "5 parsecs", and `parsecs` is not a unit; write ns, us, ms, s, m, h or d
         cap = "-5s"
         column 7: `cap` is "-5s"; write a duration such as "50ms", "1.5s" or "1m 30s"
+        cap = "1,5s"
+        column 7: `cap` is "1,5s", which has a comma in a number; write "1.5s" or "1500ms"
+        cap = "1,000 ms"
+        column 7: `cap` is "1,000 ms", which has a comma in a number; write "1.5s" or "1500ms"
+        cap = ".s"
+        column 7: `cap` is ".s"; write a duration such as "50ms", "1.5s" or "1m 30s"
+        cap = "1.2.3s"
+        column 7: `cap` is "1.2.3s"; write a duration such as "50ms", "1.5s" or "1m 30s"
+        cap = "1.5.s"
+        column 7: `cap` is "1.5.s"; write a duration such as "50ms", "1.5s" or "1m 30s"
         cap = inf
         column 7: `cap` is inf; write a duration such as "50ms", "1.5s" or "1m 30s"
         cap = "0.5ns"
