@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use backoff_core::__private::config::{InstallOptions, reload_failed, reloaded, warn};
+use backoff_core::__private::config::{InstallOptions, needs, reload_failed, reloaded, warn};
 
 use crate::document::Document;
 use crate::{Error, Policies, Problem, Warning};
@@ -25,14 +25,29 @@ pub struct Installed(Arc<Record>);
 #[derive(Debug)]
 struct Record {
     environment: Option<String>,
+    switched_from: Option<String>,
     warnings: Vec<Warning>,
     policies: Policies,
 }
 
 impl Installed {
-    /// The environment, spelt as the file declares it.
+    /// The environment in force, spelt as the file declares it.
     pub fn environment(&self) -> Option<&str> {
         self.0.environment.as_deref()
+    }
+
+    /// The environment that was chosen, if its `switch_to` has put another in force.
+    ///
+    /// ```
+    /// let text = "env.production.switch_to = 'incident'\n[env.incident]";
+    /// let installed = backoff_config::Loader::from_text(text).environment("production").install()?;
+    ///
+    /// assert_eq!(installed.environment(), Some("incident"));
+    /// assert_eq!(installed.switched_from(), Some("production"));
+    /// # Ok::<(), backoff_config::Error>(())
+    /// ```
+    pub fn switched_from(&self) -> Option<&str> {
+        self.0.switched_from.as_deref()
     }
 
     /// What works, but perhaps not as its author meant. These have also been logged.
@@ -47,29 +62,45 @@ impl Installed {
         &self.0.policies
     }
 
+    /// The environment that was asked for.
+    pub(crate) fn chosen(&self) -> Option<&str> {
+        self.switched_from().or(self.environment())
+    }
+
     pub(crate) fn install(
         document: &Document,
-        environment: Option<usize>,
+        chosen: Option<usize>,
         options: InstallOptions,
     ) -> Result<Self, Error> {
-        let policies = document.policies(environment);
+        let policies = document.policies(chosen);
         let mut warnings = policies.clone().install_with(options).map_err(|missing| {
             let problem = |line: &str| Problem::unplaced(document.source(), line);
             Error::new(missing.to_string().lines().map(problem).collect())
         })?;
-        for warning in document.warnings() {
-            warn(warning);
-            warnings.push(warning.clone());
-        }
-        let environment = environment.map(|index| document.environment_name(index).into());
-        Ok(Self(Arc::new(Record { environment, warnings, policies })))
+        let gaps = if options.allow_missing_names { Vec::new() } else { document.gaps(&needs()) };
+        warnings.extend(document.warnings().chain(gaps).inspect(|warning| warn(warning)));
+
+        let (name, in_force) =
+            (|index| document.environment_name(index).into(), document.in_force(chosen));
+        let switched_from = chosen.filter(|_| chosen != in_force).map(name);
+        Ok(Self(Arc::new(Record {
+            environment: in_force.map(name),
+            switched_from,
+            warnings,
+            policies,
+        })))
     }
 }
 
 /// Emits the `tracing` event and the metric for an attempt to install.
 pub(crate) fn log(source: &str, outcome: Result<&Installed, &Error>) {
     match outcome {
-        Ok(installed) => reloaded(source, installed.environment(), installed.policies().len()),
+        Ok(installed) => reloaded(
+            source,
+            installed.environment(),
+            installed.switched_from(),
+            installed.policies().len(),
+        ),
         Err(error) => reload_failed(source, error),
     }
 }

@@ -41,14 +41,16 @@
 //! 2. Its own table, `[policies.NAME]`.
 //! 3. Its table in the environment, `[env.ENV.policies.NAME]`, after that environment's parents.
 //! 4. The variable `BACKOFF_POLICY_<NAME>`, which holds the text form.
-//! 5. The environment's `all`.
+//! 5. The environment's `all`, unless its `except` lists the policy.
 //!
+//! While an environment has `switch_to = "incident"`, processes in it follow that one instead.
 //! Loading validates every environment, so a switch cannot uncover a mistake later.
 //!
 //! # Limits
 //!
-//! A file may have 8 MiB, 100,000 policies and 100 environments. A chain of `extends` may have 32
-//! links, a name may have 256 bytes, and tables and lists may nest 16 deep.
+//! A file may have 8 MiB, 100,000 policies and 100 environments. It may have two million keys and
+//! list items, and 10,000 in one policy. A chain of `extends` may have 32 links, a name may have
+//! 256 bytes, and tables and lists may nest 16 deep.
 
 mod document;
 mod error;

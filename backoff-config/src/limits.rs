@@ -1,10 +1,13 @@
-//! The bounds that keep loading quick whatever the input. The crate's docs and the manual state them.
+//! The bounds that keep loading quick, and under 500 MB, whatever the input. The crate's docs and the manual state them.
 
 pub(crate) const MAX_MEBIBYTES: usize = 8;
 pub(crate) const MAX_BYTES: usize = MAX_MEBIBYTES << 20;
-/// A larger file reports only its first syntax error. To find the rest, `toml` keeps every one,
-/// which can take hundreds of times the file's size in memory.
-pub(crate) const MAX_RECOVERED_BYTES: usize = 1 << 20;
+/// Keys and list items. Each takes over a hundred bytes of memory, and can take two of the file.
+pub(crate) const MAX_NODES: usize = 2_000_000;
+/// Each can be a problem, and a policy's problems are gathered all at once.
+pub(crate) const MAX_NODES_IN_POLICY: usize = 10_000;
+/// Past this many, the rest of a file is not judged. It bounds the warnings about names too.
+pub(crate) const MAX_PROBLEMS: usize = 100_000;
 pub(crate) const MAX_POLICIES: usize = 100_000;
 /// Each environment is validated against every policy, so these two multiply.
 pub(crate) const MAX_ENVIRONMENTS: usize = 100;

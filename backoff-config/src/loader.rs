@@ -29,6 +29,8 @@ use crate::{Error, Installed, Policies, Watcher};
 #[must_use = "call `load`, `install` or `watch` to read the policies"]
 pub struct Loader {
     pub(crate) source: Source,
+    /// The path of the table that holds the policies; empty for the whole file.
+    table: Vec<String>,
     environment: Choice,
     /// `None` stands for the process's.
     variables: Option<Variables>,
@@ -62,7 +64,21 @@ impl Loader {
         Self::of(Source::text(text.into()))
     }
 
-    /// Chooses an environment, which the file must declare.
+    /// Takes the policies from one table of the application's own file. The rest of that file need
+    /// only be valid TOML. A dot leads into a nested table, as in `"services.retry"`.
+    ///
+    /// ```
+    /// let text = "port = 8080\n[retry.policies.db]\nmax = 5";
+    /// let policies = backoff_config::Loader::from_text(text).table("retry").load()?;
+    /// assert_eq!(policies.get("db").unwrap().max(), Some(5));
+    /// # Ok::<(), backoff_config::Error>(())
+    /// ```
+    pub fn table(self, path: impl AsRef<str>) -> Self {
+        Self { table: path.as_ref().split('.').map(|name| name.trim().into()).collect(), ..self }
+    }
+
+    /// Chooses an environment, which the file must declare. While that environment has a
+    /// `switch_to`, the one that it names is in force instead.
     ///
     /// The default is the value of `BACKOFF_ENV`, or none if that is unset or empty.
     pub fn environment(self, name: impl Into<String>) -> Self {
@@ -170,6 +186,7 @@ impl Loader {
     fn of(source: Source) -> Self {
         Self {
             source,
+            table: Vec::new(),
             environment: Choice::FromVariable,
             variables: None,
             options: InstallOptions::default(),
@@ -201,7 +218,7 @@ impl Loader {
 
     pub(crate) fn parse(&self, text: Arc<str>, variables: &Variables) -> Result<Document, Error> {
         let in_use: Vec<_> = names_in_use().collect();
-        Document::parse(&self.source.name, text, &variables.policies, &in_use)
+        Document::parse(&self.source.name, text, &self.table, &variables.policies, &in_use)
     }
 
     pub(crate) fn find(
@@ -218,6 +235,7 @@ impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Loader")
             .field("source", &self.source.name)
+            .field("table", &self.table)
             .field("environment", &self.environment)
             .finish_non_exhaustive()
     }
@@ -225,7 +243,9 @@ impl fmt::Debug for Loader {
 
 /// These are here because a registered call site binds every install in its test binary.
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
+    use std::sync::{Mutex, MutexGuard, PoisonError};
+
     use backoff_core::__private::expansion::{Attribute, Kind, Site, register_site};
 
     use super::Loader;
@@ -239,9 +259,37 @@ mod tests {
     });
     register_site!(SITE);
 
+    /// The installed policies belong to the process, so a test that installs holds this.
+    pub(crate) fn registry() -> MutexGuard<'static, ()> {
+        static REGISTRY: Mutex<()> = Mutex::new(());
+        REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[test]
+    #[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows"))]
+    fn installing_warns_of_each_environment_that_lacks_a_needed_name() {
+        let _registry = registry();
+        let text = "[env.production.policies.'shop.pay']\n[env.heir]\nextends = 'production'\n\
+                    [env.incident]\n[env.staging]\nswitch_to = 'production'";
+        let loader = Loader::from_text(text).environment("production").variables([("", ""); 0]);
+        let warnings = |loader: Loader| -> Vec<_> {
+            loader.install().unwrap().warnings().iter().map(ToString::to_string).collect()
+        };
+        let expected = ["incident", "staging"].map(|name| {
+            format!(
+                "a switch to the environment `{name}` would be refused, since it lacks the policy \
+                 `shop.pay`, which `shop::pay` uses",
+            )
+        });
+        assert_eq!(warnings(loader.clone()), expected);
+        assert_eq!(warnings(loader.clone().allow_missing_names()), [""; 0]);
+        assert_eq!(warnings(loader.variables([("BACKOFF_POLICY_SHOP_PAY", "max = 9")])), [""; 0]);
+    }
+
     #[test]
     #[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows"))]
     fn a_name_that_a_call_site_uses_must_come_from_somewhere() {
+        let _registry = registry();
         let loader = Loader::from_text("[policies.shop_pai]").variables([("", ""); 0]);
         let uses = "`shop::pay` uses the policy `shop.pay`, which is not defined";
 

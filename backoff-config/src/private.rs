@@ -2,7 +2,9 @@
 //!
 //! None of it is public API. It changes freely, which is why our crates require each other with `=`.
 
-pub use crate::document::{Document, Explained, LayerKind, Origin};
+pub use crate::document::{
+    Allowed, BeforeAll, Document, Doubt, Explained, LayerKind, Origin, WarningName,
+};
 use crate::{Error, Loader};
 
 /// Reads and validates the loader's source with its variables, choosing no environment.

@@ -22,6 +22,29 @@ pub fn irregular_retries(policy: &Policy) -> u32 {
     }
 }
 
+/// How many retries it takes to use all that a strategy says.
+#[derive(Clone, Copy, Debug)]
+pub enum Reach {
+    /// Its last wait is that of this retry.
+    Schedule(u32),
+    /// Its exponential part starts at this retry.
+    Hybrid(u32),
+    /// Its waits grow for as long as there are retries.
+    Growing,
+    /// Its waits are all alike.
+    Level,
+}
+
+/// How far the strategy of `policy` reaches.
+pub fn reach(policy: &Policy) -> Reach {
+    match &policy.strategy {
+        Strategy::Schedule { delays } => Reach::Schedule(delays.len() as u32),
+        Strategy::Hybrid { after, .. } => Reach::Hybrid(after.saturating_add(1)),
+        strategy if strategy.grows() => Reach::Growing,
+        _ => Reach::Level,
+    }
+}
+
 /// `state`, as if it had made this many retries.
 pub fn skip_to(state: State, retries: u32) -> State {
     State { retries, ..state }

@@ -36,12 +36,12 @@ pub mod macros {
 /// For `backoff-config`.
 pub mod config {
     pub use crate::name::canonical_name;
-    pub use crate::registry::InstallOptions;
     pub use crate::registry::linked::names_in_use;
+    pub use crate::registry::{InstallOptions, Need, needs};
     pub use crate::settings::suggest::{did_you_mean, nearest, quoted};
     pub use crate::settings::syntax::{Entry, Item, Value};
     pub use crate::settings::unknown::our_setting;
-    pub use crate::settings::{Key, Problem, Settings, Span};
+    pub use crate::settings::{Key, Problem, Setting, Settings, Span};
     pub use crate::telemetry::{reload_failed, reloaded, warn};
 }
 
@@ -58,7 +58,7 @@ pub mod cli {
     pub use crate::call::Attempt;
     pub use crate::guards::Guards;
     pub use crate::name::canonical_name;
-    pub use crate::preview::{irregular_retries, skip_to, without};
+    pub use crate::preview::{Reach, irregular_retries, reach, skip_to, without};
     pub use crate::settings::scalar::parse_duration;
     pub use crate::settings::suggest::{did_you_mean, quoted};
     pub use crate::settings::syntax::Entry;

@@ -79,9 +79,14 @@ fn without_closures(function: &str) -> &str {
 }
 
 /// Reports that a set of policies was loaded from `source` and installed.
-pub fn reloaded(source: &str, environment: Option<&str>, policies: usize) {
+pub fn reloaded(
+    source: &str,
+    environment: Option<&str>,
+    switched_from: Option<&str>,
+    policies: usize,
+) {
     #[cfg(feature = "tracing")]
-    tracing::info!(target: "backoff", source, environment, policies, "policies installed");
+    tracing::info!(target: "backoff", source, environment, switched_from, policies, "policies installed");
     #[cfg(feature = "metrics")]
     metrics::counter!("backoff_reloads_total", "outcome" => "installed").increment(1);
 }

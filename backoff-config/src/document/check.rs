@@ -31,7 +31,7 @@ pub(super) fn every_environment(document: &Document, findings: &mut Findings<'_>
     for &index in &lineage.order {
         orphaned[index] =
             environments[index].orphaned || links[index].is_some_and(|link| orphaned[link.target]);
-        if !orphaned[index] {
+        if !orphaned[index] && !checker.findings.is_full() {
             checker.context =
                 format!(" in the environment {}", quoted(document.environment_name(index)));
             checker.environment(Some(index));

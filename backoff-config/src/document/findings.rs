@@ -4,33 +4,42 @@ use std::sync::Arc;
 
 use backoff_core::__private::config::{Problem as Mistake, Span};
 
+use super::file::File;
 use crate::error::{Cursor, Error, Problem};
+use crate::limits::MAX_PROBLEMS;
 
 pub(super) struct Findings<'t> {
     source: &'t Arc<str>,
-    text: &'t str,
+    pub(super) file: File<'t>,
     syntax: Vec<Mistake>,
     /// Mistakes of meaning, with spans in the file.
-    pub(super) mistakes: Vec<Mistake>,
+    mistakes: Vec<Mistake>,
     unplaced: Vec<Problem>,
     has_bad_syntax: bool,
 }
 
 impl<'t> Findings<'t> {
-    pub(super) fn new(source: &'t Arc<str>, text: &'t str) -> Self {
+    pub(super) fn new(source: &'t Arc<str>, file: File<'t>) -> Self {
         let (syntax, mistakes, unplaced) = Default::default();
-        Self { source, text, syntax, mistakes, unplaced, has_bad_syntax: false }
+        Self { source, file, syntax, mistakes, unplaced, has_bad_syntax: false }
     }
 
     pub(super) fn add(&mut self, span: &Span, message: impl Into<String>) {
-        self.mistakes.push(Mistake { span: span.clone(), message: message.into() });
+        if !self.is_full() {
+            self.mistakes.push(Mistake { span: span.clone(), message: message.into() });
+        }
+    }
+
+    pub(super) fn add_unplaced(&mut self, message: String) {
+        self.unplaced.push(Problem::unplaced(self.source, message));
     }
 
     pub(super) fn add_syntax(&mut self, span: Option<Span>, message: String) {
         self.has_bad_syntax = true;
         match span {
+            _ if self.is_full() => {}
             Some(span) => self.syntax.push(Mistake { span, message }),
-            None => self.unplaced.push(Problem::unplaced(self.source, message)),
+            None => self.add_unplaced(message),
         }
     }
 
@@ -40,7 +49,7 @@ impl<'t> Findings<'t> {
 
     /// An error of this problem alone, for a limit past which nothing more is read.
     pub(super) fn refuse(&self, span: &Span, message: String) -> Error {
-        let position = Cursor::new(self.text).advance_to(span.clone());
+        let position = Cursor::new(self.file.text).advance_to(span.clone());
         Error::new(vec![Problem::placed(self.source, position, message)])
     }
 
@@ -49,13 +58,21 @@ impl<'t> Findings<'t> {
         self.has_bad_syntax
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.syntax.is_empty() && self.mistakes.is_empty() && self.unplaced.is_empty()
+    pub(super) fn count(&self) -> usize {
+        self.syntax.len() + self.mistakes.len() + self.unplaced.len()
+    }
+
+    /// Whether so much is wrong that no more is kept, and there is no point in looking further.
+    pub(super) fn is_full(&self) -> bool {
+        self.count() >= MAX_PROBLEMS
     }
 
     pub(super) fn finish(mut self) -> Result<(), Error> {
-        if self.is_empty() {
+        if self.count() == 0 {
             return Ok(());
+        }
+        if self.is_full() {
+            self.add_unplaced(format!("reading stopped at the limit of {MAX_PROBLEMS} problems"));
         }
         // After its first syntax error, the rest of a line is the parser's guess.
         let (syntax, mistakes) =
@@ -74,7 +91,7 @@ impl<'t> Findings<'t> {
 
     fn place(&self, mut mistakes: Vec<Mistake>) -> Vec<Problem> {
         mistakes.sort_by_key(|mistake| mistake.span.start);
-        let mut cursor = Cursor::new(self.text);
+        let mut cursor = Cursor::new(self.file.text);
         let place = |Mistake { span, message }| {
             Problem::placed(self.source, cursor.advance_to(span), message)
         };

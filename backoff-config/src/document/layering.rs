@@ -1,9 +1,9 @@
 //! Stacks the layers of every policy in one environment. The order of layers lives here alone.
 
-use backoff_core::__private::config::{Key, Settings};
+use backoff_core::__private::config::{Key, Settings, Span};
 
 use super::lineage::Lineage;
-use super::{Document, Layer, Link};
+use super::{Allowed, Document, Layer, Link};
 use crate::Policy;
 
 /// One environment's policies. The vectors are indexed by the numbers of their names.
@@ -11,6 +11,8 @@ pub(super) struct Layered<'d> {
     /// `None` for a policy that this environment lacks.
     stacks: Vec<Option<Stack<'d>>>,
     pub(super) all: Stack<'d>,
+    /// The names that `all` leaves out.
+    pub(super) except: &'d [(String, Span)],
     /// The `extends` that is in force for each policy.
     pub(super) links: Vec<Option<&'d Link>>,
     pub(super) lineage: Lineage,
@@ -23,14 +25,23 @@ pub(super) struct Layered<'d> {
 pub(super) struct Stack<'d> {
     pub(super) settings: Settings,
     winners: [Option<&'d Layer>; Key::ALL.len()],
+    pub(super) allowed: Allowed,
     /// A layer has a mistake or is missing, so these are not the settings that were meant.
     pub(super) flawed: bool,
 }
 
 /// `environment` must have a sound lineage.
 pub(super) fn stack(document: &Document, environment: Option<usize>) -> Layered<'_> {
-    let parent = |&index: &usize| document.environments[index].parent.as_ref().map(|it| it.target);
-    let chain: Vec<_> = std::iter::successors(environment, parent).collect();
+    stack_under(document, environment, environment)
+}
+
+/// The policies of `environment`, under the `all` of `all_of`.
+pub(super) fn stack_under(
+    document: &Document,
+    environment: Option<usize>,
+    all_of: Option<usize>,
+) -> Layered<'_> {
+    let chain: Vec<_> = document.ancestry(environment).collect();
     let environments = || chain.iter().rev().map(|&index| &document.environments[index]);
 
     let count = document.policy_names.len();
@@ -68,10 +79,18 @@ pub(super) fn stack(document: &Document, environment: Option<usize>) -> Layered<
         stacks[policy].get_or_insert_default().push(variable);
     }
 
-    let mut all = Stack::default();
-    environments().filter_map(|it| it.all.as_ref()).for_each(|layer| all.push(layer));
-    stacks.iter_mut().flatten().for_each(|stack| stack.overlay(&all));
-    Layered { stacks, all, links, lineage, orphans }
+    let (mut all, mut left_out) = (Stack::default(), vec![false; count]);
+    let owners: Vec<_> =
+        document.ancestry(all_of).map(|index| &document.environments[index]).collect();
+    owners.iter().rev().filter_map(|owner| owner.all.as_ref()).for_each(|layer| all.push(layer));
+    let except = owners.iter().find_map(|owner| owner.except.as_deref()).unwrap_or_default();
+    for policy in except.iter().filter_map(|(name, _)| document.policy_names.find(name)) {
+        left_out[policy] = true;
+    }
+    for (stack, _) in stacks.iter_mut().zip(left_out).filter(|&(_, is_left_out)| !is_left_out) {
+        stack.iter_mut().for_each(|stack| stack.overlay(&all));
+    }
+    Layered { stacks, all, except, links, lineage, orphans }
 }
 
 impl<'d> Layered<'d> {
@@ -99,10 +118,11 @@ impl<'d> Stack<'d> {
             self.flawed = true;
             return;
         }
-        self.settings.overlay(&layer.settings);
-        for &key in Key::ALL.iter().filter(|&&key| layer.settings.has(key)) {
-            self.winners[key as usize] = Some(layer);
+        for (setting, _) in &layer.settings {
+            self.settings.put(setting.clone());
+            self.winners[setting.key() as usize] = Some(layer);
         }
+        self.allowed.extend(layer.allowed);
     }
 
     fn overlay(&mut self, upper: &Self) {
@@ -110,6 +130,7 @@ impl<'d> Stack<'d> {
         for (winner, upper) in self.winners.iter_mut().zip(upper.winners) {
             *winner = upper.or(*winner);
         }
+        self.allowed.extend(upper.allowed);
         self.flawed |= upper.flawed;
     }
 }
@@ -128,8 +149,7 @@ mod tests {
         let (settings, spans) =
             Settings::read(&Entry::parse_text(&text).unwrap(), &[], &mut problems);
         let flawed = !problems.is_empty();
-        let layer =
-            Layer { kind: LayerKind::Table, policy: None, parent: None, settings, spans, flawed };
+        let layer = Layer { flawed, ..Layer::new(LayerKind::Table, &settings, spans) };
 
         let mut stack = Stack::default();
         stack.push(&layer);

@@ -1,83 +1,130 @@
 //! Recognises valid things written in the wrong place, where the nearest key would be poor advice.
 
-use backoff_core::__private::config::{Entry, Settings, Value, nearest, quoted};
+use backoff_core::__private::config::{Entry, Settings, Value, nearest, our_setting, quoted};
 
-/// Advice for an unknown key at the top of the file.
-pub(super) fn at_top(entry: &Entry) -> Option<String> {
+use super::file::File;
+use super::outline::ENVIRONMENT_KEYS;
+
+/// Advice for an unknown key at the top of the file, or of our table in it.
+pub(super) fn at_top(file: File<'_>, entry: &Entry) -> Option<String> {
+    let table = file.header(&["policies", "db"]);
     if is_setting(entry) {
-        return Some("a setting belongs in a policy's table, such as `[policies.db]`".into());
+        return Some(format!("a setting belongs in a policy's table, such as {table}"));
     }
-    holds_settings(entry)
-        .then(|| format!("for a policy write {}", header(&["policies", &entry.key])))
+    if children(entry).iter().any(|child| child.is("policies")) && !entry.is("environments") {
+        let path = file.table.iter().chain([&entry.key]).map(String::as_str).collect::<Vec<_>>();
+        return Some(format!(
+            "if the policies are in this table, name it with `Loader::table` or `--table`: {}",
+            quoted(&path.join(".")),
+        ));
+    }
+    if entry.is("environments") || entry.is("environment") {
+        return Some(format!("write {}", file.header(&["env", "production"])));
+    }
+    let setting =
+        || Some(format!("write {} in a policy's table, such as {table}", foreign(entry)?));
+    let policy = || format!("for a policy write {}", file.header(&["policies", &entry.key]));
+    home_of(file, entry).or_else(|| holds_settings(entry).then(policy)).or_else(setting)
 }
 
 /// The message for a setting that stands where a policy's name should.
-pub(super) fn among_policies(entry: &Entry) -> Option<String> {
+pub(super) fn among_policies(file: File<'_>, entry: &Entry) -> Option<String> {
+    let (key, table) = (quoted(&entry.key), || file.header(&["policies", "db"]));
     let could_be_policy = match &entry.item.value {
-        Value::Table(_) => !holds_parameters(entry),
+        Value::Table(_) => !(is_setting(entry) && holds_parameters(entry)),
+        // A policy of one bare key, such as 'jitter', has no `=`.
+        Value::Text(text) if !is_setting(entry) => text.contains('=') || is_word(text),
         Value::Text(text) => text.contains('='),
         _ => false,
     };
-    (is_setting(entry) && !could_be_policy).then(|| {
-        let key = quoted(&entry.key);
-        format!("{key} is a setting; put it in a policy's table, such as `[policies.db]`")
-    })
+    if could_be_policy {
+        None
+    } else if is_setting(entry) {
+        Some(format!("{key} is a setting; put it in a policy's table, such as {}", table()))
+    } else if let Some(home) = home_of(file, entry) {
+        Some(format!("{key} is not a policy; {home}"))
+    } else {
+        let ours = foreign(entry)?;
+        Some(format!("{key} is a setting; write {ours} in a policy's table, such as {}", table()))
+    }
+}
+
+/// The message for a key that stands where an environment's name should.
+pub(super) fn among_environments(file: File<'_>, entry: &Entry) -> Option<String> {
+    let is_table = matches!(entry.item.value, Value::Table(_));
+    let home = home_of(file, entry).filter(|_| !is_table)?;
+    Some(format!("{} is not an environment; {home}", quoted(&entry.key)))
 }
 
 /// Advice for an unknown key in an environment.
-pub(super) fn in_environment(text: &str, environment: &str, entry: &Entry) -> Option<String> {
-    if entry.is("policy") || nearest(&entry.key, ["policies", "extends", "all"]).is_some() {
+pub(super) fn in_environment(file: File<'_>, environment: &str, entry: &Entry) -> Option<String> {
+    if entry.is("policy") || nearest(&entry.key, ENVIRONMENT_KEYS).is_some() && !entry.is("allow") {
         return None;
     }
-    if is_setting(entry) {
-        let all = header(&["env", environment, "all"]);
+    let all = file.header(&["env", environment, "all"]);
+    if is_setting(entry) || entry.is("allow") {
         return Some(format!("to set it for every policy, put it under {all}"));
     }
+    if entry.is("except") {
+        return Some(format!("put it under {all}"));
+    }
     if holds_settings(entry) {
-        let table = header(&["env", environment, "policies", &entry.key]);
+        let table = file.header(&["env", environment, "policies", &entry.key]);
         return Some(format!("for a policy write {table}"));
     }
-    follows_dot(text, entry).then(|| quote_it(&["env", &format!("{environment}.{}", entry.key)]))
+    if let Some(ours) = foreign(entry) {
+        return Some(format!("to set it for every policy, write {ours} under {all}"));
+    }
+    let dotted = format!("{environment}.{}", entry.key);
+    follows_dot(file, entry).then(|| quote_it(file, &["env", &dotted]))
 }
 
-/// Advice for a key of a policy that is really the rest of its name, as in `[policies.my.db]`.
+/// Advice for a key of a policy that belongs elsewhere, or is really the rest of the policy's name,
+/// as in `[policies.my.db]`.
 ///
 /// `section` is the path of the table that holds the policy.
 pub(super) fn in_policy(
-    text: &str,
+    file: File<'_>,
     section: &[&str],
     policy: &str,
     entry: &Entry,
 ) -> Option<String> {
     // `[policies.db.linaer]` has the same shape, but holds parameters.
-    let continues_name =
-        |entry: &&Entry| follows_dot(text, entry) && !is_setting(entry) && !holds_parameters(entry);
+    let continues_name = |entry: &&Entry| {
+        follows_dot(file, entry) && foreign(entry).is_none() && !holds_parameters(entry)
+    };
     let parts = std::iter::successors(Some(entry).filter(continues_name), |entry| {
         children(entry).first().filter(continues_name)
     });
     let rest: Vec<_> = parts.map(|entry| entry.key.as_str()).collect();
-    (!rest.is_empty())
-        .then(|| quote_it(&[section, &[&format!("{policy}.{}", rest.join("."))]].concat()))
+    home_of(file, entry).or_else(|| {
+        let name = format!("{policy}.{}", rest.join("."));
+        (!rest.is_empty()).then(|| quote_it(file, &[section, &[&name]].concat()))
+    })
 }
 
-fn quote_it(path: &[&str]) -> String {
-    format!("if the dot is part of the name, quote the name: {}", header(path))
-}
-
-/// A table's header, in backticks.
-pub(super) fn header(path: &[&str]) -> String {
-    let key = |key: &&str| {
-        let escaped = quoted(key);
-        let escaped = &escaped[1..escaped.len() - 1];
-        let bare = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-        if bare { escaped.into() } else { format!("\"{escaped}\"") }
+/// Where a key of the file's own goes. `extends` and `allow` reach here only from outside a policy.
+pub(super) fn home_of(file: File<'_>, entry: &Entry) -> Option<String> {
+    let (home, path): (_, &[_]) = match () {
+        () if entry.is("switch_to") => ("an environment", &["env", "production"]),
+        () if entry.is("all") => ("an environment", &["env", "incident", "all"]),
+        () if entry.is("except") => ("an environment's `all`", &["env", "incident", "all"]),
+        () if entry.is("extends") || entry.is("allow") => ("a policy's table", &["policies", "db"]),
+        () if entry.is("env") || entry.is("policies") => {
+            ("a header of this form", &["env", "production", "policies", "db"])
+        }
+        () => return None,
     };
-    format!("`[{}]`", path.iter().map(key).collect::<Vec<_>>().join("."))
+    Some(format!("it belongs in {home}, such as {}", file.header(path)))
+}
+
+fn quote_it(file: File<'_>, path: &[&str]) -> String {
+    format!("if the dot is part of the name, quote the name: {}", file.header(path))
 }
 
 /// Whether this is a table whose key comes after a dot.
-fn follows_dot(text: &str, entry: &Entry) -> bool {
-    let before = text.get(..entry.key_span.start).unwrap_or_default();
+fn follows_dot(file: File<'_>, entry: &Entry) -> bool {
+    let before = file.text.get(..entry.key_span.start).unwrap_or_default();
     matches!(entry.item.value, Value::Table(_))
         && before.trim_end_matches([' ', '\t']).ends_with('.')
 }
@@ -86,8 +133,20 @@ fn is_setting(entry: &Entry) -> bool {
     Settings::words().any(|(word, _)| entry.is(word))
 }
 
+/// Whether a text starts with one of core's keys.
+fn is_word(text: &str) -> bool {
+    Entry::parse_text(text).is_ok_and(|entries| entries.first().is_none_or(is_setting))
+}
+
+/// Our setting for a key, which may be a parameter, or another library's word.
+fn foreign(entry: &Entry) -> Option<String> {
+    our_setting(&entry.key)
+}
+
 fn holds_settings(entry: &Entry) -> bool {
-    children(entry).iter().any(is_setting)
+    let is_known = |child: &Entry| is_setting(child) || foreign(child).is_some();
+    // A policy has few keys, and anything else may have a million.
+    children(entry).iter().take(20).any(is_known)
 }
 
 fn holds_parameters(entry: &Entry) -> bool {

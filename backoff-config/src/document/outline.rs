@@ -4,13 +4,15 @@
 
 use std::collections::HashMap;
 
-use backoff_core::__private::config::{Entry, Value, did_you_mean, quoted};
+use backoff_core::__private::config::{Entry, Span, Value, did_you_mean, quoted};
 
 use super::findings::Findings;
 use super::misplaced;
 use super::names::Names;
 use crate::Error;
 use crate::limits::{MAX_ENVIRONMENTS, MAX_POLICIES};
+
+pub(super) const ENVIRONMENT_KEYS: [&str; 4] = ["policies", "extends", "all", "switch_to"];
 
 #[derive(Default)]
 pub(super) struct Outline {
@@ -23,7 +25,9 @@ pub(super) struct Outline {
 
 #[derive(Default)]
 pub(super) struct EnvironmentOutline {
+    pub(super) name_span: Span,
     pub(super) extends: Option<Entry>,
+    pub(super) switch_to: Option<Entry>,
     pub(super) all: Option<Entry>,
     pub(super) policies: Section,
 }
@@ -38,21 +42,19 @@ pub(super) struct Section {
 
 impl Outline {
     /// Fails only past a limit. Other problems go to `findings`.
-    pub(super) fn read(
-        text: &str,
-        entries: Vec<Entry>,
-        findings: &mut Findings<'_>,
-    ) -> Result<Self, Error> {
+    pub(super) fn read(entries: Vec<Entry>, findings: &mut Findings<'_>) -> Result<Self, Error> {
         let mut outline = Self::default();
         for entry in entries {
-            if entry.is("policies") {
+            if findings.is_full() {
+                break;
+            } else if entry.is("policies") {
                 outline.policies.extend(entry, &mut outline.policy_names, findings)?;
             } else if entry.is("env") {
-                for environment in children(entry, "[env.production]", findings) {
-                    outline.read_environment(text, environment, findings)?;
+                for environment in children(entry, ["env", "production"], findings) {
+                    outline.read_environment(environment, findings)?;
                 }
             } else {
-                let advice = misplaced::at_top(&entry)
+                let advice = misplaced::at_top(findings.file, &entry)
                     .unwrap_or_else(|| did_you_mean(&entry.key, &["policies", "env"]));
                 findings.add(&entry.key_span, unknown_key(&entry, &advice));
             }
@@ -60,12 +62,11 @@ impl Outline {
         Ok(outline)
     }
 
-    fn read_environment(
-        &mut self,
-        text: &str,
-        entry: Entry,
-        findings: &mut Findings<'_>,
-    ) -> Result<(), Error> {
+    fn read_environment(&mut self, entry: Entry, findings: &mut Findings<'_>) -> Result<(), Error> {
+        if let Some(message) = misplaced::among_environments(findings.file, &entry) {
+            findings.add(&entry.key_span, message);
+            return Ok(());
+        }
         let index = self.environment_names.intern(&entry.key);
         if index >= MAX_ENVIRONMENTS {
             let message =
@@ -79,18 +80,23 @@ impl Outline {
         }
         check_name("an environment", &entry, findings);
 
-        let mut environment = EnvironmentOutline::default();
-        for entry in children(entry, "[env.production]", findings) {
-            let slot = if entry.is("policies") {
+        let mut environment =
+            EnvironmentOutline { name_span: entry.key_span.clone(), ..Default::default() };
+        for entry in children(entry, ["env", "production"], findings) {
+            let slot = if findings.is_full() {
+                break;
+            } else if entry.is("policies") {
                 environment.policies.extend(entry, &mut self.policy_names, findings)?;
                 continue;
             } else if entry.is("extends") {
                 &mut environment.extends
             } else if entry.is("all") {
                 &mut environment.all
+            } else if entry.is("switch_to") {
+                &mut environment.switch_to
             } else {
-                let advice = misplaced::in_environment(text, name, &entry)
-                    .unwrap_or_else(|| did_you_mean(&entry.key, &["policies", "extends", "all"]));
+                let advice = misplaced::in_environment(findings.file, name, &entry)
+                    .unwrap_or_else(|| did_you_mean(&entry.key, &ENVIRONMENT_KEYS));
                 findings.add(&entry.key_span, unknown_key(&entry, &advice));
                 continue;
             };
@@ -108,8 +114,13 @@ impl Section {
         names: &mut Names,
         findings: &mut Findings<'_>,
     ) -> Result<(), Error> {
-        for entry in children(table, "[policies.db]", findings) {
-            if let Some(message) = misplaced::among_policies(&entry) {
+        let entries = children(table, ["policies", "db"], findings);
+        self.entries.reserve_exact(entries.len().min(MAX_POLICIES));
+        for entry in entries {
+            if findings.is_full() {
+                break;
+            }
+            if let Some(message) = misplaced::among_policies(findings.file, &entry) {
                 findings.add(&entry.key_span, message);
                 continue;
             }
@@ -155,15 +166,14 @@ pub(super) fn unknown_key(entry: &Entry, advice: &str) -> String {
     format!("unknown key {}; {advice}", quoted(&entry.key))
 }
 
-fn children(entry: Entry, example: &str, findings: &mut Findings<'_>) -> Vec<Entry> {
+fn children(entry: Entry, example: [&str; 2], findings: &mut Findings<'_>) -> Vec<Entry> {
     match entry.item.value {
         Value::Table(entries) => entries,
         other => {
             let (key, sort) = (quoted(&entry.key), sort_of(&other));
-            findings.add(
-                &entry.item.span,
-                format!("{key} is {sort}; write a table such as `{example}`"),
-            );
+            let example = findings.file.header(&example);
+            findings
+                .add(&entry.item.span, format!("{key} is {sort}; write a table such as {example}"));
             Vec::new()
         }
     }

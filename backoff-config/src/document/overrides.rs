@@ -7,8 +7,7 @@ use backoff_core::__private::config::{Entry, Settings, canonical_name, quoted};
 
 use super::findings::Findings;
 use super::names::Suggester;
-use super::{Document, Layer, LayerKind};
-use crate::Warning;
+use super::{Document, Doubt, Layer, LayerKind, WarningName};
 use crate::error::subject;
 use crate::variables::{POLICY_PREFIX, Variable, suffix_for};
 
@@ -45,7 +44,7 @@ pub(super) fn read(
                 (Some([name]), _) => Ok(name),
                 _ => {
                     let nearest = suggester.nearest(&suffix, None);
-                    document.warnings.push(unused(&label, &invented, nearest));
+                    document.doubts.0.push(unused(&label, &invented, nearest));
                     Ok(&invented)
                 }
             };
@@ -72,14 +71,15 @@ fn by_suffix<'a>(names: impl Iterator<Item = &'a str>) -> HashMap<String, Vec<St
     known
 }
 
-fn unused(variable: &str, policy: &str, nearest_suffix: Option<&str>) -> Warning {
+fn unused(variable: &str, policy: &str, nearest_suffix: Option<&str>) -> Doubt {
     let advice = nearest_suffix.map_or(String::new(), |suffix| {
         format!("; did you mean {}?", quoted(&format!("{POLICY_PREFIX}{suffix}")))
     });
-    Warning::new(format!(
+    let message = format!(
         "{variable} defines the policy {}, which neither the file nor any `#[retry]` names{advice}",
         quoted(policy),
-    ))
+    );
+    Doubt { name: WarningName::DoubtfulName, span: None, message }
 }
 
 fn layer(
@@ -100,6 +100,9 @@ fn layer(
         findings.add_for_variable(&label, problem.in_text(text));
     }
     let flawed = variable.text.is_none() || !problems.is_empty();
-    let kind = LayerKind::Variable(label);
-    Layer { kind, policy: Some(policy), parent: None, settings, spans, flawed }
+    Layer {
+        policy: Some(policy),
+        flawed,
+        ..Layer::new(LayerKind::Variable(label), &settings, spans)
+    }
 }

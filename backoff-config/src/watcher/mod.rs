@@ -4,20 +4,15 @@
 //! can be too coarse to tell two saves apart. The bytes themselves miss nothing.
 
 mod settle;
+mod shared;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, thread};
 
-use backoff_core::__private::config::warn;
-
-use self::settle::Settle;
-use crate::document::Document;
-use crate::installed::log;
-use crate::source::Reading;
-use crate::variables::Variables;
+use self::shared::Shared;
 use crate::{Error, Installed, Loader};
 
 /// A change takes two readings, which leaves over half of the promised second for loading it.
@@ -57,9 +52,11 @@ pub struct Watcher {
 impl Watcher {
     /// Switches to an environment now, and keeps to it through later reloads.
     ///
-    /// This is the incident switch, so it works while the file on disk is broken, from the last
-    /// good contents. It also sees an environment that was saved a moment ago, and in that case
-    /// blocks for a fifth of a second to be sure that the save is complete.
+    /// This is the incident switch, so it takes effect at once, from the last good contents, however
+    /// slow, large or broken the file on disk is. It then gives the disk 50 ms to show a small file
+    /// that was saved a moment ago. If there is one, it blocks for a fifth of a second to be sure
+    /// that the save is complete, and installs that. Only a switch that the last good contents
+    /// cannot serve waits for the file to be read.
     ///
     /// ```
     /// let text = "policies.db.max = 5\nenv.incident.all.max = 0";
@@ -91,14 +88,15 @@ impl Watcher {
         self.shared.report(self.shared.switch(None))
     }
 
-    /// The environment in force, spelt as the file declares it.
+    /// The environment in force, spelt as the file declares it. While the chosen one has a
+    /// `switch_to`, this is the one that it names.
     pub fn environment(&self) -> Option<String> {
         self.installed().environment().map(String::from)
     }
 
     /// The record of this watcher's latest install, which at first is the one by [`Loader::watch`].
     pub fn installed(&self) -> Installed {
-        self.shared.lock().installed.clone()
+        self.shared.installed()
     }
 
     /// Reads and installs the file now, changed or not, without waiting for it to settle.
@@ -131,11 +129,8 @@ impl Watcher {
                 Error::unplaced(&loader.source.name, message)
             })?;
         }
-        let (installed, document, variables) = loader.install_first()?;
-        let settle = Settle::new(Ok(Arc::clone(document.text())));
-        let document = Arc::new(document);
-        let state = Mutex::new(State { document, installed, settle, stopped: false });
-        let shared = Arc::new(Shared { loader, variables, state });
+        let source = loader.source.clone();
+        let shared = Arc::new(Shared::install_first(loader, Arc::new(move || source.read()))?);
         // This fails only where there is no thread.
         let _ = alive.send(Arc::clone(&shared));
         Ok(Self { shared, _alive: alive })
@@ -146,7 +141,7 @@ impl Drop for Watcher {
     /// Nothing is installed once this returns. It does not join the thread, whose callback might
     /// be the caller, or be waiting for a lock that the caller holds.
     fn drop(&mut self) {
-        self.shared.lock().stopped = true;
+        self.shared.stop();
     }
 }
 
@@ -159,106 +154,11 @@ impl fmt::Debug for Watcher {
     }
 }
 
-struct Shared {
-    loader: Loader,
-    variables: Variables,
-    /// Held from reading the file to installing it, so that older contents never replace newer.
-    state: Mutex<State>,
-}
-
-struct State {
-    /// The last good contents.
-    document: Arc<Document>,
-    installed: Installed,
-    settle: Settle<Reading>,
-    stopped: bool,
-}
-
 /// The body of the thread.
 fn follow(orders: &mpsc::Receiver<Arc<Shared>>) {
     let Ok(shared) = orders.recv() else { return };
     while let Err(RecvTimeoutError::Timeout) = orders.recv_timeout(INTERVAL) {
         // A `tracing` subscriber is the user's code too, and the panic hook has told of its panic.
         let _ = catch_unwind(AssertUnwindSafe(|| shared.poll().map(|it| shared.report(it))));
-    }
-}
-
-impl Shared {
-    fn poll(&self) -> Option<Result<Installed, Error>> {
-        let mut state = self.lock();
-        if state.stopped {
-            return None;
-        }
-        let reading = state.settle.observe(self.loader.source.read())?;
-        Some(self.refresh(&mut state, reading))
-    }
-
-    fn reload(&self) -> Result<Installed, Error> {
-        let mut state = self.lock();
-        let reading = self.loader.source.read();
-        state.settle = Settle::new(reading.clone());
-        self.refresh(&mut state, reading)
-    }
-
-    /// Installs new contents under the environment that is in force.
-    fn refresh(&self, state: &mut State, reading: Reading) -> Result<Installed, Error> {
-        let document = self.loader.parse(reading?, &self.variables)?;
-        state.installed = self.install(&document, state.installed.environment())?;
-        state.document = Arc::new(document);
-        Ok(state.installed.clone())
-    }
-
-    fn switch(&self, environment: Option<&str>) -> Result<Installed, Error> {
-        let mut state = self.lock();
-        let unseen = self.unseen_document(&state);
-        if let Ok(Some(document)) = &unseen
-            && let Ok(installed) = self.install(document, environment)
-        {
-            state.settle = Settle::new(Ok(Arc::clone(document.text())));
-            (state.document, state.installed) = (Arc::clone(document), installed);
-            return Ok(state.installed.clone());
-        }
-        // A broken file is the thread's to report, unless it may be why this fails: the
-        // environment may be declared there.
-        let installed = self.install(&state.document, environment);
-        state.installed = installed.map_err(|error| match unseen {
-            Err(broken) => broken.followed_by(error),
-            Ok(_) => error,
-        })?;
-        Ok(state.installed.clone())
-    }
-
-    /// What is on disk, unless that is the last good document or is still changing.
-    fn unseen_document(&self, state: &State) -> Result<Option<Arc<Document>>, Error> {
-        let text = self.loader.source.read()?;
-        if text == *state.document.text() {
-            return Ok(None);
-        }
-        // Only valid contents can be mistaken for a whole file, so only they need the wait.
-        let document = self.loader.parse(text, &self.variables)?;
-        thread::sleep(INTERVAL);
-        let at_rest = self.loader.source.read().as_ref() == Ok(document.text());
-        Ok(at_rest.then(|| Arc::new(document)))
-    }
-
-    fn install(&self, document: &Document, environment: Option<&str>) -> Result<Installed, Error> {
-        let environment = document.find_environment(environment, None)?;
-        Installed::install(document, environment, self.loader.options)
-    }
-
-    /// The state must not be locked, since a callback may use the watcher.
-    fn report(&self, outcome: Result<Installed, Error>) -> Result<Installed, Error> {
-        log(&self.loader.source.name, outcome.as_ref());
-        for callback in &self.loader.callbacks {
-            if catch_unwind(AssertUnwindSafe(|| callback(outcome.as_ref()))).is_err() {
-                warn(&"an `on_reload` callback panicked; the watching goes on");
-            }
-        }
-        outcome
-    }
-
-    /// Each field is whole at every point where a panic can happen, so poison means nothing.
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

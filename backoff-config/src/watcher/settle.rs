@@ -16,6 +16,11 @@ impl<T: Clone + PartialEq> Settle<T> {
         Self { handled, pending: None }
     }
 
+    /// Whether this is what was last acted on.
+    pub(super) fn has_handled(&self, reading: &T) -> bool {
+        self.handled == *reading
+    }
+
     /// Returns the reading if it is time to act on it, which happens once for each change.
     pub(super) fn observe(&mut self, reading: T) -> Option<T> {
         let previous = self.pending.take();

@@ -65,7 +65,7 @@ fn unknown_keys_outside_policies() {
             "3:2: unknown key `db`; for a policy write `[policies.db]`",
             "5:2: unknown key `other`; expected `policies` or `env`",
             "7:1: unknown key `extend`; did you mean `extends`?",
-            "8:1: unknown key `note`; expected `policies`, `extends` or `all`",
+            "8:1: unknown key `note`; expected `policies`, `extends`, `all` or `switch_to`",
         ],
     );
 }
@@ -138,7 +138,7 @@ fn slips_that_would_otherwise_change_nothing() {
             "2:8: `mail` is empty; write its settings, or `{}` for none",
             "3:1: `db ` starts or ends with a space; write `db`",
             "4:17: there is no policy `all`; to change every policy, write `[env.a.all]`",
-            "6:8: unknown key `policy`; expected `policies`, `extends` or `all`",
+            "6:8: unknown key `policy`; expected `policies`, `extends`, `all` or `switch_to`",
             "7:6: ` c` starts or ends with a space; write `c`",
         ],
     );

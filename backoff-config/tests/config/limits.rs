@@ -91,7 +91,7 @@ fn a_long_cycle_is_cut_short() {
 fn nesting() {
     let lists = format!("policies.db.max = {}{}", "[".repeat(10_000), "]".repeat(10_000));
     assert_eq!(refusal(&loader(&lists)), ["1:33: nested more than 16 deep"]);
-    assert_eq!(refusal(&loader(&"a.".repeat(10_000))), ["1:32: nested more than 16 deep"]);
+    assert_eq!(refusal(&loader(&"a.".repeat(10_000))), ["1:33: nested more than 16 deep"]);
 }
 
 #[test]
@@ -114,9 +114,30 @@ fn many_problems_are_all_kept_and_a_hundred_are_printed() {
 }
 
 #[test]
-fn a_large_file_reports_only_its_first_syntax_error() {
-    let text = format!("a\nb\n#{}", "-".repeat(MEBIBYTE));
-    assert_eq!(refusal(&loader(&text)), ["1:2: invalid TOML: key with no value, expected `=`"]);
+fn reading_stops_at_a_hundred_thousand_problems() {
+    for line in ["a\n", "policies.p.max = 1\n"] {
+        let error = loader(&line.repeat(150_000)).load().unwrap_err();
+        assert_eq!(error.problems().len(), 100_001);
+        let last = error.problems().last().unwrap().message();
+        assert_eq!(last, "reading stopped at the limit of 100000 problems");
+    }
+}
+
+#[test]
+fn keys_and_list_items() {
+    let text = |items| format!("retry.policies = {{}}\nours = [{}]", "1,".repeat(items));
+    assert!(loader(&text(2_000_000 - 3)).table("retry").load().is_ok());
+    assert_eq!(
+        refusal(&loader(&text(2_000_000 - 2)).table("retry")),
+        ["2:4000003: there are more keys and list items than the limit of 2000000"],
+    );
+
+    let text = |names| format!("policies.db.allow = [{}]", "'low_cap',".repeat(names));
+    assert!(loader(&text(9999)).load().is_ok());
+    assert_eq!(
+        refusal(&loader(&text(10_000))),
+        ["1:10: `db` has more keys and list items than the limit of 10000"],
+    );
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! The crate's behaviour through its public API, in one binary to keep builds short.
 
 mod errors;
+mod incidents;
 mod layering;
 mod limits;
 mod properties;
 mod spellings;
 mod swapping;
+mod tables;
 mod variables;
 mod watching;
 

@@ -208,6 +208,40 @@ fn the_switch_sees_an_environment_saved_a_moment_ago() {
 }
 
 #[test]
+fn the_switch_sees_a_change_to_its_environment_saved_a_moment_ago() {
+    let disk = Disk::with(&max(1));
+    let (watcher, _) = disk.watch();
+    disk.save("policies.db.max = 1\nenv.incident.all.max = 7");
+    assert_eq!(watcher.set_environment("incident").unwrap().environment(), Some("incident"));
+    // On a busy machine the switch may leave the new contents to the thread.
+    let is_seen = (0..3000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        installed_max() == 7
+    });
+    assert!(is_seen);
+}
+
+#[test]
+fn one_line_begins_an_incident_and_removing_it_ends_it() {
+    let calm = max(1) + "[env.production]\n";
+    let disk = Disk::with(&calm);
+    let (watcher, reports) = watch(disk.loader().environment("production"));
+    disk.save(&format!("{calm}switch_to = 'incident'"));
+    reports.installs(0);
+    assert_eq!(watcher.environment().as_deref(), Some("incident"));
+    assert_eq!(watcher.installed().switched_from(), Some("production"));
+
+    disk.save(&format!("{calm}switch_to = 'incidnet'"));
+    reports.refuses("there is no environment `incidnet` to switch to");
+    assert_eq!(installed_max(), 0);
+
+    disk.save(&calm);
+    reports.installs(1);
+    assert_eq!(watcher.environment().as_deref(), Some("production"));
+    assert_eq!(watcher.installed().switched_from(), None);
+}
+
+#[test]
 fn a_failed_switch_changes_nothing_and_tells_of_a_broken_file() {
     let disk = Disk::with(&max(1));
     let watcher = disk.loader().environment("incident").watch().unwrap();

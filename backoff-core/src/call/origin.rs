@@ -120,7 +120,9 @@ impl<'a> Origin<'a> {
         let scope = testing::current();
         let named = self.name.and_then(|name| {
             match scope.as_ref().and_then(|scope| scope.overriding(name)) {
-                None if installed.is_none() => self.site.unwrap_or(&NO_SITE).default_under_all(),
+                None if installed.is_none() => {
+                    self.site.unwrap_or(&NO_SITE).default_under_all(name)
+                }
                 overriding => overriding,
             }
         });

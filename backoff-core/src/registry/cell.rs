@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use arc_swap::{ArcSwapOption, Cache, Guard};
 
+use super::all::All;
 use crate::guards::Guards;
 use crate::name::{self, canonical_name, is_spelling_of};
 use crate::policy::{Flags, Policy};
-use crate::settings::Settings;
 use crate::table::Table;
 
 /// All that belongs to one name. It lasts as long as the process, so a call can keep it and see
@@ -37,8 +37,7 @@ static WRITER: Mutex<Vec<&'static Cell>> = Mutex::new(Vec::new());
 /// Set while some cells have their new policy, and others their old.
 static SWAPPING: AtomicBool = AtomicBool::new(false);
 
-/// An environment's `all`, for the names that are not installed. The others have it already.
-static OVER_DEFAULTS: ArcSwapOption<Settings> = ArcSwapOption::const_empty();
+static OVER_DEFAULTS: ArcSwapOption<All> = ArcSwapOption::const_empty();
 static OVER_DEFAULTS_HAS_FLAGS: AtomicBool = AtomicBool::new(false);
 
 impl Cell {
@@ -122,10 +121,7 @@ impl Follower {
 
 /// Gives each cell the policy that is listed under its canonical name, or none. Beside each policy is
 /// its name as written.
-pub(super) fn swap(
-    mut policies: HashMap<String, (String, Policy)>,
-    over_defaults: Option<Settings>,
-) {
+pub(super) fn swap(mut policies: HashMap<String, (String, Policy)>, over_defaults: Option<All>) {
     let mut cells = writer();
     for (name, policy) in policies.values_mut() {
         let cell = Cell::find_or_add_to(&mut cells, name);
@@ -145,12 +141,13 @@ pub(super) fn swap(
         cell.flags.store(policy.as_ref().map_or(Flags::NONE, |policy| policy.flags).0, Relaxed);
         cell.policy.store(policy);
     }
-    OVER_DEFAULTS_HAS_FLAGS.store(over_defaults.as_ref().is_some_and(Settings::has_flags), Relaxed);
+    OVER_DEFAULTS_HAS_FLAGS
+        .store(over_defaults.as_ref().is_some_and(|all| all.settings.has_flags()), Relaxed);
     OVER_DEFAULTS.store(over_defaults.map(Arc::new));
     SWAPPING.store(false, SeqCst);
 }
 
-pub(super) fn over_defaults() -> Guard<Option<Arc<Settings>>> {
+pub(super) fn over_defaults() -> Guard<Option<Arc<All>>> {
     wait_for_swap();
     OVER_DEFAULTS.load()
 }
@@ -163,7 +160,7 @@ pub(crate) fn nearest_installed(name: &str) -> Option<&'static str> {
     crate::settings::suggest::nearest(name, installed.map(|cell| cell.written.as_str()))
 }
 
-/// Whether the policy of a name that is not installed has flags.
+/// Whether the policy of a name that is not installed may have flags.
 #[inline]
 pub(crate) fn defaults_have_flags() -> bool {
     OVER_DEFAULTS_HAS_FLAGS.load(Relaxed)

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Attribute, InstallOptions, Policies, held, installed, linked};
+use crate::name::canonical_name;
 use crate::settings::suggest::{nearest, quoted};
 
 /// Something in an installed set that works, but perhaps not as its author meant.
@@ -34,6 +35,29 @@ impl fmt::Display for InstallError {
 
 impl std::error::Error for InstallError {}
 
+/// A name without which an install is refused, and a function that uses it.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Need {
+    pub name: String,
+    pub function: &'static str,
+}
+
+/// The names that the next set of policies must have, each once, in order.
+pub fn needs() -> Vec<Need> {
+    let attributes = linked::all().iter().map(|site| &site.attribute);
+    let written =
+        attributes.filter(|attribute| attribute.settings.is_none()).filter_map(|attribute| {
+            Some(Need { name: attribute.name?.into(), function: attribute.function })
+        });
+    let held = held::all().into_iter().filter(|held| installed(&held.name).is_some());
+    let held = held.map(|held| Need { name: held.name.clone(), function: held.function });
+    let mut needs: Vec<_> = written.chain(held).collect();
+    needs.sort_by_cached_key(|need| (canonical_name(&need.name).into_owned(), need.function));
+    needs.dedup_by_key(|need| canonical_name(&need.name).into_owned());
+    needs
+}
+
 pub(super) fn names(
     policies: &Policies,
     options: InstallOptions,
@@ -63,14 +87,14 @@ pub(super) fn names(
                 None => missing.push(format!("{undefined} and has no inline default{advice}")),
             }
             // Loading a file cannot find this, since the default is in the binary.
-            let layered = policies.over_defaults().map(|all| site.inline_under(all).resolve());
+            let layered = policies.over_default(name).map(|all| site.inline_under(all).resolve());
             if let Some(Err(problem)) = layered {
                 warnings.push(format!("{uses}, with `all` over its default: {problem}"));
             }
         }
         let timeout = match policy {
             Some(policy) => policy.timeout,
-            None => policies.over_defaults().and_then(|all| all.timeout),
+            None => policies.over_default(name).and_then(|all| all.timeout),
         };
         if timeout.flatten().is_some() && !kind.can_time_out() {
             warnings.push(format!(

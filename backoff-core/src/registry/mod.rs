@@ -1,5 +1,6 @@
 //! The process's named policies.
 
+mod all;
 mod cell;
 mod check;
 mod generation;
@@ -12,10 +13,11 @@ use std::collections::{BTreeMap, HashMap};
 #[cfg(feature = "tokio")]
 pub(crate) use cell::nearest_installed;
 pub(crate) use cell::{Cell, Follower, defaults_have_flags};
-pub use check::{InstallError, Warning};
+pub use check::{InstallError, Need, Warning, needs};
 pub(crate) use generation::Override;
 pub use site::{Attribute, Site};
 
+use self::all::All;
 use crate::name::canonical_name;
 use crate::policy::Policy;
 use crate::settings::Settings;
@@ -39,8 +41,7 @@ use crate::settings::Settings;
 pub struct Policies {
     /// By canonical name, each with its name as written.
     by_name: HashMap<String, (String, Policy)>,
-    /// An environment's `all`, for the names that are not in this set. Those in it have it already.
-    over_defaults: Option<Settings>,
+    over_defaults: Option<All>,
 }
 
 impl Policies {
@@ -106,12 +107,12 @@ impl Policies {
     }
 
     #[doc(hidden)]
-    pub fn set_over_defaults(&mut self, all: Settings) {
-        self.over_defaults = Some(all).filter(|all| *all != Settings::default());
+    pub fn set_over_defaults<'n>(&mut self, all: Settings, except: impl Iterator<Item = &'n str>) {
+        self.over_defaults = All::new(all, except);
     }
 
-    pub(crate) fn over_defaults(&self) -> Option<&Settings> {
-        self.over_defaults.as_ref()
+    fn over_default(&self, name: &str) -> Option<&Settings> {
+        self.over_defaults.as_ref()?.over(name)
     }
 }
 

@@ -71,7 +71,10 @@ impl Site {
             return;
         }
         let named = self.cell().and_then(|cell| {
-            cell.policy().as_deref().cloned().or_else(|| self.default_under_all())
+            cell.policy()
+                .as_deref()
+                .cloned()
+                .or_else(|| self.default_under_all(self.attribute.name?))
         });
         let policy = named.as_ref().unwrap_or_else(|| self.inline_policy());
         let flags = policy.flags.with(Flags::TIMEOUT, self.timeout(policy).is_some());
@@ -86,8 +89,8 @@ impl Site {
 
     /// The policy of a name that is not installed, if an environment's `all` changes this site's
     /// inline settings.
-    pub(crate) fn default_under_all(&self) -> Option<Policy> {
-        cell::over_defaults().as_ref().map(|all| self.complete(&self.inline_under(all)))
+    pub(crate) fn default_under_all(&self, name: &str) -> Option<Policy> {
+        cell::over_defaults().as_ref()?.over(name).map(|all| self.complete(&self.inline_under(all)))
     }
 
     /// The time allowed to an attempt: the policy's word, or else the attribute's.

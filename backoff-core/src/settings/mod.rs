@@ -66,6 +66,27 @@ macro_rules! settings {
             $($key,)*
         }
 
+        /// One setting, and its value.
+        #[cfg(feature = "std")]
+        #[derive(Clone, Debug)]
+        pub struct Setting(Written);
+
+        #[cfg(feature = "std")]
+        #[derive(Clone, Debug)]
+        enum Written {
+            $($key($value),)*
+        }
+
+        #[cfg(feature = "std")]
+        impl Setting {
+            /// Which setting it is.
+            pub fn key(&self) -> Key {
+                match self.0 {
+                    $(Written::$key(_) => Key::$key,)*
+                }
+            }
+        }
+
         #[cfg(feature = "std")]
         impl Key {
             /// Every key, in the order of the text form.
@@ -85,6 +106,20 @@ macro_rules! settings {
             pub fn has(&self, key: Key) -> bool {
                 match key {
                     $(Key::$key => self.$field.is_some(),)*
+                }
+            }
+
+            /// What this layer writes for `key`.
+            pub fn get(&self, key: Key) -> Option<Setting> {
+                match key {
+                    $(Key::$key => self.$field.clone().map(Written::$key).map(Setting),)*
+                }
+            }
+
+            /// Writes one setting.
+            pub fn put(&mut self, setting: Setting) {
+                match setting.0 {
+                    $(Written::$key(value) => self.$field = Some(value),)*
                 }
             }
 
