@@ -17,11 +17,27 @@ pub(crate) struct Source {
     /// The file's environment [default: $BACKOFF_ENV]
     #[arg(long, value_name = "ENV", requires = "config")]
     env: Option<String>,
+    /// The table of the file that holds the policies, if the rest is the application's
+    #[arg(long, value_name = "NAME", requires = "config")]
+    table: Option<String>,
 }
 
 impl Source {
     pub(crate) fn file(&self) -> Option<&Path> {
         self.config.as_deref()
+    }
+
+    /// Refuses a chart that would be written over the file, by any path or link.
+    pub(crate) fn spare(&self, svg: Option<&Path>) -> Outcome {
+        // Comparing opens both, which for a pipe would wait for a writer.
+        let paths = self.file().zip(svg).filter(|(config, svg)| config.is_file() && svg.is_file());
+        match paths.filter(|(config, svg)| same_file::is_same_file(config, svg).unwrap_or(false)) {
+            Some((_, svg)) => Err(Stop::Usage(format!(
+                "{} is the file of `--config`, which the chart would replace; give `--svg` another path",
+                svg.display(),
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Whether `--env` was given.
@@ -31,7 +47,7 @@ impl Source {
 
     /// The loader of `--config`, if that was given.
     pub(crate) fn loader(&self) -> Option<Loader> {
-        let loader = Loader::new(self.config.as_ref()?);
+        let loader = in_table(Loader::new(self.config.as_ref()?), self.table.as_deref());
         Some(match &self.env {
             Some(environment) => loader.environment(environment),
             None => loader,
@@ -45,6 +61,11 @@ impl Source {
         let names = policies.iter().map(|(name, _)| name);
         policies.get(argument).cloned().ok_or_else(|| unknown_name(argument, names))
     }
+}
+
+/// `loader`, limited to the table that `--table` names, if that was given.
+pub(crate) fn in_table(loader: Loader, table: Option<&str>) -> Loader {
+    table.into_iter().fold(loader, Loader::table)
 }
 
 pub(crate) fn unknown_name<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Stop {

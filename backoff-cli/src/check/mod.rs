@@ -1,23 +1,32 @@
 //! `backoff check`: a file's errors and risks, in every environment.
 
+mod looser;
 mod risks;
 mod snippet;
+mod subject;
+mod unreached;
 mod warnings;
 
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::Level;
-use backoff_config::__private::document;
+use backoff_config::__private::{Doubt, WarningName, document};
 use backoff_config::Loader;
+use backoff_core::__private::cli::quoted;
 
 use self::snippet::File;
+use self::warnings::{Found, Warning};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, count, escape};
+use crate::policy::in_table;
 
 #[derive(clap::Args)]
 pub(crate) struct Command {
     /// The TOML file. BACKOFF_ENV and BACKOFF_POLICY_* are ignored
     file: PathBuf,
+    /// The table of FILE that holds the policies, if the rest is the application's
+    #[arg(long, value_name = "NAME")]
+    table: Option<String>,
     /// Exit with 1 on warnings too
     #[arg(long)]
     deny_warnings: bool,
@@ -26,27 +35,20 @@ pub(crate) struct Command {
 pub(crate) fn run(command: &Command) -> Outcome {
     let name = command.file.to_string_lossy();
     // The verdict is the file's alone, so that it is the same in CI as at a desk.
-    let loader = Loader::new(&command.file).variables([("", ""); 0]);
+    let loader =
+        in_table(Loader::new(&command.file), command.table.as_deref()).variables([("", ""); 0]);
     let document = document(&loader).map_err(|error| errors(&command.file, &name, &error))?;
 
-    let (warnings, policies) = warnings::find(&document)?;
+    let Found { shown, count: risks, policies } = warnings::find(&document)?;
     let file = File::new(&name, document.text());
-    for warning in &warnings {
-        let others = match warning.policies.len() - 1 {
-            0 => None,
-            1 => Some("1 other policy gets this from the same key".into()),
-            more => Some(format!("{more} other policies get this from the same key")),
-        };
-        let mut notes = vec![(Level::NOTE, warning.risk.reason)];
-        notes.extend(others.as_deref().map(|it| (Level::NOTE, it)));
-        notes.push((Level::HELP, &warning.risk.advice));
-        file.show(Level::WARNING, &warning.title, &warning.span, &notes);
+    shown.iter().for_each(|warning| show_risk(&file, warning));
+    if risks > shown.len() {
+        let rest = count((risks - shown.len()) as u64, "more warning");
+        output::tell(output::Level::Warning, &format!("the list leaves out {rest}"));
     }
-    for warning in document.warnings() {
-        output::tell(output::Level::Warning, &warning.to_string());
-    }
+    document.doubts().iter().for_each(|doubt| show_doubt(&file, doubt));
 
-    let found = (warnings.len() + document.warnings().len()) as u64;
+    let found = (risks + document.doubts().len()) as u64;
     if command.deny_warnings && found > 0 {
         let found = count(found, "warning");
         return Err(Stop::Failure(format!("{name} has {found}, and `--deny-warnings` is set")));
@@ -57,7 +59,40 @@ pub(crate) fn run(command: &Command) -> Outcome {
         if policies == 1 { "policy" } else { "policies" },
         count(document.environments().count() as u64, "environment"),
         count(found, "warning"),
-    ))
+    ))?;
+    for environment in document.environments() {
+        if let Some(target) = document.switched_to(environment) {
+            let (environment, target) = (quoted(environment), quoted(target));
+            output::print(&format!("processes in {environment} follow {target}\n"))?;
+        }
+    }
+    Ok(())
+}
+
+fn show_risk(file: &File<'_>, Warning { title, span, risk, others, .. }: &Warning) {
+    let others = match others {
+        0 => None,
+        1 => Some("1 other policy gets this from the same key".into()),
+        more => Some(format!("{more} other policies get this from the same key")),
+    };
+    let allow = how_to_allow(risk.name);
+    let mut notes = vec![(Level::NOTE, risk.reason)];
+    notes.extend(others.as_deref().map(|others| (Level::NOTE, others)));
+    notes.extend([(Level::HELP, &*risk.advice), (Level::HELP, &*allow)]);
+    file.show(Level::WARNING, title, span, &notes);
+}
+
+fn show_doubt(file: &File<'_>, Doubt { name, span, message }: &Doubt) {
+    let span = span.clone().unwrap_or_default();
+    file.show(Level::WARNING, message, &span, &[(Level::HELP, &how_to_allow(*name))]);
+}
+
+fn how_to_allow(name: WarningName) -> String {
+    let place = match name {
+        WarningName::UnknownExcept | WarningName::ChainedSwitch => "the environment's `all`",
+        _ => "the policy, or the environment's `all`",
+    };
+    format!("if you mean it, write `allow = [\"{}\"]` in {place}", name.as_str())
 }
 
 /// Shows each problem, and sums them up.

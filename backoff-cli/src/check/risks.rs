@@ -1,14 +1,19 @@
 //! What is valid in a policy, but likely to hurt.
 
-use backoff_core::__private::cli::{Key, without};
+use std::time::Duration;
+
+use backoff_config::__private::WarningName;
+use backoff_core::__private::cli::{Key, irregular_retries, without};
 use backoff_core::Policy;
 
+use super::subject::Subject;
+use super::unreached;
 use crate::outlook::{self, Outlook};
 use crate::output::retries;
 use crate::output::time::Time;
 
 pub(super) struct Risk {
-    pub(super) kind: Kind,
+    pub(super) name: WarningName,
     /// Follows "the policy `db`".
     pub(super) claim: String,
     pub(super) reason: &'static str,
@@ -17,18 +22,9 @@ pub(super) struct Risk {
     pub(super) causes: &'static [Key],
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Kind {
-    NoJitter,
-    Endless,
-    UnreachableRetries,
-    LowCap,
-    LongWorstCase,
-}
-
 /// A hold is meant to be lifted, so a policy is judged as it will be then.
-pub(super) fn of(policy: &Policy) -> Vec<Risk> {
-    let policy = &without(policy, &[Key::Hold]);
+pub(super) fn of(subject: Subject<'_>) -> Vec<Risk> {
+    let policy = &without(&subject.explained.policy, &[Key::Hold]);
     let outlook = Outlook::of(policy);
     let risks = [
         no_jitter(policy),
@@ -36,13 +32,15 @@ pub(super) fn of(policy: &Policy) -> Vec<Risk> {
         unreachable_retries(policy, &outlook),
         low_cap(policy),
         long_worst_case(policy, &outlook),
+        long_timeout(policy),
+        zero_waits(policy),
     ];
-    risks.into_iter().flatten().collect()
+    risks.into_iter().flatten().chain(unreached::of(subject, policy, &outlook)).collect()
 }
 
 fn no_jitter(policy: &Policy) -> Option<Risk> {
     (!policy.is_jittered() && policy.max() != Some(0)).then(|| Risk {
-        kind: Kind::NoJitter,
+        name: WarningName::NoJitter,
         claim: "has no jitter".into(),
         reason: "clients that fail together retry together, and collide again",
         advice: "write `jitter = true`".into(),
@@ -54,7 +52,7 @@ fn endless(policy: &Policy) -> Option<Risk> {
     let bounded =
         policy.max().is_some() || policy.deadline().is_some() || policy.budget().is_some();
     (!bounded).then(|| Risk {
-        kind: Kind::Endless,
+        name: WarningName::UnlimitedRetries,
         claim: "has unlimited retries, with no deadline or budget".into(),
         reason: "in an outage no call ever ends, so the load grows for as long as it lasts",
         advice: "add a `deadline` or a `budget`, or give `max` a number".into(),
@@ -66,7 +64,7 @@ fn unreachable_retries(policy: &Policy, outlook: &Outlook) -> Option<Risk> {
     let (max, most) = (u64::from(policy.max()?), outlook.retries_max?);
     let deadline = Time::from(policy.deadline()?);
     (most < max).then(|| Risk {
-        kind: Kind::UnreachableRetries,
+        name: WarningName::UnreachableRetries,
         claim: format!(
             "allows {}, but its deadline of {deadline} leaves room for {most}",
             retries(max),
@@ -80,7 +78,7 @@ fn unreachable_retries(policy: &Policy, outlook: &Outlook) -> Option<Risk> {
 fn low_cap(policy: &Policy) -> Option<Risk> {
     let (cap, base) = (Time::from(policy.cap()?), outlook::base(policy));
     (cap < base && policy.max() != Some(0)).then(|| Risk {
-        kind: Kind::LowCap,
+        name: WarningName::LowCap,
         claim: format!("has a cap of {cap}, below its first wait of {base}"),
         reason: "the cap cuts even the first wait short, so the strategy does not apply as written",
         advice: format!("raise `cap` above {base}, or start from a shorter wait"),
@@ -93,7 +91,7 @@ fn long_worst_case(policy: &Policy, outlook: &Outlook) -> Option<Risk> {
     let deadline = policy.deadline().filter(|_| policy.max().is_none()).map(Time::from);
     let worst = outlook.elapsed_max.or(outlook.total_max.max(deadline))?;
     (worst > Time::HOUR).then(|| Risk {
-        kind: Kind::LongWorstCase,
+        name: WarningName::LongWorstCase,
         claim: format!(
             "has a worst case of {worst}{}, which is more than an hour",
             if outlook.elapsed_max.is_some() { " with its timeouts" } else { "" },
@@ -103,6 +101,52 @@ fn long_worst_case(policy: &Policy, outlook: &Outlook) -> Option<Risk> {
         causes: match policy.deadline().is_some_and(|it| worst >= it.into()) {
             true => &[Key::Deadline, Key::Timeout],
             false => &[Key::Max, Key::Strategy, Key::Cap, Key::Timeout, Key::Deadline, Key::Jitter],
+        },
+    })
+}
+
+fn long_timeout(policy: &Policy) -> Option<Risk> {
+    let (timeout, deadline) = (Time::from(policy.timeout()?), Time::from(policy.deadline()?));
+    (timeout > deadline && policy.max() != Some(0)).then(|| Risk {
+        name: WarningName::LongTimeout,
+        claim: format!("has a timeout of {timeout}, longer than its deadline of {deadline}"),
+        reason: "a deadline ends no attempt, so one that hangs runs past it, and is never retried",
+        advice: "shorten the `timeout`, or lengthen the `deadline`".into(),
+        causes: &[Key::Timeout, Key::Deadline],
+    })
+}
+
+fn zero_waits(policy: &Policy) -> Option<Risk> {
+    /// Fewer are a quick spin on a lock, and so is a shorter time.
+    const MANY: usize = 50;
+    const LONG: Duration = Duration::from_secs(1);
+
+    if policy.budget().is_some() || policy.deadline().is_some_and(|deadline| deadline < LONG) {
+        return None;
+    }
+    // After its irregular part no strategy's waits get shorter, so a wait there ends the search.
+    let irregular = irregular_retries(policy) as usize;
+    let mut zeros = 0;
+    for (index, wait) in outlook::waits(policy).take(irregular + MANY).enumerate() {
+        match wait.max.0 {
+            0 => zeros += 1,
+            _ if index < irregular => zeros = 0,
+            _ => return None,
+        }
+    }
+    (zeros >= MANY).then(|| Risk {
+        name: WarningName::ZeroWaits,
+        claim: match (policy.max(), policy.deadline()) {
+            (Some(max), _) => format!("makes {} with no wait", retries(max.into())),
+            (None, Some(deadline)) => format!("retries with no wait for {}", Time::from(deadline)),
+            (None, None) => "retries with no wait, and no end".into(),
+        },
+        reason: "the loop takes a whole processor, and sends as fast as the server can fail",
+        advice: "start from a wait above zero, since neither growth nor jitter changes a zero"
+            .into(),
+        causes: match policy.cap() {
+            Some(Duration::ZERO) => &[Key::Cap],
+            _ => &[Key::Strategy, Key::Max],
         },
     })
 }

@@ -1,64 +1,119 @@
 //! Finds the risks of every policy in every environment, and lays each at the key that causes it.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use backoff_config::__private::{Document, Explained, LayerKind, Origin};
-use backoff_core::__private::cli::{Key, Span, quoted};
+use backoff_config::__private::{Document, LayerKind, Origin, WarningName};
+use backoff_core::__private::cli::{Span, quoted};
 
-use super::risks::{self, Kind, Risk};
+use super::looser;
+use super::risks::{self, Risk};
+use super::subject::Subject;
 use crate::exit::Outcome;
+
+/// Past this many, warnings are counted and not shown.
+const MAX_SHOWN: usize = 10_000;
 
 pub(super) struct Warning {
     pub(super) span: Span,
     pub(super) title: String,
     pub(super) risk: Risk,
-    /// Each policy that gets the risk from this key, the one in the title included.
-    pub(super) policies: HashSet<String>,
+    /// How many more policies get the risk from this key, in the environment of the title.
+    pub(super) others: usize,
+    environment: Option<String>,
 }
 
-/// The warnings in the order of the file, and the number of policies.
-pub(super) fn find(document: &Document) -> Outcome<(Vec<Warning>, usize)> {
-    let mut warnings = HashMap::new();
-    // With the same keys from the same places, a policy is as it was in an earlier environment.
-    let mut judged = HashMap::<String, HashSet<Vec<(Key, usize)>>>::new();
+#[derive(Default)]
+pub(super) struct Found {
+    /// In the order of the file.
+    pub(super) shown: Vec<Warning>,
+    /// The number of warnings, shown or not.
+    pub(super) count: usize,
+    pub(super) policies: usize,
+}
+
+/// A warning is one kind of risk, at one place in the file.
+type Identity = (usize, WarningName);
+
+#[derive(Default)]
+struct Warnings {
+    shown: HashMap<Identity, Warning>,
+    unshown: HashSet<Identity>,
+}
+
+pub(super) fn find(document: &Document) -> Outcome<Found> {
+    let mut warnings = Warnings::default();
+    // Most environments leave most policies as they are with no environment, or in the one before.
+    let mut judged = HashMap::<String, [Option<u64>; 2]>::new();
     for environment in [None].into_iter().chain(document.environments().map(Some)) {
-        for explained in document.explain(environment)? {
-            let places = explained.origins.iter().map(|it| (it.key, it.span.start)).collect();
-            if !judged.entry(explained.name.clone()).or_default().insert(places) {
-                continue;
+        let before = environment.and_then(|name| document.before_all(name));
+        for (index, explained) in document.explain(environment)?.iter().enumerate() {
+            let subject = Subject { explained, environment };
+            let (seen, now) =
+                (judged.entry(explained.name.clone()).or_default(), fingerprint(subject));
+            if !seen.contains(&Some(now)) {
+                for risk in risks::of(subject) {
+                    let span = cause(&risk, subject).map_or(0..0, |origin| origin.span.clone());
+                    warnings.add(subject, risk, span);
+                }
             }
-            for risk in risks::of(&explained.policy) {
-                let span = cause(&risk, &explained, environment).map_or(0..0, |it| it.span.clone());
-                let warning = warnings.entry((span.start, risk.kind)).or_insert_with(|| {
-                    let place = environment.map(|it| format!(" in the environment {}", quoted(it)));
-                    let (name, place) = (quoted(&explained.name), place.unwrap_or_default());
-                    let title = format!("the policy {name}{place} {}", risk.claim);
-                    Warning { span, title, risk, policies: HashSet::new() }
+            seen[usize::from(environment.is_some())] = Some(now);
+
+            if let Some(all) =
+                before.as_ref().filter(|all| !all.allowed.contains(WarningName::LooserAll))
+                && let Some(policy) = &all.policies[index]
+                && let Some(risk) = looser::risk(policy, &explained.policy)
+            {
+                let key = risk.causes.iter().filter_map(|&key| subject.origin(key)).find(|origin| {
+                    matches!(&origin.layer, LayerKind::All(name) if Some(&**name) == environment)
                 });
-                warning.policies.insert(explained.name.clone());
+                // With no such key, it is `except` that has changed.
+                warnings.add(subject, risk, key.map_or(&all.span, |key| &key.span).clone());
             }
         }
     }
-    let mut warnings: Vec<_> = warnings.into_values().collect();
-    warnings.sort_by_key(|it| (it.span.start, it.risk.kind));
-    Ok((warnings, judged.len()))
+    let count = warnings.shown.len() + warnings.unshown.len();
+    let mut shown: Vec<_> = warnings.shown.into_values().collect();
+    shown.sort_by_key(|warning| (warning.span.start, warning.risk.name));
+    Ok(Found { shown, count, policies: judged.len() })
+}
+
+impl Warnings {
+    fn add(&mut self, Subject { explained, environment }: Subject<'_>, risk: Risk, span: Span) {
+        if explained.allowed.contains(risk.name) {
+            return;
+        }
+        let identity = (span.start, risk.name);
+        if let Some(warning) = self.shown.get_mut(&identity) {
+            warning.others += usize::from(warning.environment.as_deref() == environment);
+        } else if self.shown.len() == MAX_SHOWN {
+            self.unshown.insert(identity);
+        } else {
+            let place = environment.map(|name| format!(" in the environment {}", quoted(name)));
+            let (name, place) = (quoted(&explained.name), place.unwrap_or_default());
+            let title = format!("the policy {name}{place} {}", risk.claim);
+            let environment = environment.map(String::from);
+            self.shown.insert(identity, Warning { span, title, risk, others: 0, environment });
+        }
+    }
+}
+
+/// All that a policy's risks depend on: which keys it has, from where, and what it allows.
+fn fingerprint(subject: Subject<'_>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for origin in &subject.explained.origins {
+        (origin.key, origin.span.start, subject.is_own(origin.key)).hash(&mut hasher);
+    }
+    subject.explained.allowed.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// Of the keys behind a risk, the one in the nearest layer, since that is what changed.
-fn cause<'a>(risk: &Risk, policy: &'a Explained, environment: Option<&str>) -> Option<&'a Origin> {
-    let origin = |&key| policy.origins.iter().find(|it| it.key == key);
-    let mut origins = risk.causes.iter().filter_map(origin);
+fn cause<'a>(risk: &Risk, subject: Subject<'a>) -> Option<&'a Origin> {
+    let mut origins = risk.causes.iter().filter_map(|&key| subject.origin(key));
     // If `jitter = false` is written, no change of strategy is to blame.
-    if risk.kind == Kind::NoJitter {
+    if risk.name == WarningName::NoJitter {
         return origins.next();
     }
-    origins.min_by_key(|origin| {
-        let distance = match &origin.layer {
-            LayerKind::Environment(name) | LayerKind::All(name) => {
-                u8::from(Some(&**name) != environment)
-            }
-            LayerKind::Table | LayerKind::Variable(_) => 2,
-        };
-        (distance, origin.inherited_from.is_some())
-    })
+    origins.min_by_key(|origin| subject.distance(origin))
 }

@@ -49,7 +49,10 @@ pub(crate) struct Command {
 #[derive(Serialize)]
 struct Report {
     name: Option<String>,
+    /// The one that was chosen.
     environment: Option<String>,
+    /// The environment that the policy is from, if that one has a `switch_to`.
+    switched_to: Option<String>,
     #[serde(serialize_with = "text_form")]
     policy: Policy,
     settings: Vec<Setting>,
@@ -65,6 +68,7 @@ struct Report {
 
 pub(crate) fn run(command: &Command) -> Outcome {
     let (source, argument) = (&command.source, command.policy.as_deref());
+    source.spare(command.svg.as_deref())?;
     let report = match (source.loader(), argument) {
         (Some(loader), Some(name)) => named(command, &loader, name)?,
         (Some(loader), None) if source.names_environment() => {
@@ -101,6 +105,7 @@ impl Report {
         Self {
             name: None,
             environment: None,
+            switched_to: None,
             hold: outlook::held(&policy),
             rule_of_thumb: p99.map(|p99| RuleOfThumb::apply(&policy, p99)),
             policy,
@@ -114,10 +119,12 @@ impl Report {
 
 fn named(command: &Command, loader: &Loader, name: &str) -> Outcome<Report> {
     let (document, environment) = load(loader)?;
-    let (policies, wanted) = (document.explain(environment.as_deref())?, canonical_name(name));
+    let switched_to = environment.as_deref().and_then(|chosen| document.switched_to(chosen));
+    let (policies, wanted) =
+        (document.explain_in_force(environment.as_deref())?, canonical_name(name));
     let Some(found) = policies.iter().find(|it| canonical_name(&it.name) == wanted) else {
         let has_it = |environment: &&str| {
-            let mut policies = document.explain(Some(environment)).into_iter().flatten();
+            let mut policies = document.explain_in_force(Some(environment)).into_iter().flatten();
             policies.any(|it| canonical_name(&it.name) == wanted)
         };
         return Err(match document.environments().find(has_it) {
@@ -132,12 +139,17 @@ fn named(command: &Command, loader: &Loader, name: &str) -> Outcome<Report> {
     let file = command.source.file().map(|it| it.to_string_lossy()).unwrap_or_default();
     let settings = settings::of_named(found, &document, &file);
     let report = Report::new(settings, found.policy.clone(), command.p99);
-    Ok(Report { name: Some(found.name.clone()), environment, ..report })
+    Ok(Report {
+        name: Some(found.name.clone()),
+        environment,
+        switched_to: switched_to.map(String::from),
+        ..report
+    })
 }
 
 fn load(loader: &Loader) -> Outcome<(Document, Option<String>)> {
     let (document, environment) = document_and_environment(loader)?;
-    document.warnings().iter().for_each(|it| output::tell(Level::Warning, &it.to_string()));
+    document.warnings().for_each(|warning| output::tell(Level::Warning, &warning.to_string()));
     Ok((document, environment))
 }
 

@@ -21,6 +21,7 @@ type Row = (String, Vec<Option<Policy>>);
 struct Summary<'a> {
     name: &'a str,
     environment: Option<&'a str>,
+    switched_to: Option<&'a str>,
     policy: String,
     #[serde(flatten)]
     outlook: Outlook,
@@ -33,7 +34,8 @@ pub(super) fn print(document: &Document, environments: &[Option<&str>], json: bo
             policies.iter().zip(environments).filter_map(|(policy, &environment)| {
                 let (policy, outlook) =
                     policy.as_ref().map(|it| (it.to_string(), Outlook::of(it)))?;
-                Some(Summary { name, environment, policy, outlook })
+                let switched_to = environment.and_then(|chosen| document.switched_to(chosen));
+                Some(Summary { name, environment, switched_to, policy, outlook })
             })
         });
         return output::print_json(&summaries.collect::<Vec<_>>());
@@ -41,12 +43,15 @@ pub(super) fn print(document: &Document, environments: &[Option<&str>], json: bo
     if rows.is_empty() {
         return output::print("There are no policies.\n");
     }
+    let heading = |environment: &Option<&str>| match *environment {
+        Some(name) => {
+            document.switched_to(name).map_or(name.into(), |to| format!("{name} -> {to}"))
+        }
+        None => "(no environment)".into(),
+    };
+    let headings: Vec<String> = environments.iter().map(heading).collect();
     for (index, row) in rows.iter().enumerate() {
-        output::print(&format!(
-            "{}{}",
-            if index == 0 { "" } else { "\n" },
-            grid(row, environments)
-        ))?;
+        output::print(&format!("{}{}", if index == 0 { "" } else { "\n" }, grid(row, &headings)))?;
     }
     match environments.len() {
         1 => Ok(()),
@@ -59,7 +64,7 @@ pub(super) fn print(document: &Document, environments: &[Option<&str>], json: bo
 fn gather(document: &Document, environments: &[Option<&str>]) -> Outcome<Vec<Row>> {
     let (mut rows, mut places) = (Vec::<Row>::new(), HashMap::new());
     for (column, &environment) in environments.iter().enumerate() {
-        for explained in document.explain(environment)? {
+        for explained in document.explain_in_force(environment)? {
             let place = *places.entry(explained.name).or_insert_with_key(|name| {
                 rows.push((name.clone(), vec![None; environments.len()]));
                 rows.len() - 1
@@ -70,7 +75,7 @@ fn gather(document: &Document, environments: &[Option<&str>]) -> Outcome<Vec<Row
     Ok(rows)
 }
 
-fn grid((name, policies): &Row, environments: &[Option<&str>]) -> String {
+fn grid((name, policies): &Row, environments: &[String]) -> String {
     let columns: Vec<_> =
         policies.iter().map(|it| it.as_ref().map(cells).unwrap_or_default()).collect();
     let labels = Key::ALL.iter().map(|key| key.name()).chain(["retries", "total wait"]);
@@ -85,8 +90,7 @@ fn grid((name, policies): &Row, environments: &[Option<&str>]) -> String {
         let row = [format!("  {label}")].into_iter().chain(values.iter().enumerate().map(cell));
         values.iter().any(Option::is_some).then(|| row.collect::<Vec<_>>())
     });
-    let heading = environments.iter().map(|it| it.unwrap_or("(no environment)").into());
-    let heading: Vec<_> = [name.clone()].into_iter().chain(heading).collect();
+    let heading: Vec<_> = [name].into_iter().chain(environments).cloned().collect();
     table::grid(&heading, &rows.collect::<Vec<_>>())
 }
 

@@ -12,6 +12,7 @@ pub(super) fn of(report: &Report) -> String {
     let mut head = Vec::new();
     head.extend(report.name.clone().map(|name| ("Name", name)));
     head.extend(report.environment.clone().map(|name| ("Environment", name)));
+    head.extend(report.switched_to.clone().map(|name| ("Switched to", name)));
     head.push(("Policy", report.policy.to_string()));
     let settings = report.settings.iter().map(|it| [table::clip(&it.text, 70), it.origin()]);
     let settings = table::columns(["Setting", "Set by"], &settings.collect::<Vec<_>>());
@@ -85,7 +86,11 @@ fn summary(report: &Report) -> Vec<(&'static str, String)> {
     let mut lines = vec![("Retries", retries(outlook) + why), ("Worst case", worst_case(outlook))];
     if let Some(Wait { min, max }) = report.hold {
         let wait = if min == max { min.to_string() } else { format!("{min} to {max}") };
-        lines.push(("On hold", format!("a message waits {wait} each time, and spends no attempt")));
+        let text = format!(
+            "a message waits {wait} each time, and spends no attempt\n\
+             one that has come to a longer wait of the policy's own keeps that",
+        );
+        lines.push(("On hold", text));
     }
     if let Some(time) = policy.reset_after().map(Time::from) {
         lines.push(("Reset", format!("an attempt that fails after {time} starts all this afresh")));

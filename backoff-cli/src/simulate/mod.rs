@@ -146,6 +146,7 @@ impl Common {
                 self.policies.len()
             )));
         }
+        self.source.spare(self.svg.as_deref())?;
         let mut policies = Vec::new();
         for argument in &self.policies {
             let policy = self.source.resolve(argument)?;

@@ -7,7 +7,7 @@ fn check(text: impl AsRef<[u8]>) -> Ran {
 }
 
 /// The title and the place of each warning.
-fn warnings(text: &str) -> Vec<String> {
+pub(crate) fn warnings(text: &str) -> Vec<String> {
     let err = check(text).ok().err;
     let warning = |block: &str| {
         let mut lines = block.lines();

@@ -5,9 +5,11 @@
 mod admin;
 mod check;
 mod explain;
+mod files;
 mod push;
 mod released;
 mod schema;
 mod shell;
 mod simulate;
+mod surprises;
 mod work;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use backoff_config::__private::WarningName;
 use backoff_config::Loader;
 use backoff_core::__private::cli::Settings;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::shell::Shell;
 
@@ -17,6 +18,8 @@ fibonacci = { base = "2 hours" }
 decorrelated = { base = "1d" }, jitter = false
 schedule = { delays = ["1s", "1m30s"] }
 jitter = true, max = 0
+cap = ".5s", deadline = "1 hour, and 5. minutes", timeout = "+500 milliseconds", max_retry_after = "0"
+allow = ["no_jitter", "long_worst_case"]
 jitter = "full", max = 4294967295
 jitter = "equal", attempts = 1
 jitter = { spread = "12.5%" }, max = "unlimited"
@@ -61,11 +64,16 @@ budget = { ratio = 0.2 }
 budget = { per_second = -1 }
 budget = { per_second = 2e9 }
 budget = { burst = 0 }
+cap = "1,5s"
+hold = "0"
+allow = [1]
+switch_to = "a"
 extends = 1"#;
 
 const GOOD_FILES: &[&str] = &[
     "#:schema ./backoff.schema.json\n[policies]",
     "policies = { db = 'max = 1', 'a.b' = { extends = 'db' } }",
+    "[policies.db]\n[env.a]\nswitch_to = 'b'\n[env.b]\nall = { max = 0, except = ['db'] }",
     "[env.a]\n[env.b]\nextends = 'a'\nall = 'hold = \"1m\"'",
 ];
 
@@ -78,6 +86,9 @@ const BAD_FILES: &[&str] = &[
     "[policies.' db']",
     "[policies.'']",
     "[env.a]\nmax = 1",
+    "[env.a]\nswitch_to = true",
+    "[env.a.all]\nexcept = [1]",
+    "[policies.db]\nexcept = ['db']",
     "[env.a]\nextends = ['b']",
     "[policies.db]\n[env.a.all]\nextends = 'db'",
 ];
@@ -140,10 +151,19 @@ fn the_schema_describes_exactly_cores_vocabulary() {
     }
     let policy = &schema()["definitions"]["policy"];
     let words = Settings::words().map(|(word, _)| word);
-    assert_eq!(described(policy), words.chain(["extends"]).collect());
+    assert_eq!(described(policy), words.chain(["extends", "except", "allow"]).collect());
     for (word, parameters) in Settings::words() {
         assert_eq!(described(&policy["properties"][word]), parameters.iter().copied().collect());
     }
+}
+
+#[test]
+fn the_schema_lists_exactly_the_names_of_warnings() {
+    let names: Vec<_> = WarningName::ALL.iter().map(|name| name.as_str()).collect();
+    assert_eq!(
+        schema()["definitions"]["policy"]["properties"]["allow"]["items"]["enum"],
+        json!(names)
+    );
 }
 
 #[test]

@@ -1,0 +1,197 @@
+//! What `backoff check` finds in a file that does not do what its author meant, and `allow`.
+
+use std::collections::BTreeSet;
+
+use backoff_config::__private::WarningName;
+
+use crate::check::warnings;
+use crate::shell::Shell;
+
+#[test]
+fn a_setting_that_a_default_keeps_out_of_reach() {
+    let text = r#"[policies]
+a = { fixed.delay = "1s", jitter = true, deadline = "1m" }
+b = { timeout = "2s", deadline = "1m" }
+c = { exponential.base = "1s", cap = "1m", jitter = true }
+d = { hybrid.base = "1s", jitter = true }
+e = { schedule.delays = ["1s", "2s", "3s"], max = 2, jitter = true }
+f = { timeout = "1s", reset_after = "1m" }
+g = { timeout = "1m", deadline = "1s", max = 1 }
+"#;
+    assert_eq!(
+        warnings(text),
+        [
+            "2:42 `a` has a deadline of 1m, but the default `max = 3` stops it after 4.5s of waiting at most",
+            "3:23 `b` has a deadline of 1m, but the default `max = 3` stops it after 7.05s at most",
+            "4:32 `c` has a cap of 1m, but the default `max = 3` stops it at a wait of 6s",
+            "5:7 `d` needs 4 retries to reach the exponential part of its waits, but the default `max = 3` stops it sooner",
+            "6:7 `e` needs 3 retries to reach the last wait of its schedule, but its `max = 2` stops it sooner",
+            "7:23 `f` resets after 1m, but its timeout ends each attempt at 1s",
+            "8:7 `g` has a timeout of 1m, longer than its deadline of 1s",
+        ],
+    );
+}
+
+#[test]
+fn a_setting_that_an_inherited_one_keeps_out_of_reach() {
+    let text = r#"[policies]
+base = { max = 2, deadline = "10s" }
+off = { max = 0 }
+a = { extends = "base", deadline = "1m" }
+b = { extends = "base", max_retry_after = "1m" }
+c = { extends = "off", decorrelated.base = "1s" }
+[env.child]
+extends = "production"
+[env.production.policies.base]
+schedule.delays = ["1s", "2s", "3s"]
+jitter = true
+"#;
+    assert_eq!(
+        warnings(text),
+        [
+            "4:25 `a` has a deadline of 1m, but the inherited `max = 2` stops it after 450ms of waiting at most",
+            "5:25 `b` honours hints of up to 1m, but inherits a deadline of 10s",
+            "6:24 `c` never uses its strategy, since the inherited `max = 0` allows no retry",
+            "10:1 `base` in the environment `production` needs 3 retries to reach the last wait of its schedule, but the inherited `max = 2` stops it sooner",
+        ],
+    );
+}
+
+#[test]
+fn bounds_that_were_chosen_together_or_lowered_on_purpose_pass() {
+    let text = r#"[policies]
+both = { max = 2, deadline = "1m", cap = "1m" }
+heir = { extends = "both", max = 1 }
+slow = { timeout = "30s", deadline = "1m" }
+listed = { schedule.delays = ["1s", "2s"], jitter = true, deadline = "1m" }
+[env.production.policies.both]
+cap = "5s"
+[env.incident]
+all = { max = 0 }
+"#;
+    assert_eq!(warnings(text), [""; 0]);
+}
+
+#[test]
+fn zero_waits_under_any_strategy() {
+    let zero = [
+        "fixed(delay = 0s)",
+        "linear(base = 0s)",
+        "exponential(base = 0s), jitter",
+        "hybrid(base = 0s)",
+        "fibonacci(base = 0s)",
+        "decorrelated(base = 0s)",
+        "schedule(delays = [1s, 0s])",
+        "cap = 0s",
+    ];
+    let is_hot = |policy: &str| {
+        warnings(&format!("policies.p = '{policy}'")).iter().any(|title| title.contains("no wait"))
+    };
+    for waits in zero {
+        assert!(is_hot(&format!("{waits}, max = unlimited, deadline = 5m")), "{waits}");
+        assert!(is_hot(&format!("{waits}, max = 1000")), "{waits}");
+        assert!(!is_hot(&format!("{waits}, max = 10")), "{waits}");
+    }
+    for sound in [
+        "linear(base = 0s, step = 1ms), max = 1000",
+        "fixed(delay = 0s), jitter(add = 5ms), max = 1000",
+        "fixed(delay = 0s), max = unlimited, deadline = 10ms",
+        "fixed(delay = 0s), max = unlimited, budget",
+    ] {
+        assert!(!is_hot(sound), "{sound}");
+    }
+}
+
+#[test]
+fn an_all_that_loosens_a_policy() {
+    let loosened = |own: &str, all: &str| {
+        let titles = warnings(&format!("policies.p = '{own}'\nenv.e.all = '{all}'"));
+        titles.iter().find_map(|title| Some(title.split_once("loosened by `all`: ")?.1.to_owned()))
+    };
+    let hourly = "fixed(delay = 1h), max = 1";
+    for (own, all, change) in [
+        ("max = 0", "max = 1", "it has 1 retry where it had 0 retries"),
+        ("max = 1", "max = unlimited, hold = 1m", "it has unlimited retries where it had 1 retry"),
+        ("deadline = 1m", "deadline = false", "it retries past its deadline of 1m"),
+        (hourly, "fixed(delay = 1m)", "retry 1 comes after about 1m where it came after 1h"),
+        ("max = 9", "cap = 1s", "retry 5 comes after about 1s where it came after 1.6s"),
+        (hourly, "jitter = full", "retry 1 comes after about 30m where it came after 1h"),
+        ("budget", "budget(burst = 101)", "its budget is enlarged or removed"),
+        ("max = 1", "reset_after = 1s", "an attempt of 1s now starts its retries afresh"),
+        ("hold = 5m", "hold = 1m", "its hold of 5m is shortened or lifted"),
+    ] {
+        assert_eq!(loosened(own, all).as_deref(), Some(change), "{own} under {all}");
+    }
+    for (own, all) in [
+        (hourly, "hold = 1m"),
+        (hourly, "max = 0, fixed(delay = 1s)"),
+        (hourly, "fixed(delay = 1m), except = [p]"),
+        ("exponential(base = 1s), max = 9, cap = 4s", "jitter, budget, deadline = 1m"),
+    ] {
+        assert_eq!(loosened(own, all), None, "{own} under {all}");
+    }
+}
+
+#[test]
+fn an_except_that_undoes_the_parents_all_loosens_too() {
+    let text = "policies.row = {}\nenv.production.all.max = 1\n\
+                [env.incident]\nextends = 'production'\nall = { hold = '1m', except = ['row'] }";
+    assert_eq!(
+        warnings(text),
+        [
+            "5:1 `row` in the environment `incident` is loosened by `all`: it has 3 retries where it had 1 retry"
+        ],
+    );
+}
+
+#[test]
+fn a_name_that_looks_special_unless_something_extends_it() {
+    let check = |text: &str| Shell::with_config(text).ran(&["check", "backoff.toml"]).ok().err;
+    for text in ["[policies.Default]", "[policies.'db.*']", "[policies.all]", "[env.default]"] {
+        assert!(check(text).contains("has an ordinary name"), "{text}");
+    }
+    assert_eq!(check("policies = { default = {}, db.extends = 'default' }"), "");
+    assert_eq!(check("env = { default = {}, production.extends = 'default' }"), "");
+}
+
+#[test]
+fn every_warning_prints_a_name_that_silences_it() {
+    let cases = [
+        ("no_jitter", "policies.p = { jitter = false, ALLOW }"),
+        ("unlimited_retries", "policies.p = { max = 'unlimited', ALLOW }"),
+        ("unreachable_retries", "policies.p = { max = 99, deadline = '1s', ALLOW }"),
+        ("low_cap", "policies.p = { cap = '1ms', ALLOW }"),
+        ("long_worst_case", "policies = { base = { ALLOW }, p = { extends = 'base', max = 999 } }"),
+        ("unreachable_setting", "policies.p = { deadline = '1m', ALLOW }"),
+        ("long_timeout", "policies.p = { max = 1, timeout = '1m', deadline = '1s', ALLOW }"),
+        ("zero_waits", "policies.p = { decorrelated.base = '0s', max = 99, ALLOW }"),
+        ("looser_all", "policies.p = {}\nenv.e.all = { max = 4, ALLOW }"),
+        ("looser_all", "policies.p = { ALLOW }\nenv.e.all = { max = 4 }"),
+        ("doubtful_name", "policies.orders = {}\nenv.e.policies.order = { ALLOW }"),
+        ("special_name", "policies.default = { ALLOW }"),
+        ("unknown_except", "env.e.all = { except = ['inline'], ALLOW }"),
+        ("unknown_allow", "policies.p = { allow = ['later', NAME] }"),
+        (
+            "chained_switch",
+            "env = { a = { switch_to = 'b', all = { ALLOW } }, b.switch_to = 'c', c = {} }",
+        ),
+    ];
+    for (name, text) in cases {
+        let check = |allowed: &str| {
+            let text = text.replace("ALLOW", "allow = [NAME]").replace("NAME", allowed);
+            Shell::with_config(text).ran(&["check", "backoff.toml", "--deny-warnings"])
+        };
+        let warned = check("").fails(1, "has 1 warning");
+        assert!(warned.err.contains(&format!("`allow = [\"{name}\"]`")), "{warned:?}");
+        assert_eq!(check(&format!("'{name}'")).ok().err, "");
+    }
+    let all: BTreeSet<_> = WarningName::ALL.iter().map(|name| name.as_str()).collect();
+    assert_eq!(BTreeSet::from(cases.map(|(name, _)| name)), all);
+}
+
+#[test]
+fn an_allow_in_one_environment_leaves_the_others_warned() {
+    let text = "policies.p = {}\nenv.quiet = { extends = 'loud', all.allow = ['no_jitter'] }\n\
+                env.loud.policies.p.jitter = false";
+    assert_eq!(warnings(text), ["3:21 `p` in the environment `loud` has no jitter"]);
+}
