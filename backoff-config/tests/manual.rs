@@ -14,14 +14,17 @@ fn block(language: &str, index: usize) -> String {
 }
 
 #[test]
-fn the_example_file() {
-    let policies = loader(&block("toml", 0)).environment("incident").load().unwrap();
-    let expected = "exponential(base = 100ms), max = 2, cap = 5s, jitter, hold = 1m";
-    assert_eq!(policies.get("reports"), Some(&expected.parse().unwrap()));
+fn the_example_file_with_its_incident_switch() {
+    let text = format!("{}\n{}", block("toml", 0), block("toml", 1));
+    let policies = loader(&text).environment("production").load().unwrap();
+    for (name, own) in [("db", "max = 5, hold = 1m"), ("reports", "max = 2")] {
+        let expected = format!("exponential(base = 100ms), cap = 5s, jitter, {own}");
+        assert_eq!(policies.get(name), Some(&expected.parse().unwrap()));
+    }
 }
 
 #[test]
 fn the_example_error() {
-    let error = loader(&block("toml", 1)).load().unwrap_err();
+    let error = loader(&block("toml", 2)).load().unwrap_err();
     assert_eq!(error.to_string().replace("<text>", "backoff.toml"), block("text", 0));
 }
