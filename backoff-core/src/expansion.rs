@@ -129,5 +129,6 @@ impl<'a, E> ErrorTextOf<'a> for Probe<'a, E> {
 #[macro_export]
 macro_rules! __return_an_index_or_an_owned_value_and_borrow_outside_the_retried_function {
     (async $block:block) => { async $block };
-    (#[$attribute:meta] |$($parameter:ident),*| $body:expr) => { #[$attribute] |$($parameter),*| $body };
+    // As a `block`, the user's braces would take the closure's span out of this macro.
+    (|| -> $output:ty, $block:tt) => { || -> $output $block };
 }

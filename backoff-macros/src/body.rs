@@ -16,8 +16,9 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, Pat, Stmt, Type, token};
 
 use crate::bindings::Bindings;
+use crate::fragments::KeepPrecedence;
 use crate::function::Function;
-use crate::tokens::{KeepPrecedence, mentions};
+use crate::tokens::mentions;
 use crate::{output, tails};
 
 /// The statements to retry, and what is true where they stand.

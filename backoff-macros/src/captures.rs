@@ -16,23 +16,44 @@ use syn::{Expr, LitStr, Token};
 
 use crate::tokens::{is_punct, mentions};
 
-/// The arguments of the macro `callee`, in which each `self` token has already become `name`.
-/// `written` are the user's own.
+/// A macro that is being called.
+pub(crate) struct Callee {
+    name: String,
+    /// Whether its path says that it is `tracing`'s. slog has the same names, with other arguments.
+    is_of_tracing: bool,
+}
+
+impl Callee {
+    /// The macro whose path and `!` are the last of these tokens.
+    pub(crate) fn ending(tokens: &[TokenTree]) -> Option<Self> {
+        let [path @ .., name, bang] = tokens else { return None };
+        // A keyword here, as in `if !(…)`, makes the `!` a negation.
+        let name: Ident =
+            is_punct(Some(bang), '!').then(|| syn::parse2(name.to_token_stream()))?.ok()?;
+        let is_of_tracing = matches!(path, [.., TokenTree::Ident(module), _, colon]
+            if module == "tracing" && is_punct(Some(colon), ':'));
+        Some(Self { name: name.to_string(), is_of_tracing })
+    }
+}
+
+/// The arguments of a macro, in which each `self` token has already become `name`. `written` are the
+/// user's own.
 pub(crate) fn follow_rename(
-    callee: &str,
+    callee: &Callee,
     written: &TokenStream,
     arguments: TokenStream,
     name: &str,
 ) -> TokenStream {
+    let (mut takes_fields, callee) = (callee.is_of_tracing, callee.name.as_str());
     if callee == "stringify" {
         return written.clone();
     }
     if mentions(&arguments, name)
         && let Some(message) = default_message(callee)
-        && let (Some(written), Some(condition)) =
-            (lone_argument(written), lone_argument(&arguments))
+        && let Some(condition) = lone_argument(&arguments)
     {
-        return quote!(#condition, #message, ::core::stringify!(#written));
+        // Tokens that are taken apart lose their spacing, so a final comma is cut from the text.
+        return quote!(#condition, #message, ::core::stringify!(#written).trim_end_matches(','));
     }
     let tokens: Vec<_> = arguments.into_iter().collect();
     let arguments: Vec<_> = tokens.split(|token| is_punct(Some(token), ',')).collect();
@@ -40,7 +61,9 @@ pub(crate) fn follow_rename(
 
     let mut followed = TokenStream::new();
     for argument in tokens.split_inclusive(|token| is_punct(Some(token), ',')) {
-        followed.extend(field_name(argument, name));
+        // A span's fields follow its name, but an event's end at its format string.
+        takes_fields &= callee.ends_with("span") || !matches!(argument[0], TokenTree::Literal(_));
+        followed.extend(field_name(argument, name, takes_fields));
         followed.extend(argument.iter().cloned());
     }
     if let Some(span) = captured {
@@ -85,12 +108,17 @@ fn capture(argument: &[TokenTree]) -> Option<Span> {
     (text.contains("{self}") || text.contains("{self:")).then(|| literal.span())
 }
 
-/// `self.id =` for `?renamed.id` or `%renamed.id`, a `tracing` field that is named after its value.
-fn field_name(argument: &[TokenTree], name: &str) -> Option<TokenStream> {
-    let [sigil, TokenTree::Ident(receiver), rest @ ..] = argument else { return None };
-    let has_sigil = is_punct(Some(sigil), '?') || is_punct(Some(sigil), '%');
-    (has_sigil && receiver == name).then(|| {
-        let path = rest.iter().filter(|token| !is_punct(Some(token), ','));
+/// `self.id =` for a `tracing` field that is named after its value: `?renamed.id`, `%renamed.id`, or
+/// a bare `renamed.id` where the macro is known to take fields.
+fn field_name(argument: &[TokenTree], name: &str, takes_fields: bool) -> Option<TokenStream> {
+    let has_sigil = is_punct(argument.first(), '?') || is_punct(argument.first(), '%');
+    let [TokenTree::Ident(receiver), rest @ ..] = &argument[usize::from(has_sigil)..] else {
+        return None;
+    };
+    let path: Vec<_> = rest.iter().filter(|token| !is_punct(Some(token), ',')).collect();
+    let is_path =
+        path.iter().all(|token| matches!(token, TokenTree::Ident(_)) || is_punct(Some(token), '.'));
+    (receiver == name && is_path && (has_sigil || takes_fields)).then(|| {
         let receiver = Ident::new("self", receiver.span());
         quote!(#receiver #(#path)* =)
     })
@@ -107,6 +135,21 @@ mod tests {
         let renamed = rename(&quote!(info!(?self, %self.id, own = ?self, "done")), "it");
         let expected = quote!(info!(self = ?it, self.id = %it.id, own = ?it, "done"));
         assert_eq!(renamed.to_string(), expected.to_string());
+    }
+
+    #[test]
+    fn a_bare_field_keeps_its_name_only_where_the_macro_is_surely_of_tracing() {
+        let code = quote! {
+            tracing::info!(self.id, "{}", self.id);
+            tracing::info_span!("send", self.id);
+            info!(self.logger, "sent");
+        };
+        let expected = quote! {
+            tracing::info!(self.id = it.id, "{}", it.id);
+            tracing::info_span!("send", self.id = it.id);
+            info!(it.logger, "sent");
+        };
+        assert_eq!(rename(&code, "it").to_string(), expected.to_string());
     }
 
     #[test]

@@ -10,6 +10,8 @@ use syn::parse::{ParseStream, Parser};
 use syn::punctuated::Punctuated;
 use syn::{Attribute, Meta, Stmt, Token};
 
+use crate::tokens::is_punct;
+
 /// Predicates that must all hold. As tokens it is a `#[cfg(…)]`, or nothing if there are none.
 #[derive(Clone, Default)]
 pub(crate) struct Condition(Vec<TokenStream>);
@@ -74,8 +76,11 @@ fn predicate(attribute: &Meta) -> Option<TokenStream> {
     if !list.path.is_ident("cfg_attr") {
         return None;
     }
-    let parts = list.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated).ok()?;
-    let (when, then) = (parts.first()?, parts.iter().skip(1));
-    let then: Vec<_> = then.filter_map(predicate).collect();
+    // The condition may be `true` or `false`, neither of which is a `Meta`.
+    let mut tokens = list.tokens.clone().into_iter();
+    let when: TokenStream =
+        tokens.by_ref().take_while(|token| !is_punct(Some(token), ',')).collect();
+    let then = Punctuated::<Meta, Token![,]>::parse_terminated.parse2(tokens.collect()).ok()?;
+    let then: Vec<_> = then.iter().filter_map(predicate).collect();
     (!then.is_empty()).then(|| quote!(any(not(#when), all(#(#then),*))))
 }

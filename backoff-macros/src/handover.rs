@@ -10,6 +10,9 @@ use crate::output::Lifetimes;
 use crate::receiver;
 use crate::tokens::mentions;
 
+/// What the original `self` is called while a clone is in its place.
+pub(crate) const ORIGINAL_SELF: &str = "__backoff_original";
+
 /// The statements that hand the arguments to an attempt.
 #[derive(Default)]
 pub(crate) struct Handover {
@@ -86,13 +89,16 @@ impl Handover {
     /// `let` cannot bind `self` again, but it can be assigned to.
     fn swap_self(&mut self, binding: &Binding) {
         let Binding { ident, in_scope, .. } = binding;
+        let original = Ident::new(ORIGINAL_SELF, ident.span());
         self.swap.extend(hygienic! {
-            #in_scope let __original = {
+            #in_scope let mut #original = {
                 let __clone = ::core::clone::Clone::clone(&#ident);
                 ::core::mem::replace(&mut #ident, __clone)
             };
         });
-        self.swap_back.extend(hygienic!(#in_scope { #ident = __original; }));
+        // `sleep` may change the original. If it does not, this keeps the `mut` from being needless.
+        self.swap.extend(quote!(#in_scope let _ = &mut #original;));
+        self.swap_back.extend(hygienic!(#in_scope { #ident = #original; }));
     }
 
     fn rebind(&mut self, binding: &Binding, mutability: Option<TokenStream>, value: TokenStream) {

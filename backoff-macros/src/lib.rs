@@ -9,9 +9,11 @@ macro_rules! hygienic {
 // it, `handover` gives it the arguments, and `expand` writes the loop.
 mod bindings;
 mod body;
+mod buffers;
 mod captures;
 mod cfg;
 mod expand;
+mod fragments;
 mod function;
 mod handover;
 mod options;
@@ -47,7 +49,8 @@ use proc_macro2::TokenStream;
 ///
 /// It takes a blocking or async function that returns `Result`, or a function whose tail is an
 /// `async` block that does. `?`, `return` and `bail!` end the attempt, not the call. The signature
-/// and its bounds stay as they are.
+/// and its bounds stay as they are. An async function waits on any executor, and follows tokio's
+/// clock inside a tokio runtime.
 ///
 /// # The policy
 ///
@@ -74,8 +77,8 @@ use proc_macro2::TokenStream;
 /// | `attempt_as = name` | binds the attempt's number, a `u32` from 1, in the body |
 /// | `clone(a, b)` | a fresh clone of these arguments for each attempt |
 /// | `keep(a, self)` | changes to these `mut` arguments carry over between attempts |
-/// | `on_timeout = \|\| error` | the error for an attempt that ran past `timeout` |
-/// | `sleep = f` | waits with `f(duration)` instead of the thread's or tokio's timer |
+/// | `on_timeout = \|\| error` | the error for an attempt that ran past `timeout`; beside `policy` or `using` it may stand alone, and leave the timeout to that policy |
+/// | `sleep = f` | waits with `f(duration)` instead of the default timer |
 /// | `crate = path` | where `backoff-core` is, if it was renamed |
 ///
 /// Each `f` is a path or a closure. It needs no type annotation, and may use `self` and the arguments.
@@ -103,10 +106,21 @@ use proc_macro2::TokenStream;
 /// # }
 /// ```
 ///
+/// # It changes nothing but the retrying
+///
+/// The body keeps its edition, its order of drops, its `cfg` conditions and its coverage regions.
+/// The exceptions are few:
+///
+/// - An attempt is a closure or an `async` block, so backtraces and type names gain `{{closure}}`.
+/// - `#[track_caller]` does not reach the body, and the compiler warns of it.
+/// - In a `&mut self` method that may move `self`, as `send(self)` can, `self` has another name. It
+///   can show in a macro that turns its arguments into text. Write `send(&mut *self)` to avoid that.
+///
 /// # What Rust refuses
 ///
-/// A loop cannot return a mutable borrow of a `&mut` argument, because the next attempt would
-/// borrow it again. Retry a function that returns a key or an index, and borrow outside it.
+/// A loop cannot return a borrow of what it changes through a `&mut` argument, because the next
+/// attempt would borrow it again. Retry a function that returns a length, an index or an owned value,
+/// and borrow outside it.
 ///
 /// An async attempt borrows the arguments, so an owned one that is not `Sync` stops the future from
 /// being `Send`. Declare it `mut` and list it in `keep`, which borrows it exclusively.
@@ -137,4 +151,25 @@ fn transform(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream
         function.make_self_mutable();
     }
     Ok(function.with_body(body))
+}
+
+/// A body follows its own crate's edition. A doctest is the cheapest crate that can have another.
+#[cfg(doctest)]
+mod editions {
+    macro_rules! drop_orders {
+        ($($edition:ident: $expected:literal,)*) => {$(
+            #[doc = concat!("```", stringify!($edition))]
+            #[doc = "#![deny(warnings)]"]
+            #[doc = concat!("const EXPECTED: &str = ", stringify!($expected), ";")]
+            #[doc = include_str!("../tests/editions/drop_order.rs")]
+            #[doc = "```"]
+            mod $edition {}
+        )*};
+    }
+
+    drop_orders! {
+        edition2018: "else scrutinee local tail argument",
+        edition2021: "else scrutinee local tail argument",
+        edition2024: "scrutinee else tail local argument",
+    }
 }

@@ -10,8 +10,8 @@ use syn::parse::{Parse, ParseStream};
 use syn::visit_mut::VisitMut;
 use syn::{Error, Expr, ExprLit, Lit, Path, Token, parenthesized, parse_quote, token};
 
+use crate::fragments::KeepPrecedence;
 use crate::settings::Reader;
-use crate::tokens::KeepPrecedence;
 
 const OPTIONS: &[&str] = &[
     "policy",
@@ -36,8 +36,8 @@ pub(crate) struct Options {
     pub(crate) choice: Choice,
     /// `None` if the attribute writes no setting.
     pub(crate) settings: Option<Settings>,
-    /// Where the option is that lets an attempt time out: a `timeout` that is on, or else `on_timeout`.
-    pub(crate) timeout: Option<Span>,
+    /// The key that lets an attempt time out: a `timeout` that is on, or else `on_timeout`.
+    pub(crate) timeout: Option<Ident>,
     pub(crate) callbacks: Callbacks,
     pub(crate) attempt_as: Option<Ident>,
     pub(crate) clone: Vec<Ident>,
@@ -158,7 +158,8 @@ impl Parse for Options {
         if !entries.is_empty() {
             let settings = reader.settings(&entries, OPTIONS)?;
             let timeout = entries.iter().find(|it| it.is("timeout") && settings.has_timeout());
-            options.timeout = timeout.map(|entry| reader.span(&entry.key_span));
+            options.timeout =
+                timeout.map(|entry| Ident::new("timeout", reader.span(&entry.key_span)));
             options.settings = Some(settings);
         }
         if let Some(&(_, span)) = seen.iter().find(|(name, _)| *name == "on_timeout") {
@@ -167,7 +168,7 @@ impl Parse for Options {
                     a `policy` that may have one";
                 return Err(Error::new(span, message));
             }
-            options.timeout.get_or_insert(span);
+            options.timeout.get_or_insert(Ident::new("on_timeout", span));
         }
         Ok(options)
     }

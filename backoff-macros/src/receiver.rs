@@ -7,11 +7,13 @@
 use proc_macro2::{Delimiter, Group, Ident, Spacing, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::Parser;
-use syn::{Block, Expr, MacroDelimiter, Stmt};
+use syn::visit::Visit;
+use syn::{Block, MacroDelimiter, Stmt};
 
 use crate::bindings::names_in;
-use crate::captures;
+use crate::captures::{self, Callee};
 use crate::cfg::Condition;
+use crate::fragments::needs_parentheses;
 use crate::tokens::{is_punct, mentions};
 
 const REBORROWED: &str = "__backoff_self";
@@ -19,7 +21,7 @@ const REBORROWED: &str = "__backoff_self";
 /// The statements, changed so that they cannot move `receiver`, a `&mut self`.
 pub(crate) fn reborrow(statements: &TokenStream, receiver: &Ident) -> TokenStream {
     let parsed = Block::parse_within.parse2(statements.clone()).unwrap_or_default();
-    let Some(first) = first_to_rename(&parsed).filter(|_| passes_self(statements)) else {
+    let Some(first) = first_to_rename(&parsed) else {
         return statements.clone();
     };
     let (kept, rest) = parsed.split_at(first);
@@ -46,10 +48,11 @@ fn first_to_rename(statements: &[Stmt]) -> Option<usize> {
 /// A function compiles without the attribute, so it never uses `self` after it has moved it.
 fn may_move(statement: &Stmt, later: &[Stmt]) -> bool {
     let tokens = statement.to_token_stream();
-    if !(passes_self(&tokens) || mentions(&tokens, "move") && uses_self(&tokens)) {
+    if !(passes_self(&tokens) || captures_self_by_move(tokens.clone())) {
         return false;
     }
-    let may_leave = has_braces(tokens.clone()) || mentions(&tokens, "return");
+    let may_leave =
+        has_braces(tokens.clone()) || mentions(&tokens, "return") || may_leave_in_macro(statement);
     let surely_uses_self = |later: &Stmt| {
         uses_self(later)
             && !mentions(later, "stringify")
@@ -72,6 +75,37 @@ fn may_leave_a_borrow(statement: &Stmt, earlier: &[Stmt]) -> bool {
         }))
     };
     uses_self(statement) && (declares || earlier.iter().any(may_assign_to))
+}
+
+/// Whether this is like `ensure!(ok, wrap(self))`, which moves `self` only on its way out.
+fn may_leave_in_macro(statement: &Stmt) -> bool {
+    struct Find(bool);
+    impl Visit<'_> for Find {
+        fn visit_macro(&mut self, call: &syn::Macro) {
+            let after_first =
+                call.tokens.clone().into_iter().skip_while(|token| !is_punct(Some(token), ','));
+            // A bare `self` there is nearly always an argument of a format string, which borrows it.
+            self.0 |= after_first
+                .filter(|token| matches!(token, TokenTree::Group(_)))
+                .any(|group| passes_self(&group));
+        }
+    }
+    let mut find = Find(false);
+    find.visit_stmt(statement);
+    find.0
+}
+
+/// Whether `self` comes after a `move`, in the same list of arguments or the same statement.
+fn captures_self_by_move(tokens: TokenStream) -> bool {
+    let tokens: Vec<_> = tokens.into_iter().collect();
+    tokens.iter().enumerate().any(|(index, token)| match token {
+        TokenTree::Ident(word) if word == "move" => {
+            let rest = tokens[index..].iter().take_while(|token| !is_punct(Some(token), ';'));
+            uses_self(&quote!(#(#rest)*))
+        }
+        TokenTree::Group(group) => captures_self_by_move(group.stream()),
+        _ => false,
+    })
 }
 
 fn has_braces(tokens: TokenStream) -> bool {
@@ -132,15 +166,14 @@ fn map_receivers(tokens: TokenStream, map: Map<'_>, renamed: Option<&str>) -> To
             }
             TokenTree::Group(group) => {
                 let mut stream = map_receivers(group.stream(), map, renamed);
-                if let (Some(name), [.., TokenTree::Ident(callee), bang]) = (renamed, &tokens[..index])
-                    && is_punct(Some(bang), '!')
-                    // A keyword here, as in `if !(…)`, makes the `!` a negation.
-                    && syn::parse2::<Ident>(callee.to_token_stream()).is_ok()
-                {
-                    stream =
-                        captures::follow_rename(&callee.to_string(), &group.stream(), stream, name);
+                if let (Some(name), Some(callee)) = (renamed, Callee::ending(&tokens[..index])) {
+                    stream = captures::follow_rename(&callee, &group.stream(), stream, name);
                 }
-                with_stream(group, stream).to_tokens(&mut mapped);
+                if needs_parentheses(group, before, after) {
+                    Group::new(Delimiter::Parenthesis, stream).to_tokens(&mut mapped);
+                } else {
+                    with_stream(group, stream).to_tokens(&mut mapped);
+                }
             }
             _ => {
                 in_item = matches!(token, TokenTree::Ident(word) if word == "fn" || word == "use")
@@ -152,13 +185,8 @@ fn map_receivers(tokens: TokenStream, map: Map<'_>, renamed: Option<&str>) -> To
     mapped
 }
 
-/// `group` with these contents. In a macro call that has been taken apart, rustc ignores the invisible
-/// group round a `macro_rules!` fragment, so one with an operator gets parentheses.
+/// `group` with these contents. If they are the same it is left whole, and so are its fragments.
 fn with_stream(group: &Group, stream: TokenStream) -> Group {
-    let is_fragment = group.delimiter() == Delimiter::None;
-    if is_fragment && matches!(syn::parse2(stream.clone()), Ok(Expr::Binary(_) | Expr::Cast(_))) {
-        return Group::new(Delimiter::Parenthesis, stream);
-    }
     if stream.to_string() == group.stream().to_string() {
         return group.clone();
     }
@@ -179,6 +207,19 @@ mod tests {
     fn nothing_is_renamed_unless_self_may_be_moved() {
         assert_eq!(first_renamed(quote!(info!(?self); show(&self); self.send())), None);
         assert_eq!(first_renamed(quote!(let sent = send(self)?; check!(self.open); sent)), None);
+    }
+
+    #[test]
+    fn a_move_counts_only_if_it_takes_self() {
+        assert_eq!(first_renamed(quote!(a(); spawn(async move { self.send() }))), Some(1));
+        assert_eq!(first_renamed(quote!(self.spawn(move || id))), None);
+        assert_eq!(
+            first_renamed(quote!(if a {
+                spawn(move || id);
+                self.send()
+            })),
+            None
+        );
     }
 
     #[test]

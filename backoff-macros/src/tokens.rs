@@ -2,28 +2,22 @@
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
+use syn::Block;
 use syn::parse::Parser;
 use syn::visit::Visit;
-use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr};
 
 /// Whether `name` appears, other than as a field or a method.
 pub(crate) fn mentions(tokens: &impl ToTokens, name: &str) -> bool {
-    count_mentions(tokens, name) > 0
-}
-
-pub(crate) fn count_mentions(tokens: &impl ToTokens, name: &str) -> usize {
     let mut dots = 0;
-    let count = |token: TokenTree| {
+    tokens.to_token_stream().into_iter().any(|token| {
         let is_member = dots == 1;
         dots = if is_punct(Some(&token), '.') { dots + 1 } else { 0 };
         match token {
-            TokenTree::Ident(ident) => usize::from(ident == name && !is_member),
-            TokenTree::Group(group) => count_mentions(&group.stream(), name),
-            _ => 0,
+            TokenTree::Ident(ident) => ident == name && !is_member,
+            TokenTree::Group(group) => mentions(&group.stream(), name),
+            _ => false,
         }
-    };
-    tokens.to_token_stream().into_iter().map(count).sum()
+    })
 }
 
 /// Whether a path in these statements starts with `name`. Nested items and macro calls are left out,
@@ -43,23 +37,6 @@ pub(crate) fn mentions_outside_items(statements: &TokenStream, name: &str) -> bo
     let statements = Block::parse_within.parse2(statements.clone()).unwrap_or_default();
     statements.iter().for_each(|statement| find.visit_stmt(statement));
     find.found
-}
-
-/// Keeps `$a * 2` from becoming `1 + 1 * 2`.
-///
-/// `macro_rules!` wraps each fragment in an invisible group, which rustc ignores once it has been
-/// through a procedural macro. With the group taken away, syn prints the parentheses that are needed.
-pub(crate) struct KeepPrecedence;
-
-impl VisitMut for KeepPrecedence {
-    fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        while let Expr::Group(group) = expr
-            && group.attrs.is_empty()
-        {
-            *expr = std::mem::replace(&mut *group.expr, Expr::PLACEHOLDER);
-        }
-        visit_mut::visit_expr_mut(self, expr);
-    }
 }
 
 pub(crate) fn is_punct(token: Option<&TokenTree>, character: char) -> bool {

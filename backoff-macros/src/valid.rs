@@ -4,13 +4,12 @@ use backoff_core::__private::macros::did_you_mean;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
 use syn::spanned::Spanned;
-use syn::{Error, FnArg, Pat, Type};
+use syn::{Error, FnArg};
 
 use crate::bindings::{Binding, Kind};
 use crate::body::Body;
 use crate::options::Options;
-use crate::output;
-use crate::tokens::{count_mentions, mentions};
+use crate::{buffers, output};
 
 /// Gives the statements that raise warnings, and the errors that depend on `cfg`.
 pub(crate) fn check(body: &Body<'_>, options: &Options) -> syn::Result<TokenStream> {
@@ -33,16 +32,19 @@ pub(crate) fn check(body: &Body<'_>, options: &Options) -> syn::Result<TokenStre
 
 /// Refuses the options that only an async function can have.
 fn check_blocking(body: &Body<'_>, options: &Options) -> syn::Result<()> {
-    if let Some(span) = options.timeout {
+    if let Some(key) = &options.timeout {
         // An attribute that expanded earlier may have put the async body inside a runtime.
-        let message = if body.statements.to_string().contains("block_on") {
-            "`timeout` needs an async function, and this one blocks on a runtime; put `#[retry]` above \
-             `#[tokio::main]` or `#[tokio::test]`, or on the async function that it runs"
+        let advice = if body.statements.to_string().contains("block_on") {
+            "and this one blocks on a runtime; put `#[retry]` above `#[tokio::main]` or \
+             `#[tokio::test]`, or on the async function that it runs"
+        } else if key == "timeout" {
+            "because a blocking call cannot be interrupted; set a timeout on the call itself, and \
+             `deadline` here"
         } else {
-            "`timeout` needs an async function, because a blocking call cannot be interrupted; set \
-             a timeout on the call itself, and `deadline` here"
+            "because a blocking call cannot be interrupted; remove it, and set a timeout on the call \
+             itself"
         };
-        return Err(Error::new(span, message));
+        return Err(Error::new(key.span(), format!("`{key}` needs an async function, {advice}")));
     }
     if let (Some(_), Some(sleep)) = (&options.callbacks.cancel, &options.callbacks.sleep) {
         let message = "a blocking function cannot have both `cancel` and `sleep`, because nothing \
@@ -110,33 +112,19 @@ fn lost_caller(body: &Body<'_>) -> Option<TokenStream> {
     Some(warning("track_caller_with_retry", attribute.path().span(), message))
 }
 
-/// A `&mut` argument that the body seems to fill, and then to lend through the result. rustc refuses
-/// that in words that do not help. It is only a warning, since the body may just read the argument.
+/// It is only a warning, since the result may borrow something else after all.
 fn lent_buffer(body: &Body<'_>, input: &FnArg) -> Option<TokenStream> {
-    let FnArg::Typed(argument) = input else { return None };
-    let (Pat::Ident(pat), Type::Reference(reference)) = (&*argument.pat, &*argument.ty) else {
-        return None;
-    };
-    let binding = body.bindings.iter().find(|binding| binding.ident == pat.ident)?;
-    let is_lent = match reference.lifetime.as_ref().filter(|lifetime| lifetime.ident != "_") {
-        Some(lifetime) => mentions(&body.output, &lifetime.ident.to_string()),
-        None => {
-            body.function.signature.receiver().is_none()
-                && output::Lifetimes::of(&body.output).elided
-        }
-    };
-    let name = binding.name();
-    let is_filled_too = count_mentions(&body.statements, &name) > 1;
-    (binding.kind == Kind::MutReference && is_lent && is_filled_too).then(|| {
-        let message = format!(
-            "a retried function cannot both change `{name}` and return a borrow of it, because the \
-             next attempt would borrow it again; return a length, an index or an owned value, and \
-             borrow outside the function"
-        );
-        let (in_scope, warning) =
-            (&binding.in_scope, warning("borrow_with_retry", pat.ident.span(), &message));
-        quote!(#in_scope #warning)
-    })
+    let ident = buffers::filled_and_lent(body, input)?;
+    let binding = body.bindings.iter().find(|binding| binding.ident == *ident)?;
+    let message = format!(
+        "a retried function cannot both change `{}` and return a borrow of it, because the next \
+         attempt would borrow it again; return a length, an index or an owned value, and borrow \
+         outside the function",
+        binding.name(),
+    );
+    let (in_scope, warning) =
+        (&binding.in_scope, warning("borrow_with_retry", ident.span(), &message));
+    Some(quote!(#in_scope #warning))
 }
 
 /// On stable Rust, a macro can warn only by using something that is deprecated.

@@ -5,16 +5,14 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 
 use super::{Expansion, respan};
-use crate::handover::Handover;
-use crate::output;
+use crate::handover::{Handover, ORIGINAL_SELF};
+use crate::{output, receiver};
 
 impl Expansion<'_> {
     /// An expression that makes an attempt, and gives what it failed with. After a success
     /// `succeeded` leaves it, and may use `__value`.
     pub(super) fn attempt_until(&self, succeeded: TokenStream) -> TokenStream {
-        let (Handover { swap, before, swap_back, .. }, attempt) = (&self.handover, self.attempt());
-        let number =
-            self.options.attempt_as.as_ref().map(|_| hygienic!(let __number = __call.attempt();));
+        let attempt = self.attempt();
         let (guard, failed) = match &self.options.callbacks.until {
             Some(f) => {
                 let holds = self.ask(f, hygienic!(&__value), quote!(::core::primitive::bool));
@@ -23,9 +21,7 @@ impl Expansion<'_> {
             None => (quote!(), hygienic!(::core::result::Result::Err(__failed))),
         };
         hygienic!({
-            #swap
-            let __outcome = { #number #before #attempt };
-            #swap_back
+            #attempt
             match __outcome {
                 ::core::result::Result::Ok(__value) #guard => {
                     __call.succeed();
@@ -36,37 +32,71 @@ impl Expansion<'_> {
         })
     }
 
-    /// One attempt, as an expression of type `Result`.
+    /// Statements that make one attempt, and bind its `Result` to `__outcome`.
     fn attempt(&self) -> TokenStream {
-        let Self { private, body, .. } = self;
-        let output = output::inferable(&body.output);
-        if !body.is_async {
-            let block = self.block(quote!());
-            let closure = hygienic!(|| -> #output #block);
-            return self.result(hygienic!(#private::attempt(#closure)));
+        let Handover { swap, before, swap_back, .. } = &self.handover;
+        let number =
+            self.options.attempt_as.as_ref().map(|_| hygienic!(let __number = __call.attempt();));
+        let Some(timeout) = &self.options.timeout else {
+            let outcome = self.result(if self.body.is_async {
+                let future = self.future();
+                hygienic!(#future.await)
+            } else {
+                let (private, closure) = (&self.private, self.closure());
+                hygienic!(#private::attempt(#closure))
+            });
+            return hygienic!(#swap let __outcome = { #number #before #outcome }; #swap_back);
+        };
+
+        // `sleep` and `on_timeout` get the original arguments, since the attempt may move its clones.
+        let sleep = match swap.is_empty() {
+            true => self.sleep(),
+            false => receiver::rename(&self.sleep(), ORIGINAL_SELF),
+        };
+        let (future, error) = (self.future(), self.timeout_error(timeout.span()));
+        let finished = self.result(hygienic!(__outcome));
+        hygienic! {
+            #swap
+            let __finished = {
+                let __alarm = __call.alarm(#sleep);
+                #number
+                #before
+                let __attempt = ::core::pin::pin!(#future);
+                __call.limit(__attempt, __alarm).await
+            };
+            #swap_back
+            let __outcome = match __finished {
+                ::core::option::Option::Some(__outcome) => #finished,
+                ::core::option::Option::None => ::core::result::Result::Err(#error),
+            };
         }
+    }
+
+    /// The closure of a blocking attempt.
+    fn closure(&self) -> TokenStream {
+        let (output, block) = (output::inferable(&self.body.output), self.block(quote!()));
+        self.advised(hygienic!(|| -> #output, #block)).unwrap_or(hygienic!(|| -> #output #block))
+    }
+
+    /// The `async` block of an async attempt.
+    fn future(&self) -> TokenStream {
+        let output = output::inferable(&self.body.output);
         // An `async` block cannot declare its type, but `?` and coercions need to know it.
         let block = self.block(hygienic! {
             if let ::core::option::Option::Some(__never) = ::core::option::Option::None::<#output> {
                 return __never;
             }
         });
-        let block = self.advised(hygienic!(async #block));
-        let Some(span) = self.options.timeout else { return self.result(hygienic!(#block.await)) };
+        self.advised(hygienic!(async #block)).unwrap_or(hygienic!(async #block))
+    }
 
-        let (error, sleep) = (self.timeout_error(span), self.sleep());
-        let finished = self.result(hygienic!(__outcome));
-        hygienic! {
-            let __alarm = __call.alarm(#sleep);
-            let __finished = {
-                let __attempt = ::core::pin::pin!(#block);
-                __call.limit(__attempt, __alarm).await
-            };
-            match __finished {
-                ::core::option::Option::Some(__outcome) => #finished,
-                ::core::option::Option::None => ::core::result::Result::Err(#error),
-            }
-        }
+    /// If the result may borrow what an attempt changes, a call of the macro whose name is advice.
+    /// It writes the closure or `async` block, which rustc then blames.
+    fn advised(&self, parts: TokenStream) -> Option<TokenStream> {
+        let private = &self.private;
+        self.handover.may_lend.then(|| hygienic! {
+            #private::return_an_index_or_an_owned_value_and_borrow_outside_the_retried_function!(#parts)
+        })
     }
 
     /// The block of an attempt: `first`, the handover, and then the user's block.
@@ -83,6 +113,9 @@ impl Expansion<'_> {
         };
         // Without the `;`, the braces round a lone expression would be called unnecessary.
         let own = in_braces(hygienic!(; #statements));
+        // These braces are of edition 2024, so the tail's temporaries end here, before the arguments
+        // that `inside` declares. In a function of any edition they end before the arguments too.
+        let own = hygienic!({ #own });
         in_braces(quote!(#first #inside #number #own))
     }
 

@@ -62,8 +62,10 @@ impl Expansion<'_> {
     /// `raised` are the statements that raise warnings and errors.
     fn write(&self, raised: TokenStream) -> TokenStream {
         let (site, once) = (self.site(), &self.handover.once);
-        // Core's loop takes a closure, out of which an attempt could not move its clone of `self`.
-        let until_give_up = match self.body.is_async || !self.handover.swap.is_empty() {
+        // Core's loop takes a closure. An attempt could not move its clone of `self` out of that, and
+        // rustc would blame it for a returned borrow, in place of the closure that carries our advice.
+        let Handover { swap, may_lend, .. } = &self.handover;
+        let until_give_up = match self.body.is_async || !swap.is_empty() || *may_lend {
             true => self.written_loop(),
             false => self.cores_loop(),
         };
@@ -128,7 +130,7 @@ impl Expansion<'_> {
         let (failed, gave_up) =
             (self.attempt_until(hygienic!(return #end(#ok(__value)))), self.gave_up());
         let recover = self.recover(hygienic!(__failed), hygienic!(return #end(#err(#gave_up))));
-        let take_step = self.advised(hygienic! {
+        let take_step = hygienic! {
             #[inline(always)] |__call, __step| match __step {
                 #private::Step::Admit => {
                     __call.admit(&#origin);
@@ -140,7 +142,7 @@ impl Expansion<'_> {
                     #go_on(#private::Step::Admit)
                 }
             }
-        });
+        };
         hygienic! {
             match #private::drive(#needs_admission, #take_step) {
                 #ok(__value) => return #success,
@@ -181,17 +183,6 @@ impl Expansion<'_> {
                 #give_up;
             }
         })
-    }
-
-    /// The closure or `async` block that rustc blames if the result borrows what an attempt changes.
-    fn advised(&self, blamed: TokenStream) -> TokenStream {
-        let private = &self.private;
-        match self.handover.may_lend {
-            true => hygienic! {
-                #private::return_an_index_or_an_owned_value_and_borrow_outside_the_retried_function!(#blamed)
-            },
-            false => blamed,
-        }
     }
 
     /// `with_error`, in which `__error` is a reference to it; or `with_value`, if `until` refused one.
