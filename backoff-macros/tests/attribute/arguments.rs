@@ -234,3 +234,65 @@ fn format_strings_see_the_attempts_own_self() {
     assert_eq!(unwaited(|| Counter(0).cloned()).unwrap_err().to_string(), "Counter(1)");
     assert_eq!(unwaited(|| Counter(0).reborrowed()), Ok("Counter(2) to 3".into()));
 }
+
+#[test]
+fn options_see_the_original_self_while_an_attempt_has_its_clone() {
+    #[derive(Clone)]
+    struct Client(String);
+    impl Client {
+        async fn pause(&self, wait: std::time::Duration) {
+            assert_eq!(self.0, "original");
+            tokio::time::sleep(wait).await;
+        }
+        #[retry(
+            max = 1,
+            timeout = "1s",
+            clone(self),
+            sleep = |wait| self.pause(wait),
+            on_timeout = || format!("{} timed out", self.0),
+            when = |_| self.0 == "original",
+        )]
+        async fn hang(mut self) -> Result<(), String> {
+            self.0.push('!');
+            drop(self);
+            std::future::pending().await
+        }
+    }
+    assert_eq!(spawned(Client("original".into()).hang()), Err("original timed out".into()));
+}
+
+#[test]
+fn on_timeout_sees_the_original_of_a_cloned_argument() {
+    #[retry(max = 1, timeout = "1s", clone(name), on_timeout = || format!("{name} timed out"))]
+    async fn hang(name: String) -> Result<(), String> {
+        drop(name);
+        std::future::pending().await
+    }
+    assert_eq!(spawned(hang("ada".into())), Err("ada timed out".into()));
+}
+
+both_ways!(
+    the_result_may_borrow_a_part_that_attempts_do_not_change,
+    #[retry]
+    fn(pair: &mut (u32, String)) -> Result<&str, Busy> {
+        pair.0 += 1;
+        if pair.0 < 3 { Err(Busy(pair.0)) } else { Ok(&pair.1) }
+    },
+    {
+        let mut pair = (0, "name".to_owned());
+        assert_eq!(run!(&mut pair), Ok("name"));
+        assert_eq!(pair.0, 3);
+    }
+);
+
+both_ways!(
+    the_result_may_borrow_a_buffer_that_is_only_read,
+    #[retry]
+    fn(bytes: &mut Vec<u8>) -> Result<&u8, Busy> {
+        if bytes.is_empty() { Err(Busy(0)) } else { Ok(&bytes[0]) }
+    },
+    {
+        let mut bytes = vec![7];
+        assert_eq!(run!(&mut bytes), Ok(&7));
+    }
+);

@@ -4,11 +4,14 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod conditions;
 mod endings;
+mod fields;
 mod futures;
 mod options;
 mod shapes;
 mod stacked;
+mod unchanged;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -52,9 +55,12 @@ impl std::error::Error for Busy {}
 
 /// Runs a future on a paused clock, in a task, so that it must be `Send`.
 fn spawned<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static) -> T {
+    on_paused_clock(async { tokio::spawn(future).await.unwrap() })
+}
+
+fn on_paused_clock<T>(future: impl Future<Output = T>) -> T {
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime = builder.enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(runtime.spawn(future)).unwrap()
+    builder.enable_time().start_paused(true).build().unwrap().block_on(future)
 }
 
 /// Runs a closure with its waits skipped.

@@ -245,6 +245,37 @@ async fn the_attributes_timeout_holds_until_the_named_policy_sets_another() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn with_on_timeout_alone_the_policy_says_whether_there_is_a_timeout() {
+    #[retry(policy = "left", max = 0, on_timeout = || Busy(0))]
+    async fn named() -> Result<(), Busy> {
+        sleep(Duration::from_secs(60)).await;
+        Ok(())
+    }
+    #[retry(using = policy, on_timeout = || Busy(0))]
+    async fn chosen(policy: impl backoff_core::PolicyOrName) -> Result<(), Busy> {
+        sleep(Duration::from_secs(60)).await;
+        Ok(())
+    }
+    async fn timed(call: impl Future<Output = Result<(), Busy>>) -> (Result<(), Busy>, u64) {
+        let start = Instant::now();
+        (call.await, start.elapsed().as_secs())
+    }
+
+    assert_eq!(timed(named()).await, (Ok(()), 60));
+    for (text, expected) in [
+        ("max = 1", (Ok(()), 60)),
+        ("max = 0, timeout = 9s", (Err(Busy(0)), 9)),
+        ("fixed(delay = 0s), max = 2, timeout = 9s", (Err(Busy(0)), 27)),
+    ] {
+        let policy: Policy = text.parse().unwrap();
+        let scope = Scope::new().policy("left", policy.clone());
+        assert_eq!(timed(scope.run_async(named())).await, expected, "{text}");
+        assert_eq!(timed(scope.run_async(chosen("left"))).await, expected, "{text}");
+        assert_eq!(timed(chosen(&policy)).await, expected, "{text}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn reset_after_starts_a_reconnect_loop_afresh() {
     #[retry(linear(base = "1s"), max = 2, reset_after = "1m")]
     async fn stay_connected(sessions: &mut std::slice::Iter<'_, u64>) -> Result<(), ()> {

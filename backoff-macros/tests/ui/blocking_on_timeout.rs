@@ -1,0 +1,8 @@
+use backoff_macros::retry;
+
+#[retry(using = "db", on_timeout = || ())]
+fn save() -> Result<(), ()> {
+    Ok(())
+}
+
+fn main() {}
