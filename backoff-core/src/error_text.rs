@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt::{self, Debug, Display};
 use std::iter::successors;
 
-/// An error may give itself as its own source.
+/// Ends the search, since sources can form a cycle.
 const MAX_CAUSES: usize = 32;
 
 /// An error, by whichever traits its type is known to have.
@@ -40,17 +40,21 @@ impl<'a> ErrorText<'a> {
     /// The outermost message and each cause, as in "fetching prices: connection refused", unless
     /// that says no more than [`render`](Self::render).
     pub fn chain(self) -> Option<String> {
-        let (outermost, chain) = match self {
-            Self::Caused(error, source) => {
-                let outermost = error.to_string();
-                let chain = with_causes(outermost.clone(), source);
-                (outermost, chain)
-            }
+        match self {
+            Self::Caused(error, _) | Self::Display(error) => self.chain_after(&error.to_string()),
+            Self::Debug(_) | Self::None => None,
+        }
+    }
+
+    /// The same, for a caller that has the outermost message already.
+    fn chain_after(self, outermost: &str) -> Option<String> {
+        let chain = match self {
+            Self::Caused(_, source) => with_causes(outermost.into(), source),
             // This is how anyhow and eyre give their chains.
-            Self::Display(error) => (error.to_string(), format!("{error:#}")),
+            Self::Display(error) => format!("{error:#}"),
             Self::Debug(_) | Self::None => return None,
         };
-        (chain.len() > outermost.len() && chain.starts_with(&outermost)).then_some(chain)
+        (chain.len() > outermost.len() && chain.starts_with(outermost)).then_some(chain)
     }
 }
 
@@ -63,7 +67,8 @@ pub(crate) struct Rendered {
 
 impl From<ErrorText<'_>> for Rendered {
     fn from(error: ErrorText<'_>) -> Self {
-        Self { outermost: error.render().unwrap_or_default(), chain: error.chain() }
+        let outermost = error.render().unwrap_or_default();
+        Self { chain: error.chain_after(&outermost), outermost }
     }
 }
 
@@ -73,12 +78,14 @@ impl Display for Rendered {
     }
 }
 
+/// Adds `source` and each cause below it to `chain`, with ": " before each.
 fn with_causes(mut chain: String, source: &dyn Error) -> String {
     for cause in successors(Some(source), |&cause| cause.source()).take(MAX_CAUSES) {
-        // Many errors end their own message with their source's.
         let cause = cause.to_string();
-        let is_told = |text: &str| text == cause || text.contains(&format!(": {cause}"));
-        if !is_told(&chain) {
+        // An error's own message often includes its source's. Adding that again would give
+        // "reading: not found: not found", so a cause that is already a whole part is skipped.
+        let is_in_chain = format!(": {chain}: ").contains(&format!(": {cause}: "));
+        if !is_in_chain && !cause.is_empty() {
             chain = format!("{chain}: {cause}");
         }
     }

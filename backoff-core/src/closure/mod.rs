@@ -226,7 +226,7 @@ impl<P, F, H, S, U, K> Retry<P, Blocking<F>, H, S, U, K> {
 }
 
 impl<P, F, H, S, U, K> Retry<P, Async<F>, H, S, U, K> {
-    /// Waits, and times attempts out, with another runtime's timer instead of tokio's.
+    /// Waits, and times attempts out, with this timer in place of the default one.
     pub fn sleep<N, W>(self, sleep: N) -> Retry<P, Async<F>, H, N, U, K>
     where
         N: FnMut(Duration) -> W,

@@ -203,7 +203,9 @@ impl<M, E: Display> Handler<M, E> {
 
     fn text<'e>(&self, error: &'e HandlerError<E>) -> ErrorText<'e> {
         match error {
-            HandlerError::Returned(error) => ErrorText::caused(error, (self.source)(error)),
+            HandlerError::Returned(error) => {
+                ErrorText::caused(error, contain(|| (self.source)(error)).flatten())
+            }
             other => ErrorText::Display(other),
         }
     }
