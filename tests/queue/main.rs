@@ -88,6 +88,7 @@ suite! {
         policies::{
             retries_follow_the_policy_and_hooks_are_told,
             an_error_that_when_refuses_is_dead_at_once,
+            a_dead_letter_keeps_the_causes_that_it_is_shown,
             a_hint_lengthens_the_wait,
             a_hint_that_is_too_long_only_puts_the_job_off,
             an_empty_budget_only_puts_jobs_off,

@@ -1,11 +1,13 @@
 //! Policies, options and telemetry, as the attribute has them.
 
 use std::collections::BTreeMap;
-use std::future::ready;
+use std::error::Error;
+use std::fmt;
+use std::future::{pending, ready};
 use std::sync::Mutex;
 use std::time::Instant;
 
-use backoff_core::Policies;
+use backoff_core::{Policies, TimedOut};
 use backoff_queue::{Job, Reason};
 use backoff_tests::logs;
 
@@ -51,6 +53,26 @@ pub(crate) async fn an_error_that_when_refuses_is_dead_at_once(site: &Site) {
     drain(worker.when(|error| error == "passing")).await;
     assert_eq!(fate(&queue, "fatal").await, (Reason::NotRetryable, 1, "fatal".into()));
     assert_eq!(fate(&queue, "passing").await, (Reason::RetriesExhausted, 3, "passing".into()));
+}
+
+pub(crate) async fn a_dead_letter_keeps_the_causes_that_it_is_shown(site: &Site) {
+    #[derive(Debug)]
+    struct Fetching;
+    impl fmt::Display for Fetching {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("fetching prices")
+        }
+    }
+    impl Error for Fetching {
+        fn source(&self) -> Option<&(dyn Error + 'static)> {
+            Some(&TimedOut)
+        }
+    }
+    let queue = site.open().await;
+    push(&queue, ["a"]).await;
+    let worker = queue.worker(retries(0), |_| ready(Err(Fetching))).causes(|error| error.source());
+    worker.until_empty().run(pending::<()>()).await.unwrap();
+    assert_eq!(fate(&queue, "a").await.2, "fetching prices: the attempt timed out");
 }
 
 pub(crate) async fn a_hint_lengthens_the_wait(site: &Site) {

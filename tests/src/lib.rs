@@ -1,5 +1,7 @@
 //! What tests of real servers and processes share. It also runs the code in the README and manual.
 
+#[cfg(test)]
+mod consumers;
 mod logs;
 mod port;
 mod process;
@@ -31,6 +33,7 @@ mod manual {
         closures: "docs/closures.md",
         configuration: "docs/configuration.md",
         kafka: "docs/kafka.md",
+        messages: "docs/messages.md",
         policies: "docs/policies.md",
         production: "docs/production.md",
         queue: "docs/queue.md",

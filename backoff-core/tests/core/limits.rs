@@ -191,3 +191,50 @@ fn a_hold_is_jittered_as_the_policy_says() {
     let first = |randomness| policy.delays_with(randomness).next().unwrap();
     assert_eq!([first(Randomness::shortest()), first(Randomness::longest())], [54, 66].map(secs));
 }
+
+#[test]
+fn a_hold_never_speeds_a_loop_up() {
+    let recovers = |call| if call < 4 { outage(call) } else { Ok(call) };
+    let told = run("fixed(delay = 1h), max = unlimited, hold = 1m", recovers).told;
+    assert_eq!(told.waits, [secs(3600); 3]);
+}
+
+#[test]
+fn each_end_of_a_held_window_is_the_later_of_the_holds_and_the_policys_own() {
+    for (text, failed, expected) in [
+        ("linear(base = 25s), cap = 1h", 1, [60, 60]),
+        ("linear(base = 25s), cap = 1h", 3, [100, 100]),
+        ("linear(base = 25s), cap = 80s", 3, [80, 80]),
+        ("fixed(delay = 1h), jitter", 0, [1800, 5400]),
+        ("fixed(delay = 1h), jitter = full", 0, [0, 3600]),
+        ("fixed(delay = 50s), jitter(add = 20s)", 0, [60, 80]),
+        ("decorrelated(base = 10m), cap = 1h", 0, [600, 1800]),
+        ("decorrelated(base = 40s), cap = 50s", 0, [40, 90]),
+    ] {
+        let held = policy(&format!("{text}, max = unlimited, hold = 1m"));
+        for failure in [Failure::at(secs(0)), Failure::at(secs(0)).of_message()] {
+            let decide = |mut randomness| {
+                State::after_attempts(failed).decide(&held, failure, &mut randomness)
+            };
+            let ends = [Randomness::shortest(), Randomness::longest()].map(decide);
+            assert_eq!(ends, expected.map(secs).map(Decision::Wait), "{text}");
+        }
+    }
+}
+
+#[test]
+fn with_the_same_seed_no_held_wait_is_shorter() {
+    for text in [
+        "fixed(delay = 50s), jitter",
+        "fixed(delay = 70s), jitter = full",
+        "decorrelated(base = 25s), cap = 1h",
+    ] {
+        let [own, held] =
+            ["false", "1m"].map(|hold| policy(&format!("{text}, max = unlimited, hold = {hold}")));
+        for seed in 0..200 {
+            let [own, held] =
+                [&own, &held].map(|policy| policy.delays_with(Randomness::seeded(seed)).next());
+            assert!(own.is_some() && held >= own, "{text}, seed {seed}: {held:?} < {own:?}");
+        }
+    }
+}

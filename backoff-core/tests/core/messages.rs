@@ -71,6 +71,16 @@ fn a_hold_spends_no_attempt_even_the_last() {
 }
 
 #[test]
+fn a_hold_does_not_bring_a_message_back_sooner_than_its_schedule() {
+    let held = "schedule(delays = [1s, 10m, 6h]), hold = 1m";
+    for (failed, wait) in [(0, 60), (1, 600), (2, 21_600), (3, 21_600)] {
+        let mut state = State::after_attempts(failed);
+        assert_eq!(decide(&mut state, held, at(0)), Wait(secs(wait)));
+        assert_eq!(state.attempt(), failed + 1);
+    }
+}
+
+#[test]
 fn a_hint_lengthens_a_hold_up_to_max_retry_after() {
     let failure = at(0).retry_after(Some(secs(86_400)));
     assert_eq!(decide(&mut State::new(), "hold = 1m, deadline = 1s", failure), Wait(secs(300)));

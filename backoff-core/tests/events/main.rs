@@ -3,6 +3,11 @@
 
 #![cfg(feature = "tracing")]
 
+mod causes;
+#[cfg(feature = "tokio")]
+mod consumers;
+mod self_type;
+
 use std::cell::RefCell;
 use std::fmt::{self, Write};
 use std::future::ready;
@@ -48,6 +53,14 @@ fn events<R>(f: impl FnOnce() -> R) -> Vec<String> {
     LINES.take();
     Scope::new().policy("db", policy("fixed(delay = 1500us), max = 1")).run(f);
     LINES.take()
+}
+
+/// The value of a text field in each event that has it.
+fn field(name: &str, events: &[String]) -> Vec<String> {
+    let value = |line: &String| {
+        Some(line.split_once(&format!(" {name}=\""))?.1.split_once('"')?.0.to_owned())
+    };
+    events.iter().filter_map(value).collect()
 }
 
 fn policy(text: &str) -> Policy {

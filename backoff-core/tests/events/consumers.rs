@@ -1,0 +1,89 @@
+//! What every message consumer says of its policy's name, and of an error's causes.
+
+use std::error::Error;
+use std::fmt::Display;
+use std::future::{Ready, ready};
+use std::time::Duration;
+
+use backoff_core::__private::consumers::{Handled, Handler};
+use backoff_core::machine::State;
+
+use crate::causes::{CHAIN, Layer, OUTERMOST, assert_texts, plain, with_context};
+use crate::{events, field, policy};
+
+fn ship(_: ()) -> Ready<Result<(), String>> {
+    ready(Ok(()))
+}
+
+fn failing<E: Display + Send + 'static>(error: fn() -> E) -> Handler<(), E> {
+    Handler::new(policy("fixed(delay = 1s), max = 1"), move |()| ready(Err(error())))
+}
+
+/// Lets a message fail to the end. Gives its events, and its dead letter's text.
+fn bury<E: Display>(handler: &Handler<(), E>) -> (Vec<String>, String) {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let (mut stored, mut text) = (State::new(), String::new());
+    let events = events(|| {
+        loop {
+            match runtime.block_on(handler.attempt("id", (), stored, || Duration::ZERO)) {
+                Handled::Retry { state, .. } => stored = state,
+                Handled::GiveUp(give_up) => {
+                    handler.gave_up("id", &give_up);
+                    break text = give_up.text;
+                }
+                Handled::Done => unreachable!(),
+            }
+        }
+    });
+    (events, text)
+}
+
+#[test]
+fn a_dead_letter_keeps_the_causes_of_anyhow_and_those_that_it_is_shown() {
+    let mut handler = failing(plain);
+    let (events, text) = bury(&handler);
+    assert_texts(&events, OUTERMOST, None);
+    assert_eq!(text, OUTERMOST);
+
+    handler.source = Box::new(Layer::source);
+    for (events, text) in [bury(&handler), bury(&failing(with_context))] {
+        assert_texts(&events, OUTERMOST, Some(CHAIN));
+        assert_eq!(text, CHAIN);
+    }
+}
+
+#[test]
+fn a_panic_while_finding_causes_costs_no_dead_letter_event_or_hook() {
+    let (sender, told) = std::sync::mpsc::channel();
+    let mut handler = failing(plain);
+    handler.source = Box::new(|_| panic!("on purpose"));
+    handler.on_give_up.push(Box::new(move |_, event| sender.send(event.attempt()).unwrap()));
+    let (events, text) = bury(&handler);
+    assert_eq!(field("error", &events), [OUTERMOST; 2]);
+    assert_eq!((&*text, told.try_recv()), (OUTERMOST, Ok(2)));
+}
+
+#[test]
+fn a_name_that_is_not_installed_is_an_error_event_at_the_start() {
+    assert_eq!(
+        events(|| assert_eq!(Handler::new("shiping", ship).check(), Ok(16))),
+        ["ERROR backoff: no policy named `shiping` is installed, so the consumer of \
+          `events::consumers::ship` runs on the default policy, and makes a dead letter after three \
+          quick retries; install it before the consumer starts"],
+    );
+}
+
+#[test]
+fn a_required_name_is_refused_in_place_of_that_event_and_a_policy_needs_no_name() {
+    let required = |mut handler: Handler<(), String>| {
+        handler.requires_installed_policy = true;
+        handler.check()
+    };
+    let events = events(|| {
+        let refusal =
+            "no policy named `shiping` is installed; install it before the consumer starts";
+        assert_eq!(required(Handler::new("shiping", ship)), Err(refusal.into()));
+        assert_eq!(required(Handler::new(policy("max = 1"), ship)), Ok(16));
+    });
+    assert_eq!(events, [""; 0]);
+}
