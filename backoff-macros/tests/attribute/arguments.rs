@@ -288,7 +288,7 @@ both_ways!(
 both_ways!(
     the_result_may_borrow_a_buffer_that_is_only_read,
     #[retry]
-    fn(bytes: &mut Vec<u8>) -> Result<&u8, Busy> {
+    fn(bytes: &mut [u8]) -> Result<&u8, Busy> {
         if bytes.is_empty() { Err(Busy(0)) } else { Ok(&bytes[0]) }
     },
     {

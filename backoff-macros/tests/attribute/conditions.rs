@@ -87,7 +87,7 @@ fn returned(flaky: &Flaky) -> Reply<'_> {
 fn after_a_statement(flaky: &Flaky) -> Reply<'_> {
     #[cfg(true)]
     {
-        assert_eq!(flaky.calls(), 0)
+        assert_eq!(flaky.calls(), 0);
     }
     #[cfg(true)]
     {

@@ -321,7 +321,7 @@ fn a_macro_gets_its_arguments_as_written() {
 #[test]
 fn items_may_come_first_and_an_inner_attribute_applies() {
     subject! {
-        #[retry(max = 0, clone(name), attempt_as = _attempt)]
+        #[retry(max = 0, clone(name))]
         fn measure(name: String, total: &mut usize) -> Result<usize, Busy> {
             #![allow(unused_variables)]
             use std::convert::identity;
