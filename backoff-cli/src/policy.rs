@@ -65,7 +65,10 @@ impl Source {
 
 /// `loader`, limited to the table that `--table` names, if that was given.
 pub(crate) fn in_table(loader: Loader, table: Option<&str>) -> Loader {
-    table.into_iter().fold(loader, Loader::table)
+    match table {
+        Some(table) => loader.table(table),
+        None => loader,
+    }
 }
 
 pub(crate) fn unknown_name<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Stop {

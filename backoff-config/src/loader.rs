@@ -277,7 +277,7 @@ pub(crate) mod tests {
         };
         let expected = ["incident", "staging"].map(|name| {
             format!(
-                "a switch to the environment `{name}` would be refused, since it lacks the policy \
+                "the environment `{name}` cannot be put in force, since it lacks the policy \
                  `shop.pay`, which `shop::pay` uses",
             )
         });

@@ -38,9 +38,10 @@ pub mod config {
     pub use crate::name::canonical_name;
     pub use crate::registry::linked::names_in_use;
     pub use crate::registry::{InstallOptions, Need, needs};
+    pub use crate::settings::foreign::is_respelling;
     pub use crate::settings::suggest::{did_you_mean, nearest, quoted};
     pub use crate::settings::syntax::{Entry, Item, Value};
-    pub use crate::settings::unknown::our_setting;
+    pub use crate::settings::unknown::{Translation, translate};
     pub use crate::settings::{Key, Problem, Setting, Settings, Span};
     pub use crate::telemetry::{reload_failed, reloaded, warn};
 }

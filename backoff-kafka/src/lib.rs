@@ -13,7 +13,9 @@
 //! let mut config = ClientConfig::new();
 //! config.set("bootstrap.servers", "localhost:9092").set("group.id", "shipping");
 //!
+//! // The policy `shipping` has been installed, as by `backoff_config::Loader`.
 //! Consumer::new(config, ["orders"], "shipping", ship)
+//!     .require_installed_policy()
 //!     .dead_letter_topic("orders-dlt")
 //!     .run(tokio::signal::ctrl_c())
 //!     .await

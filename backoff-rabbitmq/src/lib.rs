@@ -10,7 +10,9 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), backoff_rabbitmq::Error> {
+//! // The policy `shipping` has been installed, as by `backoff_config::Loader`.
 //! Consumer::new("amqp://localhost", "orders", "shipping", ship)
+//!     .require_installed_policy()
 //!     .dead_letter_queue("orders-dead")
 //!     .run(tokio::signal::ctrl_c())
 //!     .await

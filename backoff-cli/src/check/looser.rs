@@ -1,4 +1,4 @@
-//! An `all` that makes a policy retry more, or sooner, than it did.
+//! An `all` or a `switch_to` that makes a policy retry more, or sooner, than it did.
 
 use std::time::Duration;
 
@@ -17,17 +17,8 @@ const COMPARED: u32 = 64;
 /// What changed, and the keys that can have changed it.
 type Change = (String, &'static [Key]);
 
-pub(super) fn risk(before: &Policy, after: &Policy) -> Option<Risk> {
-    if before == after {
-        return None;
-    }
-    let (change, causes) = shorter_hold(before, after).or_else(|| {
-        // A hold is meant to be lifted, so the rest is judged as it will be then.
-        let [before, after] = [before, after].map(|policy| without(policy, &[Key::Hold]));
-        let checks = [more_retries, shorter_waits, larger_budget, sooner_reset];
-        let retries = after.max() != Some(0) && before != after;
-        checks.into_iter().filter(|_| retries).find_map(|check| check(&before, &after))
-    })?;
+pub(super) fn by_all(before: &Policy, after: &Policy) -> Option<Risk> {
+    let (change, causes) = change(before, after)?;
     Some(Risk {
         name: WarningName::LooserAll,
         claim: format!("is loosened by `all`: {change}"),
@@ -35,6 +26,32 @@ pub(super) fn risk(before: &Policy, after: &Policy) -> Option<Risk> {
         advice: "list the policy in `except`, or set this on single policies; `hold` only lengthens waits"
             .into(),
         causes,
+    })
+}
+
+pub(super) fn by_switch(before: &Policy, after: &Policy) -> Option<Risk> {
+    // This hold ends with the switch, and until then such a call makes no retry.
+    let is_held = before.hold() <= after.hold() && after.hold().is_some() && after.max().is_some();
+    let (change, causes) = change(before, after).filter(|_| !is_held)?;
+    Some(Risk {
+        name: WarningName::LooserSwitch,
+        claim: format!("is loosened by `switch_to`: {change}"),
+        reason: "a process gets the target's policies whole, and none of its own environment's limits",
+        advice: "have the target extend this environment".into(),
+        causes,
+    })
+}
+
+fn change(before: &Policy, after: &Policy) -> Option<Change> {
+    if before == after {
+        return None;
+    }
+    shorter_hold(before, after).or_else(|| {
+        // A hold is meant to be lifted, so the rest is judged as it will be then.
+        let [before, after] = [before, after].map(|policy| without(policy, &[Key::Hold]));
+        let checks = [more_retries, shorter_waits, larger_budget, sooner_reset];
+        let may_loosen = after.max() != Some(0) && before != after;
+        checks.into_iter().filter(|_| may_loosen).find_map(|check| check(&before, &after))
     })
 }
 

@@ -90,7 +90,12 @@ fn show_doubt(file: &File<'_>, Doubt { name, span, message }: &Doubt) {
 fn how_to_allow(name: WarningName) -> String {
     let place = match name {
         WarningName::UnknownExcept | WarningName::ChainedSwitch => "the environment's `all`",
-        _ => "the policy, or the environment's `all`",
+        WarningName::LooserAll | WarningName::LooserSwitch => {
+            "the policy, or the environment's `all`"
+        }
+        WarningName::SpecialName => "the policy, or for an environment in its `all`",
+        WarningName::UnknownAllow => "the same table",
+        _ => "the policy",
     };
     format!("if you mean it, write `allow = [\"{}\"]` in {place}", name.as_str())
 }

@@ -61,14 +61,15 @@ fn endless(policy: &Policy) -> Option<Risk> {
 }
 
 fn unreachable_retries(policy: &Policy, outlook: &Outlook) -> Option<Risk> {
-    let (max, most) = (u64::from(policy.max()?), outlook.retries_max?);
-    let deadline = Time::from(policy.deadline()?);
-    (most < max).then(|| Risk {
+    let (most, deadline) = (outlook.retries_max?, Time::from(policy.deadline()?));
+    // Unlimited retries are meant to end at the deadline, but not before the first.
+    let (wanted, allowed) = match policy.max() {
+        Some(max) => (max.into(), retries(max.into())),
+        None => (1, "unlimited retries".into()),
+    };
+    (most < wanted).then(|| Risk {
         name: WarningName::UnreachableRetries,
-        claim: format!(
-            "allows {}, but its deadline of {deadline} leaves room for {most}",
-            retries(max),
-        ),
+        claim: format!("allows {allowed}, but its deadline of {deadline} leaves room for {most}"),
         reason: "the rest are unreachable, even with the shortest waits and attempts that take no time",
         advice: "lengthen the `deadline`, shorten the waits, or lower `max`".into(),
         causes: &[Key::Deadline, Key::Max, Key::Strategy, Key::Cap, Key::Jitter],

@@ -6,7 +6,7 @@
 use std::slice;
 
 use backoff_config::__private::WarningName;
-use backoff_core::__private::cli::{Key, Reach, reach, without};
+use backoff_core::__private::cli::{Key, Reach, Settings, reach, without};
 use backoff_core::Policy;
 use backoff_core::machine::Randomness;
 
@@ -24,7 +24,13 @@ pub(super) fn of(subject: Subject<'_>, policy: &Policy, outlook: &Outlook) -> Ve
     if policy.max() == Some(0) {
         return judge.no_retries().into_iter().collect();
     }
-    let risks = [judge.deadline(), judge.cap(), judge.strategy(), judge.reset(), judge.hint()];
+    let risks = [
+        judge.deadline(),
+        judge.cap().or_else(|| judge.cap_past_deadline()),
+        judge.strategy().or_else(|| judge.schedule_past_cap()),
+        judge.reset(),
+        judge.hint(),
+    ];
     risks.into_iter().flatten().collect()
 }
 
@@ -36,12 +42,16 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn no_retries(&self) -> Option<Risk> {
-        const OF_RETRIES: &[Key] = &[Key::Strategy, Key::Cap, Key::Deadline];
-        let is_set = |key: Key| match key {
-            Key::Cap => self.policy.cap().is_some(),
-            Key::Deadline => self.policy.deadline().is_some(),
-            _ => true,
-        };
+        const OF_RETRIES: &[Key] = &[
+            Key::Strategy,
+            Key::Cap,
+            Key::Deadline,
+            Key::ResetAfter,
+            Key::MaxRetryAfter,
+            Key::Budget,
+        ];
+        let settings = Settings::of(self.policy);
+        let is_set = |key| settings.text_of(key).is_some_and(|text| !text.ends_with("false"));
         let key = OF_RETRIES.iter().find(|&&key| self.subject.is_own(key) && is_set(key))?;
         self.subject.is_unseen(Key::Max).then(|| {
             let claim =
@@ -52,8 +62,8 @@ impl Judge<'_> {
 
     fn deadline(&self) -> Option<Risk> {
         let (max, deadline) = (self.policy.max()?, Time::from(self.policy.deadline()?));
-        // Only the last attempt's time does not count, since no wait follows it.
-        let attempts = self.policy.timeout().map_or(0, |time| time.as_nanos() * u128::from(max));
+        let attempts =
+            self.policy.timeout().map_or(0, |time| time.as_nanos() * (u128::from(max) + 1));
         let total = Time(self.outlook.total_max?.0.saturating_add(attempts));
         let is_cut_by_it = self.outlook.retries_min != Some(max.into());
         (self.subject.is_own(Key::Deadline) && self.max_is_unseen() && !is_cut_by_it && total < deadline)
@@ -89,18 +99,58 @@ impl Judge<'_> {
         })
     }
 
+    fn cap_past_deadline(&self) -> Option<Risk> {
+        let (cap, deadline) = (Time::from(self.policy.cap()?), Time::from(self.policy.deadline()?));
+        (self.subject.is_own(Key::Cap) && self.subject.is_unseen(Key::Deadline) && cap > deadline)
+            .then(|| {
+                let claim = format!("has a cap of {cap}, but inherits a deadline of {deadline}");
+                risk(&[Key::Cap], claim, "write a longer `deadline` beside it")
+            })
+    }
+
     fn strategy(&self) -> Option<Risk> {
-        let max = self.policy.max()?;
         let (needed, part) = match reach(self.policy) {
             Reach::Schedule(needed) => (needed, "the last wait of its schedule"),
             Reach::Hybrid(needed) => (needed, "the exponential part of its waits"),
             Reach::Growing | Reach::Level => return None,
         };
-        (self.subject.is_own(Key::Strategy) && !self.subject.is_from_all(Key::Max) && max < needed)
+        // A deadline that leaves no room for `max`, or for any retry, has a warning of its own.
+        let (key, most, limit) = match self.policy.max() {
+            Some(max) => (Key::Max, max.into(), self.max(max)),
+            None => {
+                let most = self.outlook.retries_max.filter(|&most| most > 0)?;
+                (
+                    Key::Deadline,
+                    most,
+                    format!("a deadline of {}", Time::from(self.policy.deadline()?)),
+                )
+            }
+        };
+        (self.subject.is_own(Key::Strategy)
+            && !self.subject.is_from_all(key)
+            && most < needed.into())
+        .then(|| {
+            let needed = retries(needed.into());
+            let claim = format!("needs {needed} to reach {part}, but {limit} stops it sooner");
+            risk(
+                &[Key::Strategy],
+                claim,
+                &format!("write a higher `{}` beside it, or use fewer waits", key.name()),
+            )
+        })
+    }
+
+    fn schedule_past_cap(&self) -> Option<Risk> {
+        let (Reach::Schedule(length), Some(cap)) = (reach(self.policy), self.policy.cap()) else {
+            return None;
+        };
+        let listed = without(self.policy, &[Key::Max, Key::Cap, Key::Jitter, Key::Deadline]);
+        let longest = listed.delays_with(Randomness::longest()).take(length as usize).max()?;
+        (self.subject.is_own(Key::Strategy) && self.subject.is_unseen(Key::Cap) && longest > cap)
             .then(|| {
-                let (needed, max) = (retries(needed.into()), self.max(max));
-                let claim = format!("needs {needed} to reach {part}, but {max} stops it sooner");
-                risk(&[Key::Strategy], claim, "write a higher `max` beside it, or use fewer waits")
+                let (longest, cap) = (Time::from(longest), Time::from(cap));
+                let claim = format!("lists a wait of {longest}, but inherits a cap of {cap}");
+                risk(&[Key::Strategy], claim, "write `cap = false` beside it")
             })
     }
 

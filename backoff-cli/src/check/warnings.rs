@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use backoff_config::__private::{Document, LayerKind, Origin, WarningName};
-use backoff_core::__private::cli::{Span, quoted};
+use backoff_config::__private::{Document, Explained, Origin, WarningName};
+use backoff_core::__private::cli::{Key, Span, quoted};
 
 use super::looser;
 use super::risks::{self, Risk};
@@ -46,30 +46,27 @@ pub(super) fn find(document: &Document) -> Outcome<Found> {
     // Most environments leave most policies as they are with no environment, or in the one before.
     let mut judged = HashMap::<String, [Option<u64>; 2]>::new();
     for environment in [None].into_iter().chain(document.environments().map(Some)) {
-        let before = environment.and_then(|name| document.before_all(name));
-        for (index, explained) in document.explain(environment)?.iter().enumerate() {
+        let policies = document.explain(environment)?;
+        let templates = reached_by_heirs(&policies);
+        for explained in &policies {
             let subject = Subject { explained, environment };
             let (seen, now) =
                 (judged.entry(explained.name.clone()).or_default(), fingerprint(subject));
             if !seen.contains(&Some(now)) {
                 for risk in risks::of(subject) {
                     let span = cause(&risk, subject).map_or(0..0, |origin| origin.span.clone());
-                    warnings.add(subject, risk, span);
+                    if risk.name != WarningName::UnreachableSetting
+                        || !templates.contains(&span.start)
+                    {
+                        warnings.add(subject, risk, span);
+                    }
                 }
             }
             seen[usize::from(environment.is_some())] = Some(now);
-
-            if let Some(all) =
-                before.as_ref().filter(|all| !all.allowed.contains(WarningName::LooserAll))
-                && let Some(policy) = &all.policies[index]
-                && let Some(risk) = looser::risk(policy, &explained.policy)
-            {
-                let key = risk.causes.iter().filter_map(|&key| subject.origin(key)).find(|origin| {
-                    matches!(&origin.layer, LayerKind::All(name) if Some(&**name) == environment)
-                });
-                // With no such key, it is `except` that has changed.
-                warnings.add(subject, risk, key.map_or(&all.span, |key| &key.span).clone());
-            }
+        }
+        if let Some(environment) = environment {
+            warnings.judge_all(document, environment, &policies);
+            warnings.judge_switch(document, environment, &policies)?;
         }
     }
     let count = warnings.shown.len() + warnings.unshown.len();
@@ -79,6 +76,50 @@ pub(super) fn find(document: &Document) -> Outcome<Found> {
 }
 
 impl Warnings {
+    fn judge_all(&mut self, document: &Document, environment: &str, policies: &[Explained]) {
+        let before = document.before_all(environment);
+        let Some(all) = before.filter(|all| !all.allowed.contains(WarningName::LooserAll)) else {
+            return;
+        };
+        for (explained, before) in policies.iter().zip(&all.policies) {
+            let subject = Subject { explained, environment: Some(environment) };
+            if let Some(risk) =
+                before.iter().find_map(|before| looser::by_all(before, &explained.policy))
+            {
+                let keys = risk.causes.iter().filter(|&&key| subject.is_from_all(key));
+                let key = keys
+                    .filter_map(|&key| subject.origin(key))
+                    .min_by_key(|key| subject.distance(key));
+                // With no such key, it is `except` that has changed.
+                self.add(subject, risk, key.map_or(&all.span, |key| &key.span).clone());
+            }
+        }
+    }
+
+    /// A target that does not extend the environment lacks its limits.
+    fn judge_switch(
+        &mut self,
+        document: &Document,
+        environment: &str,
+        policies: &[Explained],
+    ) -> Outcome {
+        let Some(span) = document.switch_span(environment) else { return Ok(()) };
+        let switched = document.explain_in_force(Some(environment))?.into_iter();
+        let switched: HashMap<_, _> = switched.map(|after| (after.name.clone(), after)).collect();
+        for explained in policies {
+            // Whoever lets the target loosen a policy means that for a switch to it too.
+            let after = switched
+                .get(&explained.name)
+                .filter(|after| !after.allowed.contains(WarningName::LooserAll));
+            if let Some(risk) =
+                after.and_then(|after| looser::by_switch(&explained.policy, &after.policy))
+            {
+                self.add(Subject { explained, environment: Some(environment) }, risk, span.clone());
+            }
+        }
+        Ok(())
+    }
+
     fn add(&mut self, Subject { explained, environment }: Subject<'_>, risk: Risk, span: Span) {
         if explained.allowed.contains(risk.name) {
             return;
@@ -96,6 +137,14 @@ impl Warnings {
             self.shown.insert(identity, Warning { span, title, risk, others: 0, environment });
         }
     }
+}
+
+/// Where the keys are that an heir with a `max` of its own inherits. Their owner is a template.
+fn reached_by_heirs(policies: &[Explained]) -> HashSet<usize> {
+    let is_own_max = |origin: &Origin| origin.key == Key::Max && origin.inherited_from.is_none();
+    let heirs = policies.iter().filter(|policy| policy.origins.iter().any(is_own_max));
+    let inherited = heirs.flat_map(|heir| &heir.origins).filter(|key| key.inherited_from.is_some());
+    inherited.map(|key| key.span.start).collect()
 }
 
 /// All that a policy's risks depend on: which keys it has, from where, and what it allows.

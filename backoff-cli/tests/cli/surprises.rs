@@ -22,7 +22,7 @@ g = { timeout = "1m", deadline = "1s", max = 1 }
         warnings(text),
         [
             "2:42 `a` has a deadline of 1m, but the default `max = 3` stops it after 4.5s of waiting at most",
-            "3:23 `b` has a deadline of 1m, but the default `max = 3` stops it after 7.05s at most",
+            "3:23 `b` has a deadline of 1m, but the default `max = 3` stops it after 9.05s at most",
             "4:32 `c` has a cap of 1m, but the default `max = 3` stops it at a wait of 6s",
             "5:7 `d` needs 4 retries to reach the exponential part of its waits, but the default `max = 3` stops it sooner",
             "6:7 `e` needs 3 retries to reach the last wait of its schedule, but its `max = 2` stops it sooner",
@@ -58,12 +58,58 @@ jitter = true
 }
 
 #[test]
+fn a_setting_that_an_inherited_deadline_or_cap_keeps_out_of_reach() {
+    let text = r#"[policies]
+base = { max = "unlimited", deadline = "20s", cap = "10s", jitter = true }
+a = { extends = "base", fixed.delay = "1m", cap = false }
+b = { extends = "base", cap = "5m" }
+c = { extends = "base", hybrid = { base = "5s", after = 10 } }
+d = { extends = "base", schedule.delays = ["1s", "1m"] }
+"#;
+    assert_eq!(
+        warnings(text),
+        [
+            "3:25 `a` allows unlimited retries, but its deadline of 20s leaves room for 0",
+            "4:25 `b` has a cap of 5m, but inherits a deadline of 20s",
+            "5:25 `c` needs 11 retries to reach the exponential part of its waits, but a deadline of 20s stops it sooner",
+            "6:25 `d` lists a wait of 1m, but inherits a cap of 10s",
+        ],
+    );
+}
+
+#[test]
+fn an_inherited_all_is_judged_against_what_the_environment_writes() {
+    let text =
+        "policies.p.max = 5\nenv.i.all.max = 2\nenv.j = { extends = 'i', policies.p.max = 0 }";
+    assert_eq!(
+        warnings(text),
+        [
+            "2:11 `p` in the environment `j` is loosened by `all`: it has 2 retries where it had 0 retries"
+        ],
+    );
+}
+
+#[test]
+fn a_switch_that_drops_the_environments_limits_unless_it_holds() {
+    let text = "policies.p.max = 5\nenv.live = { switch_to = 'incident', policies.p.max = 1 }\n";
+    assert_eq!(
+        warnings(&format!("{text}env.incident.all.budget = true")),
+        [
+            "2:26 `p` in the environment `live` is loosened by `switch_to`: it has 5 retries where it had 1 retry"
+        ],
+    );
+    assert_eq!(warnings(&format!("{text}env.incident.all.hold = '1m'")), [""; 0]);
+}
+
+#[test]
 fn bounds_that_were_chosen_together_or_lowered_on_purpose_pass() {
     let text = r#"[policies]
 both = { max = 2, deadline = "1m", cap = "1m" }
 heir = { extends = "both", max = 1 }
 slow = { timeout = "30s", deadline = "1m" }
 listed = { schedule.delays = ["1s", "2s"], jitter = true, deadline = "1m" }
+template = { deadline = "10m", cap = "30s" }
+patient = { extends = "template", max = 20 }
 [env.production.policies.both]
 cap = "5s"
 [env.incident]
@@ -167,6 +213,11 @@ fn every_warning_prints_a_name_that_silences_it() {
         ("zero_waits", "policies.p = { decorrelated.base = '0s', max = 99, ALLOW }"),
         ("looser_all", "policies.p = {}\nenv.e.all = { max = 4, ALLOW }"),
         ("looser_all", "policies.p = { ALLOW }\nenv.e.all = { max = 4 }"),
+        (
+            "looser_switch",
+            "policies.p = {}\nenv = { b = {}, a = { switch_to = 'b', all = { max = 1, ALLOW } } }",
+        ),
+        ("doubtful_name", "policies.orders = {}\nenv.e = { policies.order = {}, all = { ALLOW } }"),
         ("doubtful_name", "policies.orders = {}\nenv.e.policies.order = { ALLOW }"),
         ("special_name", "policies.default = { ALLOW }"),
         ("unknown_except", "env.e.all = { except = ['inline'], ALLOW }"),

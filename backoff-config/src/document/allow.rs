@@ -35,6 +35,7 @@ warning_names! {
     LongTimeout => "long_timeout",
     ZeroWaits => "zero_waits",
     LooserAll => "looser_all",
+    LooserSwitch => "looser_switch",
     DoubtfulName => "doubtful_name",
     SpecialName => "special_name",
     UnknownExcept => "unknown_except",

@@ -8,10 +8,18 @@ use crate::limits::MAX_NODES_IN_POLICY;
 
 /// The entries of the value of `key`, or none if it is no policy.
 pub(super) fn of(key: &str, item: Item, findings: &mut Findings<'_>) -> Vec<Entry> {
+    let span = item.span.clone();
+    let entries = entries(key, item, findings);
+    if size_of_table(&entries) <= MAX_NODES_IN_POLICY {
+        return entries;
+    }
+    let limit = format!("more keys and list items than the limit of {MAX_NODES_IN_POLICY}");
+    findings.add(&span, format!("{} has {limit}", quoted(key)));
+    Vec::new()
+}
+
+fn entries(key: &str, item: Item, findings: &mut Findings<'_>) -> Vec<Entry> {
     let mistake = match item.value {
-        Value::Table(_) if size(&item.value) > MAX_NODES_IN_POLICY => {
-            format!("has more keys and list items than the limit of {MAX_NODES_IN_POLICY}")
-        }
         Value::Table(entries) => return entries,
         // More likely a template's unset variable than a wish for the defaults.
         Value::Text(inner) if inner.trim().is_empty() => {
@@ -36,9 +44,13 @@ pub(super) fn of(key: &str, item: Item, findings: &mut Findings<'_>) -> Vec<Entr
 fn size(value: &Value) -> usize {
     match value {
         Value::List(items) => items.iter().map(|item| 1 + size(&item.value)).sum(),
-        Value::Table(entries) => entries.iter().map(|entry| 1 + size(&entry.item.value)).sum(),
+        Value::Table(entries) => size_of_table(entries),
         Value::Bool(_) | Value::Number(_) | Value::Text(_) => 0,
     }
+}
+
+fn size_of_table(entries: &[Entry]) -> usize {
+    entries.iter().map(|entry| 1 + size(&entry.item.value)).sum()
 }
 
 /// Maps spans in a string's value to spans in the file. Escapes shift the bytes, so in a string

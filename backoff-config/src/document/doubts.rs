@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use backoff_core::__private::config::{Span, canonical_name, did_you_mean, quoted};
+use backoff_core::__private::config::{Span, canonical_name, did_you_mean, is_respelling, quoted};
 
 use super::findings::Findings;
 use super::names::Suggester;
@@ -77,7 +77,7 @@ impl<'d> Doubter<'d> {
             common.map(|(_, name)| name).chain(self.in_use.iter().copied()).collect();
         let mut meant: HashSet<_> = known.iter().copied().map(canonical_name).collect();
         let mut suggester = Suggester::new(known.into_iter());
-        for (environment, Environment { tables, .. }) in self.environments() {
+        for (index, (environment, Environment { tables, .. })) in self.environments().enumerate() {
             for table in tables {
                 let Some((policy, name)) = self.named(table) else { continue };
                 if !meant.insert(canonical_name(name)) {
@@ -89,7 +89,8 @@ impl<'d> Doubter<'d> {
                         format!("there is no policy `all`; to change every policy, write {all}");
                     findings.add(&table.name_span, message);
                 } else if let Some(nearest) = suggester.nearest(name, None) {
-                    let allowed = self.allowed[policy];
+                    let mut allowed = self.document.allowed_in(index);
+                    allowed.extend(self.allowed[policy]);
                     self.doubts.add(WarningName::DoubtfulName, allowed, &table.name_span, || {
                         format!(
                             "the environment {} adds the policy {}, which neither `[policies]` nor \
@@ -126,10 +127,11 @@ impl<'d> Doubter<'d> {
         let known = || self.document.policy_names.iter().chain(self.in_use.iter().copied());
         let names: HashSet<_> = known().map(canonical_name).collect();
         let mut suggester = Suggester::new(known());
-        for (_, environment) in self.environments() {
+        for (index, (_, environment)) in self.environments().enumerate() {
+            let allowed = self.document.allowed_in(index);
             let listed = environment.except.iter().flatten();
             for (name, span) in listed.filter(|(name, _)| !names.contains(&canonical_name(name))) {
-                self.doubts.add(WarningName::UnknownExcept, environment.allowed(), span, || {
+                self.doubts.add(WarningName::UnknownExcept, allowed, span, || {
                     let nearest = suggester.nearest(name, None).map(quoted);
                     let advice =
                         nearest.map_or(String::new(), |near| format!("; did you mean {near}?"));
@@ -147,7 +149,7 @@ impl<'d> Doubter<'d> {
         let referred_to: HashSet<_> = links.flatten().map(|link| link.target).collect();
         for (index, (name, environment)) in self.environments().enumerate() {
             if looks_special(name) && !referred_to.contains(&index) {
-                let (allowed, span) = (environment.allowed(), &environment.name_span);
+                let (allowed, span) = (self.document.allowed_in(index), &environment.name_span);
                 self.doubts.add(WarningName::SpecialName, allowed, span, || {
                     format!(
                         "the environment {} has an ordinary name, and applies only where it is \
@@ -161,10 +163,10 @@ impl<'d> Doubter<'d> {
 
     fn chained_switches(&mut self) {
         let document = self.document;
-        for (name, environment) in self.environments() {
+        for (index, (name, environment)) in self.environments().enumerate() {
             let Some(switch) = &environment.switch else { continue };
             let Some(onward) = &document.environments[switch.target].switch else { continue };
-            self.doubts.add(WarningName::ChainedSwitch, environment.allowed(), &switch.span, || {
+            self.doubts.add(WarningName::ChainedSwitch, document.allowed_in(index), &switch.span, || {
                 let [target, onward] =
                     [switch, onward].map(|link| quoted(document.environment_name(link.target)));
                 format!(
@@ -188,6 +190,7 @@ impl<'d> Doubter<'d> {
 
 /// Whether other tools would apply something of this name to everything, or take it for a pattern.
 fn looks_special(name: &str) -> bool {
-    const WORDS: [&str; 7] = ["default", "defaults", "all", "any", "global", "globals", "common"];
-    name.contains('*') || WORDS.contains(&canonical_name(name).trim_matches('_'))
+    const WORDS: &str = "default defaults default_policy default_retry_policy all any global globals \
+        common shared base root fallback";
+    name.contains('*') || name == "_" || WORDS.split(' ').any(|word| is_respelling(name, word))
 }

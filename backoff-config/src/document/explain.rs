@@ -1,5 +1,7 @@
 //! Says which layer gave each policy each of its settings.
 
+use std::collections::HashSet;
+
 use backoff_core::__private::config::{Key, Span};
 
 use super::{Allowed, Document, LayerKind, layering};
@@ -19,16 +21,16 @@ pub struct Explained {
     pub allowed: Allowed,
 }
 
-/// What an environment's own `all` changes.
+/// What the `all` of an environment is to be compared with.
 #[derive(Debug)]
 pub struct BeforeAll {
-    /// Where the `all` is written.
+    /// Where the nearest `all` is written.
     pub span: Span,
     /// The warnings that it silences.
     pub allowed: Allowed,
-    /// Each policy as it would be without it, in the order of [`Document::explain`]. `None` is a
-    /// policy that would not be valid.
-    pub policies: Vec<Option<Policy>>,
+    /// For each policy, in the order of [`Document::explain`]: what it is without the environment's
+    /// own `all`, if there is one, and with no `all`, if it has a table in the environment.
+    pub policies: Vec<Vec<Policy>>,
 }
 
 /// Where the winning value of one setting was written.
@@ -77,13 +79,35 @@ impl Document {
         self.explain(chosen.and_then(|name| self.switched_to(name)).or(chosen))
     }
 
-    /// `None` unless the environment has an `all` of its own.
+    /// `None` if the environment has no `all`, and inherits none.
     pub fn before_all(&self, environment: &str) -> Option<BeforeAll> {
         let index = self.environment_names.find(environment)?;
-        let all = self.environments[index].all.as_ref()?;
-        let layered = layering::stack_under(self, Some(index), self.ancestry(Some(index)).nth(1));
-        let policies = layered.iter().map(|(_, stack)| stack.settings.resolve().ok()).collect();
-        Some(BeforeAll { span: all.name_span.clone(), allowed: all.allowed, policies })
+        let own = &self.environments[index];
+        let all =
+            self.ancestry(Some(index)).find_map(|from| self.environments[from].all.as_ref())?;
+        let changed: HashSet<_> = own.tables.iter().filter_map(|table| table.policy).collect();
+        let [inherited, bare] = [self.ancestry(Some(index)).nth(1), None]
+            .map(|all_of| layering::stack_under(self, Some(index), all_of));
+        let policies = inherited.iter().zip(bare.iter()).map(|((policy, inherited), (_, bare))| {
+            let stacks =
+                [own.all.is_some().then_some(inherited), changed.contains(&policy).then_some(bare)];
+            let mut policies: Vec<_> = stacks
+                .into_iter()
+                .flatten()
+                .filter_map(|stack| stack.settings.resolve().ok())
+                .collect();
+            policies.shrink_to_fit();
+            policies
+        });
+        let (span, allowed) = (all.name_span.clone(), self.allowed_in(index));
+        Some(BeforeAll { span, allowed, policies: policies.collect() })
+    }
+
+    /// Where the value of the environment's `switch_to` is written.
+    pub fn switch_span(&self, environment: &str) -> Option<Span> {
+        let switch =
+            self.environments[self.environment_names.find(environment)?].switch.as_ref()?;
+        Some(switch.span.clone())
     }
 
     /// The line and column at which a span of the file starts. It reads the file up to there.

@@ -29,7 +29,7 @@ impl Document {
                 .collect();
             (!lacking.is_empty()).then(|| {
                 Warning::new(format!(
-                    "a switch to the environment {} would be refused, since it lacks the policy {}",
+                    "the environment {} cannot be put in force, since it lacks the policy {}",
                     quoted(environment),
                     lacking.join(", and "),
                 ))

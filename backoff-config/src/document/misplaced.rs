@@ -1,6 +1,8 @@
 //! Recognises valid things written in the wrong place, where the nearest key would be poor advice.
 
-use backoff_core::__private::config::{Entry, Settings, Value, nearest, our_setting, quoted};
+use backoff_core::__private::config::{
+    Entry, Settings, Translation, Value, is_respelling, nearest, quoted, translate,
+};
 
 use super::file::File;
 use super::outline::ENVIRONMENT_KEYS;
@@ -21,8 +23,7 @@ pub(super) fn at_top(file: File<'_>, entry: &Entry) -> Option<String> {
     if entry.is("environments") || entry.is("environment") {
         return Some(format!("write {}", file.header(&["env", "production"])));
     }
-    let setting =
-        || Some(format!("write {} in a policy's table, such as {table}", foreign(entry)?));
+    let setting = || advice_for(entry, "write", &format!("in a policy's table, such as {table}"));
     let policy = || format!("for a policy write {}", file.header(&["policies", &entry.key]));
     home_of(file, entry).or_else(|| holds_settings(entry).then(policy)).or_else(setting)
 }
@@ -44,16 +45,29 @@ pub(super) fn among_policies(file: File<'_>, entry: &Entry) -> Option<String> {
     } else if let Some(home) = home_of(file, entry) {
         Some(format!("{key} is not a policy; {home}"))
     } else {
-        let ours = foreign(entry)?;
-        Some(format!("{key} is a setting; write {ours} in a policy's table, such as {}", table()))
+        let advice =
+            advice_for(entry, "write", &format!("in a policy's table, such as {}", table()))?;
+        Some(format!("{key} is a setting; {advice}"))
     }
 }
 
 /// The message for a key that stands where an environment's name should.
 pub(super) fn among_environments(file: File<'_>, entry: &Entry) -> Option<String> {
-    let is_table = matches!(entry.item.value, Value::Table(_));
-    let home = home_of(file, entry).filter(|_| !is_table)?;
-    Some(format!("{} is not an environment; {home}", quoted(&entry.key)))
+    let home = match &entry.item.value {
+        // An environment may be called `all`, but has no settings of its own.
+        Value::Table(_) if entry.is("all") && children(entry).iter().any(is_setting) => {
+            home_of(file, entry)
+        }
+        Value::Table(_) => None,
+        _ => home_of(file, entry).or_else(|| {
+            advice_for(
+                entry,
+                "write",
+                &format!("under {}", file.header(&["env", "production", "all"])),
+            )
+        }),
+    };
+    Some(format!("{} is not an environment; {}", quoted(&entry.key), home?))
 }
 
 /// Advice for an unknown key in an environment.
@@ -72,8 +86,10 @@ pub(super) fn in_environment(file: File<'_>, environment: &str, entry: &Entry) -
         let table = file.header(&["env", environment, "policies", &entry.key]);
         return Some(format!("for a policy write {table}"));
     }
-    if let Some(ours) = foreign(entry) {
-        return Some(format!("to set it for every policy, write {ours} under {all}"));
+    if let Some(advice) =
+        advice_for(entry, "to set it for every policy, write", &format!("under {all}"))
+    {
+        return Some(advice);
     }
     let dotted = format!("{environment}.{}", entry.key);
     follows_dot(file, entry).then(|| quote_it(file, &["env", &dotted]))
@@ -91,7 +107,7 @@ pub(super) fn in_policy(
 ) -> Option<String> {
     // `[policies.db.linaer]` has the same shape, but holds parameters.
     let continues_name = |entry: &&Entry| {
-        follows_dot(file, entry) && foreign(entry).is_none() && !holds_parameters(entry)
+        follows_dot(file, entry) && translate(&entry.key).is_none() && !holds_parameters(entry)
     };
     let parts = std::iter::successors(Some(entry).filter(continues_name), |entry| {
         children(entry).first().filter(continues_name)
@@ -105,16 +121,15 @@ pub(super) fn in_policy(
 
 /// Where a key of the file's own goes. `extends` and `allow` reach here only from outside a policy.
 pub(super) fn home_of(file: File<'_>, entry: &Entry) -> Option<String> {
-    let (home, path): (_, &[_]) = match () {
-        () if entry.is("switch_to") => ("an environment", &["env", "production"]),
-        () if entry.is("all") => ("an environment", &["env", "incident", "all"]),
-        () if entry.is("except") => ("an environment's `all`", &["env", "incident", "all"]),
-        () if entry.is("extends") || entry.is("allow") => ("a policy's table", &["policies", "db"]),
-        () if entry.is("env") || entry.is("policies") => {
-            ("a header of this form", &["env", "production", "policies", "db"])
-        }
-        () => return None,
-    };
+    const HOMES: [(&[&str], &str, &[&str]); 5] = [
+        (&["switch_to"], "an environment", &["env", "production"]),
+        (&["all"], "an environment", &["env", "incident", "all"]),
+        (&["except"], "an environment's `all`", &["env", "incident", "all"]),
+        (&["extends", "allow"], "a policy's table", &["policies", "db"]),
+        (&["env", "policies"], "a header of this form", &["env", "production", "policies", "db"]),
+    ];
+    let is_listed = |keys: &[&str]| keys.iter().any(|key| is_respelling(&entry.key, key));
+    let (_, home, path) = HOMES.into_iter().find(|(keys, ..)| is_listed(keys))?;
     Some(format!("it belongs in {home}, such as {}", file.header(path)))
 }
 
@@ -138,13 +153,16 @@ fn is_word(text: &str) -> bool {
     Entry::parse_text(text).is_ok_and(|entries| entries.first().is_none_or(is_setting))
 }
 
-/// Our setting for a key, which may be a parameter, or another library's word.
-fn foreign(entry: &Entry) -> Option<String> {
-    our_setting(&entry.key)
+/// Advice for a key that core can translate. Its own setting goes between `before` and `after`.
+fn advice_for(entry: &Entry, before: &str, after: &str) -> Option<String> {
+    Some(match translate(&entry.key)? {
+        Translation::Setting(ours) => format!("{before} {ours} {after}"),
+        Translation::Advice(advice) => advice,
+    })
 }
 
 fn holds_settings(entry: &Entry) -> bool {
-    let is_known = |child: &Entry| is_setting(child) || foreign(child).is_some();
+    let is_known = |child: &Entry| translate(&child.key).is_some();
     // A policy has few keys, and anything else may have a million.
     children(entry).iter().take(20).any(is_known)
 }

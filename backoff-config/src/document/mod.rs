@@ -34,6 +34,7 @@ use self::file::File;
 use self::findings::Findings;
 use self::names::Names;
 use self::outline::Outline;
+use crate::limits::MAX_ANCESTORS;
 use crate::variables::Variable;
 use crate::{Error, Policies, Warning};
 
@@ -165,10 +166,20 @@ impl Document {
         policies
     }
 
-    /// An environment, its parent, and so on. Its lineage must be sound.
+    /// What the `all` of an environment allows, with those that it inherits.
+    fn allowed_in(&self, environment: usize) -> Allowed {
+        let mut allowed = Allowed::default();
+        let alls = self
+            .ancestry(Some(environment))
+            .filter_map(|index| self.environments[index].all.as_ref());
+        alls.for_each(|all| allowed.extend(all.allowed));
+        allowed
+    }
+
+    /// An environment, its parent, and so on. A cycle is cut short.
     fn ancestry(&self, environment: Option<usize>) -> impl Iterator<Item = usize> {
         let parent = |&index: &usize| Some(self.environments[index].parent.as_ref()?.target);
-        std::iter::successors(environment, parent)
+        std::iter::successors(environment, parent).take(MAX_ANCESTORS + 1)
     }
 
     /// Every policy's tables, in every environment.
@@ -188,12 +199,6 @@ struct Environment {
     all: Option<Layer>,
     /// The names in the `except` of its `all`, which need not be in the file.
     except: Option<Vec<(String, Span)>>,
-}
-
-impl Environment {
-    fn allowed(&self) -> Allowed {
-        self.all.as_ref().map(|all| all.allowed).unwrap_or_default()
-    }
 }
 
 /// What one table or variable says. A file can have a million, so it holds only what was written.

@@ -200,6 +200,13 @@ impl<'a> Targets<'a> {
             Reference::SwitchTo => ("switch_to", "switch to"),
         };
         let (Item { value, span }, kind) = (&entry.item, self.kind);
+        let is_off = matches!(value, Value::Bool(false))
+            || matches!(value, Value::Text(name) if name.is_empty());
+        if is_off && matches!(reference, Reference::SwitchTo) {
+            findings
+                .add(span, "`switch_to` names no environment; to end the switch, remove the line");
+            return None;
+        }
         let Value::Text(name) = value else {
             let sort = sort_of(value);
             findings

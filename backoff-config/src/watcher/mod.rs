@@ -5,6 +5,7 @@
 
 mod settle;
 mod shared;
+mod switch;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -52,8 +53,8 @@ pub struct Watcher {
 impl Watcher {
     /// Switches to an environment now, and keeps to it through later reloads.
     ///
-    /// This is the incident switch, so it takes effect at once, from the last good contents, however
-    /// slow, large or broken the file on disk is. It then gives the disk 50 ms to show a small file
+    /// This is the incident switch, so it takes effect from the last good contents, and waits for no
+    /// reading or parsing of the file, which may be broken. It then gives the disk 50 ms to show a small file
     /// that was saved a moment ago. If there is one, it blocks for a fifth of a second to be sure
     /// that the save is complete, and installs that. Only a switch that the last good contents
     /// cannot serve waits for the file to be read.
@@ -76,7 +77,7 @@ impl Watcher {
     /// If the environment is not declared, or lacks a name that a `#[retry]` needs. Nothing
     /// changes then.
     pub fn set_environment(&self, name: impl AsRef<str>) -> Result<Installed, Error> {
-        self.shared.report(self.shared.switch(Some(name.as_ref())))
+        self.shared.switch(Some(name.as_ref()))
     }
 
     /// Switches to no environment, as [`set_environment`](Self::set_environment) does to one.
@@ -85,7 +86,7 @@ impl Watcher {
     ///
     /// If a name that a `#[retry]` needs is defined only in environments. Nothing changes then.
     pub fn clear_environment(&self) -> Result<Installed, Error> {
-        self.shared.report(self.shared.switch(None))
+        self.shared.switch(None)
     }
 
     /// The environment in force, spelt as the file declares it. While the chosen one has a

@@ -1,15 +1,12 @@
-//! What a watcher and its thread both do: take in new contents, and change the environment.
+//! What a watcher and its thread share, and how they take in new contents.
 //!
 //! Nothing that a switch or a question needs is locked while the file is read or parsed.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::thread;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use backoff_core::__private::config::warn;
 
-use super::INTERVAL;
 use super::settle::Settle;
 use crate::document::Document;
 use crate::installed::log;
@@ -17,30 +14,26 @@ use crate::source::Reading;
 use crate::variables::Variables;
 use crate::{Error, Installed, Loader};
 
-/// A switch that has taken effect waits this long for the disk, and parses a file of up to this size.
-const GLANCE: Duration = Duration::from_millis(50);
-const GLANCE_BYTES: usize = 64 << 10;
-
 type Read = Arc<dyn Fn() -> Reading + Send + Sync>;
 
 /// The locks are taken in the order of these fields.
 pub(super) struct Shared {
     pub(super) loader: Loader,
-    variables: Variables,
-    read: Read,
+    pub(super) variables: Variables,
+    pub(super) read: Read,
     /// Held by a poll or a reload from reading to installing, so that older contents never replace newer.
     reader: Mutex<()>,
     /// Held while installing.
-    state: Mutex<State>,
+    pub(super) state: Mutex<State>,
     installed: Mutex<Installed>,
 }
 
-struct State {
+pub(super) struct State {
     /// The contents that are installed.
-    document: Arc<Document>,
-    /// Later contents, which are valid but could not be installed in the chosen environment.
-    refused: Option<Arc<Document>>,
-    settle: Settle<Reading>,
+    pub(super) document: Arc<Document>,
+    /// The latest contents, if they are valid but could not be installed in the chosen environment.
+    pub(super) refused: Option<Arc<Document>>,
+    pub(super) settle: Settle<Reading>,
     stopped: bool,
 }
 
@@ -82,107 +75,15 @@ impl Shared {
         if state.stopped || !state.settle.has_handled(&reading) {
             return None;
         }
-        Some(parsed.map(Arc::new).and_then(|document| {
-            state.refused = Some(Arc::clone(&document));
-            self.install(&mut state, document, self.installed().chosen())
-        }))
+        let parsed = parsed.map(Arc::new);
+        state.refused = parsed.clone().ok();
+        Some(
+            parsed
+                .and_then(|document| self.install(&mut state, document, self.installed().chosen())),
+        )
     }
 
-    pub(super) fn switch(&self, environment: Option<&str>) -> Result<Installed, Error> {
-        let mut state = lock(&self.state);
-        let switched = self.switch_from_memory(&mut state, environment);
-        let known = Arc::clone(&state.document);
-        drop(state);
-        match switched {
-            _ if !self.loader.source.can_change() => switched,
-            Ok(switched) => Ok(self.catch_up(&known, switched)),
-            Err(_) => self.switch_from_disk(&known, environment),
-        }
-    }
-
-    fn switch_from_memory(
-        &self,
-        state: &mut State,
-        environment: Option<&str>,
-    ) -> Result<Installed, Error> {
-        let later =
-            state.refused.clone().and_then(|later| self.install(state, later, environment).ok());
-        later.map_or_else(|| self.install(state, Arc::clone(&state.document), environment), Ok)
-    }
-
-    /// For an environment that may have been declared a moment ago.
-    fn switch_from_disk(
-        &self,
-        known: &Arc<Document>,
-        environment: Option<&str>,
-    ) -> Result<Installed, Error> {
-        let unseen = self.unseen_document(known, || Some((self.read)()));
-        let mut state = lock(&self.state);
-        if let Ok(Some(document)) = &unseen
-            && let Some(installed) = self.install_unseen(&mut state, known, document, environment)
-        {
-            return Ok(installed);
-        }
-        // The thread may have got there first. A broken file is its to report, unless it may be why
-        // this fails.
-        self.switch_from_memory(&mut state, environment).map_err(|error| match unseen {
-            Err(broken) => broken.followed_by(error),
-            Ok(_) => error,
-        })
-    }
-
-    /// Follows a switch with contents that were saved just before it, if that is quick.
-    fn catch_up(&self, known: &Arc<Document>, switched: Installed) -> Installed {
-        let unseen = self.unseen_document(known, || self.glance());
-        let Ok(Some(document)) = unseen else { return switched };
-        let (mut state, latest) = (lock(&self.state), self.installed());
-        // A later switch must not be undone.
-        if latest.chosen() != switched.chosen() {
-            return switched;
-        }
-        self.install_unseen(&mut state, known, &document, latest.chosen()).unwrap_or(latest)
-    }
-
-    /// What is on disk, unless that is `known`, is still changing, or `read` gives up.
-    fn unseen_document(
-        &self,
-        known: &Document,
-        read: impl Fn() -> Option<Reading>,
-    ) -> Result<Option<Arc<Document>>, Error> {
-        let Some(text) = read().transpose()?.filter(|text| text != known.text()) else {
-            return Ok(None);
-        };
-        // Only valid contents can be mistaken for a whole file, so only they need the wait.
-        let document = self.loader.parse(Arc::clone(&text), &self.variables)?;
-        thread::sleep(INTERVAL);
-        Ok((read() == Some(Ok(text))).then(|| Arc::new(document)))
-    }
-
-    /// Reads the file, if it is small and the disk is quick.
-    fn glance(&self) -> Option<Reading> {
-        let ((sender, receiver), read) = (mpsc::channel(), Arc::clone(&self.read));
-        thread::Builder::new().spawn(move || sender.send(read()).ok()).ok()?;
-        let reading = receiver.recv_timeout(GLANCE).ok()?;
-        reading.as_ref().is_ok_and(|text| text.len() <= GLANCE_BYTES).then_some(reading)
-    }
-
-    /// Installs what a switch has read, unless `known` has been replaced by what may be newer.
-    fn install_unseen(
-        &self,
-        state: &mut State,
-        known: &Arc<Document>,
-        document: &Arc<Document>,
-        environment: Option<&str>,
-    ) -> Option<Installed> {
-        if !Arc::ptr_eq(known, &state.document) {
-            return None;
-        }
-        let installed = self.install(state, Arc::clone(document), environment).ok()?;
-        (state.settle, state.refused) = (Settle::new(Ok(Arc::clone(document.text()))), None);
-        Some(installed)
-    }
-
-    fn install(
+    pub(super) fn install(
         &self,
         state: &mut State,
         document: Arc<Document>,
@@ -210,48 +111,6 @@ impl Shared {
 }
 
 /// Each field is whole at every point where a panic can happen, so poison means nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Only a failing test waits this long.
-    const PATIENCE: Duration = Duration::from_secs(30);
-
-    #[test]
-    fn a_switch_takes_effect_while_the_disk_hangs_and_outlasts_what_is_then_read() {
-        let _registry = crate::loader::tests::registry();
-        let text = |max| format!("policies.'shop.pay'.max = {max}\nenv.incident.all.cap = '1s'");
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, text(1)).unwrap();
-
-        let disk = Arc::new(Mutex::new(()));
-        let (hang, (reading, has_begun)) = (lock(&disk), mpsc::channel());
-        let (slow_disk, loader) = (Arc::clone(&disk), Loader::new(file.path()).no_environment());
-        let read = move || {
-            let _ = reading.send(());
-            drop(lock(&slow_disk));
-            Ok(text(2).into())
-        };
-        let shared = Arc::new(Shared::install_first(loader, Arc::new(read)).unwrap());
-        let [reloader, switcher] = [(); 2].map(|()| Arc::clone(&shared));
-        let reloaded = thread::spawn(move || reloader.reload());
-        has_begun.recv_timeout(PATIENCE).unwrap();
-
-        let (sender, switched) = mpsc::channel();
-        thread::spawn(move || {
-            sender.send((switcher.switch(Some("incident")), switcher.installed()))
-        });
-        let (outcome, record) = switched.recv_timeout(PATIENCE).unwrap();
-        assert_eq!([outcome.unwrap().environment(), record.environment()], [Some("incident"); 2]);
-        let in_force = || backoff_core::installed("shop.pay").map(|p| (p.max(), p.cap())).unwrap();
-        assert_eq!(in_force(), (Some(1), Some(Duration::from_secs(1))));
-
-        drop(hang);
-        assert_eq!(reloaded.join().unwrap().unwrap().environment(), Some("incident"));
-        assert_eq!(in_force(), (Some(2), Some(Duration::from_secs(1))));
-    }
 }

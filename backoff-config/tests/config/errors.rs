@@ -49,6 +49,12 @@ fn a_syntax_error_hides_only_its_own_line() {
 }
 
 #[test]
+fn a_header_without_its_bracket_is_one_mistake() {
+    let lines = refusal(&loader("[policies.db]\nmax = 1\npolicies.api]\nmax = 2"));
+    assert!(lines.len() == 1 && lines[0].starts_with("3:"), "{lines:?}");
+}
+
+#[test]
 fn an_empty_file_is_refused() {
     for text in ["", "\u{feff}", " \r\n", "# [policies.db]\n"] {
         refuses(text, &["the file is empty; if you mean to have no policies, write `[policies]`"]);

@@ -48,13 +48,14 @@ fn a_switch_is_not_inherited_and_does_not_chain() {
 
 #[test]
 fn a_switch_must_name_another_environment() {
-    let text = "env.a.switch_to = 'incidnet'\nenv.b.switch_to = 'B'\nenv.incident.switch_to = true";
+    let text = "env.a.switch_to = 'incidnet'\nenv.b.switch_to = 'B'\nenv.incident.switch_to = true\nenv.c.switch_to = false";
     assert_eq!(
         refusal(&loader(text)),
         [
             "1:19: there is no environment `incidnet` to switch to; did you mean `incident`?",
             "2:19: the environment `b` switches to itself; name another",
             "3:26: `switch_to` is a boolean; write the name of one environment, in quotes",
+            "4:19: `switch_to` names no environment; to end the switch, remove the line",
         ],
     );
 }
@@ -135,6 +136,17 @@ fn each_key_at_the_wrong_level_is_told_where_it_goes() {
         ("env.a.except = ['a']", "unknown key `except`; put it under `[env.a.all]`".into()),
         ("allow = ['a']", format!("unknown key `allow`; it belongs in {table}")),
         ("env.a.all.extends = 'a'", format!("unknown key `extends`; it belongs in {table}")),
+        ("policies.db.switchTo = 'a'", format!("unknown key `switchTo`; {environment}")),
+        ("retryOn = '5xx'", "unknown key `retryOn`; say this in the code, with `when`".into()),
+        ("env.max = 3", "`max` is not an environment; write `max` under `[env.production.all]`".into()),
+        (
+            "[env.all]\nhold = '1m'",
+            "`all` is not an environment; it belongs in an environment, such as `[env.incident.all]`".into(),
+        ),
+        (
+            "policies.db.linear = { base = '1s', allow = [] }",
+            "unknown `linear` parameter `allow`; write `allow` beside `linear`, not inside it".into(),
+        ),
         ("maxRetries = 3", format!("unknown key `maxRetries`; write `max` in {table}")),
         ("policies.maxDelay = '3s'", format!("`maxDelay` is a setting; write `cap` in {table}")),
         (

@@ -138,6 +138,10 @@ fn keys_and_list_items() {
         refusal(&loader(&text(10_000))),
         ["1:10: `db` has more keys and list items than the limit of 10000"],
     );
+    assert_eq!(
+        refusal(&loader(&format!("policies.db = '{}'", "base,".repeat(10_001)))),
+        ["1:15: `db` has more keys and list items than the limit of 10000"],
+    );
 }
 
 #[test]

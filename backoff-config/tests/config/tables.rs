@@ -40,6 +40,17 @@ fn errors_have_the_files_own_lines_and_headers() {
 }
 
 #[test]
+fn a_switch_outside_the_table_is_refused() {
+    let text = "[retry.policies]\n[env.production]\nswitch_to = 'incident'";
+    assert_eq!(
+        refusal(&loader(text).table("retry")),
+        [
+            "3:1: `switch_to` is outside the table of policies; put it under `[retry.env.production]`"
+        ],
+    );
+}
+
+#[test]
 fn the_table_must_be_there() {
     for (table, message) in [
         ("services.rerty", "the file has no table `services.rerty`; did you mean `retry`?"),

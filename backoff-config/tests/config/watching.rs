@@ -173,6 +173,18 @@ fn a_reload_keeps_the_environment_and_refuses_a_file_without_it() {
 }
 
 #[test]
+fn a_switch_never_installs_refused_contents_that_are_no_longer_on_disk() {
+    let disk = Disk::with(&max(1));
+    let (watcher, reports) = watch(disk.loader().environment("incident"));
+    disk.save("policies.db.max = 99");
+    reports.refuses("the environment `incident` is not declared");
+    disk.save("");
+    reports.refuses("the file is empty");
+    watcher.clear_environment().unwrap();
+    reports.installs(1);
+}
+
+#[test]
 fn a_reload_on_demand_is_immediate_and_is_not_repeated() {
     let disk = Disk::with(&max(1));
     let (watcher, reports) = disk.watch();

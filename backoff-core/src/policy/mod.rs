@@ -100,7 +100,7 @@ impl Policy {
         self.budget
     }
 
-    /// The least wait while the incident switch is on.
+    /// The wait while the incident switch is on, unless the policy's own is longer.
     pub fn hold(&self) -> Option<Duration> {
         self.hold
     }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use humantime::DurationError;
 
+use crate::policy::from_nanos;
+
 /// Why a text is not a duration.
 pub(super) enum Mistake {
     /// This number has no unit.
@@ -20,17 +22,12 @@ pub(super) fn parse(text: &str) -> Result<Duration, Mistake> {
     if text == "0" {
         return Ok(Duration::ZERO);
     }
-    let is_in_number = |(at, _)| {
-        !text[..at].ends_with(char::is_alphabetic)
-            && text[at + 1..].starts_with(|c: char| c.is_ascii_digit())
-    };
-    if text.match_indices(',').any(is_in_number) {
+    if text.match_indices(',').any(|(at, _)| !text[..at].trim_end().ends_with(char::is_alphabetic))
+    {
         return Err(Mistake::Comma);
     }
     // humantime reads a capital `M` as months.
-    let text = text.to_ascii_lowercase().replace(',', " ").replace(" and ", " ");
-    // Each term is parsed alone. Given them together, humantime reads "1 5s" as 15 seconds,
-    // and panics on a sum just past the longest duration.
+    let text = text.to_ascii_lowercase().replace(',', " ").replace(" and ", " ").replace(" .", ".");
     let mut total = None;
     for term in terms(&text) {
         total = Some(parse_term(term)?.saturating_add(total.unwrap_or_default()));
@@ -52,13 +49,24 @@ fn parse_term(term: &str) -> Result<Duration, Mistake> {
         "milli" | "msecs" | "millisecond" | "milliseconds" => "ms",
         other => other,
     };
-    // humantime wants a digit on each side of a point.
-    let zero = if number.ends_with('.') { "0" } else { "" };
-    humantime::parse_duration(&format!("0{number}{zero}{unit}")).map_err(|error| match error {
+    // Only the unit is left to humantime, which refuses ".5s" and "1.333h".
+    let unit = humantime::parse_duration(&format!("1{unit}")).map_err(|error| match error {
         DurationError::UnknownUnit { unit, .. } => Mistake::UnknownUnit(unit),
-        DurationError::NumberOverflow => Mistake::OutOfRange,
         _ => Mistake::Malformed,
-    })
+    })?;
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    if fraction.contains('.') {
+        return Err(Mistake::Malformed);
+    }
+    let (unit, digit) = (unit.as_nanos(), |byte: u8| u128::from(byte - b'0'));
+    let whole =
+        whole.bytes().fold(0, |sum: u128, byte| sum.saturating_mul(10).saturating_add(digit(byte)));
+    let part = fraction.bytes().rev().fold(0, |sum, byte| (sum + digit(byte) * unit) / 10);
+    match whole.saturating_mul(unit).saturating_add(part) {
+        0 if number.contains(|c| ('1'..='9').contains(&c)) => Err(Mistake::OutOfRange),
+        nanos if nanos > Duration::MAX.as_nanos() => Err(Mistake::OutOfRange),
+        nanos => Ok(from_nanos(nanos)),
+    }
 }
 
 /// Splits "1m 30s" into "1m" and "30s": a term starts at each number that follows a letter or space.

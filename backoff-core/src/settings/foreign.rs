@@ -3,7 +3,7 @@
 //! They come from resilience4j, gRPC, Temporal, Istio, Envoy, Dapr, Polly, tenacity, the AWS SDKs
 //! and Rust's other retry crates.
 
-use Meaning::{InCode, Key, Missing, Parameter, Strategy};
+use Meaning::{FirstWait, InCode, Key, Missing, Parameter, Strategy};
 
 /// Where we say what a word says.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,6 +11,8 @@ pub(super) enum Meaning {
     Key(&'static str),
     /// A key, and one of its parameters.
     Parameter(&'static str, &'static str),
+    /// The first wait, of whichever strategy.
+    FirstWait,
     /// The word's value chooses a strategy, where we have a key for each.
     Strategy,
     /// An option of the attribute or the call.
@@ -24,7 +26,7 @@ const WORDS: &[(Meaning, &str)] = &[
     (
         Key("max"),
         "retries max_retries maximum_retries num_retries retry_count retry_limit max_times \
-         max_retry_attempts max_error_retry stop stop_never",
+         max_retry_attempts max_error_retry stop stop_never stop_any stop_all",
     ),
     (
         Key("attempts"),
@@ -41,13 +43,13 @@ const WORDS: &[(Meaning, &str)] = &[
         Key("deadline"),
         "max_elapsed_time max_elapsed max_duration max_time total_delay total_timeout \
          total_request_timeout schedule_to_close_timeout expiration_interval stop_after_delay \
-         stop_before_delay api_call_timeout operation_timeout",
+         stop_before_delay api_call_timeout operation_timeout upstream_rq_timeout",
     ),
     (
         Key("timeout"),
         "timeouts timeout_duration per_try_timeout per_try_idle_timeout attempt_timeout \
          per_attempt_timeout per_attempt_recv_timeout start_to_close_timeout \
-         api_call_attempt_timeout operation_attempt_timeout",
+         api_call_attempt_timeout operation_attempt_timeout upstream_rq_per_try_timeout",
     ),
     (
         Key("jitter"),
@@ -63,18 +65,18 @@ const WORDS: &[(Meaning, &str)] = &[
         "exponential_backoff enable_exponential_backoff retry_back_off retry_delay_options \
          wait_exponential wait_exponential_jitter wait_random_exponential wait_full_jitter",
     ),
-    (Key("schedule"), "wait_chain sleep_durations"),
+    (Key("schedule"), "fast_first wait_chain sleep_durations"),
     (
         Parameter("exponential", "base"),
         "initial initial_interval initial_backoff initial_delay base_interval base_delay backoff \
-         min min_delay min_backoff min_interval median_first_retry_delay",
+         min min_delay min_backoff min_interval median_first_retry_delay min_retry_delay throttling_base_delay",
     ),
     (
         Parameter("exponential", "factor"),
-        "multiplier backoff_multiplier backoff_coefficient backoff_factor exp_base \
+        "multiplier backoff_multiplier backoff_coefficient backoff_factor backoff_rate exp_base \
          exponential_backoff_multiplier",
     ),
-    (Parameter("fixed", "delay"), "duration interval wait_duration retry_delay retry_interval"),
+    (FirstWait, "delay duration interval wait_duration sleep_duration retry_delay retry_interval"),
     (Parameter("linear", "base"), "start"),
     (Parameter("linear", "step"), "increment"),
     (Parameter("jitter", "spread"), "randomization_factor randomized_wait_factor jitter_factor"),
@@ -84,7 +86,7 @@ const WORDS: &[(Meaning, &str)] = &[
         Strategy,
         "strategy policy wait mode retry_mode retry_policy retry_strategy backoff_type \
          backoff_strategy custom_backoff delay_generator sleep_duration_provider \
-         interval_function interval_bi_function",
+         interval_function interval_bi_function wait_combine",
     ),
     (
         InCode("when"),
@@ -92,25 +94,38 @@ const WORDS: &[(Meaning, &str)] = &[
          ignore_exceptions retry_exception_predicate retry_on_exception_predicate \
          retryable_status_codes retriable_status_codes retriable_headers http_status_codes \
          grpc_status_codes non_retryable_error_types non_retryable_errors retry_if_exception \
-         retry_if_exception_type retry_if_not_exception_type retry_if_exception_message",
+         retry_if_exception_type retry_if_not_exception_type retry_if_exception_message retry_unless_exception_type retry_on_exception retry_grpc_on \
+         retriable_request_headers do_not_retry non_retryable_error_reasons non_fatal_status_codes \
+         retryables",
     ),
     (
         InCode("until"),
-        "until result_predicate retry_on_result_predicate retry_if_result retry_if_not_result",
+        "until retry_on_result result_predicate retry_on_result_predicate retry_if_result retry_if_not_result",
     ),
     (
         InCode("retry_after"),
         "retry_after rate_limited_retry_back_off reset_headers should_retry_after_header",
     ),
-    (InCode("on_retry"), "on_retry notify before_sleep consume_result_before_retry_attempt"),
+    (
+        InCode("on_retry"),
+        "on_retry on_retry_async notify before before_sleep consume_result_before_retry_attempt",
+    ),
     (InCode("on_give_up"), "on_give_up"),
     (InCode("on_timeout"), "on_timeout"),
     (InCode("fallback"), "fallback retry_error_callback"),
+    (InCode("sleep"), "sleep"),
     (
         Missing("a call that gives up always returns its last error"),
-        "reraise fail_after_max_attempts",
+        "reraise retry_error_cls fail_after_max_attempts",
     ),
-    (Missing("attempts never overlap"), "hedging_policy hedging_delay hedge_policy"),
+    (
+        Missing("attempts never overlap"),
+        "hedging_policy hedging_delay hedge_policy hedge_on_per_try_timeout",
+    ),
+    (
+        Missing("it is a setting of the client, and not of its retries"),
+        "connect_timeout read_timeout wait_for_ready heartbeat_timeout schedule_to_start_timeout",
+    ),
     (
         Missing("a policy does not choose hosts"),
         "retry_remote_localities retry_ignore_previous_hosts retry_host_predicate retry_priority \
@@ -126,7 +141,7 @@ pub(super) fn meaning(key: &str) -> Option<Meaning> {
 
 /// `key`, and then what is left of it without a vendor or a unit, as in `AWS_MAX_ATTEMPTS` and `delayMs`.
 pub(super) fn stems(key: &str) -> Vec<String> {
-    const VENDORS: [&str; 3] = ["", "aws", "xenvoy"];
+    const VENDORS: [&str; 4] = ["", "aws", "xenvoy", "backoff"];
     const UNITS: [&str; 8] =
         ["", "ms", "millis", "milliseconds", "inmillis", "secs", "seconds", "inseconds"];
     let key: String = letters(key).collect();
@@ -136,7 +151,7 @@ pub(super) fn stems(key: &str) -> Vec<String> {
 }
 
 /// Whether two words differ only in letter case and separators.
-pub(super) fn is_respelling(one: &str, other: &str) -> bool {
+pub fn is_respelling(one: &str, other: &str) -> bool {
     letters(one).eq(letters(other))
 }
 

@@ -24,7 +24,7 @@ mod display;
 #[cfg(feature = "std")]
 mod duration;
 #[cfg(feature = "std")]
-mod foreign;
+pub(crate) mod foreign;
 #[cfg(feature = "std")]
 pub(crate) mod scalar;
 #[cfg(feature = "std")]

@@ -5,8 +5,17 @@ use super::foreign::{self, Meaning, is_respelling};
 use super::suggest::{did_you_mean, quoted};
 use super::syntax::{Entry, Problem};
 
-/// A key of a policy. `entries` are all of that policy's, and `words` the keys that it may have.
-pub(super) fn key(entry: &Entry, entries: &[Entry], words: &[&str]) -> Problem {
+/// A key, and the parameters that it takes.
+type Word = (&'static str, &'static [&'static str]);
+
+/// A key of a policy, which may have the keys in `words`, and does have those in `written`.
+pub(super) fn key(entry: &Entry, words: &[&str], written: &[Word]) -> Problem {
+    let inside = |key: &str, parameter: &str| {
+        format!("write `{parameter}` inside `{key} = {{ … }}`, which outside TOML is `{key}(…)`")
+    };
+    let inside_written = |parameter: &str| {
+        written.iter().find_map(|(key, names)| Some(inside(key, among(parameter, names)?)))
+    };
     let respelt = words.iter().find(|word| is_respelling(&entry.key, word));
     let advice = match (respelt, meaning(&entry.key)) {
         (Some(word), _) => format!("did you mean `{word}`?"),
@@ -14,23 +23,29 @@ pub(super) fn key(entry: &Entry, entries: &[Entry], words: &[&str]) -> Problem {
             format!("did you mean `{word}`?")
         }
         (_, Some(Meaning::Parameter(usual, parameter))) => {
-            let mut written =
-                Settings::words().filter(|(key, _)| entries.iter().any(|e| e.is(key)));
-            let taken = written.find_map(|(key, names)| Some((key, among(parameter, names)?)));
-            let (key, parameter) = taken.unwrap_or((usual, parameter));
-            format!(
-                "write `{parameter}` inside `{key} = {{ … }}`, which outside TOML is `{key}(…)`"
-            )
+            inside_written(parameter).unwrap_or_else(|| inside(usual, parameter))
         }
+        (_, Some(Meaning::FirstWait)) => inside_written("base").unwrap_or_else(|| {
+            "write `base` inside `exponential = { … }`, or `delay` inside `fixed = { … }`".into()
+        }),
         (_, other) => other.and_then(no_key).unwrap_or_else(|| did_you_mean(&entry.key, words)),
     };
     Problem::new(&entry.key_span, format!("unknown key {}; {advice}", quoted(&entry.key)))
 }
 
-/// A parameter of `key`, which takes `names`.
-pub(super) fn parameter(entry: &Entry, key: &str, names: &[&str]) -> Problem {
+/// A parameter of `key`, which takes `names`. The caller reads `siblings` itself, beside `key`.
+pub(super) fn parameter(entry: &Entry, key: &str, names: &[&str], siblings: &[&str]) -> Problem {
     let beside = |words: &str| format!("write {words} beside `{key}`, not inside it");
-    let advice = match meaning(&entry.key) {
+    let sibling = siblings.iter().find(|word| is_respelling(&entry.key, word));
+    let meaning = match meaning(&entry.key) {
+        Some(Meaning::FirstWait) => Some(Meaning::Parameter("exponential", "base")),
+        Some(Meaning::Parameter(_, "factor")) if key == "jitter" => {
+            Some(Meaning::Parameter("jitter", "spread"))
+        }
+        other => other,
+    };
+    let advice = match meaning {
+        _ if sibling.is_some() => beside(&quoted(&entry.key)),
         Some(Meaning::Parameter(owner, parameter)) => match among(parameter, names) {
             Some(name) => format!("did you mean `{name}`?"),
             None => format!(
@@ -49,14 +64,24 @@ pub(super) fn parameter(entry: &Entry, key: &str, names: &[&str]) -> Problem {
     Problem::new(&entry.key_span, message)
 }
 
-/// What a policy's table should have for a setting that stands outside one, in our words or another
-/// library's: "`max`", or "`exponential = { base = … }`".
-pub fn our_setting(key: &str) -> Option<String> {
-    match meaning(key)? {
-        Meaning::Key(word) => Some(quoted(word)),
-        Meaning::Parameter(key, parameter) => Some(format!("`{key} = {{ {parameter} = … }}`")),
-        _ => None,
-    }
+/// How we say what a key says, where it stands outside any policy.
+#[derive(Debug)]
+pub enum Translation {
+    /// What a policy's table should have: "`max`", or "`exponential = { base = … }`".
+    Setting(String),
+    /// No setting says it, and this is the advice.
+    Advice(String),
+}
+
+/// `key` may be our word, or another library's.
+pub fn translate(key: &str) -> Option<Translation> {
+    let inside = |key, parameter| format!("`{key} = {{ {parameter} = … }}`");
+    Some(match meaning(key)? {
+        Meaning::Key(word) => Translation::Setting(quoted(word)),
+        Meaning::Parameter(key, parameter) => Translation::Setting(inside(key, parameter)),
+        Meaning::FirstWait => Translation::Setting(inside("exponential", "base")),
+        other => Translation::Advice(no_key(other)?),
+    })
 }
 
 fn meaning(word: &str) -> Option<Meaning> {
@@ -69,7 +94,7 @@ fn meaning(word: &str) -> Option<Meaning> {
     let ours: Vec<_> = ours.collect();
     foreign::stems(word).iter().find_map(|stem| {
         let ours = ours.iter().find(|(name, _)| is_respelling(stem, name));
-        ours.map(|&(_, meaning)| meaning).or_else(|| foreign::meaning(stem))
+        foreign::meaning(stem).or(ours.map(|&(_, meaning)| meaning))
     })
 }
 
@@ -86,6 +111,6 @@ fn no_key(meaning: Meaning) -> Option<String> {
         Meaning::Strategy => "each strategy is a key, such as `exponential` or `fixed`".into(),
         Meaning::InCode(option) => format!("say this in the code, with `{option}`"),
         Meaning::Missing(reason) => format!("remove it, since {reason}"),
-        Meaning::Key(_) | Meaning::Parameter(..) => return None,
+        Meaning::Key(_) | Meaning::Parameter(..) | Meaning::FirstWait => return None,
     })
 }

@@ -1,5 +1,6 @@
 //! Gives each key its meaning: from the neutral tree to [`Settings`].
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use super::scalar::Field;
@@ -43,11 +44,15 @@ impl Settings {
     ) -> (Self, Vec<(Key, Span)>) {
         let mut settings = Self::default();
         let mut written: Vec<(Key, &'static str, &Entry)> = Vec::new();
+        let words: Vec<_> =
+            Self::words().map(|(word, _)| word).chain(siblings.iter().copied()).collect();
+        let present = LazyCell::new(|| -> Vec<_> {
+            Self::words().filter(|(word, _)| entries.iter().any(|entry| entry.is(word))).collect()
+        });
         for entry in entries {
             let Some(&(word, key, parameters)) = WORDS.iter().find(|(word, ..)| entry.is(word))
             else {
-                let words = WORDS.iter().map(|(word, ..)| *word).chain(siblings.iter().copied());
-                problems.push(unknown::key(entry, entries, &words.collect::<Vec<_>>()));
+                problems.push(unknown::key(entry, &words, &present));
                 continue;
             };
             if let Some(&(_, earlier, _)) = written.iter().find(|(other, ..)| *other == key) {
@@ -56,7 +61,8 @@ impl Settings {
             }
             written.push((key, word, entry));
             let field = Field { key: word, item: &entry.item };
-            if let Err(problem) = settings.set(key, field, parameters, problems) {
+            let table = Parameters::read(field, parameters, siblings, problems);
+            if let Err(problem) = settings.set(key, field, table) {
                 problems.extend(problem.0);
             }
         }
@@ -95,10 +101,8 @@ impl Settings {
         &mut self,
         key: Key,
         field: Field<'_>,
-        parameters: &'static [&'static str],
-        problems: &mut Vec<Problem>,
+        table: Option<Parameters<'_, '_>>,
     ) -> Result<(), Refused> {
-        let table = Parameters::read(field, parameters, problems);
         match key {
             Key::Strategy => self.strategy = Some(strategy(field, table)?),
             Key::Jitter => self.jitter = Some(jitter(field, table)?),
@@ -136,6 +140,7 @@ impl<'a, 'p> Parameters<'a, 'p> {
     fn read(
         field: Field<'a>,
         names: &'static [&'static str],
+        siblings: &[&str],
         problems: &'p mut Vec<Problem>,
     ) -> Option<Self> {
         let (Value::Table(entries), [_, ..]) = (&field.item.value, names) else { return None };
@@ -146,7 +151,7 @@ impl<'a, 'p> Parameters<'a, 'p> {
                 Some(name) => this.fields.push(Field { key: name, item: &entry.item }),
                 None => {
                     this.any_unknown = true;
-                    this.problems.push(unknown::parameter(entry, field.key, names));
+                    this.problems.push(unknown::parameter(entry, field.key, names, siblings));
                 }
             }
         }

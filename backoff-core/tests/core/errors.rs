@@ -68,11 +68,14 @@ fn unknown_words() {
 #[test]
 fn another_librarys_key_gets_ours_however_it_is_spelt() {
     for (ours, theirs) in [
-        ("max", "maxRetries num_retries MaxRetryAttempts x-envoy-max-retries"),
+        ("max", "maxRetries num_retries MaxRetryAttempts x-envoy-max-retries backOffMaxRetries"),
         ("attempts", "maxAttempts MaximumAttempts AWS_MAX_ATTEMPTS stop_after_attempt"),
         ("cap", "maxBackoff MaxDelay max-interval exponentialMaxWaitDuration maxDelayMs"),
         ("deadline", "maxElapsedTime ScheduleToCloseTimeout stop_after_delay apiCallTimeout"),
-        ("timeout", "perTryTimeout start_to_close_timeout attempt_timeout_seconds timeoutMs"),
+        (
+            "timeout",
+            "perTryTimeout start_to_close_timeout attempt_timeout_seconds timeoutMs x-envoy-upstream-rq-per-try-timeout-ms",
+        ),
         ("jitter", "UseJitter enableRandomizedWait"),
         ("budget", "retryThrottling retry_budget"),
         ("reset_after", "resetAfter"),
@@ -95,6 +98,10 @@ fn a_key_at_the_wrong_level_is_told_where_to_go() {
         column 1: unknown key `backoffCoefficient`; write `factor` inside `exponential = { … }`, which outside TOML is `exponential(…)`
         step = "1s", hybrid(base = "1s")
         column 1: unknown key `step`; write `step` inside `hybrid = { … }`, which outside TOML is `hybrid(…)`
+        waitDuration = "1s"
+        column 1: unknown key `waitDuration`; write `base` inside `exponential = { … }`, or `delay` inside `fixed = { … }`
+        jitter(factor = 0.5)
+        column 8: unknown `jitter` parameter `factor`; did you mean `spread`?
         tokenRatio = 0.1
         column 1: unknown key `tokenRatio`; write `ratio` inside `budget = { … }`, which outside TOML is `budget(…)`
         exponential(Delay = "1s")

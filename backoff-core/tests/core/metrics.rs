@@ -134,7 +134,7 @@ fn policies_and_names_made_at_run_time_add_no_series() {
 #[test]
 fn reloads() {
     let series = recorded(|| {
-        __private::config::reloaded("backoff.toml", None, 2);
+        __private::config::reloaded("backoff.toml", None, None, 2);
         __private::config::reload_failed("backoff.toml", &"it is empty");
     });
     assert_eq!(

@@ -209,7 +209,7 @@ fn functions_with_similar_names_are_each_warned_of() {
 #[test]
 fn reloads() {
     let events = events(|| {
-        __private::config::reloaded("backoff.toml", Some("production"), 2);
+        __private::config::reloaded("backoff.toml", Some("production"), None, 2);
         __private::config::reload_failed("backoff.toml", &"it is empty");
     });
     assert_eq!(

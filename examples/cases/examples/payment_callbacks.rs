@@ -36,6 +36,7 @@ async fn work(queue: &Queue<Callback>, client: Client) -> Result<(), backoff_que
     };
     queue
         .worker("callbacks", handler)
+        .require_installed_policy()
         .when(|error| !error.status().is_some_and(|status| status.is_client_error()))
         .until_empty()
         .run(ctrl_c())

@@ -31,6 +31,7 @@ pub(super) fn parse(findings: &mut Findings<'_>) -> Result<Vec<Entry>, Error> {
         findings.refuse(&at.range(), message)
     })?;
     let tree = Tree { text, nodes };
+    tree.refuse_stray_switches(findings);
     Ok(tree.chosen_table(findings).map_or(Vec::new(), |table| tree.entries(table, findings)))
 }
 
@@ -65,6 +66,24 @@ impl Tree<'_> {
             }
         }
         Some(table)
+    }
+
+    /// In an incident it is easy to leave our table's name out of the header, and then nothing would change.
+    fn refuse_stray_switches(&self, findings: &mut Findings<'_>) {
+        if findings.file.table.first().is_none_or(|name| canonical_name(name) == "env") {
+            return;
+        }
+        let child = |table, name: &str| {
+            self.nodes.children(table).into_iter().find(|&id| self.key(id) == name)
+        };
+        for environment in child(ROOT, "env").map_or(Vec::new(), |env| self.nodes.children(env)) {
+            if let Some(switch) = child(environment, "switch_to") {
+                let header = findings.file.header(&["env", &self.key(environment)]);
+                let message =
+                    format!("`switch_to` is outside the table of policies; put it under {header}");
+                findings.add(&self.nodes.get(switch).key.range(), message);
+            }
+        }
     }
 
     fn entries(&self, table: Id, findings: &mut Findings<'_>) -> Vec<Entry> {

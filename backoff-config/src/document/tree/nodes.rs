@@ -300,6 +300,13 @@ impl EventReceiver for Builder<'_> {
         self.forget_key();
     }
 
+    fn error(&mut self, span: Span, _: &mut dyn ErrorSink) {
+        // After a header that lacks its `[`, the keys belong to no table that we know.
+        if self.open.is_empty() && self.text.get(span.start()..span.end()) == Some("]") {
+            self.section = self.detached(Shape::Declared, Piece::new(span, None));
+        }
+    }
+
     fn newline(&mut self, span: Span, errors: &mut dyn ErrorSink) {
         if self.open.is_empty() {
             self.close_header(span.before(), errors);
