@@ -87,7 +87,8 @@ fn the_densest_files_are_judged_in_under_500_mb() {
         ((0..100_000).map(real).collect(), "is valid: 100000 policies"),
         (environments_of(".max=1"), "is valid: 99999 policies"),
         (full_of("x=[", |_| "{a.a.a.a.a.a.a={}},".into(), "]"), "than the limit of 2000000"),
-        (full_of("x=[", |_| "{a.a=1}, ".into(), "]"), "unknown key `x`"),
+        // Three keys and items in 13 bytes come to just under that limit.
+        (full_of("x=[", |_| "{a.a=1},     ".into(), "]"), "unknown key `x`"),
         (full_of("", |_| "=".into(), ""), "invalid TOML"),
     ] {
         let shell = Shell::with_config(text);
