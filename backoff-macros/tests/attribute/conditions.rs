@@ -66,7 +66,7 @@ fn nested(flaky: &Flaky) -> Reply<'_> {
     }
     #[cfg_attr(true, cfg(false))]
     {
-        unimplemented!()
+        unreachable!("`cfg` removes this tail")
     }
 }
 
