@@ -6,9 +6,11 @@ use std::mem::replace;
 use std::panic::Location;
 use std::time::Duration;
 
-use crate::call::{Call, Chosen, Origin, PolicyOrName};
+use crate::call::{Call, Chosen, Origin, PolicyOrName, Verdict};
 use crate::error_text::{ErrorText, Rendered};
 use crate::event::Event;
+use crate::guards::Ticket;
+use crate::key::{AsKey, KeyText};
 use crate::kind::Kind;
 use crate::reason::Reason;
 use crate::timer;
@@ -16,9 +18,9 @@ use crate::timer;
 /// Counts failures and waits between them, for a loop of your own.
 ///
 /// Use it where one attempt is not one function: a stream that reconnects, or a request and its
-/// body that share one count. It follows swaps, pays from its policy's budget, emits events and
-/// obeys a [`Caller`](crate::Caller) and a [test scope](crate::testing), as any call does. It runs
-/// no attempt, so `timeout` does not apply.
+/// body that share one count. It follows swaps, shares its policy's budget and breaker, emits
+/// events and obeys a [`Caller`](crate::Caller) and a [test scope](crate::testing), as any call does. It runs
+/// no attempt, so its own `timeout` and `inner_retries` do not apply.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
@@ -52,15 +54,41 @@ use crate::timer;
 /// In events and metrics, its `function` is the file in which it was made.
 #[derive(Debug)]
 pub struct Backoff {
-    policy: Chosen,
-    file: &'static str,
+    whose: Whose,
     call: Call,
     stage: Stage,
     /// When it last started afresh.
     started: Duration,
+    /// Taken when the attempt became due, for one that is made without asking the breaker.
+    ticket: Ticket,
     /// What has been said of the failure that is to be recorded next.
     retry_after: Option<Duration>,
     error: Option<Rendered>,
+    is_down: Option<bool>,
+}
+
+#[derive(Debug)]
+struct Whose {
+    policy: Chosen,
+    file: &'static str,
+    key: Option<Box<KeyText>>,
+}
+
+impl Whose {
+    fn origin(&self) -> Origin<'_> {
+        Origin::new(self.file, &self.policy, Kind::Loop).refusable(true).keyed(self.key.as_deref())
+    }
+}
+
+/// Takes the call out of the line if its wait there is dropped, since nobody would take its turn.
+struct InLine<'a>(&'a mut Call);
+
+impl Drop for InLine<'_> {
+    fn drop(&mut self) {
+        if self.0.has_line_wait() {
+            self.0.step_aside();
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,10 +107,18 @@ impl Backoff {
         let (policy, file, call) = (Chosen::new(&policy), Location::caller().file(), Call::new());
         let started = call.now(Kind::Loop);
         let stage = Stage::Due(started);
-        Self { policy, file, call, stage, started, retry_after: None, error: None }
+        let (whose, ticket) = (Whose { policy, file, key: None }, Ticket::now());
+        Self { whose, call, stage, started, ticket, retry_after: None, error: None, is_down: None }
     }
 
-    /// Records a failure, and waits as the policy says.
+    /// Names the destination, such as a host. Each key of a policy has its own breaker and budget.
+    #[must_use]
+    pub fn key(mut self, key: impl AsKey) -> Self {
+        self.whose.key = Some(Box::new(KeyText::new(&key)));
+        self
+    }
+
+    /// Records a failure, and waits as the policy says, and then at the breaker.
     ///
     /// It is safe in `select!`. If the future is dropped during the wait, the next `wait` records
     /// no second failure, takes no new hint, and waits for the time that is left. To make an attempt
@@ -90,8 +126,8 @@ impl Backoff {
     ///
     /// # Errors
     ///
-    /// At once, if the policy stops. The count stays as it is, so [`attempt`](Self::attempt) gives
-    /// the attempts that were made.
+    /// At once, if the policy stops, and later if the breaker refuses the next attempt. The count
+    /// stays as it is, so [`attempt`](Self::attempt) gives the attempts that were made.
     pub async fn wait(&mut self) -> Result<(), Reason> {
         if self.wait_left().is_none() {
             self.fail(true)?;
@@ -107,7 +143,7 @@ impl Backoff {
     ///
     /// # Errors
     ///
-    /// At once, if the policy stops.
+    /// As for [`wait`](Self::wait).
     ///
     /// ```
     /// use backoff_core::{Backoff, Policy, Reason};
@@ -149,19 +185,22 @@ impl Backoff {
         Ok(left)
     }
 
-    /// Says that an attempt begins now: a first one, or the one after [`next_wait`](Self::next_wait).
+    /// Waits at the breaker, and says that an attempt begins: a first one, or the one after
+    /// [`next_wait`](Self::next_wait). An attempt that is made without this passes any breaker.
     ///
     /// Call it where a `Backoff` lies idle between uses, so that the idle time does not count toward
     /// a `deadline`. If a [`wait`](Self::wait) was dropped, this waits for the rest of it.
     ///
     /// # Errors
     ///
-    /// If the attempt may not be made. No setting of a policy refuses one here.
+    /// [`Reason::BreakerOpen`], if the breaker is open and the loop can wait no longer.
     pub async fn ready(&mut self) -> Result<(), Reason> {
         if let Some(left) = self.wait_left().filter(|left| !left.is_zero()) {
             timer::sleep(left).await;
         }
-        self.begin_attempt();
+        while self.must_wait_in_line()? {
+            let _ = InLine(&mut self.call).0.wait_in_line().await;
+        }
         Ok(())
     }
 
@@ -169,12 +208,14 @@ impl Backoff {
     ///
     /// # Errors
     ///
-    /// If the attempt may not be made. No setting of a policy refuses one here.
+    /// As for [`ready`](Self::ready).
     pub fn ready_blocking(&mut self) -> Result<(), Reason> {
         if let Some(left) = self.wait_left() {
             std::thread::sleep(left);
         }
-        self.begin_attempt();
+        while self.must_wait_in_line()? {
+            let _ = self.call.sleep_in_line();
+        }
         Ok(())
     }
 
@@ -215,10 +256,17 @@ impl Backoff {
         self
     }
 
+    /// Says whether the failure that is recorded next shows the breaker that the destination is
+    /// down. By default one that is to be retried does, and one that is [`refused`](Self::refused) does not.
+    pub fn down(&mut self, is_down: bool) -> &mut Self {
+        self.is_down = Some(is_down);
+        self
+    }
+
     /// Records a success, and starts afresh.
     pub fn succeeded(&mut self) {
         self.admit_late();
-        self.call.succeed();
+        self.call.succeed(|| self.whose.origin());
         self.start_afresh();
     }
 
@@ -240,14 +288,16 @@ impl Backoff {
 
     fn fail(&mut self, retryable: bool) -> Result<Duration, Reason> {
         self.admit_late();
-        let (origin, error) = (Origin::new(self.file, &self.policy, Kind::Loop), self.error.take());
+        let (origin, error) = (self.whose.origin(), self.error.take());
+        let verdict = Verdict::new(retryable, self.is_down.take().unwrap_or(retryable));
         let text = error.as_ref().map_or(ErrorText::None, |error| ErrorText::Display(error));
         let failed_at = self.now();
-        let wait = match self.call.fail(&origin, retryable, self.retry_after.take(), text) {
+        let wait = match self.call.fail(&origin, verdict, self.retry_after.take(), text) {
             Event::Retry(event) => Ok(event.wait),
             Event::GiveUp(event) => Err(event.reason),
         };
         self.stage = Stage::Due(failed_at.saturating_add(wait.unwrap_or_default()));
+        self.ticket = Ticket::now();
         wait
     }
 
@@ -255,37 +305,52 @@ impl Backoff {
     /// error's text that has been given again is thrown away.
     fn wait_left(&mut self) -> Option<Duration> {
         let Stage::Waiting(end) = self.stage else { return None };
-        (self.retry_after, self.error) = (None, None);
+        (self.retry_after, self.error, self.is_down) = (None, None, None);
         Some(end.saturating_sub(self.now()))
     }
 
-    /// Admits the attempt unless that has been done. It returns the time from which it was due.
-    fn admit(&mut self) -> Option<Duration> {
-        let (Stage::Due(due) | Stage::Waiting(due)) = replace(&mut self.stage, Stage::Admitted)
-        else {
-            return None;
-        };
-        self.call.admit_if_needed(&Origin::new(self.file, &self.policy, Kind::Loop));
-        Some(due)
-    }
-
-    /// Admits an attempt that begins now.
-    fn begin_attempt(&mut self) {
-        if self.admit().is_none() {
-            self.call.attempt_began(self.now());
+    /// Admits an attempt that begins now, unless the breaker has it wait or refuses it.
+    fn must_wait_in_line(&mut self) -> Result<bool, Reason> {
+        if let Stage::Admitted = self.stage {
+            // The breaker may have opened since.
+            if !self.call.has_ticket() {
+                self.call.attempt_began(self.now());
+                return Ok(false);
+            }
+            self.call.readmit(Kind::Loop);
+            self.stage = Stage::Due(self.now());
         }
+        let origin = self.whose.origin();
+        if (!self.call.is_fresh()
+            || !origin.is_free() && self.call.needs_admission(|| origin.pass()))
+            && self.call.admit(&origin)
+        {
+            return Ok(true);
+        }
+        if self.call.refusal().is_some() {
+            let event = self.call.refuse(&origin, ErrorText::None);
+            if event.attempt == 0 {
+                // Nothing was attempted, so no deadline has begun.
+                self.call = Call::new();
+            }
+            self.stage = Stage::Due(self.now());
+            return Err(event.reason);
+        }
+        self.stage = Stage::Admitted;
+        Ok(false)
     }
 
     /// Admits the attempt that has just ended, if nobody said when it began.
     fn admit_late(&mut self) {
-        if let Some(due) = self.admit() {
+        if let Stage::Due(due) | Stage::Waiting(due) = replace(&mut self.stage, Stage::Admitted) {
+            self.call.admit_unasked(&self.whose.origin(), self.ticket);
             self.call.attempt_began(due);
         }
     }
 
     fn start_afresh(&mut self) {
-        (self.call, self.retry_after, self.error) = (Call::new(), None, None);
-        self.started = self.now();
+        (self.call, self.retry_after, self.error, self.is_down) = (Call::new(), None, None, None);
+        (self.started, self.ticket) = (self.now(), Ticket::now());
         self.stage = Stage::Due(self.started);
     }
 

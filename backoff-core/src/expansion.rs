@@ -7,7 +7,7 @@ use std::fmt::{Debug, Display};
 use std::ops::Deref;
 pub use std::thread::sleep as sleep_on_thread;
 
-use crate::call::TimedOut;
+use crate::call::{BreakerOpen, TimedOut};
 use crate::error_text::ErrorText;
 
 /// Implemented by `Result` alone, to explain why anything else is refused.
@@ -47,6 +47,27 @@ impl<E: From<TimedOut>> FromTimedOut for E {
     fn timed_out() -> Self {
         TimedOut.into()
     }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`breaker` needs an error for a call that it refuses, and `{Self}` has no `From<BreakerOpen>`",
+    label = "add `on_open = |open| …`, or implement `From<backoff_core::BreakerOpen>`"
+)]
+pub trait FromBreakerOpen {
+    fn refused(open: BreakerOpen) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: From<BreakerOpen>> FromBreakerOpen for E {
+    fn refused(open: BreakerOpen) -> Self {
+        open.into()
+    }
+}
+
+/// Calls `on_open`, whose parameter then needs no annotation.
+#[inline(always)]
+pub fn on_open<R>(open: BreakerOpen, f: impl FnOnce(BreakerOpen) -> R) -> R {
+    f(open)
 }
 
 /// The future that `cancel` takes, to explain why anything else is refused.

@@ -42,6 +42,11 @@ async fn named_async() -> Result<(), ()> {
     Ok(())
 }
 
+#[retry(crate = crate, policy = "First-Try", key = host)]
+fn keyed(host: &str) -> Result<(), ()> {
+    Ok(())
+}
+
 // One test, because it installs.
 #[test]
 fn a_first_try_success_neither_allocates_nor_reads_the_clock() {
@@ -63,6 +68,11 @@ fn a_first_try_success_neither_allocates_nor_reads_the_clock() {
     assert_eq!(cost(every_way), (0, 0));
     install("budget");
     assert_eq!(cost(every_way), (0, 0));
+    install("budget, breaker");
+    assert_eq!(cost(every_way), (0, 0));
+    assert_eq!(cost(|| assert_eq!(keyed("up.example"), Ok(()))), (0, 0));
+    let _ = crate::retry("first_try", || Err::<(), _>(())).key("down.example").sleep(drop).run();
+    assert_eq!(cost(|| assert_eq!(keyed("up.example"), Ok(()))), (0, 0));
 
     // The counters do count: a deadline has to note when each named call began.
     install(r#"deadline = "1s""#);

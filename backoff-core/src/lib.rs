@@ -27,10 +27,10 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `std` | yes | the text form, named policies, budgets and every way of calling. Without it the crate is `no_std` + `alloc`: [`Policy`], its builder and the [`machine`] |
+//! | `std` | yes | the text form, named policies, budgets, breakers and every way of calling. Without it the crate is `no_std` + `alloc`: [`Policy`], its builder and the [`machine`] |
 //! | `tokio` | yes | tokio's timer and clock for async calls inside its runtime, and what the message consumers share |
-//! | `tracing` | yes | an event for each retry, give-up and reload |
-//! | `metrics` | no | the same as counters and a histogram |
+//! | `tracing` | yes | an event for each retry, give-up and reload, and as a breaker opens or closes |
+//! | `metrics` | no | the same as counters, gauges and a histogram |
 //! | `serde` | no | `Serialize` and `Deserialize` for [`Policy`] |
 
 #![cfg_attr(not(test), forbid(unsafe_code))]
@@ -59,6 +59,9 @@ mod kind;
 
 #[cfg(feature = "std")]
 mod error_text;
+
+#[cfg(feature = "std")]
+mod key;
 
 #[cfg(feature = "std")]
 mod event;
@@ -109,15 +112,16 @@ mod first_try;
 pub use machine::delays::Delays;
 #[cfg(feature = "tokio")]
 pub use message::HandlerError;
-pub use policy::{Amount, Budget, Jitter, Policy};
+pub use policy::{Amount, Breaker, Budget, Jitter, Policy};
 pub use reason::Reason;
 pub use settings::{PolicyBuilder, PolicyError};
 #[cfg(feature = "std")]
 pub use {
     backoff::Backoff,
-    call::{PolicyOrName, TimedOut, caller::Caller},
+    call::{BreakerOpen, PolicyOrName, TimedOut, caller::Caller},
     closure::{retry, retry_async},
     event::{GiveUpEvent, RetryEvent},
-    registry::{InstallError, Policies, Warning, installed},
+    key::AsKey,
+    registry::{InstallError, Policies, PolicyStats, Stats, Warning, installed, stats},
     retry_after::parse_retry_after,
 };

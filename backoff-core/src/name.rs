@@ -23,7 +23,7 @@ pub(crate) fn is_spelling_of(name: &str, canonical: &str) -> bool {
 /// A hash that is the same for every spelling of a name.
 #[inline(always)]
 pub(crate) fn hash(name: &str) -> u64 {
-    table::hash(name, blur)
+    table::hash(name.as_bytes(), blur)
 }
 
 /// In each byte of a word, gives both cases of a letter one value, and `-` and `_` one value.

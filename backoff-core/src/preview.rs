@@ -1,5 +1,7 @@
 //! Lets the command line ask the state machine about a policy without running all of it.
 
+use std::time::Duration;
+
 use crate::machine::State;
 use crate::policy::{Policy, Strategy};
 use crate::settings::{Key, Settings};
@@ -20,6 +22,11 @@ pub fn irregular_retries(policy: &Policy) -> u32 {
         Strategy::Decorrelated { .. } => 64,
         _ => 0,
     }
+}
+
+/// The longest that a call can wait in line, whatever its deadline, if the policy has a breaker.
+pub fn longest_in_line(policy: &Policy) -> Option<Duration> {
+    Some(policy.breaker?.wait().unwrap_or_else(|| State::new().longest_waits_left(policy)))
 }
 
 /// How many retries it takes to use all that a strategy says.

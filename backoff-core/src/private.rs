@@ -5,10 +5,11 @@
 /// For the code that `#[retry]` writes, at run time.
 pub mod expansion {
     pub use crate::call::blocking::{Step, drive};
-    pub use crate::call::{Call, Chosen, Origin, Waited};
+    pub use crate::call::{BreakerOpen, Call, Chosen, Origin, Verdict, Waited};
     pub use crate::error_text::ErrorText;
     pub use crate::event::Event;
     pub use crate::expansion::*;
+    pub use crate::key::KeyText;
     pub use crate::kind::Kind;
     pub use crate::registry::{Attribute, Site};
     pub use crate::timer::sleep as sleep_in_task;
@@ -56,10 +57,10 @@ pub mod consumers {
 
 /// For `backoff-cli`, and its simulator.
 pub mod cli {
-    pub use crate::call::Attempt;
+    pub use crate::call::{Admission, Asking, Attempt};
     pub use crate::guards::Guards;
     pub use crate::name::canonical_name;
-    pub use crate::preview::{Reach, irregular_retries, reach, skip_to, without};
+    pub use crate::preview::{Reach, irregular_retries, longest_in_line, reach, skip_to, without};
     pub use crate::settings::scalar::parse_duration;
     pub use crate::settings::suggest::{did_you_mean, quoted};
     pub use crate::settings::syntax::Entry;

@@ -24,9 +24,32 @@ pub enum Reason {
     WorkerLost,
     /// The call's `cancel` future ended its wait.
     Cancelled,
+    /// The destination's breaker is open, and the call could wait no longer.
+    BreakerOpen,
+    /// A call that this one is inside is on a retry, and has `inner_retries = false`.
+    CallerRetries,
 }
 
 impl Reason {
+    /// In the order of their declaration.
+    #[cfg(feature = "std")]
+    pub(crate) const ALL: [Self; 11] = {
+        use Reason::*;
+        [
+            NotRetryable,
+            RetriesExhausted,
+            DeadlineExceeded,
+            BudgetEmpty,
+            RetryAfterTooLong,
+            OnHold,
+            Undecodable,
+            WorkerLost,
+            Cancelled,
+            BreakerOpen,
+            CallerRetries,
+        ]
+    };
+
     /// The reason's name in `snake_case`, as it appears in events and metrics. It never changes.
     ///
     /// ```
@@ -43,6 +66,8 @@ impl Reason {
             Self::Undecodable => "undecodable",
             Self::WorkerLost => "worker_lost",
             Self::Cancelled => "cancelled",
+            Self::BreakerOpen => "breaker_open",
+            Self::CallerRetries => "caller_retries",
         }
     }
 

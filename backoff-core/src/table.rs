@@ -73,8 +73,7 @@ impl<'a, T> Path<'a, T> {
 
 /// Hashes a text, after `map` has changed each word of eight bytes. A first attempt can pay for this.
 #[inline(always)]
-pub(crate) fn hash(text: &str, map: impl Fn(u64) -> u64) -> u64 {
-    let bytes = text.as_bytes();
+pub(crate) fn hash(bytes: &[u8], map: impl Fn(u64) -> u64) -> u64 {
     let (words, last) = match bytes.last_chunk() {
         Some(&last) => (bytes.as_chunks().0, u64::from_le_bytes(last)),
         None => (&[][..], bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))),

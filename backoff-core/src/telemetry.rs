@@ -5,16 +5,20 @@
 use std::borrow::Cow;
 use std::convert::identity;
 use std::fmt::Display;
+use std::time::Duration;
 
 use crate::error_text::ErrorText;
 use crate::event::Event;
+use crate::key::KeyText;
+#[cfg(any(feature = "tracing", feature = "metrics"))]
+use crate::reason::Reason;
 use crate::table::{self, Table};
 
 /// Reports a decision. `label` stands for the policy in metrics, where its values must be bounded.
 #[inline(always)]
 pub(crate) fn decided<'a>(
     function: &str,
-    self_type: Option<fn() -> &'static str>,
+    (self_type, key): (Option<fn() -> &'static str>, Option<&KeyText>),
     label: impl FnOnce() -> Cow<'a, str>,
     event: &Event<'_>,
     error: ErrorText<'_>,
@@ -29,6 +33,7 @@ pub(crate) fn decided<'a>(
                     function = without_closures(function),
                     self_type = self_type.map(|name| name()),
                     policy = $event.policy,
+                    key = key.map(KeyText::as_str),
                     message_id = $event.message_id,
                     attempt = $event.attempt,
                     error = error.render().as_deref(),
@@ -41,10 +46,13 @@ pub(crate) fn decided<'a>(
             Event::Retry(event) => {
                 event!(info, event, wait_ms = event.wait.as_nanos() as f64 / 1e6, "retrying");
             }
-            // An error that was never meant to be retried is the caller's ordinary business.
+            // An error that was never meant to be retried is the caller's ordinary business. A
+            // breaker has an event of its own, and an outer call one for its retry.
             Event::GiveUp(event)
-                if event.reason == crate::reason::Reason::NotRetryable
-                    && event.message_id.is_none() =>
+                if matches!(
+                    event.reason,
+                    Reason::NotRetryable | Reason::BreakerOpen | Reason::CallerRetries
+                ) && event.message_id.is_none() =>
             {
                 event!(debug, event, reason = event.reason.as_str(), "giving up");
             }
@@ -65,9 +73,52 @@ pub(crate) fn decided<'a>(
                 metrics::histogram!("backoff_wait_seconds", labels).record(event.wait);
             }
             Event::GiveUp(event) => {
+                if event.reason == Reason::BreakerOpen {
+                    metrics::counter!("backoff_breaker_refusals_total", labels.clone())
+                        .increment(1);
+                }
                 labels.push(metrics::Label::new("reason", event.reason.as_str()));
                 metrics::counter!("backoff_give_ups_total", labels).increment(1);
             }
+        }
+    }
+}
+
+/// Reports that a breaker has opened, after so many failures.
+pub(crate) fn breaker_opened(
+    function: &str,
+    policy: Option<&str>,
+    key: Option<&str>,
+    failures: u32,
+) {
+    #[cfg(feature = "tracing")]
+    tracing::warn!(target: "backoff", function = without_closures(function), policy, key, failures, "breaker opened");
+}
+
+/// Reports that a breaker has closed.
+pub(crate) fn breaker_closed(
+    function: &str,
+    policy: Option<&str>,
+    key: Option<&str>,
+    open_for: Duration,
+) {
+    #[cfg(feature = "tracing")]
+    tracing::info!(
+        target: "backoff",
+        function = without_closures(function),
+        policy,
+        key,
+        open_ms = open_for.as_nanos() as f64 / 1e6,
+        "breaker closed",
+    );
+}
+
+/// Adds to the gauges of a policy's open breakers, and of its calls in line.
+pub(crate) fn breakers_changed(label: &str, opened: isize, joined: isize) {
+    #[cfg(feature = "metrics")]
+    for (name, change) in [("backoff_breakers_open", opened), ("backoff_calls_in_line", joined)] {
+        if change != 0 {
+            metrics::gauge!(name, "policy" => label.to_owned()).increment(change as f64);
         }
     }
 }
@@ -134,7 +185,7 @@ static WARNED_OF_TIMEOUT: Table<()> = Table::new();
 
 /// Warns that a function's calls run without their policy's timeout.
 pub(crate) fn warn_of_timeout(function: &str) {
-    WARNED_OF_TIMEOUT.insert(table::hash(function, identity), ());
+    WARNED_OF_TIMEOUT.insert(table::hash(function.as_bytes(), identity), ());
     warn_once(format_args!(
         "`{function}` cannot honour its policy's `timeout`: that needs an async call, with \
          `timeout` or `on_timeout` in its attribute, or `on_timeout` on its closure",
@@ -144,5 +195,5 @@ pub(crate) fn warn_of_timeout(function: &str) {
 /// Whether the function has had that warning. Every first attempt asks, so this takes no lock.
 #[inline(always)]
 pub(crate) fn warned_of_timeout(function: &str) -> bool {
-    WARNED_OF_TIMEOUT.get(table::hash(function, identity)).next().is_some()
+    WARNED_OF_TIMEOUT.get(table::hash(function.as_bytes(), identity)).next().is_some()
 }

@@ -1,8 +1,8 @@
 //! Support for testing code that retries.
 //!
 //! Inside a [`Scope`] no call waits. The waits are recorded instead, and count toward a
-//! `deadline`, or a `Caller`'s, as if they had passed. The scope can stand in for named policies, and it has budgets
-//! of its own, so tests that run in parallel do not disturb each other.
+//! `deadline`, or a `Caller`'s, as if they had passed. The scope can stand in for named policies,
+//! and it has budgets and breakers of its own, so tests that run in parallel do not disturb each other.
 //!
 //! ```
 //! use backoff_core::{retry, testing::Scope};

@@ -59,6 +59,7 @@ use proc_macro2::TokenStream;
 /// | strategy | `fixed(delay = "2s")`, `linear(base, step)`, `exponential(base, factor)`, `hybrid(base, step, after, factor)`, `fibonacci(base)`, `decorrelated(base)`, `schedule(delays = ["1s", "1m"])` |
 /// | jitter | `jitter`, `jitter = "full"`, `jitter = "equal"`, `jitter(spread = "20%")`, `jitter(add = "1s")` |
 /// | limits | `max` or `attempts`, `cap`, `deadline`, `timeout`, `reset_after`, `max_retry_after`, `budget(ratio, per_second, burst)`, `hold` |
+/// | outages | `breaker(after, probe, wait)`, `inner_retries = false` |
 ///
 /// With no strategy it is `exponential(base = "100ms"), cap = "30s", jitter`. `max` defaults to 3.
 ///
@@ -74,6 +75,9 @@ use proc_macro2::TokenStream;
 /// | `fallback = \|error\| expr` | the function's result when it would return an error; `\|error, event\|` is told why |
 /// | `on_retry = f`, `on_give_up = f` | called as `f(&error, &event)` |
 /// | `cancel = future` | evaluated for each wait, which it ends; the call then gives up with its last error |
+/// | `key = expr` | the destination, such as a host; each has its own breaker and budget |
+/// | `down_when = f` | `f(&error)` says which errors a breaker counts as failures; the default is `when` |
+/// | `on_open = f` | `f(BreakerOpen)` is the error of a call that a breaker refuses |
 /// | `attempt_as = name` | binds the attempt's number, a `u32` from 1, in the body |
 /// | `clone(a, b)` | a fresh clone of these arguments for each attempt |
 /// | `keep(a, self)` | changes to these `mut` arguments carry over between attempts |

@@ -23,6 +23,9 @@ const OPTIONS: &[&str] = &[
     "on_retry",
     "on_give_up",
     "on_timeout",
+    "key",
+    "down_when",
+    "on_open",
     "cancel",
     "attempt_as",
     "clone",
@@ -38,6 +41,9 @@ pub(crate) struct Options {
     pub(crate) settings: Option<Settings>,
     /// The key that lets an attempt time out: a `timeout` that is on, or else `on_timeout`.
     pub(crate) timeout: Option<Ident>,
+    /// Where the attribute writes a `breaker` that is on.
+    pub(crate) breaker: Option<Span>,
+    pub(crate) key: Option<Expr>,
     pub(crate) callbacks: Callbacks,
     pub(crate) attempt_as: Option<Ident>,
     pub(crate) clone: Vec<Ident>,
@@ -61,12 +67,30 @@ pub(crate) struct Callbacks {
     pub(crate) on_retry: Option<Expr>,
     pub(crate) on_give_up: Option<Expr>,
     pub(crate) on_timeout: Option<Expr>,
+    pub(crate) down_when: Option<Expr>,
+    pub(crate) on_open: Option<Expr>,
     pub(crate) sleep: Option<Expr>,
     /// An expression that gives a future, where the others are functions.
     pub(crate) cancel: Option<Expr>,
 }
 
 impl Options {
+    /// Whether the attribute writes a breaker, or the policy comes from elsewhere.
+    pub(crate) fn may_have_breaker(&self) -> bool {
+        self.breaker.is_some() || !matches!(self.choice, Choice::Inline)
+    }
+
+    /// The same for `inner_retries = false`.
+    pub(crate) fn may_forbid_inner_retries(&self) -> bool {
+        self.settings.as_ref().is_some_and(Settings::forbids_inner_retries)
+            || !matches!(self.choice, Choice::Inline)
+    }
+
+    /// Whether the function can make an error of a breaker's refusal.
+    pub(crate) fn can_be_refused(&self) -> bool {
+        self.breaker.is_some() || self.callbacks.on_open.is_some()
+    }
+
     /// Every expression that may use `self`.
     pub(crate) fn expressions(&mut self) -> impl Iterator<Item = &mut Expr> {
         let Callbacks {
@@ -77,6 +101,8 @@ impl Options {
             on_retry,
             on_give_up,
             on_timeout,
+            down_when,
+            on_open,
             sleep,
             cancel,
         } = &mut self.callbacks;
@@ -86,7 +112,7 @@ impl Options {
         };
         let callbacks =
             [when, until, retry_after, fallback, on_retry, on_give_up, on_timeout, sleep, cancel];
-        callbacks.into_iter().flatten().chain(using)
+        callbacks.into_iter().chain([down_when, on_open, &mut self.key]).flatten().chain(using)
     }
 
     fn parse_option(&mut self, name: &str, key: &Ident, input: ParseStream<'_>) -> syn::Result<()> {
@@ -110,6 +136,9 @@ impl Options {
             "on_retry" => self.callbacks.on_retry = function(2, hook)?,
             "on_give_up" => self.callbacks.on_give_up = function(2, hook)?,
             "on_timeout" => self.callbacks.on_timeout = function(0, "|| error")?,
+            "key" => self.key = Some(value(key, input, "self.host")?),
+            "down_when" => self.callbacks.down_when = function(1, "|error| …")?,
+            "on_open" => self.callbacks.on_open = function(1, "|open| error")?,
             "sleep" => self.callbacks.sleep = function(1, "|duration| …")?,
             "cancel" => self.callbacks.cancel = Some(signal(key, input)?),
             "attempt_as" => self.attempt_as = Some(variable(key, input)?),
@@ -130,6 +159,8 @@ impl Parse for Options {
             choice: Choice::Inline,
             settings: None,
             timeout: None,
+            breaker: None,
+            key: None,
             callbacks: Callbacks::default(),
             attempt_as: None,
             clone: Vec::new(),
@@ -160,7 +191,22 @@ impl Parse for Options {
             let timeout = entries.iter().find(|it| it.is("timeout") && settings.has_timeout());
             options.timeout =
                 timeout.map(|entry| Ident::new("timeout", reader.span(&entry.key_span)));
+            let breaker =
+                entries.iter().find(|entry| entry.is("breaker") && settings.has_breaker());
+            options.breaker = breaker.map(|entry| reader.span(&entry.key_span));
             options.settings = Some(settings);
+        }
+        for &(name, span) in &seen {
+            let has_budget = entries.iter().any(|entry| entry.is("budget"));
+            let needs = match name {
+                "down_when" | "on_open" => "a breaker; add `breaker`",
+                "key" if !has_budget => "a breaker or a budget; add `breaker` or `budget`",
+                _ => continue,
+            };
+            if !options.may_have_breaker() {
+                let message = format!("`{name}` needs {needs}, or a `policy` that may have one");
+                return Err(Error::new(span, message));
+            }
         }
         if let Some(&(_, span)) = seen.iter().find(|(name, _)| *name == "on_timeout") {
             if options.timeout.is_none() && matches!(options.choice, Choice::Inline) {

@@ -49,7 +49,7 @@ fn change(before: &Policy, after: &Policy) -> Option<Change> {
     shorter_hold(before, after).or_else(|| {
         // A hold is meant to be lifted, so the rest is judged as it will be then.
         let [before, after] = [before, after].map(|policy| without(policy, &[Key::Hold]));
-        let checks = [more_retries, shorter_waits, larger_budget, sooner_reset];
+        let checks = [more_retries, shorter_waits, larger_budget, sooner_reset, fewer_guards];
         let may_loosen = after.max() != Some(0) && before != after;
         checks.into_iter().filter(|_| may_loosen).find_map(|check| check(&before, &after))
     })
@@ -103,6 +103,14 @@ fn larger_budget(before: &Policy, after: &Policy) -> Option<Change> {
             || is.burst() > was.burst()
     });
     is_larger.then(|| ("its budget is enlarged or removed".into(), &[Key::Budget][..]))
+}
+
+fn fewer_guards(before: &Policy, after: &Policy) -> Option<Change> {
+    if before.breaker().is_some() && after.breaker().is_none() {
+        return Some(("its breaker is removed".into(), &[Key::Breaker]));
+    }
+    (after.inner_retries() && !before.inner_retries())
+        .then(|| ("the calls inside its retries may retry".into(), &[Key::InnerRetries][..]))
 }
 
 fn sooner_reset(before: &Policy, after: &Policy) -> Option<Change> {

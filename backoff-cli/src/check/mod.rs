@@ -1,5 +1,6 @@
 //! `backoff check`: a file's errors and risks, in every environment.
 
+mod breaker;
 mod looser;
 mod risks;
 mod snippet;

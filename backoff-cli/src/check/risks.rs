@@ -7,8 +7,8 @@ use backoff_core::__private::cli::{Key, irregular_retries, without};
 use backoff_core::Policy;
 
 use super::subject::Subject;
-use super::unreached;
-use crate::outlook::{self, Outlook};
+use super::{breaker, unreached};
+use crate::outlook::{self, AtBreaker, Outlook};
 use crate::output::retries;
 use crate::output::time::Time;
 
@@ -35,7 +35,12 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Risk> {
         long_timeout(policy),
         zero_waits(policy),
     ];
-    risks.into_iter().flatten().chain(unreached::of(subject, policy, &outlook)).collect()
+    risks
+        .into_iter()
+        .flatten()
+        .chain(unreached::of(subject, policy, &outlook))
+        .chain(breaker::risks(policy))
+        .collect()
 }
 
 fn no_jitter(policy: &Policy) -> Option<Risk> {
@@ -91,6 +96,8 @@ fn long_worst_case(policy: &Policy, outlook: &Outlook) -> Option<Risk> {
     // With no limit on retries, the attempts take whatever time the waits leave.
     let deadline = policy.deadline().filter(|_| policy.max().is_none()).map(Time::from);
     let worst = outlook.elapsed_max.or(outlook.total_max.max(deadline))?;
+    let in_line = AtBreaker::of(policy).and_then(|at| Some(at.total_max?.0 - outlook.total_max?.0));
+    let worst = Time(worst.0.saturating_add(in_line.filter(|_| deadline.is_none()).unwrap_or(0)));
     (worst > Time::HOUR).then(|| Risk {
         name: WarningName::LongWorstCase,
         claim: format!(
@@ -101,7 +108,15 @@ fn long_worst_case(policy: &Policy, outlook: &Outlook) -> Option<Risk> {
         advice: "lower `max` or `cap`, or set a shorter `deadline`".into(),
         causes: match policy.deadline().is_some_and(|it| worst >= it.into()) {
             true => &[Key::Deadline, Key::Timeout],
-            false => &[Key::Max, Key::Strategy, Key::Cap, Key::Timeout, Key::Deadline, Key::Jitter],
+            false => &[
+                Key::Max,
+                Key::Strategy,
+                Key::Cap,
+                Key::Timeout,
+                Key::Deadline,
+                Key::Jitter,
+                Key::Breaker,
+            ],
         },
     })
 }

@@ -18,7 +18,7 @@ use serde::Serialize;
 use self::rule::RuleOfThumb;
 use self::settings::Setting;
 use crate::exit::{Outcome, Stop};
-use crate::outlook::{self, Outlook, Wait};
+use crate::outlook::{self, AtBreaker, Outlook, Wait};
 use crate::output::{self, Level};
 use crate::policy::{Source, unknown_name};
 
@@ -63,6 +63,7 @@ struct Report {
     outlook: Outlook,
     /// What a message waits while the policy is on hold.
     hold: Option<Wait>,
+    breaker: Option<AtBreaker>,
     rule_of_thumb: Option<RuleOfThumb>,
 }
 
@@ -107,6 +108,7 @@ impl Report {
             environment: None,
             switched_to: None,
             hold: outlook::held(&policy),
+            breaker: AtBreaker::of(&policy),
             rule_of_thumb: p99.map(|p99| RuleOfThumb::apply(&policy, p99)),
             policy,
             settings,

@@ -1,9 +1,11 @@
 //! One policy's report, for a terminal.
 
+use backoff_core::Breaker;
+
 use super::Report;
-use crate::outlook::{Outlook, Wait};
-use crate::output::table;
+use crate::outlook::{AtBreaker, Outlook, Wait};
 use crate::output::time::Time;
+use crate::output::{count, table};
 
 const BAR: u128 = 40;
 const MAX_ROWS: usize = 30;
@@ -41,6 +43,22 @@ pub(super) fn worst_case(outlook: &Outlook) -> String {
             format!("{total} of waiting; {elapsed} with the attempts' timeouts")
         }
     }
+}
+
+fn at_breaker(breaker: Breaker, AtBreaker { wait_max, total_max }: AtBreaker) -> String {
+    let then = match (wait_max, total_max) {
+        (Some(Time(0)), _) => "other calls fail fast".into(),
+        (Some(wait), Some(total)) => {
+            format!("a call waits up to {wait} in line, so the worst case is {total} of waiting")
+        }
+        (Some(wait), None) => format!("a call waits up to {wait} in line"),
+        (None, _) => "a call waits in line for as long as it takes".into(),
+    };
+    let (after, probe) =
+        (count(breaker.after().into(), "failed first attempt"), Time::from(breaker.probe()));
+    format!(
+        "opens after {after} in a row, and probes about every {probe}\nwhile it is open, {then}"
+    )
 }
 
 fn waits(report: &Report) -> String {
@@ -100,6 +118,12 @@ fn summary(report: &Report) -> Vec<(&'static str, String)> {
             "Budget",
             "when it is empty, a call stops sooner and a message waits longer".into(),
         ));
+    }
+    if let Some((breaker, at)) = policy.breaker().zip(report.breaker) {
+        lines.push(("Breaker", at_breaker(breaker, at)));
+    }
+    if !policy.inner_retries() {
+        lines.push(("Inner calls", "make one attempt each while this call is on a retry".into()));
     }
     lines.extend(report.rule_of_thumb.as_ref().map(|rule| ("Rule of thumb", rule.text())));
     lines

@@ -6,7 +6,7 @@ mod walk;
 
 use std::time::Duration;
 
-use backoff_core::__private::cli::{Key, without};
+use backoff_core::__private::cli::{Key, longest_in_line, without};
 use backoff_core::Policy;
 use backoff_core::machine::{Decision, Failure, Randomness, State};
 use serde::Serialize;
@@ -36,6 +36,30 @@ pub(crate) struct Wait {
     pub(crate) min: Time,
     #[serde(rename = "max_ms")]
     pub(crate) max: Time,
+}
+
+/// What an open breaker adds to one call. `None` is no bound.
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct AtBreaker {
+    /// The longest in line, in all.
+    #[serde(rename = "wait_max_ms")]
+    pub(crate) wait_max: Option<Time>,
+    /// That and the policy's own waits, held to the deadline.
+    #[serde(rename = "total_max_ms")]
+    pub(crate) total_max: Option<Time>,
+}
+
+impl AtBreaker {
+    pub(crate) fn of(policy: &Policy) -> Option<Self> {
+        let in_line =
+            Some(longest_in_line(policy)?).filter(|&wait| wait != Duration::MAX).map(Time::from);
+        let total = in_line
+            .zip(Outlook::of(policy).total_max)
+            .map(|(line, own)| Time(line.0.saturating_add(own.0)));
+        let held =
+            |time: Option<Time>| time.into_iter().chain(policy.deadline().map(Time::from)).min();
+        Some(Self { wait_max: held(in_line), total_max: held(total) })
+    }
 }
 
 impl Outlook {

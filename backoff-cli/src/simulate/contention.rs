@@ -10,7 +10,7 @@ use backoff_core::Policy;
 use serde::Serialize;
 
 use super::Model;
-use super::process::{Process, TimedAttempt, in_milliseconds};
+use super::process::{Failed, Fleet, TimedAttempt, in_milliseconds};
 
 pub(super) struct Contention {
     pub(super) clients: u32,
@@ -27,7 +27,7 @@ pub(super) struct Results {
     pub(super) gave_up: f64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Client {
     attempt: TimedAttempt,
     /// The version that it has read, if its next message is the write.
@@ -52,8 +52,8 @@ impl Model for Contention {
         mut advance: impl FnMut(f64),
     ) -> Results {
         let mut sum = Results::default();
-        for process in Process::trials(policy, trials, seed) {
-            self.trial(process, &mut sum, || advance(1.0 / f64::from(self.clients)));
+        for fleet in Fleet::trials(policy, 1, trials, seed) {
+            self.trial(fleet, &mut sum, || advance(1.0 / f64::from(self.clients)));
         }
         let trials = f64::from(trials);
         Results {
@@ -65,36 +65,30 @@ impl Model for Contention {
 }
 
 impl Contention {
-    fn trial(
-        &self,
-        mut process: Process<'_>,
-        sum: &mut Results,
-        mut client_finished: impl FnMut(),
-    ) {
-        let mut clients = vec![Client::default(); self.clients as usize];
-        clients.iter_mut().for_each(|client| process.admit(&mut client.attempt, 0));
+    fn trial(&self, mut fleet: Fleet<'_>, sum: &mut Results, mut client_finished: impl FnMut()) {
+        let mut clients = (0..self.clients).map(|_| Client::default()).collect::<Vec<_>>();
+        clients.iter_mut().for_each(|client| fleet.admit(&mut client.attempt, 0));
         // When each client's next message reaches the server.
         let mut arrivals: BinaryHeap<_> =
-            (0..clients.len()).map(|index| Reverse((process.leg(), index))).collect();
+            (0..clients.len()).map(|index| Reverse((fleet.leg(), index))).collect();
         let (mut version, mut end) = (0, 0);
 
         while let Some(Reverse((now, index))) = arrivals.pop() {
-            let (client, answered) = (&mut clients[index], now.saturating_add(process.leg()));
+            let (client, answered) = (&mut clients[index], now.saturating_add(fleet.leg()));
             let sends_at = match client.read.take() {
                 None => {
                     client.read = Some(version);
                     Some(answered)
                 }
                 Some(read) if read == version => {
-                    client.attempt.succeed();
                     sum.calls += 1.0;
                     version += 1;
                     None
                 }
                 Some(_) => {
-                    let retry = process.fail(&mut client.attempt, answered, false);
+                    let retry = fleet.fail(&mut client.attempt, answered, Failed::Answered);
                     if let Some(begins) = retry {
-                        process.admit(&mut client.attempt, begins);
+                        fleet.admit(&mut client.attempt, begins);
                     }
                     sum.calls += 1.0;
                     sum.gave_up += f64::from(retry.is_none());
@@ -102,7 +96,7 @@ impl Contention {
                 }
             };
             match sends_at {
-                Some(at) => arrivals.push(Reverse((at.saturating_add(process.leg()), index))),
+                Some(at) => arrivals.push(Reverse((at.saturating_add(fleet.leg()), index))),
                 None => {
                     end = answered.max(end);
                     client_finished();

@@ -4,6 +4,7 @@ mod charts;
 mod contention;
 mod outage;
 mod process;
+mod trial;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -42,12 +43,18 @@ pub(crate) enum Command {
         /// How many runs to average
         #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000))]
         trials: u32,
-        /// How long the server is down, from 1s to 10m
+        /// How long the server is down, from 0s to 10m
         #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = downtime)]
         downtime: Duration,
         /// What the server can serve, as a multiple of the steady load, from 1 to 100
         #[arg(long, value_name = "FACTOR", default_value_t = 1.5, value_parser = capacity)]
         capacity: f64,
+        /// How many processes the clients are spread over, each with its own budget and breaker
+        #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=200_000))]
+        processes: u32,
+        /// The share of requests that fail while the server is up, such as 0.2 or 20%
+        #[arg(long, value_name = "SHARE", default_value = "0", value_parser = share)]
+        flaky: f64,
     },
 }
 
@@ -115,17 +122,27 @@ pub(crate) fn run(command: Command) -> Outcome {
                 },
             )
         }
-        Command::Outage { common, clients, trials, downtime, capacity } => {
-            let model = outage::Outage { clients, downtime, capacity };
+        Command::Outage { common, clients, trials, downtime, capacity, processes, flaky } => {
+            let model = outage::Outage { clients, processes, downtime, capacity, flaky };
             let rows = common.simulate(&model, trials)?;
             if let Some(path) = &common.svg {
                 charts::outage(path, &model, &rows)?;
             }
-            let heading =
-                ["Succeeded", "Amplification", "Peak load", "Recovery", "Longest call", "Policy"];
+            let heading = [
+                "Succeeded",
+                "Gave up",
+                "Pending",
+                "Amplification",
+                "Peak load",
+                "Recovery",
+                "Longest call",
+                "Policy",
+            ];
             common.print(&rows, heading, |Row { policy, results: it }| {
                 [
                     format!("{:.1}%", 100.0 * it.success_rate),
+                    format!("{:.1}%", 100.0 * it.gave_up_rate),
+                    format!("{:.1}%", 100.0 * it.pending_rate),
                     format!("{:.2}x", it.amplification),
                     format!("{:.1}x", it.peak_load),
                     it.recovery_ms.map_or("never".into(), milliseconds),
@@ -199,8 +216,19 @@ fn milliseconds(milliseconds: f64) -> String {
 
 fn downtime(text: &str) -> Result<Duration, String> {
     let downtime = backoff_core::__private::cli::parse_duration(text)?;
-    let allowed = Duration::from_secs(1)..=Duration::from_secs(600);
-    allowed.contains(&downtime).then_some(downtime).ok_or("use 1s to 10m".into())
+    let allowed = Duration::ZERO..=Duration::from_secs(600);
+    allowed.contains(&downtime).then_some(downtime).ok_or("use 0s to 10m".into())
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    let share = match text.strip_suffix('%') {
+        Some(percent) => percent.trim_end().parse().map(|percent: f64| percent / 100.0),
+        None => text.parse(),
+    };
+    share
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("use 0 to 1, or a percentage such as 20%".into())
 }
 
 fn capacity(text: &str) -> Result<f64, String> {

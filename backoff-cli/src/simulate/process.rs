@@ -1,8 +1,9 @@
-//! What both models share: virtual time, the network, and the process that the clients run in.
+//! What both models share: virtual time, the network, and the processes that the clients run in.
 
+use std::task::Waker;
 use std::time::Duration;
 
-use backoff_core::__private::cli::{Attempt, Guards};
+use backoff_core::__private::cli::{Admission, Asking, Attempt, Guards};
 use backoff_core::Policy;
 use backoff_core::machine::{Decision, Failure, Randomness};
 use rand::rngs::Xoshiro256PlusPlus;
@@ -24,36 +25,48 @@ pub(super) fn in_milliseconds(time: Time) -> f64 {
 }
 
 /// The attempt that a call is on, and when it began.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct TimedAttempt {
     attempt: Attempt,
     began: Time,
+    /// The process that makes the call.
+    process: usize,
 }
 
 impl TimedAttempt {
-    pub(super) fn succeed(&mut self) {
-        self.attempt.succeed();
+    pub(super) fn in_process(process: usize) -> Self {
+        Self { process, ..Self::default() }
     }
 }
 
-/// The clients of one trial. They are one process, so they share the policy's guards.
-pub(super) struct Process<'a> {
+/// The clients of one trial. Those in one process share the policy's guards.
+pub(super) struct Fleet<'a> {
     policy: &'a Policy,
-    guards: Guards,
+    guards: Vec<Guards>,
     jitter: Randomness,
     network: Xoshiro256PlusPlus,
 }
 
-impl<'a> Process<'a> {
-    /// A process for each trial.
-    pub(super) fn trials(policy: &'a Policy, trials: u32, seed: u64) -> impl Iterator<Item = Self> {
+impl<'a> Fleet<'a> {
+    /// A fleet of so many processes for each trial.
+    pub(super) fn trials(
+        policy: &'a Policy,
+        processes: u32,
+        trials: u32,
+        seed: u64,
+    ) -> impl Iterator<Item = Self> {
         let mut seeds = Xoshiro256PlusPlus::seed_from_u64(seed);
         (0..trials).map(move |_| Self {
             policy,
-            guards: Guards::default(),
+            guards: (0..processes).map(|_| Guards::default()).collect(),
             jitter: Randomness::seeded(seeds.next_u64()),
             network: Xoshiro256PlusPlus::seed_from_u64(seeds.next_u64()),
         })
+    }
+
+    /// Whether something of this likelihood happens. What never does draws nothing.
+    pub(super) fn happens(&mut self, share: f64) -> bool {
+        share > 0.0 && self.network.random_bool(share)
     }
 
     /// The time that one message takes: |Normal(10 ms, 2 ms)|.
@@ -62,23 +75,58 @@ impl<'a> Process<'a> {
         ((10.0 + 2.0 * deviations).abs() * MILLISECOND as f64) as Time
     }
 
-    pub(super) fn admit(&self, attempt: &mut TimedAttempt, now: Time) {
-        attempt.attempt.admit(self.policy, Some(&self.guards));
-        attempt.began = now;
+    /// Asks the breaker whether the attempt may go. `waker` is made only if the call may have to wait.
+    pub(super) fn ask(
+        &mut self,
+        timed: &mut TimedAttempt,
+        now: Time,
+        waker: impl FnOnce() -> Waker,
+    ) -> Admission {
+        let guarded = Some(self.guards[timed.process].of(None));
+        if !timed.attempt.must_ask(self.policy, guarded) {
+            return Admission::Go;
+        }
+        let now = Duration::from_nanos(now);
+        let asking =
+            Asking { now, time_left: Duration::MAX, can_be_refused: true, waker: &waker() };
+        timed.attempt.ask(self.policy, guarded, asking, &mut self.jitter)
     }
 
-    /// When the next attempt begins, or `None` if the call gives up.
+    pub(super) fn admit(&self, timed: &mut TimedAttempt, now: Time) {
+        timed.attempt.admit(self.policy, Some(self.guards[timed.process].of(None)));
+        timed.began = now;
+    }
+
+    pub(super) fn succeed(&self, timed: &mut TimedAttempt, now: Time) {
+        timed
+            .attempt
+            .witness_success(Some(self.guards[timed.process].of(None)), Duration::from_nanos(now));
+    }
+
+    /// When the next attempt is due, or `None` if the call gives up.
     pub(super) fn fail(
         &mut self,
-        attempt: &mut TimedAttempt,
+        timed: &mut TimedAttempt,
         now: Time,
-        timed_out: bool,
+        failed: Failed,
     ) -> Option<Time> {
-        let (at, ran_for) = (Duration::from_nanos(now), Duration::from_nanos(now - attempt.began));
-        let failure = Failure::at(at).ran_for(ran_for).timed_out(timed_out);
-        match attempt.attempt.fail(self.policy, Some(&self.guards), failure, at, &mut self.jitter) {
+        let (at, ran_for) = (Duration::from_nanos(now), Duration::from_nanos(now - timed.began));
+        let mut failure = Failure::at(at).ran_for(ran_for).timed_out(failed == Failed::TimedOut);
+        let (attempt, guarded) = (&mut timed.attempt, Some(self.guards[timed.process].of(None)));
+        let is_down = failed == Failed::Down;
+        attempt.witness_failure(self.policy, guarded, &mut failure, is_down, at, &mut self.jitter);
+        match attempt.fail(self.policy, guarded, &failure, at, &mut self.jitter) {
             Decision::Wait(wait) => Some(now.saturating_add(time(wait))),
             Decision::Stop(_) => None,
         }
     }
+}
+
+/// How an attempt failed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Failed {
+    Down,
+    TimedOut,
+    /// The server gave an error that shows it to be up.
+    Answered,
 }

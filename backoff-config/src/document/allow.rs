@@ -34,6 +34,8 @@ warning_names! {
     UnreachableSetting => "unreachable_setting",
     LongTimeout => "long_timeout",
     ZeroWaits => "zero_waits",
+    TouchyBreaker => "touchy_breaker",
+    ShortBreakerWait => "short_breaker_wait",
     LooserAll => "looser_all",
     LooserSwitch => "looser_switch",
     DoubtfulName => "doubtful_name",

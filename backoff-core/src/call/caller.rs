@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::time::Duration;
 
+use super::nested;
 use crate::clock::Clock;
 
 /// The deadline of whoever is waiting for the code that runs inside it.
@@ -32,6 +33,8 @@ use crate::clock::Clock;
 pub struct Caller {
     /// On the async clock, so that a paused runtime pauses it too.
     deadline: Option<Duration>,
+    /// Until when the calls inside may not retry, if it was taken inside a call that forbids that.
+    forbids_retries_until: Option<Duration>,
 }
 
 impl Caller {
@@ -40,7 +43,8 @@ impl Caller {
         Self::default()
     }
 
-    /// The caller that this code is inside, to pass on to a thread, a task or another server.
+    /// The caller that this code is inside, to pass on to a thread, a task or another server. It
+    /// also carries the `inner_retries = false` of a call that is on a retry.
     ///
     /// ```
     /// use backoff_core::Caller;
@@ -55,12 +59,16 @@ impl Caller {
     /// ```
     pub fn current() -> Self {
         let Inside { deadline, skipped } = INSIDE.get();
-        Self { deadline: deadline.map(|deadline| deadline.saturating_sub(skipped)) }
+        let deadline = deadline.map(|deadline| deadline.saturating_sub(skipped));
+        Self { deadline, forbids_retries_until: nested::forbidden_until() }
     }
 
     /// Sets the deadline to this long from now, unless it is sooner already.
     pub fn deadline(self, from_now: Duration) -> Self {
-        Self { deadline: sooner(self.deadline, Some(Clock::Async.now().saturating_add(from_now))) }
+        Self {
+            deadline: sooner(self.deadline, Some(Clock::Async.now().saturating_add(from_now))),
+            ..self
+        }
     }
 
     /// The time until the deadline, which is zero once that has passed. `None` if there is none.
@@ -73,6 +81,7 @@ impl Caller {
     /// It applies to the thread, so to every task that the closure polls there. To put one task
     /// inside, use [`run_async`](Self::run_async).
     pub fn run<R>(&self, f: impl FnOnce() -> R) -> R {
+        let _marked = self.forbids_retries_until.map(nested::forbid_until);
         self.inside().enter(f)
     }
 
@@ -93,7 +102,11 @@ impl Caller {
     /// ```
     pub fn run_async<F: IntoFuture>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
         let (mut inside, mut future) = (self.inside(), Box::pin(future.into_future()));
-        poll_fn(move |cx| inside.enter(|| future.as_mut().poll(cx)))
+        let forbids_retries_until = self.forbids_retries_until;
+        poll_fn(move |cx| {
+            let _marked = forbids_retries_until.map(nested::forbid_until);
+            inside.enter(|| future.as_mut().poll(cx))
+        })
     }
 
     fn inside(&self) -> Inside {
@@ -141,7 +154,7 @@ impl Drop for Leave {
 /// Runs `f` outside any caller.
 #[cfg(feature = "tokio")]
 pub(crate) fn outside<R>(f: impl FnOnce() -> R) -> R {
-    let _leave = Leave(INSIDE.replace(OUTSIDE));
+    let _leave = (Leave(INSIDE.replace(OUTSIDE)), nested::allow());
     f()
 }
 

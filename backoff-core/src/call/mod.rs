@@ -2,22 +2,31 @@
 //!
 //! A [`Call`] finds the policy, reads the clock and reports. The steps themselves are [`Attempt`]'s.
 
+mod admission;
+mod at_breaker;
 mod attempt;
 pub(crate) mod blocking;
 pub(crate) mod caller;
 mod choice;
+mod nested;
 mod origin;
+mod progress;
 mod shortcut;
 mod stopwatch;
 mod timeout;
 mod wait;
 
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 
+pub use admission::{Admission, Asking};
+pub use at_breaker::BreakerOpen;
 pub use attempt::Attempt;
 pub(crate) use choice::Choice;
 pub use choice::{Chosen, PolicyOrName};
 pub use origin::Origin;
+use progress::Progress;
+pub use progress::Verdict;
 use stopwatch::Stopwatch;
 pub use timeout::TimedOut;
 pub(crate) use wait::Wait;
@@ -25,96 +34,113 @@ pub use wait::Waited;
 
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent};
+use crate::guards::Ticket;
 use crate::kind::Kind;
 use crate::machine::{Decision, Failure, Randomness, State};
 use crate::policy::Flags;
 use crate::reason::Reason;
-use crate::registry::{Cell, Follower};
-use crate::testing;
+use crate::registry::{Cell, Override};
 
-/// One call: a null pointer until it fails, or its policy needs the clock.
+/// One call. It allocates nothing until it fails, meets an open breaker, or its policy needs the clock.
 #[derive(Debug, Default)]
-pub struct Call(Option<Box<Progress>>);
+pub struct Call(ManuallyDrop<Stage>);
 
-#[derive(Debug)]
-struct Progress {
-    attempt: Attempt,
-    randomness: Randomness,
-    stopwatch: Stopwatch,
-    /// From the first failure on, if the policy's name has a cell.
-    follower: Option<Follower>,
-    /// The time allowed to the attempt that is running or comes next.
-    timeout: Option<Duration>,
-    /// Whether the attempt ran past it.
-    timed_out: bool,
-    /// The number of the last attempt that failed.
-    last_failed: u32,
-    /// The wait that has been decided on. `None` if a test scope skips it.
-    wait: Option<Duration>,
+#[derive(Debug, Default)]
+enum Stage {
+    #[default]
+    Fresh,
+    /// The guards have let the first attempt pass.
+    Passed(Ticket),
+    Begun(Box<Progress>),
 }
 
 impl Call {
     /// A call that has made no attempt.
     #[inline]
     pub const fn new() -> Self {
-        Self(None)
+        Self(ManuallyDrop::new(Stage::Fresh))
+    }
+
+    /// A call whose first attempt has this ticket.
+    #[inline]
+    fn passed(ticket: Ticket) -> Self {
+        Self(ManuallyDrop::new(Stage::Passed(ticket)))
+    }
+
+    /// For a first attempt that is not free. It takes the ticket that `pass` gives, or else says that
+    /// the attempt must be [admitted](Self::admit).
+    #[cold]
+    #[inline(never)]
+    #[must_use]
+    pub fn needs_admission(&mut self, pass: impl Fn() -> Option<Ticket>) -> bool {
+        let Some(ticket) = pass() else { return true };
+        // The call is fresh, so there is nothing to drop.
+        self.0 = ManuallyDrop::new(Stage::Passed(ticket));
+        false
     }
 
     /// The number of the attempt that is running or comes next, from 1.
     #[inline]
     pub fn attempt(&self) -> u32 {
-        self.0.as_ref().map_or(1, |progress| progress.attempt.state().attempt())
+        self.begun().map_or(1, |progress| progress.attempt.state().attempt())
     }
 
-    /// Lets the next attempt begin. A first attempt may leave this out unless its origin
-    /// [needs it](Origin::needs_admission).
+    /// Lets the next attempt begin, if its breaker does. If this returns `true`, wait in line and
+    /// call it again. After `false`, there may be a [`refusal`](Self::refusal).
     #[inline(never)]
-    pub fn admit(&mut self, origin: &Origin<'_>) {
-        match &mut self.0 {
-            Some(progress) => progress.admit(origin),
-            None => self.begin(origin, Attempt::new()),
+    pub fn admit(&mut self, origin: &Origin<'_>) -> bool {
+        match &mut *self.0 {
+            Stage::Begun(progress) => progress.admit(origin, true),
+            _ => self.begin(origin, Attempt::new(), true),
         }
     }
 
-    /// Whether there has been neither a failure nor an attempt that had to be timed.
+    /// Whether there has been no failure, no breaker and no attempt that had to be timed.
     #[inline]
     pub(crate) fn is_fresh(&self) -> bool {
-        self.0.is_none()
+        matches!(*self.0, Stage::Fresh)
     }
 
-    /// Admits the next attempt, unless it is a first one that can take the shortcut.
-    pub(crate) fn admit_if_needed(&mut self, origin: &Origin<'_>) {
-        if !self.is_fresh() || origin.needs_admission() {
-            self.admit(origin);
-        }
-    }
-
-    /// Admits the attempt that the call begins with. A first attempt allocates only if it must be
-    /// timed. It takes no [`Follower`], whose count of references all threads would contend for.
+    /// Admits the attempt that the call begins with. It takes no `Follower`, whose count of
+    /// references all threads would contend for.
     #[inline(never)]
-    fn begin(&mut self, origin: &Origin<'_>, mut attempt: Attempt) {
+    fn begin(&mut self, origin: &Origin<'_>, mut attempt: Attempt, may_ask: bool) -> bool {
         origin.prepare_shortcut();
         let installed = origin.find_cell().map(Cell::policy);
-        origin.with_policy(
-            installed.as_ref().and_then(|policy| policy.as_deref()),
-            |policy, guards| {
-                let (timeout, is_retry) = (origin.timeout(policy), attempt.state() != State::new());
-                attempt.admit(policy, guards);
-                if is_retry || timeout.is_some() || policy.flags.has(Flags::CLOCK) {
-                    let progress = self.progress(origin.kind);
-                    progress.attempt = attempt;
-                    progress.timeout = timeout.map(|timeout| origin.cut_to_caller(timeout));
-                    progress.stopwatch.begin_attempt(true);
-                }
-            },
-        );
+        let installed = installed.as_ref().and_then(|policy| policy.as_deref());
+        origin.with_policy(installed, |policy, guarded| {
+            let timeout = origin.timeout(policy);
+            let is_plain = attempt.state() == State::new()
+                && timeout.is_none()
+                && !policy.flags.has(Flags::CLOCK)
+                // A bare ticket is good only for the process's own breakers, and not a test scope's.
+                && !(policy.breaker.is_some() && Override::exists())
+                && !attempt.must_ask(policy, guarded);
+            if is_plain {
+                attempt.admit(policy, guarded);
+                *self.0 = attempt.ticket.map_or(Stage::Fresh, Stage::Passed);
+                return false;
+            }
+            let progress = self.progress(origin.kind);
+            (progress.attempt, progress.timeout) = (attempt, timeout);
+            progress.admit_first(origin, (policy, guarded), may_ask)
+        })
     }
 
     /// Records that the attempt succeeded.
-    #[inline]
-    pub fn succeed(&mut self) {
-        if let Some(progress) = &mut self.0 {
-            progress.attempt.succeed();
+    #[inline(always)]
+    pub fn succeed<'a>(&mut self, origin: impl FnOnce() -> Origin<'a>) {
+        #[cold]
+        fn less_often() {}
+
+        if self.is_fresh() {
+            return;
+        }
+        less_often();
+        match &mut *self.0 {
+            Stage::Passed(ticket) if !ticket.is_still_calm() => origin().witness_success(*ticket),
+            Stage::Begun(progress) => progress.succeed(&origin()),
+            _ => {}
         }
     }
 
@@ -123,13 +149,14 @@ impl Call {
     pub fn fail<'a>(
         &mut self,
         origin: &Origin<'a>,
-        retryable: bool,
+        verdict: Verdict,
         retry_after: Option<Duration>,
         error: ErrorText<'_>,
     ) -> Event<'a> {
-        let failure = |now| Failure::at(now).retryable(retryable).retry_after(retry_after);
+        let failure =
+            |now| Failure::at(now).retryable(verdict.is_retryable()).retry_after(retry_after);
         let progress = self.progress(origin.kind);
-        let decision = progress.decide(origin, failure);
+        let decision = progress.decide(origin, verdict, failure);
         let event = origin.event(progress.last_failed, None, decision);
         origin.report(progress.cell(), &event, error);
         if let Decision::Wait(wait) = decision {
@@ -138,23 +165,34 @@ impl Call {
         event
     }
 
-    /// Like [`fail`](Self::fail), for an attempt whose value `until` refused.
+    /// Like [`fail`](Self::fail), for an attempt whose value `until` refused. The destination has answered.
     #[cold]
     pub fn fail_on_value<'a>(&mut self, origin: &Origin<'a>) -> Event<'a> {
-        self.fail(origin, true, None, ErrorText::None)
+        self.fail(origin, Verdict::new(true, false), None, ErrorText::None)
     }
 
     /// Reports that the call ends because its wait was cancelled.
     #[cold]
     pub fn cancel<'a>(&mut self, origin: &Origin<'a>, error: ErrorText<'_>) -> GiveUpEvent<'a> {
+        self.give_up(origin, Reason::Cancelled, error)
+    }
+
+    /// Ends the call between two attempts.
+    fn give_up<'a>(
+        &mut self,
+        origin: &Origin<'a>,
+        reason: Reason,
+        error: ErrorText<'_>,
+    ) -> GiveUpEvent<'a> {
         let progress = self.progress(origin.kind);
+        progress.attempt.end_claim();
         let event = GiveUpEvent {
             attempt: progress.last_failed,
             policy: origin.name,
             message_id: None,
-            reason: Reason::Cancelled,
+            reason,
         };
-        origin.report(progress.cell(), &Event::GiveUp(event), error);
+        origin.report(progress.cell().or_else(|| origin.find_cell()), &Event::GiveUp(event), error);
         event
     }
 
@@ -164,8 +202,28 @@ impl Call {
     }
 
     #[inline]
+    fn begun(&self) -> Option<&Progress> {
+        match &*self.0 {
+            Stage::Begun(progress) => Some(progress),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn begun_mut(&mut self) -> Option<&mut Progress> {
+        match &mut *self.0 {
+            Stage::Begun(progress) => Some(progress),
+            _ => None,
+        }
+    }
+
+    #[inline]
     fn progress(&mut self, kind: Kind) -> &mut Progress {
-        self.0.get_or_insert_with(|| Progress::new(kind))
+        if self.begun().is_none() {
+            let ticket = if let Stage::Passed(ticket) = *self.0 { Some(ticket) } else { None };
+            self.0 = ManuallyDrop::new(Stage::Begun(Progress::new(kind, ticket)));
+        }
+        self.begun_mut().expect("it has just begun")
     }
 }
 
@@ -173,24 +231,51 @@ impl Call {
 impl Call {
     /// The time on the call's own clock.
     pub(crate) fn now(&self, kind: Kind) -> Duration {
-        self.0.as_ref().map_or_else(|| kind.clock().now(), |progress| progress.stopwatch.now())
+        self.begun().map_or_else(|| kind.clock().now(), |progress| progress.stopwatch.now())
+    }
+
+    /// Admits an attempt that was made without asking the breaker, some time after `ticket` was taken.
+    pub(crate) fn admit_unasked(&mut self, origin: &Origin<'_>, ticket: Ticket) {
+        match &mut *self.0 {
+            Stage::Begun(progress) => drop(progress.admit(origin, false)),
+            _ if origin.is_free() => {}
+            _ => drop(self.begin(origin, Attempt::new(), false)),
+        }
+        match &mut *self.0 {
+            Stage::Begun(progress) => {
+                progress.attempt.ticket = progress.attempt.ticket.and(Some(ticket))
+            }
+            Stage::Passed(taken) => *taken = ticket,
+            Stage::Fresh => {}
+        }
+    }
+
+    /// Whether the attempt that has been admitted has a breaker.
+    pub(crate) fn has_ticket(&self) -> bool {
+        matches!(*self.0, Stage::Passed(_))
+            || self.begun().is_some_and(|begun| begun.attempt.ticket.is_some())
+    }
+
+    /// Prepares for an attempt that has been admitted to be admitted again, and earn nothing by it.
+    pub(crate) fn readmit(&mut self, kind: Kind) {
+        self.progress(kind).attempt.end_claim();
     }
 
     /// Says when the attempt that has been admitted began.
     pub(crate) fn attempt_began(&mut self, time: Duration) {
-        if let Some(progress) = &mut self.0 {
+        if let Some(progress) = self.begun_mut() {
             progress.stopwatch.move_attempt(time);
         }
     }
 }
 
-/// What a message needs, since its state and its wait are a store's to keep.
+/// What a message needs, since its state and its wait are a store's to keep. It has no breaker.
 #[cfg(feature = "tokio")]
 impl Call {
     pub(crate) fn resuming(origin: &Origin<'_>, state: State) -> Self {
         let mut call = Self::new();
-        if state != State::new() || origin.needs_admission() {
-            call.begin(origin, Attempt::resuming(state));
+        if state != State::new() || !origin.is_free() {
+            call.begin(origin, Attempt::resuming(state), false);
         }
         call
     }
@@ -202,7 +287,8 @@ impl Call {
         failure: Failure<'_>,
     ) -> (Decision, State) {
         let progress = self.progress(origin.kind);
-        (progress.decide(origin, |_| failure.of_message()), progress.attempt.state())
+        let decision = progress.decide(origin, Verdict::new(true, false), |_| failure.of_message());
+        (decision, progress.attempt.state())
     }
 }
 
@@ -212,70 +298,10 @@ impl Drop for Call {
     fn drop(&mut self) {
         #[cold]
         #[inline(never)]
-        fn drop_progress(_: Box<Progress>) {}
+        fn drop_progress(_: Stage) {}
 
-        if let Some(progress) = self.0.take() {
-            drop_progress(progress);
+        if self.begun().is_some() {
+            drop_progress(std::mem::take(&mut self.0));
         }
-    }
-}
-
-impl Progress {
-    #[inline(never)]
-    fn new(kind: Kind) -> Box<Self> {
-        let scope = testing::current().filter(|_| kind != Kind::Message);
-        Box::new(Self {
-            attempt: Attempt::new(),
-            randomness: scope.and_then(|scope| scope.randomness()).unwrap_or_default(),
-            stopwatch: Stopwatch::new(kind.clock()),
-            follower: None,
-            timeout: None,
-            timed_out: false,
-            last_failed: 0,
-            wait: None,
-        })
-    }
-
-    fn cell(&self) -> Option<&'static Cell> {
-        self.follower.as_ref().map(Follower::cell)
-    }
-
-    fn admit(&mut self, origin: &Origin<'_>) {
-        self.stopwatch.end_wait();
-        if let Some(timeout) = &mut self.timeout {
-            *timeout = origin.cut_to_caller(*timeout);
-        }
-        // Under a name, a swap may add `reset_after` while the attempt runs.
-        let mut is_timed = origin.name.is_some();
-        if origin.retry_needs_admission(self.cell()) {
-            origin.with_policy(origin.follow(&mut self.follower), |policy, guards| {
-                self.attempt.admit(policy, guards);
-                is_timed |= policy.flags.has(Flags::CLOCK);
-            });
-        }
-        self.stopwatch.begin_attempt(is_timed);
-    }
-
-    /// `failure` is given the time, which is zero if the policy has no use for it.
-    #[inline]
-    fn decide<'f>(
-        &mut self,
-        origin: &Origin<'_>,
-        failure: impl FnOnce(Duration) -> Failure<'f>,
-    ) -> Decision {
-        self.last_failed = self.attempt.state().attempt();
-        origin.with_policy(origin.follow(&mut self.follower), |policy, guards| {
-            let (ran_for, now) = match policy.flags {
-                Flags::NONE => Default::default(),
-                _ => (self.stopwatch.attempt_time(), self.stopwatch.now()),
-            };
-            let failure = failure(now)
-                .ran_for(ran_for)
-                .timed_out(std::mem::take(&mut self.timed_out))
-                .callers_time(origin.callers_time());
-            let decision = self.attempt.fail(policy, guards, failure, now, &mut self.randomness);
-            self.timeout = origin.timeout(policy);
-            decision
-        })
     }
 }

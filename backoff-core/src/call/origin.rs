@@ -7,7 +7,8 @@ use super::caller::{self, Caller};
 use super::{Choice, Chosen, PolicyOrName};
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent, RetryEvent};
-use crate::guards::Guards;
+use crate::guards::{Change, Guarded};
+use crate::key::KeyText;
 use crate::kind::Kind;
 use crate::machine::Decision;
 use crate::name::canonical_name;
@@ -23,11 +24,12 @@ static NO_SITE: Site = Site::new(Attribute {
     settings: None,
     has_flags: false,
     kind: Kind::Blocking,
+    can_be_refused: false,
 });
 
 /// All that is known of a call before it begins. Each step is given it, so that a call in progress
-/// stays one pointer.
-#[derive(Debug)]
+/// stays two words.
+#[derive(Clone, Copy, Debug)]
 pub struct Origin<'a> {
     pub(super) function: &'static str,
     /// Gives the name of a method's type.
@@ -37,21 +39,33 @@ pub struct Origin<'a> {
     /// With neither this nor a name, the site's inline policy applies.
     pub(super) policy: Option<&'a Policy>,
     pub(super) site: Option<&'static Site>,
+    pub(super) key: Option<&'a KeyText>,
     pub(crate) kind: Kind,
+    /// Whether the call can make an error of a breaker's refusal.
+    pub(crate) can_be_refused: bool,
 }
 
 impl Site {
     /// This site, as the origin of a call.
     pub const fn origin(&'static self) -> Origin<'static> {
-        let Attribute { function, name, kind, .. } = self.attribute;
-        Origin { function, self_type: None, name, policy: None, site: Some(self), kind }
+        let Attribute { function, name, kind, can_be_refused, .. } = self.attribute;
+        Origin {
+            function,
+            self_type: None,
+            name,
+            policy: None,
+            site: Some(self),
+            key: None,
+            kind,
+            can_be_refused,
+        }
     }
 
     /// This site, as the origin of a call whose policy comes through `using`.
     #[inline]
     pub fn using<'a>(&'static self, chosen: &'a Chosen) -> Origin<'a> {
-        let Attribute { function, kind, .. } = self.attribute;
-        Origin { site: Some(self), ..Origin::new(function, chosen, kind) }
+        let Attribute { function, kind, can_be_refused, .. } = self.attribute;
+        Origin { site: Some(self), can_be_refused, ..Origin::new(function, chosen, kind) }
     }
 }
 
@@ -63,13 +77,33 @@ impl<'a> Origin<'a> {
             Choice::Name(name) => (Some(name), None),
             Choice::Policy(policy) => (None, Some(policy)),
         };
-        Self { function, self_type: None, name, policy, site: None, kind }
+        Self {
+            function,
+            self_type: None,
+            name,
+            policy,
+            site: None,
+            key: None,
+            kind,
+            can_be_refused: false,
+        }
     }
 
     /// The same origin, whose function is a method of `T`.
     #[inline]
     pub fn method_of<T: ?Sized>(&self) -> Self {
         Self { self_type: Some(std::any::type_name::<T>), ..*self }
+    }
+
+    /// The same origin, for the destination with this key.
+    #[inline]
+    pub fn keyed(&self, key: Option<&'a KeyText>) -> Self {
+        Self { key, ..*self }
+    }
+
+    #[inline]
+    pub(crate) fn refusable(self, can_be_refused: bool) -> Self {
+        Self { can_be_refused, ..self }
     }
 
     pub(crate) fn find_cell(&self) -> Option<&'static Cell> {
@@ -97,7 +131,7 @@ impl<'a> Origin<'a> {
     pub(super) fn with_policy<R>(
         &self,
         installed: Option<&Policy>,
-        f: impl FnOnce(&Policy, Option<&Guards>) -> R,
+        f: impl FnOnce(&Policy, Option<Guarded<'_>>) -> R,
     ) -> R {
         let stand_in;
         let policy = if Override::exists() || installed.is_none() && self.name.is_some() {
@@ -106,7 +140,7 @@ impl<'a> Origin<'a> {
         } else {
             self.policy(installed)
         };
-        f(policy, policy.guards.get().map(AsRef::as_ref))
+        f(policy, policy.guards.get().map(|guards| guards.of(self.key)))
     }
 
     #[inline]
@@ -118,15 +152,17 @@ impl<'a> Origin<'a> {
     #[cold]
     fn stand_in(&self, installed: Option<&Policy>) -> Policy {
         let scope = testing::current();
-        let named = self.name.and_then(|name| {
-            match scope.as_ref().and_then(|scope| scope.overriding(name)) {
-                None if installed.is_none() => {
-                    self.site.unwrap_or(&NO_SITE).default_under_all(name)
-                }
-                overriding => overriding,
-            }
-        });
+        let overriding =
+            self.name.zip(scope.as_ref()).and_then(|(name, scope)| scope.overriding(name));
+        let is_undefined = self.name.is_some() && installed.is_none() && overriding.is_none();
+        let under_all =
+            || self.site.unwrap_or(&NO_SITE).default_under_all(self.name.filter(|_| is_undefined)?);
+        let named = overriding.or_else(under_all);
         let mut policy = named.unwrap_or_else(|| self.policy(installed).clone());
+        // Such names share their guards, and one that is down must not stop the others.
+        if is_undefined && !self.writes_name() {
+            policy.breaker = None;
+        }
         if let Some(scope) = scope {
             policy.guards.replace(|shared| scope.guards_for(shared));
         }
@@ -195,6 +231,7 @@ impl<'a> Origin<'a> {
     /// Emits the telemetry of an event.
     #[inline(always)]
     pub(crate) fn report(&self, cell: Option<&Cell>, event: &Event<'_>, error: ErrorText<'_>) {
+        cell.into_iter().for_each(|cell| cell.counts.decided(event));
         let is_undefined = !cell.is_some_and(Cell::is_installed)
             && self.name.is_some_and(|name| self.check_undefined(name));
         let label = || match self.name {
@@ -203,7 +240,18 @@ impl<'a> Origin<'a> {
             Some(_) if is_undefined && !self.writes_name() => "(unknown)".into(),
             Some(name) => canonical_name(name),
         };
-        telemetry::decided(self.function, self.self_type, label, event, error);
+        telemetry::decided(self.function, (self.self_type, self.key), label, event, error);
+    }
+
+    /// Emits the telemetry of a breaker's opening or closing, if there was one.
+    #[inline]
+    pub(super) fn report_change(&self, change: Option<Change>) {
+        let Some(change) = change else { return };
+        let (function, name, key) = (self.function, self.name, self.key.map(KeyText::as_str));
+        match change {
+            Change::Opened { failures } => telemetry::breaker_opened(function, name, key, failures),
+            Change::Closed { open_for } => telemetry::breaker_closed(function, name, key, open_for),
+        }
     }
 
     /// Whether a name that is not installed is missing from the test scope too. If no inline
@@ -221,7 +269,7 @@ impl<'a> Origin<'a> {
     }
 
     #[inline]
-    fn writes_name(&self) -> bool {
+    pub(super) fn writes_name(&self) -> bool {
         self.site.is_some_and(|site| site.attribute.name.is_some())
     }
 }

@@ -40,7 +40,7 @@ impl Call {
     /// Starts the timer of the attempt that has been admitted.
     #[inline]
     pub fn alarm<T: IntoFuture>(&self, sleep: impl FnOnce(Duration) -> T) -> Alarm<T::IntoFuture> {
-        Some(Box::pin(sleep(self.0.as_ref()?.timeout?).into_future()))
+        Some(Box::pin(sleep(self.begun()?.timeout?).into_future()))
     }
 
     /// Races an attempt with its timer. The future gives `None` if the timer wins.
@@ -64,7 +64,8 @@ impl Call {
         // The timer is asked first: a busy attempt can use up tokio's cooperative budget, after
         // which every timer says "pending". An attempt that is ready still wins a tie.
         let expired = alarm.as_mut().is_some_and(|timer| Pin::new(timer).poll(cx).is_ready());
-        match (attempt.poll(cx), &mut self.0) {
+        let _marked = self.enter();
+        match (attempt.poll(cx), self.begun_mut()) {
             (Poll::Ready(outcome), _) => Poll::Ready(Some(outcome)),
             (Poll::Pending, Some(progress)) if expired => {
                 progress.timed_out = true;

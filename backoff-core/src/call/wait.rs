@@ -32,17 +32,10 @@ impl Call {
     /// Blocks the thread for the wait that has been decided on, or until `signal` is ready.
     #[cold]
     pub fn sleep_unless(&self, signal: impl Future) -> Waited {
-        let (wait, began) = (self.decided_wait().unwrap_or_default(), Instant::now());
-        let (wake, woken) = sync_channel(1);
-        let (mut signal, waker) = (pin!(signal), Waker::from(Arc::new(Sleeper(wake))));
-        while signal.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
-            let left = wait.saturating_sub(began.elapsed());
-            if left.is_zero() {
-                return Waited::InFull;
-            }
-            let _ = woken.recv_timeout(left);
-        }
-        Waited::Cancelled
+        let mut signal = pin!(signal);
+        block_unless(self.decided_wait().unwrap_or_default(), |cx| {
+            signal.as_mut().poll(cx).is_ready()
+        })
     }
 
     /// The wait that has been decided on, as a future.
@@ -56,11 +49,28 @@ impl Call {
     }
 
     fn decided_wait(&self) -> Option<Duration> {
-        self.0.as_ref()?.wait
+        self.begun()?.wait
     }
 }
 
-/// Wakes a thread that is in [`Call::sleep_unless`].
+/// Blocks the thread for `wait`, or until `has_come`, which is asked at first and whenever it is woken.
+pub(super) fn block_unless(
+    wait: Duration,
+    mut has_come: impl FnMut(&mut Context<'_>) -> bool,
+) -> Waited {
+    let (began, (wake, woken)) = (Instant::now(), sync_channel(1));
+    let waker = Waker::from(Arc::new(Sleeper(wake)));
+    while !has_come(&mut Context::from_waker(&waker)) {
+        let left = wait.saturating_sub(began.elapsed());
+        if left.is_zero() {
+            return Waited::InFull;
+        }
+        let _ = woken.recv_timeout(left);
+    }
+    Waited::Cancelled
+}
+
+/// Wakes a thread that is in [`block_unless`].
 struct Sleeper(SyncSender<()>);
 
 impl Wake for Sleeper {

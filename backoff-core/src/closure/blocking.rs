@@ -8,6 +8,7 @@ use super::steps::End;
 use super::{Blocking, Hooks, Keep, Retry, Timer, Until};
 use crate::call::blocking::{Step, drive};
 use crate::call::{Call, PolicyOrName, Waited};
+use crate::guards::Ticket;
 
 impl<P, F, T, E, H, S, U, K> Retry<P, Blocking<F>, H, S, U, K>
 where
@@ -30,17 +31,41 @@ where
 
     /// Runs the call, and gives what `finish` makes of its end.
     #[inline]
-    pub(super) fn run_and<R>(mut self, finish: impl Fn(End<T, E>) -> R) -> R {
+    pub(super) fn run_and<R>(self, finish: impl Fn(End<T, E>) -> R) -> R {
+        let name_hash = self.origin().name_hash();
+        match self.origin().is_free_by_hash(name_hash) {
+            true => self.drive(true, None, finish),
+            false => self.pass_and(name_hash, finish),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn pass_and<R>(self, name_hash: u64, finish: impl Fn(End<T, E>) -> R) -> R {
+        let ticket = self.origin().pass_by_hash(name_hash);
+        self.drive(false, ticket, finish)
+    }
+
+    #[inline(always)]
+    fn drive<R>(
+        mut self,
+        is_free: bool,
+        ticket: Option<Ticket>,
+        finish: impl Fn(End<T, E>) -> R,
+    ) -> R {
         drive(
-            Self::origin(&self.policy).needs_admission(),
+            is_free,
+            move || ticket,
             #[inline(always)]
             move |call, step| match step {
                 Step::Admit => {
-                    call.admit(&Self::origin(&self.policy));
-                    Continue(Step::Attempt)
+                    self.admit(call).map_or(Continue(Step::Attempt), |end| Break(finish(end)))
                 }
                 Step::Attempt => {
-                    let outcome = (self.operation.0)();
+                    let outcome = {
+                        let _marked = call.enter();
+                        (self.operation.0)()
+                    };
                     match self.check(call, outcome) {
                         Ok(value) => Break(finish(Ok(value))),
                         Err(failed) => Continue(Step::Recover(failed)),
@@ -58,14 +83,30 @@ where
 
     fn wait(&mut self, call: &mut Call) -> Option<End<T, E>> {
         let waited = if K::CAN_CANCEL {
-            let signal = |cx: &mut Context<'_>| {
-                if self.hooks.is_cancelled(cx) { Poll::Ready(()) } else { Poll::Pending }
-            };
-            call.sleep_unless(poll_fn(signal))
+            call.sleep_unless(self.signal())
         } else {
             call.sleep(|wait| self.sleep.sleep(wait));
             Waited::InFull
         };
         self.end_wait(call, waited)
+    }
+
+    #[inline(always)]
+    fn admit(&mut self, call: &mut Call) -> Option<End<T, E>> {
+        while call.admit(&self.origin()) {
+            let waited = call.sleep_in_line_unless(self.signal());
+            if let Some(end) = self.end_wait(call, waited) {
+                return Some(end);
+            }
+        }
+        self.end_admission(call)
+    }
+
+    fn signal(&mut self) -> impl Future {
+        poll_fn(
+            |cx: &mut Context<'_>| {
+                if self.hooks.is_cancelled(cx) { Poll::Ready(()) } else { Poll::Pending }
+            },
+        )
     }
 }

@@ -58,6 +58,8 @@ pub(super) struct Cancel<S, F> {
     next: fn(&mut Option<S>) -> Option<F>,
     is_for_one_wait: bool,
     future: Option<Pin<Box<F>>>,
+    /// A call that had no error to return goes on, and must not poll a finished future.
+    has_come: bool,
 }
 
 impl<S, F> Cancel<S, F> {
@@ -70,6 +72,7 @@ impl<S, F> Cancel<S, F> {
             next: S::next,
             is_for_one_wait: S::IS_FOR_ONE_WAIT,
             future: None,
+            has_come: false,
         }
     }
 }
@@ -79,7 +82,9 @@ impl<E, S, F: Future> Hook<E> for Cancel<S, F> {
         if self.future.is_none() {
             self.future = (self.next)(&mut self.source).map(Box::pin);
         }
-        self.future.as_mut().is_some_and(|future| future.as_mut().poll(cx).is_ready())
+        self.has_come = self.has_come
+            || self.future.as_mut().is_some_and(|future| future.as_mut().poll(cx).is_ready());
+        self.has_come
     }
 
     fn end_wait(&mut self) {

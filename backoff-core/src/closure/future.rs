@@ -63,7 +63,7 @@ where
 
     #[inline]
     fn into_future(self) -> Self::IntoFuture {
-        let name_hash = Self::origin(&self.policy).name_hash();
+        let name_hash = self.origin().name_hash();
         RetryFuture { attempt: None, timer: None, call: Call::new(), name_hash, retry: Some(self) }
     }
 }
@@ -86,7 +86,13 @@ where
         cx: &mut Context<'_>,
         finish: impl FnOnce(End<T, E>, &P) -> R,
     ) -> Poll<R> {
-        if self.attempt.is_none() && self.timer.is_some() {
+        let this = self.as_mut().project();
+        let retry = this.retry.as_ref().expect(POLLED_AFTER_END);
+        if !this.call.is_fresh()
+            || this.attempt.is_none()
+                && !retry.origin().is_free_by_hash(*this.name_hash)
+                && this.call.needs_admission(|| retry.origin().pass_by_hash(*this.name_hash))
+        {
             return self.poll_retries(cx, None, finish);
         }
         match ready!(self.as_mut().poll_attempt(cx)) {
@@ -95,8 +101,8 @@ where
         }
     }
 
-    /// Goes on from an attempt that has `failed`, or else from a wait. It is out of line, so that a
-    /// first-try success does not pay for its registers.
+    /// Goes on from an attempt that has `failed`, or else from wherever the call has got to. It is out
+    /// of line, so that a first-try success does not pay for its registers.
     #[cold]
     #[inline(never)]
     fn poll_retries<R>(
@@ -108,16 +114,25 @@ where
         let end = loop {
             let this = self.as_mut().project();
             let retry = this.retry.as_mut().expect(POLLED_AFTER_END);
-            if let Some(end) = failed.take().and_then(|failed| retry.fail(this.call, failed)) {
-                break end;
+            if let Some(failed) = failed.take() {
+                if let Some(end) = retry.fail(this.call, failed) {
+                    break end;
+                }
+                *this.timer = Some(this.call.wait(|wait| retry.sleep.sleep(wait)));
             }
-            let wait =
-                this.timer.get_or_insert_with(|| this.call.wait(|wait| retry.sleep.sleep(wait)));
-            let waited = ready!(wait.poll_unless(cx, |cx| retry.hooks.is_cancelled(cx)));
-            *this.timer = None;
-            if let Some(end) = retry.end_wait(this.call, waited) {
-                break end;
+            if this.attempt.is_none() {
+                if let Some(wait) = this.timer {
+                    let waited = ready!(wait.poll_unless(cx, |cx| retry.hooks.is_cancelled(cx)));
+                    *this.timer = None;
+                    if let Some(end) = retry.end_wait(this.call, waited) {
+                        break end;
+                    }
+                }
+                if let Some(end) = ready!(Self::poll_admission(retry, this.call, cx)) {
+                    break end;
+                }
             }
+            let _marked = this.call.enter();
             match ready!(self.as_mut().poll_attempt(cx)) {
                 Ok(value) => break Ok(value),
                 Err(outcome) => failed = Some(outcome),
@@ -126,17 +141,28 @@ where
         Poll::Ready(self.end(end, finish))
     }
 
-    /// Polls the attempt that is running, or begins the next. It gives the value of a success, or
-    /// else the whole outcome.
+    /// Has the next attempt admitted, which may take waits in line, or end the call.
+    fn poll_admission(
+        retry: &mut Retry<P, Async<F>, H, S, U, K>,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<End<T, E>>> {
+        while call.has_line_wait() || call.admit(&retry.origin()) {
+            let waited = ready!(call.poll_line(cx, |cx| retry.hooks.is_cancelled(cx)));
+            if let Some(end) = retry.end_wait(call, waited) {
+                return Poll::Ready(Some(end));
+            }
+        }
+        Poll::Ready(retry.end_admission(call))
+    }
+
+    /// Polls the attempt that is running, or begins one that has been admitted. It gives the value
+    /// of a success, or else the whole outcome.
     #[inline(always)]
     fn poll_attempt(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T, Result<T, E>>> {
         let mut this = self.project();
         let (retry, call) = (this.retry.as_mut().expect(POLLED_AFTER_END), this.call);
         if this.attempt.is_none() {
-            let origin = || Retry::<P, Async<F>, H, S, U, K>::origin(&retry.policy);
-            if !call.is_fresh() || origin().needs_admission_by_hash(*this.name_hash) {
-                call.admit(&origin());
-            }
             if H::CAN_TIME_OUT {
                 *this.timer = call.alarm(|timeout| retry.sleep.sleep(timeout)).map(Wait::from);
             }

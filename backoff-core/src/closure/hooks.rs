@@ -5,8 +5,10 @@ use std::fmt::Display;
 use std::task::Context;
 use std::time::Duration;
 
+use crate::call::BreakerOpen;
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent, RetryEvent};
+use crate::key::KeyText;
 
 /// The options that have been given to a [`Retry`](super::Retry). This trait is sealed.
 pub trait Hooks<E>: Hook<E> {}
@@ -16,6 +18,7 @@ impl<E, H: Hook<E>> Hooks<E> for H {}
 /// Each option overrides what it needs, and a pair asks both of its halves.
 pub trait Hook<E> {
     const CAN_TIME_OUT: bool = false;
+    const CAN_BE_REFUSED: bool = false;
 
     fn when(&mut self, _: &E) -> bool {
         true
@@ -33,6 +36,15 @@ pub trait Hook<E> {
     fn take_seed(&mut self) -> Option<u64> {
         None
     }
+    fn key(&self) -> Option<&KeyText> {
+        None
+    }
+    fn down_when(&mut self, _: &E) -> Option<bool> {
+        None
+    }
+    fn refusal_error(&mut self, _: BreakerOpen) -> Option<E> {
+        None
+    }
     fn is_cancelled(&mut self, _: &mut Context<'_>) -> bool {
         false
     }
@@ -43,6 +55,7 @@ impl<E> Hook<E> for () {}
 
 impl<E, A: Hook<E>, B: Hook<E>> Hook<E> for (A, B) {
     const CAN_TIME_OUT: bool = A::CAN_TIME_OUT || B::CAN_TIME_OUT;
+    const CAN_BE_REFUSED: bool = A::CAN_BE_REFUSED || B::CAN_BE_REFUSED;
 
     fn when(&mut self, error: &E) -> bool {
         self.0.when(error) && self.1.when(error)
@@ -65,6 +78,17 @@ impl<E, A: Hook<E>, B: Hook<E>> Hook<E> for (A, B) {
     }
     fn take_seed(&mut self) -> Option<u64> {
         self.1.take_seed().or(self.0.take_seed())
+    }
+    #[inline]
+    fn key(&self) -> Option<&KeyText> {
+        self.1.key().or(self.0.key())
+    }
+    fn down_when(&mut self, error: &E) -> Option<bool> {
+        let answers = [self.0.down_when(error), self.1.down_when(error)];
+        answers.into_iter().flatten().reduce(|one, other| one && other)
+    }
+    fn refusal_error(&mut self, open: BreakerOpen) -> Option<E> {
+        self.1.refusal_error(open).or_else(|| self.0.refusal_error(open))
     }
     fn is_cancelled(&mut self, cx: &mut Context<'_>) -> bool {
         self.0.is_cancelled(cx) || self.1.is_cancelled(cx)
@@ -113,6 +137,29 @@ impl<E, F: FnMut() -> E> Hook<E> for OnTimeout<F> {
 
     fn timeout_error(&mut self) -> Option<E> {
         Some((self.0)())
+    }
+}
+
+impl<E> Hook<E> for KeyText {
+    #[inline]
+    fn key(&self) -> Option<&KeyText> {
+        Some(self)
+    }
+}
+
+pub(super) struct DownWhen<F>(pub(super) F);
+impl<E, F: FnMut(&E) -> bool> Hook<E> for DownWhen<F> {
+    fn down_when(&mut self, error: &E) -> Option<bool> {
+        Some((self.0)(error))
+    }
+}
+
+pub(super) struct OnOpen<F>(pub(super) F);
+impl<E, F: FnMut(BreakerOpen) -> E> Hook<E> for OnOpen<F> {
+    const CAN_BE_REFUSED: bool = true;
+
+    fn refusal_error(&mut self, open: BreakerOpen) -> Option<E> {
+        Some((self.0)(open))
     }
 }
 

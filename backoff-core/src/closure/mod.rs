@@ -24,8 +24,9 @@ pub use hooks::Hooks;
 pub use operation::{Async, Blocking, DefaultSleep, Operation, Returns, Timer};
 pub use values::{Keep, Kept, Until};
 
-use crate::call::PolicyOrName;
+use crate::call::{BreakerOpen, PolicyOrName};
 use crate::event::{GiveUpEvent, RetryEvent};
+use crate::key::{AsKey, KeyText};
 
 /// Retries a blocking closure, under a policy or the name of one.
 ///
@@ -132,6 +133,43 @@ impl<P, O: Operation, H: Hooks<O::Error>, S, U, K> Retry<P, O, H, S, U, K> {
         F: FnMut(&O::Error) -> Option<Duration>,
     {
         self.with(hooks::RetryAfter(f))
+    }
+
+    /// Names the destination, such as a host or a merchant. Each key of a policy has its own
+    /// breaker and budget.
+    ///
+    /// ```
+    /// use backoff_core::{Policy, retry};
+    ///
+    /// let policy: Policy = r#"max = 0, breaker(after = 1, probe = "1h")"#.parse()?;
+    /// let call = |host: &str, reply| retry(&policy, || reply).key(host).on_open(|_| "refused").run();
+    ///
+    /// assert_eq!(call("a.example", Err("down")), Err("down"));
+    /// assert_eq!(call("a.example", Ok(1)), Err("refused"));
+    /// assert_eq!(call("b.example", Ok(1)), Ok(1));
+    /// # Ok::<(), backoff_core::PolicyError>(())
+    /// ```
+    #[inline]
+    pub fn key(self, key: impl AsKey) -> Retry<P, O, (H, KeyText), S, U, K> {
+        self.with(KeyText::new(&key))
+    }
+
+    /// Says which errors show that the destination is down. By default they are those of
+    /// [`when`](Self::when). To a breaker, any other error is an answer.
+    pub fn down_when<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S, U, K>
+    where
+        F: FnMut(&O::Error) -> bool,
+    {
+        self.with(hooks::DownWhen(f))
+    }
+
+    /// Gives the error of a call that a breaker refuses. Without this, a call that can wait no
+    /// longer makes one last attempt instead.
+    pub fn on_open<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S, U, K>
+    where
+        F: FnMut(BreakerOpen) -> O::Error,
+    {
+        self.with(hooks::OnOpen(f))
     }
 
     /// Calls `f` before each wait.

@@ -6,9 +6,10 @@ use std::any::type_name;
 use super::hooks::Hooks;
 use super::values::{Keep, Until};
 use super::{Retry, Returns};
-use crate::call::{Call, Origin, PolicyOrName, Waited};
+use crate::call::{Call, Origin, PolicyOrName, Verdict, Waited};
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent};
+use crate::key::KeyText;
 use crate::kind::Kind;
 
 /// How a call ends. The event lacks the policy's name, which it would have to borrow.
@@ -23,12 +24,20 @@ where
     K: Keep<T, E>,
 {
     #[inline]
-    pub(super) fn origin(policy: &P) -> Origin<'_> {
+    pub(super) fn origin(&self) -> Origin<'_> {
+        Self::origin_of(&self.policy, self.hooks.key())
+    }
+
+    /// The same from its parts, so that the hooks can be called while it is in use.
+    #[inline]
+    fn origin_of<'a>(policy: &'a P, key: Option<&'a KeyText>) -> Origin<'a> {
         let kind = match O::KIND {
             Kind::Async if H::CAN_TIME_OUT => Kind::Timed,
             kind => kind,
         };
         Origin::new(type_name::<O::Function>(), policy, kind)
+            .refusable(H::CAN_BE_REFUSED)
+            .keyed(key)
     }
 
     /// The value of an attempt that succeeded, or else its outcome again.
@@ -40,7 +49,7 @@ where
     ) -> Result<T, Result<T, E>> {
         match outcome {
             Ok(value) if self.until.holds(&value) => {
-                call.succeed();
+                call.succeed(|| self.origin());
                 Ok(value)
             }
             failed => Err(failed),
@@ -50,7 +59,8 @@ where
     /// Records a failed attempt. Unless that ends the call, a wait follows.
     #[inline]
     pub(super) fn fail(&mut self, call: &mut Call, failed: Result<T, E>) -> Option<End<T, E>> {
-        let (origin, hooks) = (Self::origin(&self.policy), &mut self.hooks);
+        let key = self.hooks.key().copied();
+        let (origin, hooks) = (Self::origin_of(&self.policy, key.as_ref()), &mut self.hooks);
         if let Some(seed) = hooks.take_seed() {
             call.seed(origin.kind, seed);
         }
@@ -59,8 +69,9 @@ where
             Err(error) => {
                 let retryable = hooks.when(error);
                 let hint = if retryable { hooks.retry_after(error) } else { None };
+                let verdict = Verdict::new(retryable, hooks.down_when(error).unwrap_or(retryable));
                 let text = hooks.text(error).unwrap_or(ErrorText::None);
-                let event = call.fail(&origin, retryable, hint, text);
+                let event = call.fail(&origin, verdict, hint, text);
                 hooks.tell(error, &event);
                 event
             }
@@ -74,19 +85,41 @@ where
         }
     }
 
-    /// Ends a wait. If it was cancelled, that ends the call with what was kept.
+    /// Ends a wait. If it was cancelled, that ends the call with what was kept, if anything was.
     #[inline]
     pub(super) fn end_wait(&mut self, call: &mut Call, waited: Waited) -> Option<End<T, E>> {
-        let origin = Self::origin(&self.policy);
         self.hooks.end_wait();
-        let failed = self.kept.take().filter(|_| waited == Waited::Cancelled)?;
-        let error = failed.as_ref().err();
+        if waited != Waited::Cancelled {
+            return None;
+        }
+        let failed = self.kept.take()?;
+        Some(self.give_up(failed, |origin, text| call.cancel(origin, text)))
+    }
+
+    /// Follows an admission that left no wait. If the call was refused, that ends it.
+    #[inline]
+    pub(super) fn end_admission(&mut self, call: &mut Call) -> Option<End<T, E>> {
+        self.kept.take();
+        let open = if H::CAN_BE_REFUSED { call.refusal()? } else { return None };
+        let error = self.hooks.refusal_error(open)?;
+        Some(self.give_up(Err(error), |origin, text| call.refuse(origin, text)))
+    }
+
+    /// Ends the call between two attempts. `report` gives the event.
+    #[cold]
+    fn give_up(
+        &mut self,
+        failed: Result<T, E>,
+        report: impl for<'a> FnOnce(&Origin<'a>, ErrorText<'_>) -> GiveUpEvent<'a>,
+    ) -> End<T, E> {
+        let (key, error) = (self.hooks.key().copied(), failed.as_ref().err());
         let text = error.and_then(|error| self.hooks.text(error));
-        let event = call.cancel(&origin, text.unwrap_or(ErrorText::None));
+        let event =
+            report(&Self::origin_of(&self.policy, key.as_ref()), text.unwrap_or(ErrorText::None));
         if let Some(error) = error {
             self.hooks.tell(error, &Event::GiveUp(event));
         }
-        Some(end(failed, event))
+        end(failed, event)
     }
 }
 

@@ -63,13 +63,19 @@ impl Bucket {
         self.level.load(Relaxed) == FULL
     }
 
+    /// The tokens that it holds. Asking changes nothing.
+    pub(crate) fn tokens(&self, budget: Budget, now: Duration) -> f64 {
+        let until = self.credited_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let level =
+            self.level.load(Relaxed).saturating_add(earned_in(now.saturating_sub(*until), budget));
+        level.min(capacity(budget)) as f64 / TOKEN as f64
+    }
+
     /// Takes one token, if there is one.
     pub(super) fn withdraw(&self, budget: Budget, now: Duration) -> bool {
         let mut until = self.credited_until.lock().unwrap_or_else(PoisonError::into_inner);
-        let elapsed = now.saturating_sub(*until).as_nanos();
+        let earned = earned_in(now.saturating_sub(*until), budget);
         *until = now.max(*until);
-        let earned = elapsed.saturating_mul(billionths(budget.per_second()).into()) / 1_000_000_000;
-        let earned = u64::try_from(earned).unwrap_or(u64::MAX);
 
         let mut paid = false;
         let _ = self.level.fetch_update(Relaxed, Relaxed, |level| {
@@ -85,6 +91,12 @@ impl Default for Bucket {
     fn default() -> Self {
         Self::new()
     }
+}
+
+fn earned_in(time: Duration, budget: Budget) -> u64 {
+    let earned =
+        time.as_nanos().saturating_mul(billionths(budget.per_second()).into()) / 1_000_000_000;
+    u64::try_from(earned).unwrap_or(u64::MAX)
 }
 
 fn capacity(budget: Budget) -> u64 {

@@ -2,7 +2,8 @@
 
 use core::{marker::PhantomData, time::Duration};
 
-use crate::policy::Budget;
+use super::Reason;
+use crate::policy::{Budget, Policy};
 
 /// The facts of one failed attempt.
 ///
@@ -13,10 +14,12 @@ pub struct Failure<'a> {
     pub(super) now: Duration,
     pub(super) ran_for: Duration,
     pub(super) retry_after: Option<Duration>,
-    pub(super) retryable: bool,
-    pub(super) timed_out: bool,
+    pub(crate) retryable: bool,
+    pub(crate) timed_out: bool,
     pub(super) of_message: bool,
-    pub(super) callers_time: Option<Duration>,
+    pub(crate) callers_time: Option<Duration>,
+    /// Why there may be no retry, whatever the policy allows.
+    pub(crate) veto: Option<Reason>,
     #[cfg(feature = "std")]
     bucket: Option<(&'a super::Bucket, Duration)>,
     borrow: PhantomData<&'a ()>,
@@ -33,6 +36,7 @@ impl<'a> Failure<'a> {
             timed_out: false,
             of_message: false,
             callers_time: None,
+            veto: None,
             #[cfg(feature = "std")]
             bucket: None,
             borrow: PhantomData,
@@ -76,6 +80,12 @@ impl<'a> Failure<'a> {
     #[cfg(feature = "std")]
     pub(crate) fn callers_time(self, left: Option<Duration>) -> Self {
         Self { callers_time: left, ..self }
+    }
+
+    /// Whether the attempt ran for long enough to start the policy afresh.
+    #[inline]
+    pub(crate) fn starts_afresh(&self, policy: &Policy) -> bool {
+        !self.timed_out && policy.reset_after.is_some_and(|long| self.ran_for >= long)
     }
 
     /// When the attempt began.

@@ -54,7 +54,7 @@ impl Randomness {
     }
 
     #[inline(always)]
-    pub(super) fn within(&mut self, Window { low, high }: Window) -> Duration {
+    pub(crate) fn within(&mut self, Window { low, high }: Window) -> Duration {
         #[cfg(feature = "std")]
         if low < high && matches!(self.0, Source::Unseeded) {
             *self = Self::seeded(system_seed());

@@ -3,6 +3,8 @@
 use core::time::Duration;
 
 use super::{Decision, Failure, Randomness, Reason};
+#[cfg(feature = "std")]
+use crate::policy::from_nanos;
 use crate::policy::{Budget, Jitter, Policy, Strategy, Window};
 
 /// The longest that an empty budget adds to a message's wait.
@@ -58,7 +60,17 @@ impl State {
         failure: Failure<'_>,
         randomness: &mut Randomness,
     ) -> Decision {
-        match self.next_wait(policy, &failure, randomness) {
+        self.decide_on(policy, &failure, randomness)
+    }
+
+    /// The same, with no copy of the failure.
+    pub(crate) fn decide_on(
+        &mut self,
+        policy: &Policy,
+        failure: &Failure<'_>,
+        randomness: &mut Randomness,
+    ) -> Decision {
+        match self.next_wait(policy, failure, randomness) {
             Ok(wait) => Decision::Wait(wait),
             Err(reason) => Decision::Stop(reason),
         }
@@ -73,7 +85,7 @@ impl State {
         if !failure.retryable {
             return Err(Reason::NotRetryable);
         }
-        if !failure.timed_out && policy.reset_after.is_some_and(|long| failure.ran_for >= long) {
+        if failure.starts_afresh(policy) {
             *self =
                 Self { deadline: Some(Countdown::Running { since: failure.now }), ..Self::new() };
         }
@@ -82,6 +94,10 @@ impl State {
                 Some(Duration::ZERO) => None,
                 callers => Some(callers.map_or(left, |callers| callers.min(left))),
             });
+        if let Some(veto) = failure.veto.filter(|_| policy.max.is_none_or(|max| self.retries < max))
+        {
+            return Err(veto);
+        }
         if let Some(hold) = policy.hold {
             return self.hold(hold, policy, failure, time_left, randomness);
         }
@@ -109,6 +125,7 @@ impl State {
     }
 
     /// The longest wait that the deadline allows, or `None` once it has passed.
+    #[inline(always)]
     fn time_left(&mut self, policy: &Policy, failure: &Failure<'_>) -> Option<Duration> {
         let Some(deadline) = policy.deadline else {
             self.deadline = None;
@@ -166,6 +183,35 @@ impl State {
             self.deadline = Some(Countdown::Paused { used: failure.began().saturating_sub(since) });
         }
         time_left.filter(|&left| wait <= left).map(|_| wait).ok_or(Reason::DeadlineExceeded)
+    }
+}
+
+/// What a call at a breaker needs to know.
+#[cfg(feature = "std")]
+impl State {
+    /// The most that the policy's own waits could add up to from here on, whatever its deadline.
+    pub(crate) fn longest_waits_left(mut self, policy: &Policy) -> Duration {
+        let Some(max) = policy.max else { return Duration::MAX };
+        if policy.hold.is_some() {
+            return Duration::ZERO;
+        }
+        let exact = match &policy.strategy {
+            Strategy::Schedule { delays } => delays.len(),
+            _ => 64,
+        };
+        let mut total = Duration::ZERO;
+        for _ in (self.retries..max).take(exact) {
+            self.previous = from_nanos(self.window(policy).high);
+            (total, self.retries) = (total.saturating_add(self.previous), self.retries + 1);
+        }
+        // No later wait is longer than the last.
+        let last = Self { retries: max.saturating_sub(1), ..self }.window(policy).high;
+        total.saturating_add(from_nanos(last).saturating_mul(max.saturating_sub(self.retries)))
+    }
+
+    /// The time until the deadline, which starts now if it has not yet.
+    pub(crate) fn time_to_deadline(&mut self, policy: &Policy, now: Duration) -> Duration {
+        self.time_left(policy, &Failure::at(now)).unwrap_or_default()
     }
 }
 

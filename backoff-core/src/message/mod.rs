@@ -146,7 +146,7 @@ impl<M, E: Display> Handler<M, E> {
     ) -> Handled<E> {
         let mut call = Call::resuming(&self.origin(), state);
         let Err(error) = self.run(&mut call, message).await else {
-            call.succeed();
+            call.succeed(|| self.origin());
             return Handled::Done;
         };
         let (attempt, failure) = (call.attempt(), self.classify(&error, Failure::at(now())));

@@ -12,6 +12,8 @@ impl Flags {
     pub(crate) const TIMEOUT: Self = Self(2);
     /// Add the call's share to the budget.
     pub(crate) const BUDGET: Self = Self(4);
+    /// Ask the breaker, and take a ticket.
+    pub(crate) const BREAKER: Self = Self(8);
 
     #[inline]
     pub(crate) fn has(self, flag: Self) -> bool {

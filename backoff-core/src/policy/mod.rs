@@ -1,5 +1,6 @@
 //! A complete, valid retry policy.
 
+mod breaker;
 mod budget;
 #[cfg(feature = "std")]
 mod flags;
@@ -9,6 +10,7 @@ mod strategy;
 
 use core::time::Duration;
 
+pub use breaker::Breaker;
 pub use budget::Budget;
 #[cfg(feature = "std")]
 pub(crate) use flags::Flags;
@@ -38,8 +40,8 @@ pub(crate) use crate::guards::SharedGuards;
 /// # Ok::<(), backoff_core::PolicyError>(())
 /// ```
 ///
-/// A policy with a [`Budget`] owns a token bucket, which its clones share. Keep such a policy for
-/// as long as the calls it governs: one made afresh for each call always has a full bucket.
+/// A policy with a [`Budget`] or a [`Breaker`] owns their state, which its clones share. Keep such a
+/// policy for as long as the calls it governs: one made afresh for each call has learnt nothing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub(crate) strategy: Strategy,
@@ -52,6 +54,8 @@ pub struct Policy {
     pub(crate) reset_after: Option<Duration>,
     pub(crate) max_retry_after: Option<Duration>,
     pub(crate) budget: Option<Budget>,
+    pub(crate) breaker: Option<Breaker>,
+    pub(crate) inner_retries: bool,
     pub(crate) hold: Option<Duration>,
     #[cfg(feature = "std")]
     pub(crate) flags: Flags,
@@ -98,6 +102,16 @@ impl Policy {
     /// The limit on retries across calls.
     pub fn budget(&self) -> Option<Budget> {
         self.budget
+    }
+
+    /// What makes calls wait while their destination is down.
+    pub fn breaker(&self) -> Option<Breaker> {
+        self.breaker
+    }
+
+    /// Whether the calls inside this one may retry while it is on a retry itself.
+    pub fn inner_retries(&self) -> bool {
+        self.inner_retries
     }
 
     /// The wait while the incident switch is on, unless the policy's own is longer.

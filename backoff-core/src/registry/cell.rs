@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use arc_swap::{ArcSwapOption, Cache, Guard};
 
 use super::all::All;
+use super::stats::Counts;
 use crate::guards::Guards;
 use crate::name::{self, canonical_name, is_spelling_of};
 use crate::policy::{Flags, Policy};
@@ -28,7 +29,10 @@ pub(crate) struct Cell {
     /// These two repeat what `policy` says, and cost one load.
     is_installed: AtomicBool,
     flags: AtomicU8,
+    /// Whether an attribute that names it has a breaker in its inline default.
+    has_inline_breaker: AtomicBool,
     guards: OnceLock<Arc<Guards>>,
+    pub(crate) counts: Counts,
 }
 
 static CELLS: Table<Cell> = Table::new();
@@ -65,7 +69,9 @@ impl Cell {
                 policy: ArcSwapOption::empty(),
                 is_installed: AtomicBool::new(false),
                 flags: AtomicU8::new(Flags::NONE.0),
+                has_inline_breaker: AtomicBool::new(false),
                 guards: OnceLock::new(),
+                counts: Counts::default(),
             };
             let cell = CELLS.insert(name::hash(name), cell);
             cells.push(cell);
@@ -89,8 +95,32 @@ impl Cell {
         Flags(self.flags.load(Relaxed))
     }
 
+    #[inline]
     pub(crate) fn guards(&self) -> &Arc<Guards> {
-        self.guards.get_or_init(Arc::default)
+        self.guards.get_or_init(|| Arc::new(Guards::new(&self.name)))
+    }
+
+    #[inline]
+    pub(crate) fn guards_if_used(&self) -> Option<&Arc<Guards>> {
+        self.guards.get()
+    }
+
+    /// Whether the installed policy has a breaker or, with none, an inline default or `all` gives one.
+    fn may_have_breaker(&self) -> bool {
+        if self.is_installed() {
+            return self.flags().has(Flags::BREAKER);
+        }
+        let all = OVER_DEFAULTS.load();
+        let said = all.as_ref().and_then(|all| all.over(&self.name)?.breaker);
+        said.map_or(self.has_inline_breaker.load(Relaxed), |breaker| breaker.is_some())
+    }
+
+    pub(super) fn note_inline_breaker(&self) {
+        self.has_inline_breaker.store(true, Relaxed);
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
     }
 }
 
@@ -135,6 +165,8 @@ pub(super) fn swap(mut policies: HashMap<String, (String, Policy)>, over_default
         .map(|(cell, policy)| (cell, policy.map(Arc::new)))
         .collect();
 
+    let had_breakers: Vec<_> = cells.iter().map(|&cell| (cell, cell.may_have_breaker())).collect();
+
     SWAPPING.store(true, SeqCst);
     for (cell, policy) in changes {
         cell.is_installed.store(policy.is_some(), Relaxed);
@@ -145,6 +177,20 @@ pub(super) fn swap(mut policies: HashMap<String, (String, Policy)>, over_default
         .store(over_defaults.as_ref().is_some_and(|all| all.settings.has_flags()), Relaxed);
     OVER_DEFAULTS.store(over_defaults.map(Arc::new));
     SWAPPING.store(false, SeqCst);
+
+    // A waker is the user's code, and may look a name up.
+    drop(cells);
+    for (cell, had_breaker) in had_breakers {
+        match cell.guards_if_used() {
+            Some(guards) if had_breaker && !cell.may_have_breaker() => guards.free_lines(),
+            Some(guards) => guards.wake_lines(),
+            None => {}
+        }
+    }
+}
+
+pub(super) fn all() -> Vec<&'static Cell> {
+    writer().clone()
 }
 
 pub(super) fn over_defaults() -> Guard<Option<Arc<All>>> {
@@ -155,8 +201,7 @@ pub(super) fn over_defaults() -> Guard<Option<Arc<All>>> {
 /// The installed name that `name` is most likely a slip for.
 #[cfg(feature = "tokio")]
 pub(crate) fn nearest_installed(name: &str) -> Option<&'static str> {
-    let cells = writer().clone();
-    let installed = cells.into_iter().filter(|cell| cell.is_installed());
+    let installed = all().into_iter().filter(|cell| cell.is_installed());
     crate::settings::suggest::nearest(name, installed.map(|cell| cell.written.as_str()))
 }
 

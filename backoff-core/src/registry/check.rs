@@ -67,7 +67,9 @@ pub(super) fn names(
 
     let (mut warnings, mut missing) = (Vec::new(), Vec::new());
     for site in sites {
-        let Attribute { function, name: Some(name), settings, kind, .. } = site.attribute else {
+        let Attribute { function, name: Some(name), settings, kind, can_be_refused, .. } =
+            site.attribute
+        else {
             continue;
         };
         let uses = format!("`{function}` uses the policy {}", quoted(name));
@@ -100,6 +102,16 @@ pub(super) fn names(
             warnings.push(format!(
                 "{uses}, whose `timeout` it cannot honour: that needs an async function with \
                  `timeout` or `on_timeout` in its attribute"
+            ));
+        }
+        let breaker = match policy {
+            Some(policy) => policy.breaker,
+            None => policies.over_default(name).and_then(|all| all.breaker?),
+        };
+        if breaker.is_some() && !can_be_refused {
+            warnings.push(format!(
+                "{uses}, whose breaker cannot refuse it, so a call that can wait no longer makes \
+                 one last attempt; add `on_open` to its attribute"
             ));
         }
     }

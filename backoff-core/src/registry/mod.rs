@@ -7,6 +7,7 @@ mod generation;
 pub(crate) mod held;
 pub(crate) mod linked;
 mod site;
+mod stats;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -16,6 +17,7 @@ pub(crate) use cell::{Cell, Follower, defaults_have_flags};
 pub use check::{InstallError, Need, Warning, needs};
 pub(crate) use generation::Override;
 pub use site::{Attribute, Site};
+pub use stats::{PolicyStats, Stats, stats};
 
 use self::all::All;
 use crate::name::canonical_name;
@@ -81,7 +83,7 @@ impl Policies {
     /// Replaces the process's named policies with these, in one step.
     ///
     /// A loop that is already running follows them from its next failure, and its count carries
-    /// on. A budget belongs to its name, and keeps its tokens. The warnings are also logged.
+    /// on. A budget and a breaker belong to their name, and keep their state. The warnings are also logged.
     ///
     /// # Errors
     ///

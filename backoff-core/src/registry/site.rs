@@ -24,6 +24,8 @@ pub struct Attribute {
     pub has_flags: bool,
     /// What the function's attempts are.
     pub kind: Kind,
+    /// Whether the function can make an error of a breaker's refusal.
+    pub can_be_refused: bool,
 }
 
 /// One attribute, and what it has learnt about its policy.
@@ -78,6 +80,10 @@ impl Site {
         });
         let policy = named.as_ref().unwrap_or_else(|| self.inline_policy());
         let flags = policy.flags.with(Flags::TIMEOUT, self.timeout(policy).is_some());
+        if policy.guards.get().is_some() {
+            // The shortcut reads them, and makes nothing.
+            self.guards();
+        }
         self.seen.store(generation | usize::from(flags.0), Relaxed);
     }
 
@@ -113,8 +119,14 @@ impl Site {
     }
 
     /// The guards of the attribute's name or, if it has none, its own.
+    #[inline]
     pub(crate) fn guards(&self) -> &Arc<Guards> {
         self.guards.get_or_init(|| self.cell().map(Cell::guards).cloned().unwrap_or_default())
+    }
+
+    #[inline]
+    pub(crate) fn guards_if_used(&self) -> Option<&Arc<Guards>> {
+        self.guards.get()
     }
 
     #[inline]
@@ -124,6 +136,10 @@ impl Site {
             let text = self.attribute.settings.unwrap_or_default();
             let entries = Entry::parse_text(text).unwrap_or_default();
             let (settings, _) = Settings::read(&entries, &[], &mut Vec::new());
+            self.cell()
+                .filter(|_| settings.has_breaker())
+                .into_iter()
+                .for_each(Cell::note_inline_breaker);
             Box::new(Inline { policy: self.complete(&settings), settings })
         })
     }

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::{PolicyError, Settings};
-use crate::policy::{Budget, Jitter, Policy, Strategy};
+use crate::policy::{Breaker, Budget, Jitter, Policy, Strategy};
 
 /// Builds a [`Policy`]. A setting made twice keeps its last value, and so does the strategy.
 ///
@@ -36,7 +36,7 @@ impl Policy {
     ///
     /// Every setting keeps its value, defaults too: a new strategy keeps the old `max`, `cap` and
     /// jitter, so `decorrelated` needs `jitter(Jitter::None)`. The policy that is built has a budget
-    /// of its own, which starts full.
+    /// and a breaker of its own, which start full and closed.
     ///
     /// ```
     /// use backoff_core::Policy;
@@ -147,6 +147,16 @@ impl PolicyBuilder {
     /// Limits retries across calls.
     pub fn budget(self, budget: impl Into<Option<Budget>>) -> Self {
         Self(Settings { budget: Some(budget.into()), ..self.0 })
+    }
+
+    /// Makes calls wait, without sending, while their destination is down.
+    pub fn breaker(self, breaker: impl Into<Option<Breaker>>) -> Self {
+        Self(Settings { breaker: Some(breaker.into()), ..self.0 })
+    }
+
+    /// With `false`, the calls inside this one make one attempt each while it is on a retry.
+    pub fn inner_retries(self, allowed: bool) -> Self {
+        Self(Settings { inner_retries: Some(allowed), ..self.0 })
     }
 
     /// Turns the incident switch on: messages and unlimited loops wait this long and spend no

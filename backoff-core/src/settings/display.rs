@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use super::{Key, Settings};
-use crate::policy::{Amount, Budget, Jitter, Policy, Strategy};
+use crate::policy::{Amount, Breaker, Budget, Jitter, Policy, Strategy};
 
 /// Writes the text form, which parses back to an equal policy.
 impl fmt::Display for Policy {
@@ -33,6 +33,8 @@ impl Settings {
             }),
             Key::Jitter => self.jitter.map(jitter),
             Key::Budget => self.budget.map(|it| it.map_or("budget = false".into(), budget)),
+            Key::Breaker => self.breaker.map(|set| set.map_or("breaker = false".into(), breaker)),
+            Key::InnerRetries => self.inner_retries.map(|on| format!("inner_retries = {on}")),
             Key::Cap => self.cap.map(limit),
             Key::Deadline => self.deadline.map(limit),
             Key::Timeout => self.timeout.map(limit),
@@ -91,6 +93,11 @@ fn jitter(jitter: Jitter) -> String {
 fn budget(budget: Budget) -> String {
     let (ratio, per_second, burst) = (budget.ratio_percent(), budget.per_second(), budget.burst());
     format!("budget(ratio = \"{ratio}%\", per_second = {per_second}, burst = {burst})")
+}
+
+fn breaker(breaker: Breaker) -> String {
+    let wait = breaker.wait().map_or(String::new(), |wait| format!(", wait = {}", duration(wait)));
+    format!("breaker(after = {}, probe = {}{wait})", breaker.after(), duration(breaker.probe()))
 }
 
 fn duration(duration: Duration) -> String {

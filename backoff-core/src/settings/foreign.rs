@@ -57,6 +57,20 @@ const WORDS: &[(Meaning, &str)] = &[
          enable_randomized_wait",
     ),
     (Key("budget"), "retry_budget retry_throttling retry_quota token_bucket"),
+    (
+        Key("breaker"),
+        "circuit_breaker circuit_breakers outlier_detection failure_rate_threshold failure_ratio \
+         sliding_window_size sliding_window_type sampling_duration",
+    ),
+    (
+        Parameter("breaker", "after"),
+        "trip failure_threshold consecutive_failures consecutive_5xx consecutive_5xx_errors \
+         minimum_number_of_calls minimum_throughput",
+    ),
+    (
+        Parameter("breaker", "probe"),
+        "wait_duration_in_open_state break_duration duration_of_break base_ejection_time reset_timeout",
+    ),
     (Key("extends"), "base_config inherits parent"),
     (Key("fixed"), "constant wait_fixed wait_none"),
     (Key("linear"), "wait_incrementing"),
@@ -110,6 +124,9 @@ const WORDS: &[(Meaning, &str)] = &[
         InCode("on_retry"),
         "on_retry on_retry_async notify before before_sleep consume_result_before_retry_attempt",
     ),
+    (InCode("down_when"), "down_when record_exceptions record_failure_predicate"),
+    (InCode("on_open"), "on_open"),
+    (InCode("key"), "key"),
     (InCode("on_give_up"), "on_give_up"),
     (InCode("on_timeout"), "on_timeout"),
     (InCode("fallback"), "fallback retry_error_callback"),

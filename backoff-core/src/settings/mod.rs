@@ -15,7 +15,7 @@ use core::time::Duration;
 pub use builder::PolicyBuilder;
 pub use error::PolicyError;
 
-use crate::policy::{Budget, Invalid, Jitter, Policy, Strategy};
+use crate::policy::{Breaker, Budget, Invalid, Jitter, Policy, Strategy};
 #[cfg(feature = "std")]
 use crate::policy::{Flags, SharedGuards};
 
@@ -150,6 +150,8 @@ settings! {
     reset_after: Option<Duration> => ResetAfter,
     max_retry_after: Option<Duration> => MaxRetryAfter,
     budget: Option<Budget> => Budget,
+    breaker: Option<Breaker> => Breaker,
+    inner_retries: bool => InnerRetries,
     hold: Option<Duration> => Hold,
 }
 
@@ -168,6 +170,8 @@ impl Settings {
             max_retry_after: (longest_hint != Some(DEFAULT_MAX_RETRY_AFTER))
                 .then_some(longest_hint),
             budget: policy.budget.map(Some),
+            breaker: policy.breaker.map(Some),
+            inner_retries: (!policy.inner_retries).then_some(false),
             hold: policy.hold.map(Some),
         }
     }
@@ -196,7 +200,7 @@ impl Settings {
                 Some(DEFAULT_CAP),
             ),
         };
-        let budget = self.budget.flatten();
+        let (budget, breaker) = (self.budget.flatten(), self.breaker.flatten());
         Policy {
             jitter: match strategy {
                 Strategy::Decorrelated { .. } => Jitter::None,
@@ -213,11 +217,13 @@ impl Settings {
             reset_after: self.reset_after.flatten(),
             max_retry_after: self.max_retry_after.unwrap_or(Some(DEFAULT_MAX_RETRY_AFTER)),
             budget,
+            breaker,
+            inner_retries: self.inner_retries.unwrap_or(true),
             hold: self.hold.flatten(),
             #[cfg(feature = "std")]
             flags: self.flags(),
             #[cfg(feature = "std")]
-            guards: SharedGuards::new(budget.is_some()),
+            guards: SharedGuards::new(budget.is_some() || breaker.is_some()),
         }
     }
 
@@ -236,6 +242,7 @@ impl Settings {
             (Key::Jitter, self.jitter.and_then(|it| it.validate().err())),
             (Key::Jitter, jittered_twice.then(twice)),
             (Key::Budget, self.budget.flatten().and_then(|it| it.validate().err())),
+            (Key::Breaker, self.breaker.flatten().and_then(|breaker| breaker.validate().err())),
             above_zero(Key::Timeout, "timeout", self.timeout),
             above_zero(Key::ResetAfter, "reset_after", self.reset_after),
             above_zero(Key::Hold, "hold", self.hold),
@@ -258,11 +265,22 @@ impl Settings {
         self.timeout.flatten().is_some()
     }
 
+    /// Whether these settings have a breaker.
+    pub fn has_breaker(&self) -> bool {
+        self.breaker.flatten().is_some()
+    }
+
+    /// Whether these settings forbid the calls inside a retry to retry.
+    pub fn forbids_inner_retries(&self) -> bool {
+        self.inner_retries == Some(false)
+    }
+
     fn flags(&self) -> Flags {
         Flags::NONE
             .with(Flags::CLOCK, self.deadline.flatten().or(self.reset_after.flatten()).is_some())
             .with(Flags::TIMEOUT, self.has_timeout())
             .with(Flags::BUDGET, self.budget.flatten().is_some())
+            .with(Flags::BREAKER, self.has_breaker())
     }
 }
 

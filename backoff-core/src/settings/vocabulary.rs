@@ -7,7 +7,7 @@ use super::scalar::Field;
 use super::suggest::nearest;
 use super::syntax::{Entry, Item, Problem, Span, Value};
 use super::{Key, Settings, unknown};
-use crate::policy::{Amount, Budget, Jitter, Strategy};
+use crate::policy::{Amount, Breaker, Budget, Jitter, Strategy};
 
 const DEFAULT_HYBRID_AFTER: u32 = 3;
 
@@ -29,6 +29,8 @@ const WORDS: &[(&str, Key, &[&str])] = &[
     ("reset_after", Key::ResetAfter, &[]),
     ("max_retry_after", Key::MaxRetryAfter, &[]),
     ("budget", Key::Budget, &["ratio", "per_second", "burst"]),
+    ("breaker", Key::Breaker, &["after", "probe", "wait"]),
+    ("inner_retries", Key::InnerRetries, &[]),
     ("hold", Key::Hold, &[]),
 ];
 
@@ -107,6 +109,11 @@ impl Settings {
             Key::Strategy => self.strategy = Some(strategy(field, table)?),
             Key::Jitter => self.jitter = Some(jitter(field, table)?),
             Key::Budget => self.budget = Some(budget(field, table)?),
+            Key::Breaker => self.breaker = Some(breaker(field, table)?),
+            Key::InnerRetries => {
+                self.inner_retries =
+                    Some(field.switch().ok_or_else(|| field.expected("true or false"))?);
+            }
             Key::Max => self.max = Some(retries(field)?),
             Key::Cap => self.cap = Some(field.limit()?),
             Key::Deadline => self.deadline = Some(field.limit()?),
@@ -263,6 +270,21 @@ fn budget(
     let per_second = parameters.get("per_second", Field::number).unwrap_or(default.per_second());
     let burst = parameters.get("burst", |it| it.count(1, "")).unwrap_or(default.burst());
     Ok(Some(default.with_ratio_percent(ratio).with_per_second(per_second).with_burst(burst)))
+}
+
+fn breaker(
+    field: Field<'_>,
+    parameters: Option<Parameters<'_, '_>>,
+) -> Result<Option<Breaker>, Problem> {
+    let default = Breaker::default();
+    let Some(mut parameters) = parameters else {
+        let expected = r#"true, false, or parameters such as `wait = "30s"`"#;
+        return Ok(field.switch().ok_or_else(|| field.expected(expected))?.then_some(default));
+    };
+    let after = parameters.get("after", |after| after.count(1, "")).unwrap_or(default.after());
+    let probe = parameters.get("probe", Field::duration).unwrap_or(default.probe());
+    let wait = parameters.get("wait", Field::duration);
+    Ok(Some(default.with_after(after).with_probe(probe).with_wait(wait)))
 }
 
 fn retries(field: Field<'_>) -> Result<Option<u32>, Problem> {

@@ -12,7 +12,7 @@ impl Expansion<'_> {
     /// An expression that makes an attempt, and gives what it failed with. After a success
     /// `succeeded` leaves it, and may use `__value`.
     pub(super) fn attempt_until(&self, succeeded: TokenStream) -> TokenStream {
-        let attempt = self.attempt();
+        let (attempt, succeed) = (self.attempt(), self.succeed());
         let (guard, failed) = match &self.options.callbacks.until {
             Some(f) => {
                 let holds = self.ask(f, hygienic!(&__value), quote!(::core::primitive::bool));
@@ -24,7 +24,7 @@ impl Expansion<'_> {
             #attempt
             match __outcome {
                 ::core::result::Result::Ok(__value) #guard => {
-                    __call.succeed();
+                    #succeed
                     #succeeded
                 }
                 #failed => __failed,
@@ -38,12 +38,21 @@ impl Expansion<'_> {
         let number =
             self.options.attempt_as.as_ref().map(|_| hygienic!(let __number = __call.attempt();));
         let Some(timeout) = &self.options.timeout else {
+            let marks = self.options.may_forbid_inner_retries();
             let outcome = self.result(if self.body.is_async {
                 let future = self.future();
-                hygienic!(#future.await)
+                match marks {
+                    // Two awaits, so that a first try pays for no wrapper.
+                    true => hygienic!({
+                        let __attempt = #future;
+                        if __call.forbids_inner_retries() { __call.run(__attempt).await } else { __attempt.await }
+                    }),
+                    false => hygienic!(#future.await),
+                }
             } else {
                 let (private, closure) = (&self.private, self.closure());
-                hygienic!(#private::attempt(#closure))
+                let mark = marks.then(|| hygienic!(let __marked = __call.enter();));
+                hygienic!({ #mark #private::attempt(#closure) })
             });
             return hygienic!(#swap let __outcome = { #number #before #outcome }; #swap_back);
         };
@@ -125,7 +134,7 @@ impl Expansion<'_> {
     }
 
     /// A value of the type that the function declares, as a `Result`.
-    fn result(&self, declared: TokenStream) -> TokenStream {
+    pub(super) fn result(&self, declared: TokenStream) -> TokenStream {
         self.convert(quote!(into_result), declared)
     }
 

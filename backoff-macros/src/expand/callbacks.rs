@@ -13,11 +13,14 @@ impl Expansion<'_> {
     /// An expression that asks the options about `__error`, records the failure and gives its event.
     pub(super) fn fail(&self) -> TokenStream {
         let (private, origin, text) = (&self.private, self.reported_origin(), self.error_text());
-        let Callbacks { when, retry_after, on_retry, .. } = &self.options.callbacks;
+        let Callbacks { when, down_when, retry_after, on_retry, .. } = &self.options.callbacks;
         let (error, none) = (hygienic!(__error), quote!(::core::option::Option::None));
         let when = when
             .as_ref()
             .map_or(quote!(true), |f| self.ask(f, error.clone(), quote!(::core::primitive::bool)));
+        let is_down = down_when.as_ref().map_or(hygienic!(__retryable), |f| {
+            self.ask(f, error.clone(), quote!(::core::primitive::bool))
+        });
         let hint = retry_after.as_ref().map_or(none.clone(), |f| {
             let hint =
                 self.ask(f, error.clone(), quote!(::core::option::Option<::core::time::Duration>));
@@ -29,7 +32,8 @@ impl Expansion<'_> {
         hygienic!({
             let __retryable = #when;
             let __hint = #hint;
-            let __event = __call.fail(&#origin, __retryable, __hint, #text);
+            let __verdict = #private::Verdict::new(__retryable, #is_down);
+            let __event = __call.fail(&#origin, __verdict, __hint, #text);
             #on_retry
             __event
         })
@@ -52,6 +56,20 @@ impl Expansion<'_> {
             Some(f) => call(f, quote!()),
             None => respan(quote!(#private::FromTimedOut::timed_out()), span),
         }
+    }
+
+    /// The error of a call that a breaker refuses with `__open`, if the function can make one.
+    pub(super) fn refusal_error(&self) -> Option<TokenStream> {
+        let (private, open) = (&self.private, hygienic!(__open));
+        Some(match &self.options.callbacks.on_open {
+            Some(f @ Expr::Closure(_)) => quote_spanned!(located(f)=> #private::on_open(#open, #f)),
+            Some(f) => call(f, open),
+            None => {
+                let from =
+                    respan(quote!(#private::FromBreakerOpen::refused), self.options.breaker?);
+                quote_spanned!(self.options.breaker?=> #from(#open))
+            }
+        })
     }
 
     pub(super) fn sleep(&self) -> TokenStream {

@@ -3,17 +3,20 @@
 //! ```text
 //! static SITE: Site = Site::new(…the policy's name and text…);
 //! let mut call = Call::new();
-//! if SITE.needs_admission() { call.admit(…) }
+//! let mut needs_admission = !SITE.is_free() && call.needs_admission(|| SITE.pass());
 //! let error = loop {
+//!     if needs_admission { ADMIT }
 //!     {
 //!         let error = match async { BODY }.await { Ok(value) => return Ok(value), Err(e) => e };
 //!         if let GiveUp = call.fail(…) { break error }
 //!     } // The error is gone before the wait, so it holds no lock and need not be `Send`.
 //!     call.wait(sleep).await;
-//!     call.admit(…);
+//!     needs_admission = true;
 //! };
 //! Err(error)
 //! ```
+//!
+//! ADMIT is `call.admit(…)`, with waits in line and a refusal where there may be a breaker.
 //!
 //! A blocking function has a closure, called on the spot, for the `async` block, and hands the
 //! same pieces to a loop in core. Either way the body is written once, and `?` and `return` leave
@@ -22,6 +25,7 @@
 //! What an attempt failed with is called `__failed`. It is the error or, with `until`, the whole
 //! `Result`.
 
+mod admit;
 mod attempt;
 mod callbacks;
 mod site;
@@ -31,6 +35,7 @@ use quote::quote;
 use syn::Expr;
 use syn::spanned::Spanned;
 
+use self::admit::Kept;
 use crate::body::Body;
 use crate::handover::{Handover, hand_over};
 use crate::options::{Callbacks, Options};
@@ -102,58 +107,61 @@ impl Expansion<'_> {
 
     /// An expression that returns a success from the function, or else gives up.
     fn written_loop(&self) -> TokenStream {
-        let (private, origin, needs_admission) =
-            (&self.private, self.origin(), self.needs_admission());
+        let (private, (is_free, pass)) = (&self.private, self.shortcut());
         let success = self.declared(hygienic!(::core::result::Result::Ok(__value)));
         let (failed, gave_up) = (self.attempt_until(hygienic!(return #success)), self.gave_up());
-        let recover = self.recover(failed, hygienic!(break #gave_up));
-        hygienic!({
+        let give_up = hygienic!(break '__call #gave_up);
+        let (admit, recover) =
+            (self.admit(&give_up, Kept::Nothing), self.recover(failed, &give_up));
+        hygienic!('__call: {
             let mut __call = #private::Call::new();
-            if #needs_admission {
-                __call.admit(&#origin);
-            }
+            let mut __needs_admission = !#is_free && __call.needs_admission(#pass);
             loop {
-                #recover
-                __call.admit(&#origin);
+                if __needs_admission {
+                    #admit
+                }
+                __needs_admission = { #recover };
             }
         })
     }
 
     /// The same through core's loop, which makes a blocking success cheaper.
     fn cores_loop(&self) -> TokenStream {
-        let (private, origin, needs_admission) =
-            (&self.private, self.origin(), self.needs_admission());
+        let (private, (is_free, pass)) = (&self.private, self.shortcut());
         let (ok, err) = (quote!(::core::result::Result::Ok), quote!(::core::result::Result::Err));
         let (end, go_on) =
             (quote!(::core::ops::ControlFlow::Break), quote!(::core::ops::ControlFlow::Continue));
         let success = self.declared(hygienic!(#ok(__value)));
         let (failed, gave_up) =
             (self.attempt_until(hygienic!(return #end(#ok(__value)))), self.gave_up());
-        let recover = self.recover(hygienic!(__failed), hygienic!(return #end(#err(#gave_up))));
+        let give_up = hygienic!(return #end(#err(#gave_up)));
+        let (admit, recover) =
+            (self.admit(&give_up, Kept::Nothing), self.recover(hygienic!(__failed), &give_up));
         let take_step = hygienic! {
             #[inline(always)] |__call, __step| match __step {
-                #private::Step::Admit => {
-                    __call.admit(&#origin);
-                    #go_on(#private::Step::Attempt)
-                }
                 #private::Step::Attempt => #go_on(#private::Step::Recover(#failed)),
                 #private::Step::Recover(__failed) => {
-                    #recover
-                    #go_on(#private::Step::Admit)
+                    let __needs_admission = { #recover };
+                    #go_on(if __needs_admission { #private::Step::Admit } else { #private::Step::Attempt })
+                }
+                #private::Step::Admit => {
+                    #admit
+                    #go_on(#private::Step::Attempt)
                 }
             }
         };
         hygienic! {
-            match #private::drive(#needs_admission, #take_step) {
+            match #private::drive(#is_free, #pass, #take_step) {
                 #ok(__value) => return #success,
                 #err(__gave_up) => __gave_up,
             }
         }
     }
 
-    /// Statements that record what `failed` gives, and wait. `give_up` leaves them, and may use
-    /// `__failed` and `__event`.
-    fn recover(&self, failed: TokenStream, give_up: TokenStream) -> TokenStream {
+    /// The inside of a block that records what `failed` gives, waits, and says whether the next attempt
+    /// has still to be admitted. With `cancel` that is done here, while the failure is kept. `give_up`
+    /// leaves the block, and may use `__failed` and `__event`.
+    fn recover(&self, failed: TokenStream, give_up: &TokenStream) -> TokenStream {
         let (private, origin, sleep) = (&self.private, self.reported_origin(), self.sleep());
         let fail = self.for_error(self.fail(), hygienic!(__call.fail_on_value(&#origin)));
         let record = hygienic! {
@@ -168,21 +176,33 @@ impl Expansion<'_> {
                 true => hygienic!(__call.wait(#sleep).await),
                 false => hygienic!(__call.sleep(#sleep)),
             };
-            return hygienic!({ #record } #wait;);
+            return hygienic!({ #record } #wait; true);
         };
         let wait = match self.body.is_async {
             true => hygienic!(__call.wait(#sleep).unless(#signal).await),
             false => hygienic!(__call.sleep_unless(#signal)),
         };
-        let text = self.for_error(self.error_text(), quote!(#private::ErrorText::None));
-        hygienic!({
+        let (end_if_cancelled, admit) =
+            (self.end_if_cancelled(give_up), self.admit(give_up, Kept::Failure));
+        hygienic! {
             #record
             let __waited = #wait;
+            #end_if_cancelled
+            #admit
+            false
+        }
+    }
+
+    /// A statement that gives up with `__failed`, if `__waited` says that `cancel` ended the wait.
+    fn end_if_cancelled(&self, give_up: &TokenStream) -> TokenStream {
+        let (private, origin) = (&self.private, self.reported_origin());
+        let text = self.for_error(self.error_text(), quote!(#private::ErrorText::None));
+        hygienic! {
             if let #private::Waited::Cancelled = __waited {
                 let __event = __call.cancel(&#origin, #text);
                 #give_up;
             }
-        })
+        }
     }
 
     /// `with_error`, in which `__error` is a reference to it; or `with_value`, if `until` refused one.

@@ -35,6 +35,12 @@ impl Expansion<'_> {
             None if body.is_async => quote!(Async),
             None => quote!(Blocking),
         };
+        let can_be_refused = options.can_be_refused();
+        let key = options.key.as_ref().map(|expr| {
+            let text = hygienic!(&mut __key);
+            let set = quote_spanned!(located(expr)=> #private::KeyText::set(#text, &(#expr)));
+            hygienic!(let mut __key = #private::KeyText::EMPTY; #set;)
+        });
         let attribute = hygienic! {
             #private::Attribute {
                 function: ::core::concat!(::core::module_path!(), #function),
@@ -42,20 +48,37 @@ impl Expansion<'_> {
                 settings: #settings,
                 has_flags: #has_flags,
                 kind: #private::Kind::#kind,
+                can_be_refused: #can_be_refused,
             }
         };
         quote! {
             static __BACKOFF_SITE: #private::Site = #private::Site::new(#attribute);
             #then
+            #key
         }
     }
 
     /// The expression that tells core whose call this is.
     pub(super) fn origin(&self) -> TokenStream {
-        match self.options.choice {
+        let origin = match self.options.choice {
             Choice::Using(_) => hygienic!(__BACKOFF_SITE.using(&__chosen)),
             _ => quote!(__BACKOFF_ORIGIN),
+        };
+        let key = self.key();
+        if self.options.key.is_some() { quote!(#origin.keyed(#key)) } else { origin }
+    }
+
+    fn key(&self) -> TokenStream {
+        match self.options.key {
+            Some(_) => hygienic!(::core::option::Option::Some(&__key)),
+            None => quote!(::core::option::Option::None),
         }
+    }
+
+    /// The statement that records a success, where anything could want to know of one.
+    pub(super) fn succeed(&self) -> Option<TokenStream> {
+        let origin = self.origin();
+        self.options.may_have_breaker().then(|| hygienic!(__call.succeed(|| #origin);))
     }
 
     /// The same for an event, which also names a method's type. A static cannot hold that.
@@ -68,13 +91,18 @@ impl Expansion<'_> {
         }
     }
 
-    /// The expression that says whether the first attempt must be admitted.
-    pub(super) fn needs_admission(&self) -> TokenStream {
-        let origin = self.origin();
+    /// An expression that says whether the first attempt is free, and a closure that gives its
+    /// ticket if not.
+    pub(super) fn shortcut(&self) -> (TokenStream, TokenStream) {
+        let (origin, key) = (self.origin(), self.key());
         match self.options.choice {
-            Choice::Inline if !self.has_flags() => quote!(false),
-            Choice::Inline | Choice::Named(_) => quote!(__BACKOFF_SITE.needs_admission()),
-            Choice::Using(_) => quote!(#origin.needs_admission()),
+            Choice::Inline if !self.has_flags() => {
+                (quote!(true), quote!(|| ::core::option::Option::None))
+            }
+            Choice::Inline | Choice::Named(_) => {
+                (quote!(__BACKOFF_SITE.is_free(#key)), quote!(|| __BACKOFF_SITE.pass(#key)))
+            }
+            Choice::Using(_) => (quote!(#origin.is_free()), quote!(|| #origin.pass())),
         }
     }
 

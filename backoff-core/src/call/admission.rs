@@ -1,0 +1,175 @@
+//! An attempt's dealings with its breaker, with no I/O: whether it may go, and what it showed.
+
+use std::task::Waker;
+use std::time::Duration;
+
+use super::{Attempt, BreakerOpen};
+use crate::guards::{Change, Claim, Guarded, Turn};
+use crate::machine::{Failure, Randomness};
+use crate::policy::{Breaker, Policy};
+use crate::reason::Reason;
+
+/// The first in line wakes the next, but it may be a future that nobody polls. So the others ask
+/// again unwoken, after as long as they have waited, within these bounds.
+const UNWOKEN: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
+
+/// What a breaker says to a call that wants to make an attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Admission {
+    /// Admit the attempt.
+    Go,
+    /// Ask again when woken, or after this long.
+    Wait(Duration),
+    /// Give up, with an error made from this.
+    Refused(BreakerOpen),
+}
+
+/// What is true of a call as it asks.
+#[derive(Clone, Copy, Debug)]
+pub struct Asking<'a> {
+    /// On the clock of the guards.
+    pub now: Duration,
+    /// The most that anything but its policy lets it wait.
+    pub time_left: Duration,
+    /// Whether it can make an error without an attempt. If not, it makes one last attempt instead.
+    pub can_be_refused: bool,
+    /// Woken when it should ask again.
+    pub waker: &'a Waker,
+}
+
+/// What a call keeps from the first time that it finds its breaker open.
+#[derive(Debug)]
+pub(super) struct Visit {
+    claim: Option<Claim>,
+    /// Its time in line, as of when it last asked.
+    waited: Duration,
+    /// When it last asked, if it was told to wait.
+    asked_at: Option<Duration>,
+    /// How long its policy could still have made it wait, when it first came. This is the default of `wait`.
+    policys_patience: Duration,
+    /// It could wait no longer, and has been let through for want of an error.
+    is_on_last_attempt: bool,
+}
+
+impl Attempt {
+    /// Whether the call must [`ask`](Self::ask) before it is admitted.
+    #[inline]
+    pub fn must_ask(&self, policy: &Policy, guarded: Option<Guarded<'_>>) -> bool {
+        self.is_in_line() || policy.breaker.is_some() && guarded.is_some_and(Guarded::is_open)
+    }
+
+    /// Asks the breaker whether the next attempt may go.
+    pub fn ask(
+        &mut self,
+        policy: &Policy,
+        guarded: Option<Guarded<'_>>,
+        Asking { now, time_left, can_be_refused, waker }: Asking<'_>,
+        randomness: &mut Randomness,
+    ) -> Admission {
+        let Some((breaker, guarded)) = policy.breaker.zip(guarded) else {
+            self.visit = None;
+            return Admission::Go;
+        };
+        let visit =
+            self.visit.get_or_insert_with(|| Visit::new(self.state.longest_waits_left(policy)));
+        visit.waited +=
+            visit.asked_at.take().map_or(Duration::ZERO, |then| now.saturating_sub(then));
+        let left =
+            visit.patience(breaker).min(time_left).min(self.state.time_to_deadline(policy, now));
+
+        let waker = (!left.is_zero()).then(|| waker.clone());
+        match guarded.ask(breaker, &mut visit.claim, waker, now, randomness) {
+            Turn::Go => Admission::Go,
+            Turn::Wait(timer) => {
+                visit.asked_at = Some(now);
+                Admission::Wait(timer.unwrap_or(visit.waited.clamp(UNWOKEN.0, UNWOKEN.1)).min(left))
+            }
+            Turn::Refused { next_probe } if can_be_refused => {
+                self.visit = None;
+                Admission::Refused(BreakerOpen { next_probe })
+            }
+            Turn::Refused { .. } => {
+                visit.is_on_last_attempt = true;
+                Admission::Go
+            }
+        }
+    }
+
+    /// Tells the breaker of a success.
+    pub fn witness_success(
+        &mut self,
+        guarded: Option<Guarded<'_>>,
+        now: Duration,
+    ) -> Option<Change> {
+        let change =
+            self.ticket.take().zip(guarded).and_then(|(ticket, guarded)| guarded.up(ticket, now));
+        self.visit = None;
+        change
+    }
+
+    /// Tells the breaker of a failure, before [`fail`](Self::fail) decides on it. `is_down` is the
+    /// call's own verdict on the error. If the call cannot wait for the breaker, `failure` becomes final.
+    pub fn witness_failure(
+        &mut self,
+        policy: &Policy,
+        guarded: Option<Guarded<'_>>,
+        failure: &mut Failure<'_>,
+        is_down: bool,
+        now: Duration,
+        randomness: &mut Randomness,
+    ) -> Option<Change> {
+        let (breaker, guarded) = policy.breaker.zip(guarded)?;
+        let starts_afresh = failure.starts_afresh(policy);
+        // An attempt that outlived its `Caller` says only that the caller was in a hurry.
+        let ticket = self.ticket.take().filter(|_| failure.callers_time != Some(Duration::ZERO));
+        let change = ticket.and_then(|ticket| match is_down || failure.timed_out {
+            true => {
+                let is_first = self.state.attempt() == 1 || starts_afresh;
+                guarded.down(breaker, (ticket, is_first), now, randomness)
+            }
+            false => guarded.up(ticket, now),
+        });
+        self.end_claim();
+        self.visit.take_if(|_| starts_afresh);
+
+        let cannot_wait = match &self.visit {
+            Some(visit) => visit.is_on_last_attempt || visit.patience(breaker).is_zero(),
+            None => breaker.wait() == Some(Duration::ZERO),
+        };
+        if cannot_wait && guarded.is_open() {
+            failure.veto = Some(Reason::BreakerOpen);
+        }
+        change
+    }
+
+    #[inline]
+    pub(super) fn is_in_line(&self) -> bool {
+        self.visit.as_ref().is_some_and(|visit| visit.asked_at.is_some())
+    }
+
+    /// Leaves the line, but keeps the place for when the call asks again.
+    pub(super) fn step_aside(&self) {
+        let claim = self.visit.as_ref().and_then(|visit| visit.claim.as_ref());
+        claim.filter(|_| self.is_in_line()).into_iter().for_each(Claim::release);
+    }
+
+    /// Leaves the line, or stops being the probe.
+    pub(super) fn end_claim(&mut self) {
+        if let Some(visit) = &mut self.visit {
+            (visit.claim, visit.asked_at) = (None, None);
+        }
+    }
+}
+
+impl Visit {
+    fn new(policys_patience: Duration) -> Box<Self> {
+        let (claim, waited, asked_at, is_on_last_attempt) = Default::default();
+        Box::new(Self { claim, waited, asked_at, policys_patience, is_on_last_attempt })
+    }
+
+    /// What is left of `wait`.
+    fn patience(&self, breaker: Breaker) -> Duration {
+        breaker.wait().unwrap_or(self.policys_patience).saturating_sub(self.waited)
+    }
+}

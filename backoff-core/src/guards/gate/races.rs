@@ -1,0 +1,109 @@
+//! Every interleaving of a few threads at one gate. `.ci/run` builds these with `--cfg loom`.
+
+use std::sync::atomic::AtomicU32;
+use std::task::Wake;
+
+use loom::thread;
+
+use super::*;
+
+/// By then a probe is due.
+const LATER: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+struct Wakes(AtomicU32);
+
+impl Wake for Wakes {
+    fn wake(self: Arc<Self>) {
+        self.0.fetch_add(1, Relaxed);
+    }
+}
+
+/// A call that has asked once.
+struct Asked {
+    turn: Turn,
+    claim: Option<Claim>,
+    wakes: Arc<Wakes>,
+}
+
+fn breaker() -> Breaker {
+    Breaker::default().with_after(1)
+}
+
+fn open_gate() -> Arc<Gate> {
+    let gate = Gate::new(Circuit::default(), &Totals::new("test"));
+    gate.change(|line| {
+        line.down(breaker(), (Ticket::now(), true), Duration::ZERO, &mut Randomness::seeded(1))
+    });
+    gate
+}
+
+fn ask(gate: &Arc<Gate>) -> Asked {
+    let (wakes, mut claim) = (Arc::<Wakes>::default(), None);
+    let waker = Some(Arc::clone(&wakes).into());
+    let turn = gate.ask(breaker(), &mut claim, waker, LATER, &mut Randomness::seeded(1));
+    Asked { turn, claim, wakes }
+}
+
+fn spawn<R: 'static>(
+    gate: &Arc<Gate>,
+    f: impl FnOnce(&Arc<Gate>) -> R + 'static,
+) -> thread::JoinHandle<R> {
+    let gate = Arc::clone(gate);
+    thread::spawn(move || f(&gate))
+}
+
+impl Asked {
+    fn wakes(&self) -> u32 {
+        self.wakes.0.load(Relaxed)
+    }
+}
+
+#[test]
+fn one_of_three_is_the_probe() {
+    loom::model(|| {
+        let gate = open_gate();
+        let asked = [(); 3].map(|()| spawn(&gate, ask)).map(|thread| thread.join().unwrap());
+        assert_eq!(asked.iter().filter(|call| call.turn == Turn::Go).count(), 1);
+        assert_eq!(gate.totals.in_line.load(Relaxed), 2);
+    });
+}
+
+#[test]
+fn a_call_that_comes_as_it_closes_goes_or_is_woken_once() {
+    loom::model(|| {
+        let gate = open_gate();
+        let (probe, ticket) = (ask(&gate), Ticket::now());
+        let closer = spawn(&gate, move |gate| {
+            gate.change(|line| line.up(ticket, LATER));
+            drop(probe);
+        });
+        let call = gate.is_open().then(|| ask(&gate));
+        closer.join().unwrap();
+        assert!(call.is_none_or(|call| call.wakes() == u32::from(call.turn != Turn::Go)));
+        assert!(gate.is_calm() && gate.totals.open.load(Relaxed) == 0);
+    });
+}
+
+#[test]
+fn when_the_first_is_dropped_as_it_is_woken_the_second_is_woken_once() {
+    loom::model(|| {
+        let gate = open_gate();
+        let [probe, first, second] = [(); 3].map(|()| ask(&gate));
+        let threads = [probe, first].map(|call| spawn(&gate, move |_| drop(call.claim)));
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        assert_eq!((second.wakes(), gate.totals.in_line.load(Relaxed)), (1, 1));
+    });
+}
+
+#[test]
+fn a_call_that_comes_as_the_breaker_is_removed_is_not_left_behind() {
+    loom::model(|| {
+        let gate = open_gate();
+        let _probe = ask(&gate);
+        let remover = spawn(&gate, |gate| gate.change(Line::free));
+        let call = ask(&gate);
+        remover.join().unwrap();
+        assert_eq!(call.wakes(), u32::from(call.turn != Turn::Go));
+    });
+}
