@@ -75,6 +75,8 @@ const SETTINGS: [(&str, &str); 16] = [
     ("deadline", "deadline = false"),
     ("budget", "budget(burst = 5)"),
     ("budget", "budget(per_second = 2)"),
+    ("breaker", r#"breaker(wait = "1m")"#),
+    ("breaker", "breaker = false"),
     ("hold", r#"hold = "1m""#),
 ];
 /// The names of both the policies and the environments.

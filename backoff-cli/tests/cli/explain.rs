@@ -63,6 +63,23 @@ fn the_bounds_hold_at_the_extremes() {
 }
 
 #[test]
+fn a_breaker_adds_its_wait_to_the_worst_case() {
+    for (settings, in_line, total) in [
+        (r#"max = 3, breaker(wait = "1m")"#, json!(60_000), json!(63_000)),
+        ("max = 3, breaker", json!(3000), json!(6000)),
+        (r#"max = 3, breaker(wait = "0s")"#, json!(0), json!(3000)),
+        (r#"max = 3, breaker(wait = "1m"), deadline = "10s""#, json!(10_000), json!(10_000)),
+        (r#"max = "unlimited", breaker"#, Value::Null, Value::Null),
+    ] {
+        let report = explain(&format!(r#"fixed(delay = "1s"), {settings}"#));
+        assert_eq!(report["breaker"], json!({"wait_max_ms": in_line, "total_max_ms": total}));
+    }
+    assert_eq!(explain("max = 3")["breaker"], Value::Null);
+    let text = Shell::new().ran(&["explain", r#"fixed(delay = "1s"), breaker(wait = "1m")"#]).ok();
+    assert!(text.out.contains("up to 1m in line, so the worst case is 1m 3s"), "{}", text.out);
+}
+
+#[test]
 fn each_key_names_its_layer() {
     let shell = Shell::with_config(FILE);
     let mut command = shell.backoff(&["explain", "--config", "backoff.toml", "Reports"]);

@@ -27,6 +27,8 @@ jitter = { add = "1s" }, attempts = "unlimited"
 cap = "0s", deadline = "0s", max_retry_after = "0s"
 cap = false, deadline = false, timeout = false, reset_after = false, hold = false
 timeout = "0.5s", reset_after = "1m", hold = "1m", budget = true
+breaker = true, inner_retries = false
+breaker = { after = 1, probe = "1ms", wait = "0s" }
 budget = {}, max_retry_after = false
 budget = { ratio = "10000%", per_second = 0.5, burst = 1 }"#;
 
@@ -66,6 +68,10 @@ budget = { per_second = 2e9 }
 budget = { burst = 0 }
 cap = "1,5s"
 hold = "0"
+breaker = { after = 0 }
+breaker = { probe = "0s" }
+breaker = { wait = false }
+inner_retries = 0
 allow = [1]
 switch_to = "a"
 extends = 1"#;

@@ -74,6 +74,53 @@ fn jitter_lowers_the_peak_and_a_budget_the_load() {
     assert!(budgeted[1] < 1.1 && jittered[1] > 1.5, "{budgeted:?} {jittered:?}");
 }
 
+const RETRIES: &str = r#"exponential(base = "1s"), max = 4, jitter"#;
+
+/// The share that succeeds, the requests for each call and the peak load, under `RETRIES` and more.
+fn outage(more: &str, options: &str) -> [f64; 3] {
+    let (policy, options) = (format!("{RETRIES}, {more}"), options.split_whitespace());
+    let arguments: Vec<_> = ["outage", &policy, "--json"].into_iter().chain(options).collect();
+    numbers(&simulate(&arguments).json()[0], ["success_rate", "amplification", "peak_load"])
+}
+
+#[test]
+fn with_a_breaker_an_outage_costs_neither_the_calls_nor_the_server() {
+    for (options, [least_success, most_requests, most_load]) in [
+        ("", [0.995, 1.05, 2.0]),
+        ("--seed 2 --clients 200 --capacity 3", [0.995, 1.05, 4.0]),
+        ("--processes 100", [0.995, 1.12, f64::MAX]),
+        ("--downtime 60s", [0.99, 1.05, f64::MAX]),
+        ("--flaky 20% --capacity 2", [0.99, 1.5, f64::MAX]),
+    ] {
+        let all @ [success, requests, load] = outage(r#"breaker(wait = "2m")"#, options);
+        let is_met = success >= least_success && requests <= most_requests && load <= most_load;
+        assert!(is_met, "{options}: {all:?}");
+    }
+}
+
+#[test]
+fn a_breaker_leaves_a_server_that_fails_in_part_alone() {
+    let options = "--flaky 0.4 --downtime 0s --capacity 3";
+    let without = outage("", options);
+    assert!((1.6..1.7).contains(&without[1]), "{without:?}");
+    assert_eq!(outage("breaker", options), without);
+}
+
+#[test]
+fn each_process_has_its_own_budget() {
+    let [one, many] =
+        [1, 100].map(|count| outage("budget", &format!("--clients 100 --processes {count}")));
+    assert!(one[1] < 1.1 && many[1] > 1.5, "{one:?} {many:?}");
+}
+
+#[test]
+fn calls_that_gave_up_are_told_from_calls_still_pending() {
+    let policies = ["max = 0", r#"fixed(delay = "1h")"#];
+    let rows = simulate(&["outage", policies[0], policies[1], "--clients", "60", "--json"]).json();
+    let shares = [0, 1].map(|row| numbers(&rows[row], ["gave_up_rate", "pending_rate"]));
+    assert_eq!(shares, [[10.0 / 60.0, 0.0], [0.0, 10.0 / 60.0]]);
+}
+
 #[test]
 fn a_storm_that_sustains_itself_never_recovers() {
     let storm = r#"fixed(delay = "100ms"), max = 30"#;
@@ -89,8 +136,13 @@ fn a_storm_that_sustains_itself_never_recovers() {
 fn extreme_policies_end() {
     let longest = r#"exponential(base = "500000000000y", factor = 1000), max = 50"#;
     for model in ["contention", "outage"] {
-        for policy in [longest, r#"timeout = "1ns", max = 2"#, r#"hold = "1m", max = "unlimited""#]
-        {
+        for policy in [
+            longest,
+            r#"timeout = "1ns", max = 2"#,
+            r#"hold = "1m", max = "unlimited""#,
+            r#"max = "unlimited", breaker(after = 1, probe = "1ns")"#,
+            r#"breaker(after = 1, probe = "500000000000y", wait = "500000000000y")"#,
+        ] {
             let rows =
                 simulate(&[model, policy, "--clients", "5", "--trials", "2", "--json"]).json();
             assert_eq!(rows[0]["policy"], policy);
@@ -106,6 +158,8 @@ fn sizes_past_the_limits_are_refused() {
     simulate(&["outage", "max = 0", "--clients", "200000", "--downtime", "10M"])
         .fails(2, "20000000");
     simulate(&["outage", "max = 0", "--capacity", "NaN"]).fails(2, "from 1 to 100");
+    simulate(&["outage", "max = 0", "--flaky", "20"]).fails(2, "such as 20%");
+    simulate(&["outage", "max = 0", "--processes", "1001"]).fails(2, "use fewer processes");
     simulate(&[&["outage"], &["max = 0"; 21][..]].concat()).fails(2, "the limit is 20");
 }
 

@@ -119,6 +119,28 @@ all = { max = 0 }
 }
 
 #[test]
+fn a_breaker_that_cannot_work_as_meant() {
+    let text = r#"[policies]
+a = { breaker.after = 1 }
+b = { breaker = { probe = "5s", wait = "2s" } }
+c = { breaker.wait = "1m", deadline = "10s", max = 3 }
+d = { breaker.wait = "2h" }
+sound = { breaker = true }
+fast = { breaker.wait = "0s" }
+patient = { breaker.wait = "2m" }
+"#;
+    assert_eq!(
+        warnings(text),
+        [
+            "2:7 `a` has a breaker that opens after 1 failure",
+            "3:7 `b` waits at its breaker for 2s at most, but probes every 5s",
+            "4:7 `c` has a breaker with a wait of 1m, but a deadline of 10s",
+            "5:7 `d` has a worst case of 2h 1.05s, which is more than an hour",
+        ],
+    );
+}
+
+#[test]
 fn zero_waits_under_any_strategy() {
     let zero = [
         "fixed(delay = 0s)",
@@ -164,6 +186,8 @@ fn an_all_that_loosens_a_policy() {
         (hourly, "jitter = full", "retry 1 comes after about 30m where it came after 1h"),
         ("budget", "budget(burst = 101)", "its budget is enlarged or removed"),
         ("max = 1", "reset_after = 1s", "an attempt of 1s now starts its retries afresh"),
+        ("breaker", "breaker = false", "its breaker is removed"),
+        ("inner_retries = false", "inner_retries", "the calls inside its retries may retry"),
         ("hold = 5m", "hold = 1m", "its hold of 5m is shortened or lifted"),
     ] {
         assert_eq!(loosened(own, all).as_deref(), Some(change), "{own} under {all}");
@@ -211,6 +235,8 @@ fn every_warning_prints_a_name_that_silences_it() {
         ("unreachable_setting", "policies.p = { deadline = '1m', ALLOW }"),
         ("long_timeout", "policies.p = { max = 1, timeout = '1m', deadline = '1s', ALLOW }"),
         ("zero_waits", "policies.p = { decorrelated.base = '0s', max = 99, ALLOW }"),
+        ("touchy_breaker", "policies.p = { breaker.after = 4, ALLOW }"),
+        ("short_breaker_wait", "policies.p = { breaker.probe = '5s', ALLOW }"),
         ("looser_all", "policies.p = {}\nenv.e.all = { max = 4, ALLOW }"),
         ("looser_all", "policies.p = { ALLOW }\nenv.e.all = { max = 4 }"),
         (

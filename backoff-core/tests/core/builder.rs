@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use backoff_core::{Amount, Budget, Jitter, Policy, PolicyBuilder};
+use backoff_core::{Amount, Breaker, Budget, Jitter, Policy, PolicyBuilder};
 
 use crate::harness::{ms, policy, secs};
 
@@ -39,6 +39,8 @@ fn each_method_matches_its_key() {
         (new().reset_after(ms(5)), "reset_after = 5ms"),
         (new().max_retry_after(None), "max_retry_after = false"),
         (new().budget(budget), "budget(ratio = 5%, per_second = 0.5, burst = 7)"),
+        (new().breaker(Breaker::default().with_wait(ms(5))), "breaker(wait = 5ms)"),
+        (new().inner_retries(false), "inner_retries = false"),
         (new().hold(ms(5)), "hold = 5ms"),
     ] {
         assert_eq!(builder.build(), Ok(policy(text)), "{text}");
@@ -105,6 +107,7 @@ fn a_policy_turns_back_into_a_builder_that_changes_only_what_it_is_told() {
         "schedule(delays = [1s, 1m])",
         "decorrelated(base = 1s), deadline = 1h, timeout = false, max_retry_after = false",
         "linear(base = 1s), max = unlimited, cap = false, reset_after = 1m, budget, hold = 1m",
+        "breaker(after = 3, probe = 2s, wait = 1m), inner_retries = false",
     ] {
         assert_eq!(policy(text).to_builder().build(), Ok(policy(text)), "{text}");
     }

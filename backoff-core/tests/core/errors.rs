@@ -78,6 +78,7 @@ fn another_librarys_key_gets_ours_however_it_is_spelt() {
         ),
         ("jitter", "UseJitter enableRandomizedWait"),
         ("budget", "retryThrottling retry_budget"),
+        ("breaker", "circuitBreaker outlier_detection failureRateThreshold"),
         ("reset_after", "resetAfter"),
         ("max_retry_after", "MaxRetryAfter"),
     ] {
@@ -202,6 +203,12 @@ fn numbers() {
         column 21: `per_second` is -1; write a number from 0 to 1000000000
         budget(burst = 0)
         column 16: `burst` is 0; write a whole number from 1 to 4294967295
+        breaker(after = 0)
+        column 17: `after` is 0; write a whole number from 1 to 4294967295
+        breaker(probe = "0s")
+        column 17: `probe` is zero; write a longer time
+        breaker(wait = 30)
+        column 16: `wait` is 30, which has no unit; write "30ms" or "30s"
         "#,
     );
 }

@@ -16,6 +16,7 @@ mod limits;
 mod messages;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod nested;
 mod own_loops;
 mod properties;
 mod retry_after;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use backoff_core::testing::Scope;
 use backoff_core::{__private, Backoff, retry};
-use metrics::{Counter, CounterFn, Gauge, Histogram, HistogramFn};
+use metrics::{Counter, CounterFn, Gauge, GaugeFn, Histogram, HistogramFn};
 use metrics::{Key, KeyName, Metadata, Recorder, SharedString, Unit};
 
 use crate::harness::policy;
@@ -20,6 +20,18 @@ impl CounterFn for Series {
     }
     fn absolute(&self, _: u64) {
         unreachable!("counters only go up");
+    }
+}
+
+impl GaugeFn for Series {
+    fn increment(&self, value: f64) {
+        self.record(value);
+    }
+    fn decrement(&self, value: f64) {
+        self.record(-value);
+    }
+    fn set(&self, _: f64) {
+        unreachable!("several policies may share a label, so none can set its gauge");
     }
 }
 
@@ -48,8 +60,8 @@ impl Recorder for Recording {
     fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
         Counter::from_arc(self.series("counter", key))
     }
-    fn register_gauge(&self, _: &Key, _: &Metadata<'_>) -> Gauge {
-        unreachable!("there are no gauges")
+    fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
+        Gauge::from_arc(self.series("gauge", key))
     }
     fn register_histogram(&self, key: &Key, _: &Metadata<'_>) -> Histogram {
         Histogram::from_arc(self.series("histogram", key))
@@ -142,6 +154,22 @@ fn reloads() {
         [
             "counter backoff_reloads_total{outcome=installed} [1.0]",
             "counter backoff_reloads_total{outcome=refused} [1.0]",
+        ],
+    );
+}
+
+#[test]
+fn open_breakers_calls_in_line_and_refusals_have_no_key_in_a_label() {
+    let policy = policy(r#"max = 0, breaker(after = 1, probe = "1h", wait = "1s")"#);
+    let call = |key| retry(&policy, save).key(key).on_open(|_| "refused").run();
+    let mut series = recorded(|| ["a", "a", "b"].map(call));
+    series.retain(|line| !line.contains("give_ups"));
+    assert_eq!(
+        series,
+        [
+            "counter backoff_breaker_refusals_total{function=core::metrics::save,policy=(inline)} [1.0]",
+            "gauge backoff_breakers_open{policy=(inline)} [1.0, 1.0]",
+            "gauge backoff_calls_in_line{policy=(inline)} [1.0, -1.0]",
         ],
     );
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use backoff_core::machine::{Bucket, Decision, Failure, Randomness, State};
-use backoff_core::{Amount, Budget, Jitter, Policy, PolicyBuilder, parse_retry_after};
+use backoff_core::{Amount, Breaker, Budget, Jitter, Policy, PolicyBuilder, parse_retry_after};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
@@ -57,6 +57,13 @@ fn budget() -> impl Strategy<Value = Budget> {
     })
 }
 
+fn breaker() -> impl Strategy<Value = Breaker> {
+    (count(), duration(), option::of(duration())).prop_map(|(after, probe, wait)| {
+        let probe = probe.max(Duration::from_nanos(1));
+        Breaker::default().with_after(after.max(1)).with_probe(probe).with_wait(wait)
+    })
+}
+
 /// A strategy with a jitter, and no limit.
 fn schedule() -> impl Strategy<Value = PolicyBuilder> {
     let parameters = (duration(), duration(), count(), factor(), vec(duration(), 1..5));
@@ -77,7 +84,9 @@ fn schedule() -> impl Strategy<Value = PolicyBuilder> {
 
 fn policy() -> impl Strategy<Value = Policy> {
     let limits = (limit(), limit(), option::of(limit()), limit(), limit(), limit());
-    (schedule(), option::of(count()), option::of(budget()), limits).prop_map(
+    let guarded = (schedule(), option::of(breaker()), any::<bool>())
+        .prop_map(|(builder, breaker, inner)| builder.breaker(breaker).inner_retries(inner));
+    (guarded, option::of(count()), option::of(budget()), limits).prop_map(
         |(builder, max, budget, (cap, deadline, timeout, reset_after, longest_hint, hold))| {
             let mut builder = builder.unlimited().cap(cap).deadline(deadline).budget(budget);
             if let Some(max) = max {
@@ -100,9 +109,9 @@ fn policy() -> impl Strategy<Value = Policy> {
 fn near_miss() -> impl Strategy<Value = String> {
     let value =
         r#"(true|false|nan|inf|unlimited|-?[0-9.e_]{1,22}(ns|ms|s|h|y|%|µs)?|"[0-9a-z%µ. ]{0,8}")"#;
-    let parameter = "(base|step|delay|factor|after|spread|add|ratio|per_second|burst)";
-    let table = "(fixed|linear|exponential|hybrid|decorrelated|jitter|budget)";
-    let scalar = "(max|attempts|cap|jitter|deadline|timeout|hold|budget)";
+    let parameter = "(base|step|delay|factor|after|spread|add|ratio|per_second|burst|probe|wait)";
+    let table = "(fixed|linear|exponential|hybrid|decorrelated|jitter|budget|breaker)";
+    let scalar = "(max|attempts|cap|jitter|deadline|timeout|hold|budget|breaker|inner_retries)";
     let entry = format!(
         r"({table}\(({parameter}={value},){{0,2}}\)|{scalar}={value}|schedule\(delays=\[({value},){{0,2}}\]\))"
     );

@@ -18,6 +18,8 @@ fn display_writes_one_canonical_form() {
         r#"schedule(delays = ["1s", "1m", "1h"]), max = 3, jitter(add = "1s")"#,
         r#"fixed(delay = "1s"), max = 3, deadline = "30s", timeout = "2s", reset_after = "1m""#,
         r#"fixed(delay = "1s"), max = 3, budget(ratio = "20%", per_second = 0.5, burst = 9), hold = "1m""#,
+        r#"fixed(delay = "1s"), max = 3, breaker(after = 5, probe = "2s"), inner_retries = false"#,
+        r#"fixed(delay = "1s"), max = 3, breaker(after = 20, probe = "1s", wait = "0s")"#,
     ] {
         assert_eq!(policy(text).to_string(), text);
     }
@@ -93,6 +95,12 @@ fn a_bare_budget_has_the_defaults() {
     let spelt_out = policy("budget(ratio = 20%, per_second = 1, burst = 100)");
     assert_eq!(policy("budget"), spelt_out);
     assert_eq!(policy("budget()"), spelt_out);
+}
+
+#[test]
+fn a_bare_breaker_has_the_defaults() {
+    assert_eq!(policy("breaker"), policy("breaker(after = 20, probe = 1s)"));
+    assert_eq!(policy("breaker = false, inner_retries"), Policy::default());
 }
 
 #[test]

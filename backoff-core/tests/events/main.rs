@@ -3,6 +3,7 @@
 
 #![cfg(feature = "tracing")]
 
+mod breakers;
 mod causes;
 #[cfg(feature = "tokio")]
 mod consumers;
