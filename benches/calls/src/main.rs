@@ -2,6 +2,7 @@
 //!
 //! The program runs itself again, under callgrind or alone, for each count of instructions or memory.
 
+mod breakers;
 mod subjects;
 
 use std::hint::black_box;
@@ -58,6 +59,7 @@ fn cases() -> Vec<Case> {
     cases.extend(asynchronous!(bare by_hand inline named closure closure_named closure_any_name backon tokio_retry));
     cases.extend(blocking!(failing: inline named closure_named backon));
     cases.extend(blocking!(budgeted: inline named tower));
+    cases.extend(blocking!(breakers: bare inline named keyed keyed_beside_a_failing_key closure_named failsafe recloser));
     cases
 }
 
@@ -79,6 +81,7 @@ fn poll_once(future: Pin<&mut impl Future<Output = Reply>>) -> Reply {
 
 fn main() -> Result<()> {
     subjects::install();
+    breakers::fail_another_key();
     let (cases, arguments) = (cases(), env::args().skip(1).collect::<Vec<_>>());
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["run", index, calls] => (cases[index.parse::<usize>()?].run)(calls.parse()?),
@@ -120,7 +123,19 @@ fn report(cases: &[Case]) -> Result<()> {
         let [one, two] = [1, 2].map(|threads| nanoseconds(case, threads, 1_000_000));
         println!("| {} | {one:.1} | {two:.1} |", case.name);
     }
-    Ok(())
+    println!(
+        "\n| Success through a closed breaker | Instructions added | ns, one thread | ns, two threads |"
+    );
+    println!("|---|---|---|---|");
+    let mut bare = None;
+    for (index, case) in group("breakers") {
+        let instructions = instructions(index)?;
+        let added = instructions - *bare.get_or_insert(instructions);
+        let [one, two] = [1, 2].map(|threads| nanoseconds(case, threads, 1_000_000));
+        println!("| {} | {added:+.0} | {one:.1} | {two:.1} |", case.name);
+    }
+    breakers::report_keys()?;
+    breakers::report_lines()
 }
 
 /// The difference between a long and a short run, which leaves out the program's start.
@@ -147,8 +162,6 @@ fn nanoseconds(case: &Case, threads: usize, calls: u64) -> f64 {
 
 /// The growth in resident memory, with tokio's task included.
 fn bytes_per_waiting_call(case: &Case) -> Result<usize> {
-    let resident =
-        || memory_stats::memory_stats().map(|it| it.physical_mem).context("no memory figure");
     let spawn = case.future.as_ref().context("not an async case")?.spawn;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     runtime.block_on(async {
@@ -159,6 +172,10 @@ fn bytes_per_waiting_call(case: &Case) -> Result<usize> {
         }
         Ok(resident()?.saturating_sub(before) / WAITING_CALLS)
     })
+}
+
+fn resident() -> Result<usize> {
+    memory_stats::memory_stats().map(|memory| memory.physical_mem).context("no memory figure")
 }
 
 /// Runs this program again, under `wrapper` if there is one, and returns its output and its log.

@@ -10,7 +10,7 @@ use backoff_macros::retry;
 use backon::{BlockingRetryable, ExponentialBuilder, Retryable};
 
 #[derive(Debug)]
-pub struct Busy(#[allow(dead_code)] u64);
+pub struct Busy(#[allow(dead_code)] pub u64);
 
 pub type Reply = Result<u64, Busy>;
 
@@ -18,7 +18,7 @@ pub type Reply = Result<u64, Busy>;
 pub const FAIL: u64 = u64::MAX;
 
 #[inline(never)]
-fn operation(input: u64) -> Reply {
+pub fn operation(input: u64) -> Reply {
     if black_box(input) == FAIL { Err(Busy(input)) } else { Ok(input) }
 }
 
@@ -36,6 +36,8 @@ pub fn install() {
         ("inventory.reserve-stock", POLICY.clone()),
         ("inventory.reserve-budget", with("budget")),
         ("inventory.reserve-timed", with(r#"timeout = "1s""#)),
+        ("inventory.reserve-guarded", with("breaker")),
+        ("inventory.reserve-troubled", "max = 0, breaker".parse().unwrap()),
     ];
     Policies::from_iter(policies).install().unwrap();
 }
