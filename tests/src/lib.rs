@@ -30,6 +30,7 @@ mod manual {
     pages! {
         readme: "README.md",
         attribute: "docs/attribute.md",
+        breaker: "docs/breaker.md",
         closures: "docs/closures.md",
         configuration: "docs/configuration.md",
         kafka: "docs/kafka.md",
