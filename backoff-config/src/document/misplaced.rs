@@ -23,6 +23,9 @@ pub(super) fn at_top(file: File<'_>, entry: &Entry) -> Option<String> {
     if entry.is("environments") || entry.is("environment") {
         return Some(format!("write {}", file.header(&["env", "production"])));
     }
+    if entry.is("policy") && matches!(entry.item.value, Value::Table(_)) {
+        return Some(format!("write {table}"));
+    }
     let setting = || advice_for(entry, "write", &format!("in a policy's table, such as {table}"));
     let policy = || format!("for a policy write {}", file.header(&["policies", &entry.key]));
     home_of(file, entry).or_else(|| holds_settings(entry).then(policy)).or_else(setting)

@@ -77,6 +77,11 @@ fn unknown_keys_outside_policies() {
 }
 
 #[test]
+fn policies_in_the_singular() {
+    refuses("[policy.api]\nmax = 1", &["1:2: unknown key `policy`; write `[policies.db]`"]);
+}
+
+#[test]
 fn settings_one_level_too_high() {
     refuses(
         "[policies]\ncap = '1s'\nlinear = { base = '1s' }\n[env.a]\nhold = '1m'\n[env.a.db]\nmax = 1",
