@@ -312,8 +312,8 @@ impl Backoff {
     /// Admits an attempt that begins now, unless the breaker has it wait or refuses it.
     fn must_wait_in_line(&mut self) -> Result<bool, Reason> {
         if let Stage::Admitted = self.stage {
-            // The breaker may have opened since.
-            if !self.call.has_ticket() {
+            // The breaker may have opened since. If this is its probe, it knows.
+            if !self.call.has_ticket() || self.call.is_probe() {
                 self.call.attempt_began(self.now());
                 return Ok(false);
             }

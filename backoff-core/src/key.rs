@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
 use std::hash::{DefaultHasher, Hasher};
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ const MAX_BYTES: usize = 96;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a key",
     label = "expected a string, an integer or an address",
-    note = "for any other type with `Display`, write `format_args!(\"{{value}}\")`"
+    note = "for any other type with `Display`, write `value.to_string()`"
 )]
 pub trait AsKey {
     #[doc(hidden)]
@@ -109,7 +109,8 @@ macro_rules! through_display {
 }
 
 through_display!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
-through_display!(IpAddr, SocketAddr, fmt::Arguments<'_>);
+through_display!(IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6);
+through_display!(fmt::Arguments<'_>);
 
 macro_rules! through_deref {
     ($(impl[$($generics:tt)*] for $pointer:ty;)*) => {$(
@@ -140,6 +141,13 @@ mod tests {
     fn a_key_is_its_text_however_it_is_given() {
         let keys = [KeyText::new(&42), KeyText::new("42"), KeyText::new(&format_args!("{}2", 4))];
         assert_eq!(keys.each_ref().map(KeyText::as_str), ["42"; 3]);
+    }
+
+    #[test]
+    fn an_address_is_the_same_key_in_each_of_its_types() {
+        let (ip, socket) = (Ipv4Addr::LOCALHOST, SocketAddrV6::new(Ipv6Addr::LOCALHOST, 80, 0, 0));
+        assert_eq!(KeyText::new(&ip).as_str(), KeyText::new(&IpAddr::V4(ip)).as_str());
+        assert_eq!(KeyText::new(&socket).as_str(), KeyText::new(&SocketAddr::V6(socket)).as_str());
     }
 
     #[test]

@@ -80,10 +80,10 @@ impl Options {
         self.breaker.is_some() || !matches!(self.choice, Choice::Inline)
     }
 
-    /// The same for `inner_retries = false`.
-    pub(crate) fn may_forbid_inner_retries(&self) -> bool {
-        self.settings.as_ref().is_some_and(Settings::forbids_inner_retries)
-            || !matches!(self.choice, Choice::Inline)
+    /// Whether an attempt can mean something to the calls inside it: as a probe, or by `inner_retries`.
+    pub(crate) fn may_mark_attempts(&self) -> bool {
+        self.may_have_breaker()
+            || self.settings.as_ref().is_some_and(Settings::forbids_inner_retries)
     }
 
     /// Whether the function can make an error of a breaker's refusal.

@@ -106,3 +106,13 @@ fn a_handlers_argument_can_be_made_with_no_store_or_broker() {
     assert_eq!((message.id(), message.payload(), message.attempt()), ("a", body, 2));
     assert_eq!((message.exchange(), message.routing_key()), ("shop", "key"));
 }
+
+#[test]
+fn a_call_is_as_unwind_safe_as_its_body_and_its_sleep() {
+    #[backoff_macros::retry(policy = "surface", max = 1, sleep = |_| ready(()))]
+    async fn call() -> Result<(), ()> {
+        Ok(())
+    }
+    fn check(_: impl std::panic::UnwindSafe + std::panic::RefUnwindSafe) {}
+    check(call());
+}

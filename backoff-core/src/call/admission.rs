@@ -4,7 +4,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use super::{Attempt, BreakerOpen};
-use crate::guards::{Change, Claim, Guarded, Turn};
+use crate::guards::{Change, Claim, GateId, Guarded, Turn};
 use crate::machine::{Failure, Randomness};
 use crate::policy::{Breaker, Policy};
 use crate::reason::Reason;
@@ -46,7 +46,8 @@ pub(super) struct Visit {
     waited: Duration,
     /// When it last asked, if it was told to wait.
     asked_at: Option<Duration>,
-    /// How long its policy could still have made it wait, when it first came. This is the default of `wait`.
+    /// How long its policy, or the destination's hints, could still have made it wait when it first
+    /// came. This is the default of `wait`.
     policys_patience: Duration,
     /// It could wait no longer, and has been let through for want of an error.
     is_on_last_attempt: bool,
@@ -71,8 +72,10 @@ impl Attempt {
             self.visit = None;
             return Admission::Go;
         };
-        let visit =
-            self.visit.get_or_insert_with(|| Visit::new(self.state.longest_waits_left(policy)));
+        let visit = self.visit.get_or_insert_with(|| {
+            let hinted = guarded.hint().saturating_mul(self.state.retries_left(policy));
+            Visit::new(self.state.longest_waits_left(policy).max(hinted))
+        });
         visit.waited +=
             visit.asked_at.take().map_or(Duration::ZERO, |then| now.saturating_sub(then));
         let left =
@@ -126,7 +129,13 @@ impl Attempt {
         let change = ticket.and_then(|ticket| match is_down || failure.timed_out {
             true => {
                 let is_first = self.state.attempt() == 1 || starts_afresh;
-                guarded.down(breaker, (ticket, is_first), now, randomness)
+                let change = guarded.down(breaker, (ticket, is_first), now, randomness);
+                if let Some(hint) = failure.retry_after
+                    && policy.max_retry_after().is_none_or(|longest| hint <= longest)
+                {
+                    guarded.note_hint(hint);
+                }
+                change
             }
             false => guarded.up(ticket, now),
         });
@@ -146,6 +155,12 @@ impl Attempt {
     #[inline]
     pub(super) fn is_in_line(&self) -> bool {
         self.visit.as_ref().is_some_and(|visit| visit.asked_at.is_some())
+    }
+
+    /// The breaker whose probe it is.
+    #[inline]
+    pub(super) fn probe_of(&self) -> Option<GateId> {
+        self.visit.as_ref()?.claim.as_ref()?.probe_of()
     }
 
     /// Leaves the line, but keeps the place for when the call asks again.

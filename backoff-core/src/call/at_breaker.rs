@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::wait::block_unless;
-use super::{Admission, Asking, Attempt, Call, Origin, Progress, Stopwatch, Waited};
+use super::{Admission, Asking, Attempt, Call, Origin, Progress, Stopwatch, Waited, nested};
 use crate::error_text::ErrorText;
 use crate::event::GiveUpEvent;
 use crate::guards::Guarded;
@@ -61,7 +61,7 @@ pub(super) struct AtBreaker {
     wait: Option<LineWait>,
     refusal: Option<BreakerOpen>,
     /// `cancel` has ended a wait, when the call had no error to return.
-    is_cancelled: bool,
+    pub(super) is_cancelled: bool,
 }
 
 /// One wait in line. It is on our own timer, since a user's blocking `sleep` could not be ended early.
@@ -113,6 +113,15 @@ impl AtBreaker {
         (policy, guarded): (&Policy, Option<Guarded<'_>>),
         (attempt, stopwatch, randomness): (&mut Attempt, &mut Stopwatch, &mut Randomness),
     ) -> bool {
+        (self.wait, self.refusal) = (None, None);
+        if self.is_cancelled && origin.can_be_refused {
+            self.refusal = Some(BreakerOpen::default());
+            return false;
+        }
+        if guarded.is_some_and(nested::is_inside_probe) {
+            attempt.end_claim();
+            return true;
+        }
         let bell = Arc::<Bell>::default();
         let asking = Asking {
             now: stopwatch.now(),
@@ -123,7 +132,6 @@ impl AtBreaker {
             can_be_refused: origin.can_be_refused,
             waker: &Waker::from(Arc::clone(&bell)),
         };
-        (self.wait, self.refusal) = (None, None);
         match attempt.ask(policy, guarded, asking, randomness) {
             Admission::Go => return true,
             Admission::Wait(length) => {
@@ -143,10 +151,10 @@ impl Call {
         self.begun().is_some_and(Progress::has_line_wait)
     }
 
-    /// Makes that wait.
+    /// Makes that wait. A panic cannot leave the call in a state that its owner could see.
     #[cold]
     pub fn wait_in_line(&mut self) -> impl Future<Output = Waited> {
-        poll_fn(|cx| self.poll_line(cx, |_| false))
+        AssertUnwindSafe(poll_fn(|cx| self.poll_line(cx, |_| false)))
     }
 
     /// The same, but only until `signal` is ready.

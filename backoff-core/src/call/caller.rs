@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::time::Duration;
 
-use super::nested;
+use super::nested::{self, Mark};
 use crate::clock::Clock;
 
 /// The deadline of whoever is waiting for the code that runs inside it.
@@ -33,8 +33,8 @@ use crate::clock::Clock;
 pub struct Caller {
     /// On the async clock, so that a paused runtime pauses it too.
     deadline: Option<Duration>,
-    /// Until when the calls inside may not retry, if it was taken inside a call that forbids that.
-    forbids_retries_until: Option<Duration>,
+    /// The attempts that it was taken inside.
+    marks: Vec<Mark>,
 }
 
 impl Caller {
@@ -44,7 +44,8 @@ impl Caller {
     }
 
     /// The caller that this code is inside, to pass on to a thread, a task or another server. It
-    /// also carries the `inner_retries = false` of a call that is on a retry.
+    /// also carries an attempt's `inner_retries = false`, or its being a breaker's probe, until that
+    /// attempt ends.
     ///
     /// ```
     /// use backoff_core::Caller;
@@ -58,9 +59,7 @@ impl Caller {
     /// assert_eq!(Caller::current().time_left(), None);
     /// ```
     pub fn current() -> Self {
-        let Inside { deadline, skipped } = INSIDE.get();
-        let deadline = deadline.map(|deadline| deadline.saturating_sub(skipped));
-        Self { deadline, forbids_retries_until: nested::forbidden_until() }
+        Self { deadline: current_deadline(), marks: nested::current() }
     }
 
     /// Sets the deadline to this long from now, unless it is sooner already.
@@ -81,7 +80,7 @@ impl Caller {
     /// It applies to the thread, so to every task that the closure polls there. To put one task
     /// inside, use [`run_async`](Self::run_async).
     pub fn run<R>(&self, f: impl FnOnce() -> R) -> R {
-        let _marked = self.forbids_retries_until.map(nested::forbid_until);
+        let _marked = nested::enter(self.marks.iter().cloned());
         self.inside().enter(f)
     }
 
@@ -102,9 +101,9 @@ impl Caller {
     /// ```
     pub fn run_async<F: IntoFuture>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
         let (mut inside, mut future) = (self.inside(), Box::pin(future.into_future()));
-        let forbids_retries_until = self.forbids_retries_until;
+        let marks = self.marks.clone();
         poll_fn(move |cx| {
-            let _marked = forbids_retries_until.map(nested::forbid_until);
+            let _marked = nested::enter(marks.iter().cloned());
             inside.enter(|| future.as_mut().poll(cx))
         })
     }
@@ -154,14 +153,20 @@ impl Drop for Leave {
 /// Runs `f` outside any caller.
 #[cfg(feature = "tokio")]
 pub(crate) fn outside<R>(f: impl FnOnce() -> R) -> R {
-    let _leave = (Leave(INSIDE.replace(OUTSIDE)), nested::allow());
-    f()
+    let _leave = Leave(INSIDE.replace(OUTSIDE));
+    nested::outside(f)
 }
 
-/// Whether the thread is inside a caller that has a deadline.
 #[inline]
-pub(super) fn has_deadline() -> bool {
-    INSIDE.get().deadline.is_some()
+fn current_deadline() -> Option<Duration> {
+    let Inside { deadline, skipped } = INSIDE.get();
+    Some(deadline?.saturating_sub(skipped))
+}
+
+/// The time that is left to the caller that the thread is inside.
+#[inline]
+pub(super) fn time_left() -> Option<Duration> {
+    Some(current_deadline()?.saturating_sub(Clock::Async.now()))
 }
 
 pub(super) fn skipped() -> Duration {

@@ -256,6 +256,11 @@ impl Call {
             || self.begun().is_some_and(|begun| begun.attempt.ticket.is_some())
     }
 
+    /// Whether it is that breaker's probe.
+    pub(crate) fn is_probe(&self) -> bool {
+        self.begun().is_some_and(|begun| begun.attempt.probe_of().is_some())
+    }
+
     /// Prepares for an attempt that has been admitted to be admitted again, and earn nothing by it.
     pub(crate) fn readmit(&mut self, kind: Kind) {
         self.progress(kind).attempt.end_claim();

@@ -1,106 +1,158 @@
-//! `inner_retries = false`: while a call is on a retry, the calls inside it make one attempt each.
+//! What an attempt means for the calls inside it.
 //!
-//! The thread is marked only while that attempt's own code runs, which for a future is during a poll.
+//! On a retry under `inner_retries = false`, they make one attempt each. Inside a breaker's probe they
+//! pass that breaker, which would otherwise make the probe wait for itself.
+//!
+//! The thread is marked only while the attempt's own code runs, which for a future is during a poll.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::pin::Pin;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::{Call, Progress};
 use crate::clock::Clock;
+use crate::guards::{GateId, Guarded};
 
-#[derive(Clone, Copy, Debug)]
-struct Mark {
-    /// When it is lifted, on the async clock.
-    until: Duration,
-    /// A blocking attempt may run a whole runtime, whose other tasks are not inside it.
-    #[cfg(feature = "tokio")]
-    task: Option<tokio::task::Id>,
+/// An attempt that code is inside.
+#[derive(Clone, Debug)]
+pub(super) struct Mark {
+    /// It is gone once the attempt has ended, which a task that was spawned there may outlive.
+    attempt: Weak<()>,
+    /// On the async clock.
+    forbids_retries_until: Option<Duration>,
+    probe_of: Option<GateId>,
+}
+
+/// A blocking attempt may run a whole runtime, whose other tasks are not inside it.
+#[derive(Clone, Copy, PartialEq)]
+struct Task(#[cfg(feature = "tokio")] Option<tokio::task::Id>);
+
+impl Task {
+    fn current() -> Self {
+        Self(
+            #[cfg(feature = "tokio")]
+            tokio::task::try_id(),
+        )
+    }
 }
 
 thread_local! {
-    static MARK: Cell<Option<Mark>> = const { Cell::new(None) };
+    /// From the outermost attempt inwards.
+    static MARKS: RefCell<Vec<(Task, Mark)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Puts the outer mark back, even after a panic.
+/// A call in the destructor of another thread-local may find the marks gone, and is inside nothing.
+fn with_marks<R: Default>(f: impl FnOnce(&mut Vec<(Task, Mark)>) -> R) -> R {
+    MARKS.try_with(|marks| f(&mut marks.borrow_mut())).unwrap_or_default()
+}
+
+/// Takes the thread's latest marks off again, even after a panic.
 #[derive(Debug)]
-pub struct Marked(Option<Mark>);
+pub struct Marked {
+    outer_marks: usize,
+}
 
 impl Drop for Marked {
     fn drop(&mut self) {
-        MARK.set(self.0);
+        with_marks(|marks| marks.truncate(self.outer_marks));
     }
 }
 
-/// Forbids retries on this thread until that time, or an outer mark's if that is later.
-pub(super) fn forbid_until(until: Duration) -> Marked {
-    let mark = Mark {
-        until: own_mark().map_or(until, |outer| outer.until.max(until)),
-        #[cfg(feature = "tokio")]
-        task: tokio::task::try_id(),
-    };
-    Marked(MARK.replace(Some(mark)))
+/// Puts the thread inside these attempts too.
+pub(super) fn enter(more: impl IntoIterator<Item = Mark>) -> Marked {
+    let outer_marks = with_marks(|marks| {
+        let outer_marks = marks.len();
+        marks.extend(more.into_iter().map(|mark| (Task::current(), mark)));
+        outer_marks
+    });
+    Marked { outer_marks }
 }
 
-/// Lifts any mark.
+/// Runs `f` inside no attempt.
 #[cfg(feature = "tokio")]
-pub(super) fn allow() -> Marked {
-    Marked(MARK.take())
-}
+pub(super) fn outside<R>(f: impl FnOnce() -> R) -> R {
+    struct PutBack(Vec<(Task, Mark)>);
 
-/// `false` is certain, and costs one load.
-#[inline]
-pub(super) fn may_be_forbidden() -> bool {
-    MARK.get().is_some()
-}
-
-/// When retries are allowed again, if they are forbidden now.
-pub(super) fn forbidden_until() -> Option<Duration> {
-    own_mark().map(|mark| mark.until).filter(|&until| Clock::Async.now() < until)
-}
-
-fn own_mark() -> Option<Mark> {
-    let mark = MARK.get()?;
-    #[cfg(feature = "tokio")]
-    if mark.task != tokio::task::try_id() {
-        return None;
+    impl Drop for PutBack {
+        fn drop(&mut self) {
+            with_marks(|marks| std::mem::swap(marks, &mut self.0));
+        }
     }
-    Some(mark)
+
+    let _put_back = PutBack(with_marks(std::mem::take));
+    f()
+}
+
+/// `false` is certain, and cheap.
+#[inline]
+pub(super) fn may_be_inside() -> bool {
+    with_marks(|marks| !marks.is_empty())
+}
+
+/// The attempts that this code is inside.
+pub(super) fn current() -> Vec<Mark> {
+    with_marks(|marks| {
+        let is_live = |(task, mark): &&(Task, Mark)| {
+            *task == Task::current() && mark.attempt.strong_count() > 0
+        };
+        marks.iter().filter(is_live).map(|(_, mark)| mark.clone()).collect()
+    })
+}
+
+pub(super) fn forbids_retries() -> bool {
+    current()
+        .iter()
+        .filter_map(|mark| mark.forbids_retries_until)
+        .any(|end| Clock::Async.now() < end)
+}
+
+pub(super) fn is_inside_probe(guarded: Guarded<'_>) -> bool {
+    current().iter().any(|mark| mark.probe_of.is_some() && mark.probe_of == guarded.gate_id())
 }
 
 impl Progress {
+    /// Prepares to mark the attempt that begins now, if it means anything to the calls inside it.
+    #[inline(always)]
+    pub(super) fn prepare_mark(&mut self) {
+        if self.forbids_inner_for.is_some() || self.attempt.probe_of().is_some() {
+            self.marked_attempt = Some(Arc::default());
+        }
+    }
+
     #[cold]
     #[inline(never)]
-    fn mark(&self) -> Marked {
-        let limit = self.forbids_inner_for.unwrap_or_default();
-        let left = limit.saturating_sub(self.stopwatch.attempt_time());
-        forbid_until(Clock::Async.now().saturating_add(left))
+    fn mark(&self, attempt: &Arc<()>) -> Marked {
+        let end = |limit: Duration| {
+            Clock::Async.now().saturating_add(limit.saturating_sub(self.stopwatch.attempt_time()))
+        };
+        enter([Mark {
+            attempt: Arc::downgrade(attempt),
+            forbids_retries_until: self.forbids_inner_for.map(end),
+            probe_of: self.attempt.probe_of(),
+        }])
     }
 }
 
 impl Call {
-    /// Marks the thread, if the attempt is a retry whose policy says so.
+    /// Marks the thread, if the attempt means anything to the calls inside it.
     #[inline(always)]
     pub fn enter(&self) -> Option<Marked> {
-        Some(self.forbidding()?.mark())
+        let progress = self.begun()?;
+        Some(progress.mark(progress.marked_attempt.as_ref()?))
     }
 
     /// Whether [`enter`](Self::enter) would mark it.
     #[inline(always)]
-    pub fn forbids_inner_retries(&self) -> bool {
-        self.forbidding().is_some()
+    pub fn is_marked(&self) -> bool {
+        self.begun().is_some_and(|progress| progress.marked_attempt.is_some())
     }
 
     /// Runs an async attempt, and enters it for each poll. It is boxed, to keep the caller's future small.
     #[cold]
     pub fn run<A: Future>(&self, attempt: A) -> Running<'_, A> {
         Running { call: self, attempt: Box::pin(attempt) }
-    }
-
-    #[inline(always)]
-    fn forbidding(&self) -> Option<&Progress> {
-        self.begun().filter(|progress| progress.forbids_inner_for.is_some())
     }
 }
 

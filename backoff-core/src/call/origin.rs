@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::caller::{self, Caller};
-use super::{Choice, Chosen, PolicyOrName};
+use super::{Choice, Chosen, PolicyOrName, caller};
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent, RetryEvent};
 use crate::guards::{Change, Guarded};
@@ -204,11 +203,7 @@ impl<'a> Origin<'a> {
     /// The time that is left to the `Caller` that this call is inside.
     #[inline]
     pub(super) fn callers_time(&self) -> Option<Duration> {
-        if self.kind != Kind::Message && caller::has_deadline() {
-            Caller::current().time_left()
-        } else {
-            None
-        }
+        if self.kind == Kind::Message { None } else { caller::time_left() }
     }
 
     /// A decision about this attempt, as hooks and telemetry are told it.

@@ -1,5 +1,6 @@
 //! All that a call keeps once it has failed, met an open breaker, or had to note the time.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::at_breaker::AtBreaker;
@@ -45,6 +46,8 @@ pub(super) struct Progress {
     pub(super) timed_out: bool,
     /// For how long that attempt forbids the calls inside it to retry.
     pub(super) forbids_inner_for: Option<Duration>,
+    /// While an attempt runs that means something to the calls inside it.
+    pub(super) marked_attempt: Option<Arc<()>>,
     /// The number of the last attempt that failed.
     pub(super) last_failed: u32,
     /// The wait that has been decided on. `None` if a test scope skips it.
@@ -65,6 +68,7 @@ impl Progress {
             timeout: None,
             timed_out: false,
             forbids_inner_for: None,
+            marked_attempt: None,
             last_failed: 0,
             wait: None,
             at_breaker: None,
@@ -132,6 +136,7 @@ impl Progress {
             *timeout = origin.cut_to_caller(*timeout);
         }
         self.stopwatch.begin_attempt(is_timed);
+        self.prepare_mark();
     }
 
     pub(super) fn succeed(&mut self, origin: &Origin<'_>) {
@@ -161,7 +166,7 @@ impl Progress {
         verdict: Verdict,
         failure: impl FnOnce(Duration) -> Failure<'f>,
     ) -> Decision {
-        self.last_failed = self.attempt.state().attempt();
+        (self.last_failed, self.marked_attempt) = (self.attempt.state().attempt(), None);
         origin.with_policy(origin.follow(&mut self.follower), |policy, guarded| {
             let (ran_for, now) = match policy.flags {
                 Flags::NONE => Default::default(),
@@ -171,10 +176,13 @@ impl Progress {
                 .ran_for(ran_for)
                 .timed_out(std::mem::take(&mut self.timed_out))
                 .callers_time(origin.callers_time());
-            if nested::may_be_forbidden() || policy.flags.has(Flags::BREAKER) {
+            if nested::may_be_inside() || policy.flags.has(Flags::BREAKER) {
                 let (attempt, randomness) = (&mut self.attempt, &mut self.randomness);
                 let failed = (&mut failure, verdict);
                 consult_others(origin, (policy, guarded), attempt, failed, now, randomness);
+                if self.at_breaker.as_ref().is_some_and(|at| at.is_cancelled) {
+                    failure.veto = Some(Reason::Cancelled);
+                }
             }
             let decision = self.attempt.fail(policy, guarded, &failure, now, &mut self.randomness);
             self.timeout = origin.timeout(policy);
@@ -199,7 +207,7 @@ fn consult_others(
     randomness: &mut Randomness,
 ) {
     if origin.kind != Kind::Message {
-        failure.veto = nested::forbidden_until().map(|_| Reason::CallerRetries);
+        failure.veto = nested::forbids_retries().then_some(Reason::CallerRetries);
         let is_down = verdict.is_down();
         let change = attempt.witness_failure(policy, guarded, failure, is_down, now, randomness);
         origin.report_change(change);

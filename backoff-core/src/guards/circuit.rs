@@ -26,6 +26,8 @@ pub(super) struct Circuit {
     failures: u32,
     /// An attempt with an earlier ticket began before the last opening or closing.
     changed: Ticket,
+    /// The latest hint that a failure has carried since the last success.
+    pub(super) hint: Duration,
     open: Option<Open>,
     probes_sent: u64,
 }
@@ -68,7 +70,7 @@ impl Circuit {
     }
 
     pub(super) fn up(&mut self, now: Duration) -> Option<Change> {
-        self.failures = 0;
+        (self.failures, self.hint) = (0, Duration::ZERO);
         let open = self.open.take()?;
         self.changed = Ticket::advance();
         Some(Change::Closed { open_for: now.saturating_sub(open.since) })

@@ -40,6 +40,10 @@ pub(super) struct Totals {
     pub(super) in_line: AtomicUsize,
 }
 
+/// Tells a breaker from any other that exists at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct GateId(usize);
+
 /// A place in line, or the right to be the probe. Dropping it gives that up.
 #[derive(Debug)]
 pub(crate) struct Claim {
@@ -68,6 +72,10 @@ impl Gate {
     pub(super) fn new(circuit: Circuit, totals: &Arc<Totals>) -> Arc<Self> {
         let (status, line) = (AtomicU8::new(CALM), Mutex::new(Line::new(circuit)));
         Arc::new(Self { status, line, totals: Arc::clone(totals) })
+    }
+
+    pub(super) fn id(&self) -> GateId {
+        GateId(std::ptr::from_ref(self).addr())
     }
 
     #[inline]
@@ -163,6 +171,10 @@ impl Claim {
             Claimed::Place(place) => line.leave(place),
             Claimed::Probe(id) => line.end_probe(id),
         });
+    }
+
+    pub(crate) fn probe_of(&self) -> Option<GateId> {
+        matches!(self.what, Claimed::Probe(_)).then(|| self.gate.id())
     }
 
     fn place_at(&self, gate: &Arc<Gate>) -> Option<Place> {

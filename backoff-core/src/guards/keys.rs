@@ -18,6 +18,7 @@ use crate::table;
 
 /// The most keys of one policy that are remembered.
 const MAX_KEYS: usize = 10_000;
+const MAX_FORGOTTEN: usize = 1_000;
 /// How many are looked at, in rotation, for one to evict.
 const SEARCHED: usize = 32;
 /// An open breaker that no call has asked for in this time may be evicted.
@@ -40,9 +41,9 @@ struct Known {
     positions: HashMap<Arc<[u8]>, usize>,
     /// Where the next search for one to evict starts.
     hand: usize,
-    /// The latest opening or closing of any breaker that has been removed. If its key comes back,
-    /// attempts from before then must still be ignored.
-    forgotten: Ticket,
+    /// When the breakers of removed keys last opened or closed. If such a key comes back, attempts from
+    /// before then must still be ignored. It is emptied when it is full, which costs only that.
+    forgotten: HashMap<Arc<[u8]>, Ticket>,
 }
 
 impl Keys {
@@ -82,7 +83,8 @@ impl Keys {
             let position = known.find_idle(now)?;
             _evicted = self.remove(&mut known, position);
         }
-        let gate = Gate::new(Circuit::since(known.forgotten), totals);
+        let changed = known.forgotten.remove(key.as_bytes()).unwrap_or_default();
+        let gate = Gate::new(Circuit::since(changed), totals);
         let (key, destination) = (
             Arc::<[u8]>::from(key.as_bytes()),
             Arc::new(Destination { bucket: Bucket::new(), gate }),
@@ -121,8 +123,13 @@ impl Keys {
             known.positions.insert(Arc::clone(moved), position);
         }
         self.count(&key).fetch_sub(1, Relaxed);
-        known.forgotten =
-            known.forgotten.max(destination.gate.change(|line| line.circuit.changed()));
+        let changed = destination.gate.change(|line| line.circuit.changed());
+        if changed != Ticket::default() {
+            if known.forgotten.len() == MAX_FORGOTTEN {
+                known.forgotten.clear();
+            }
+            known.forgotten.insert(key, changed);
+        }
         destination
     }
 

@@ -17,7 +17,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 pub(crate) use circuit::Change;
-pub(crate) use gate::{Claim, Turn};
+pub(crate) use gate::{Claim, GateId, Turn};
 pub(crate) use ticket::Ticket;
 
 use self::circuit::Circuit;
@@ -115,7 +115,7 @@ impl Destination {
     }
 }
 
-/// The questions of a first attempt. They take no lock, and may give the slower answer to be safe.
+/// What the fast path asks. It takes no lock, and may give the slower answer to be safe.
 impl Guarded<'_> {
     /// A ticket, if the call has nothing to add to the budget and need not ask the breaker.
     #[inline(always)]
@@ -146,6 +146,19 @@ impl Guarded<'_> {
 impl Guarded<'_> {
     pub(crate) fn is_open(self) -> bool {
         self.if_known(|destination| destination.gate.is_open()).unwrap_or(false)
+    }
+
+    pub(crate) fn gate_id(self) -> Option<GateId> {
+        self.if_known(|known| known.gate.id())
+    }
+
+    /// How long the destination last asked a call to stay away, if it has not answered since.
+    pub(crate) fn hint(self) -> Duration {
+        self.if_known(|known| known.gate.change(|line| line.circuit.hint)).unwrap_or_default()
+    }
+
+    pub(crate) fn note_hint(self, hint: Duration) {
+        self.if_known(|known| known.gate.change(|line| line.circuit.hint = hint));
     }
 
     /// Adds what a call earns to the budget.

@@ -13,7 +13,7 @@ use crate::policy::{Budget, Policy};
 pub struct Failure<'a> {
     pub(super) now: Duration,
     pub(super) ran_for: Duration,
-    pub(super) retry_after: Option<Duration>,
+    pub(crate) retry_after: Option<Duration>,
     pub(crate) retryable: bool,
     pub(crate) timed_out: bool,
     pub(super) of_message: bool,

@@ -209,6 +209,12 @@ impl State {
         total.saturating_add(from_nanos(last).saturating_mul(max.saturating_sub(self.retries)))
     }
 
+    /// The waits that the call could still make.
+    pub(crate) fn retries_left(self, policy: &Policy) -> u32 {
+        let max = policy.max.map_or(u32::MAX, |max| if policy.hold.is_some() { 0 } else { max });
+        max.saturating_sub(self.retries)
+    }
+
     /// The time until the deadline, which starts now if it has not yet.
     pub(crate) fn time_to_deadline(&mut self, policy: &Policy, now: Duration) -> Duration {
         self.time_left(policy, &Failure::at(now)).unwrap_or_default()

@@ -1,11 +1,11 @@
 //! Each key has its own breaker and budget, up to a limit.
 
-use backoff_core::{Policy, Reason, retry};
+use backoff_core::{Backoff, Policy, Reason, retry};
 use backoff_macros::retry;
 
-use crate::policy;
 use crate::server::{Fault, Reply};
 use crate::ways::every_way;
+use crate::{policy, secs};
 
 const DOWN: &[Reply] = &[Err(Fault::Down)];
 const UP: &[Reply] = &[Ok(())];
@@ -97,4 +97,23 @@ fn memory_stays_flat_as_keys_pass() {
     let full = pass(0..10 * MOST_KEYS, Err(Fault::Down)).bytes_current;
     let more = pass(10 * MOST_KEYS..30 * MOST_KEYS, Err(Fault::Down)).bytes_current;
     assert!(full < 8 << 20 && more < full / 10, "{full} bytes, and then {more} more");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closing_discounts_the_slow_failures_of_its_own_key_alone() {
+    let policy = policy(r#"max = 0, breaker(after = 1, wait = "0s")"#);
+    let begin = |key: u32| Backoff::new(&policy).key(key);
+    let slow_attempts = [begin(1), begin(2)];
+
+    assert!(begin(1).next_wait().is_err());
+    tokio::time::sleep(secs(2)).await;
+    let mut probe = begin(1);
+    probe.ready().await.unwrap();
+    probe.succeeded();
+
+    slow_attempts.into_iter().for_each(|mut slow| assert!(slow.next_wait().is_err()));
+    assert_eq!(
+        [begin(1).ready().await, begin(2).ready().await],
+        [Ok(()), Err(Reason::BreakerOpen)]
+    );
 }

@@ -2,7 +2,8 @@
 
 use std::future::pending;
 
-use backoff_core::{Policy, retry_async};
+use backoff_core::{Backoff, Caller, Policy, retry_async};
+use backoff_macros::retry;
 use tokio::task::{JoinHandle, yield_now};
 use tokio::time::{Instant, sleep};
 
@@ -108,4 +109,71 @@ async fn a_first_in_line_that_nobody_polls_does_not_hold_the_line_for_good() {
     let began = Instant::now();
     assert!(join(server.spawn(policy, 20).await).await.iter().all(|(reply, _)| reply.is_ok()));
     assert!(began.elapsed() < secs(30), "{:?}", began.elapsed());
+}
+
+const FAILS_FAST: &str = r#"max = 0, breaker(after = 1, wait = "0s")"#;
+
+#[tokio::test(start_paused = true)]
+async fn a_call_inside_the_probe_passes_the_same_breaker() {
+    #[retry(using = policy, on_open = Fault::from)]
+    async fn attribute(policy: &Policy, server: &Server) -> Reply {
+        server.call(policy).await.0
+    }
+    #[retry(using = policy, on_open = Fault::from)]
+    async fn spawning(policy: &Policy, server: &Server) -> Reply {
+        let (policy, server) = (policy.clone(), server.clone());
+        let inner = async move { server.call(policy).await.0 };
+        tokio::spawn(Caller::current().run_async(inner)).await.unwrap()
+    }
+    #[retry(max = 0, breaker(after = 1, wait = "0s"))]
+    async fn recursive(server: &Server, depth: u32) -> Reply {
+        if depth == 0 { server.reply() } else { Box::pin(recursive(server, depth - 1)).await }
+    }
+
+    for way in 0..4 {
+        let (policy, server) = (policy(FAILS_FAST), Server::default());
+        let closure = || async { server.call(&policy).await.0 };
+        let call = async || match way {
+            0 => attribute(&policy, &server).await,
+            1 => spawning(&policy, &server).await,
+            2 => recursive(&server, 2).await,
+            _ => retry_async(&policy, closure).on_open(Fault::from).await,
+        };
+        assert_eq!([call().await, call().await], [Err(Fault::Down), Err(Fault::Refused)]);
+        server.come_back();
+        sleep(secs(2)).await;
+        assert_eq!([call().await, call().await], [Ok(()); 2], "way {way}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_inside_the_probe_passes_no_other_breaker() {
+    let (outer, server) = (policy(FAILS_FAST), Server::default());
+    let inner = policy(r#"max = 0, breaker(after = 1, probe = "9d", wait = "0s")"#);
+    open(&outer).await;
+    open(&inner).await;
+    sleep(secs(2)).await;
+    let reply = retry_async(&outer, || async { server.call(&inner).await.0 }).await;
+    assert_eq!((reply, server.requests().len()), (Err(Fault::Refused), 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backoff_that_asks_twice_stays_the_probe() {
+    let (policy, server) = (policy(PATIENT), Server::default());
+    let spawn = |_| {
+        let (mut backoff, server) = (Backoff::new(&policy), server.clone());
+        tokio::spawn(async move {
+            let began = Instant::now();
+            while backoff.ready().await.is_ok() && server.request().await.is_err() {
+                backoff.wait().await.unwrap();
+            }
+            backoff.succeeded();
+            (Ok(()), began.elapsed())
+        })
+    };
+    let tasks = (0..200).map(spawn).collect();
+    sleep(secs(3)).await;
+    server.come_back();
+    let first = join(tasks).await.into_iter().map(|(_, took)| took).min().unwrap();
+    assert!(first < secs(5), "{first:?}");
 }

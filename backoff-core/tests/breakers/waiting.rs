@@ -212,10 +212,51 @@ async fn the_line_goes_in_order_at_a_pace_while_new_calls_go_at_once() {
 
 #[tokio::test(start_paused = true)]
 async fn pacing_never_fails_a_call() {
-    let (policy, server) = (policy(r#"breaker(after = 1, wait = "3s")"#), Server::default());
+    let (policy, server) = (policy(r#"breaker(after = 1, wait = "2s")"#), Server::default());
     open(&policy).await;
     server.come_back();
     let ends = join(server.spawn(policy, 1000).await).await;
-    assert!(ends.iter().all(|&(reply, took)| reply.is_ok() && took <= secs(3) + ms(10)));
-    assert_eq!(ends[999].1, secs(3) + ms(10));
+    assert!(ends.iter().all(|&(reply, took)| reply.is_ok() && took <= secs(2) + ms(10)));
+    assert_eq!(ends[999].1, secs(2) + ms(10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_default_wait_allows_for_the_destinations_hints() {
+    let (policy, server) =
+        (policy(r#"fixed(delay = "100ms"), max = 3, breaker(after = 1)"#), Server::default());
+    let call = async |delay| {
+        sleep(delay).await;
+        let call = retry_async(&policy, || server.request()).retry_after(|_| Some(secs(5)));
+        call.on_open(Fault::from).await
+    };
+    let recovery = async {
+        sleep(secs(12)).await;
+        server.come_back();
+    };
+    assert_eq!(tokio::join!(call(ms(0)), call(ms(50)), recovery), (Ok(()), Ok(()), ()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_call_that_can_make_no_error_makes_one_attempt() {
+    let policy = policy(r#"breaker(after = 1, probe = "9d", wait = "1h")"#);
+    let (server, reason) = (Server::default(), Cell::new(None));
+    open(&policy).await;
+    let call = retry_async(&policy, || server.request()).cancel(sleep(secs(1)));
+    let reply = call.on_give_up(|_, event| reason.set(Some(event.reason()))).await;
+    assert_eq!(
+        (reply, server.requests().len(), reason.get()),
+        (Err(Fault::Down), 1, Some(Reason::Cancelled))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_cancelled_in_a_paced_line_sends_nothing() {
+    let (policy, server) = (policy(r#"breaker(after = 1, wait = "1h")"#), Server::default());
+    open(&policy).await;
+    server.come_back();
+    let ahead = server.spawn(policy.clone(), 100).await;
+    let call = retry_async(&policy, || ready(Ok(()))).on_open(Fault::from);
+    assert_eq!(call.cancel(sleep(secs(2))).await, Err(Fault::Refused));
+    assert!((1..100).contains(&server.requests().len()));
+    join(ahead).await;
 }

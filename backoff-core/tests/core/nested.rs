@@ -142,6 +142,13 @@ fn what_is_spawned_is_outside_until_it_is_wrapped() {
 }
 
 #[test]
+fn a_caller_that_outlives_the_attempt_forbids_nothing() {
+    let kept = std::sync::OnceLock::new();
+    block_on_paused(on_a_retry(OUTER, async || kept.set(Caller::current()).unwrap()));
+    assert!(kept.get().unwrap().run(may_retry));
+}
+
+#[test]
 fn a_task_on_a_runtime_that_a_blocking_retry_drives_is_outside() {
     let mut seen = Vec::new();
     let attempt = || {

@@ -38,14 +38,14 @@ impl Expansion<'_> {
         let number =
             self.options.attempt_as.as_ref().map(|_| hygienic!(let __number = __call.attempt();));
         let Some(timeout) = &self.options.timeout else {
-            let marks = self.options.may_forbid_inner_retries();
+            let marks = self.options.may_mark_attempts();
             let outcome = self.result(if self.body.is_async {
                 let future = self.future();
                 match marks {
                     // Two awaits, so that a first try pays for no wrapper.
                     true => hygienic!({
                         let __attempt = #future;
-                        if __call.forbids_inner_retries() { __call.run(__attempt).await } else { __attempt.await }
+                        if __call.is_marked() { __call.run(__attempt).await } else { __attempt.await }
                     }),
                     false => hygienic!(#future.await),
                 }
