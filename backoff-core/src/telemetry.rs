@@ -18,7 +18,8 @@ use crate::table::{self, Table};
 #[inline(always)]
 pub(crate) fn decided<'a>(
     function: &str,
-    (self_type, key): (Option<fn() -> &'static str>, Option<&KeyText>),
+    self_type: Option<fn() -> &'static str>,
+    key: Option<&KeyText>,
     label: impl FnOnce() -> Cow<'a, str>,
     event: &Event<'_>,
     error: ErrorText<'_>,

@@ -235,7 +235,7 @@ impl<'a> Origin<'a> {
             Some(_) if is_undefined && !self.writes_name() => "(unknown)".into(),
             Some(name) => canonical_name(name),
         };
-        telemetry::decided(self.function, (self.self_type, self.key), label, event, error);
+        telemetry::decided(self.function, self.self_type, self.key, label, event, error);
     }
 
     /// Emits the telemetry of a breaker's opening or closing, if there was one.
