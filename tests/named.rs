@@ -222,7 +222,10 @@ fn events_carry_the_errors_text_when_its_type_has_one() {
 
     let _turn = turn();
     let log = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().without_time().with_writer(log.reopen().unwrap());
+    let subscriber = tracing_subscriber::fmt()
+        .with_ansi(false)
+        .without_time()
+        .with_writer(log.reopen().unwrap());
     tracing::subscriber::with_default(subscriber.finish(), || {
         fail_with!(displayed, io::Error, io::Error::other("two\nlines"));
         fail_with!(debugged, OnlyDebug, OnlyDebug);

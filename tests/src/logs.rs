@@ -7,7 +7,11 @@ use std::sync::{Mutex, Once};
 pub fn logs() -> String {
     static CAPTURE: Once = Once::new();
     CAPTURE.call_once(|| {
-        tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(|| Sink).init();
+        tracing_subscriber::fmt()
+            .with_ansi(false)
+            .with_max_level(tracing::Level::TRACE)
+            .with_writer(|| Sink)
+            .init();
     });
     String::from_utf8_lossy(&LOGGED.lock().unwrap()).into_owned()
 }
