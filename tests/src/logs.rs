@@ -7,11 +7,10 @@ use std::sync::{Mutex, Once};
 pub fn logs() -> String {
     static CAPTURE: Once = Once::new();
     CAPTURE.call_once(|| {
-        tracing_subscriber::fmt()
-            .with_ansi(false)
-            .with_max_level(tracing::Level::TRACE)
-            .with_writer(|| Sink)
-            .init();
+        let lines = tracing_subscriber::fmt().with_ansi(false).with_writer(|| Sink);
+        // `init` may also take over the `log` crate, which a test wants for itself.
+        let subscriber = lines.with_max_level(tracing::Level::TRACE).finish();
+        tracing::subscriber::set_global_default(subscriber).unwrap();
     });
     String::from_utf8_lossy(&LOGGED.lock().unwrap()).into_owned()
 }
