@@ -59,7 +59,7 @@ fn check_file(input: &str) {
 }
 
 /// What each setting replaces, and the setting in the text form.
-const SETTINGS: [(&str, &str); 16] = [
+const SETTINGS: [(&str, &str); 18] = [
     ("strategy", r#"fixed(delay = "1s")"#),
     ("strategy", r#"linear(base = "2s", step = "3s")"#),
     ("strategy", r#"linear(base = "4s")"#),
