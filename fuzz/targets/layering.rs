@@ -119,7 +119,9 @@ impl Model {
                     model.layers.entry(place).or_default();
                     model.parents.insert(place, what % 3);
                 }
-                _ => model.layers.entry(place).or_default().extend([SETTINGS[what % 16]]),
+                _ => {
+                    model.layers.entry(place).or_default().extend([SETTINGS[what % SETTINGS.len()]])
+                }
             }
         }
         model
