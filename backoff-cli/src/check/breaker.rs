@@ -5,16 +5,16 @@ use backoff_core::__private::cli::Key;
 use backoff_core::{Breaker, Policy};
 
 use super::risks::Risk;
-use crate::outlook::AtBreaker;
+use crate::outlook::{AtBreaker, Outlook};
 use crate::output::count;
 use crate::output::time::Time;
 
 /// With one attempt in ten failing, fewer than this fail in a row every ten thousand calls or sooner.
 const ENOUGH_FAILURES: u32 = 5;
 
-pub(super) fn risks(policy: &Policy) -> Vec<Risk> {
+pub(super) fn risks(policy: &Policy, outlook: &Outlook) -> Vec<Risk> {
     let Some(breaker) = policy.breaker() else { return Vec::new() };
-    [touchy(breaker), short_wait(policy, breaker), wait_past_deadline(policy, breaker)]
+    [touchy(breaker), short_wait(policy, outlook, breaker), wait_past_deadline(policy, breaker)]
         .into_iter()
         .flatten()
         .collect()
@@ -33,8 +33,8 @@ fn touchy(breaker: Breaker) -> Option<Risk> {
     })
 }
 
-fn short_wait(policy: &Policy, breaker: Breaker) -> Option<Risk> {
-    let (wait, probe) = (AtBreaker::of(policy)?.wait_max?, Time::from(breaker.probe()));
+fn short_wait(policy: &Policy, outlook: &Outlook, breaker: Breaker) -> Option<Risk> {
+    let (wait, probe) = (AtBreaker::of(policy, outlook)?.wait_max?, Time::from(breaker.probe()));
     (wait.0 > 0 && wait < probe).then(|| Risk {
         name: WarningName::ShortBreakerWait,
         claim: format!("waits at its breaker for {wait} at most, but probes every {probe}"),

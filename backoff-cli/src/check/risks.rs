@@ -39,7 +39,7 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Risk> {
         .into_iter()
         .flatten()
         .chain(unreached::of(subject, policy, &outlook))
-        .chain(breaker::risks(policy))
+        .chain(breaker::risks(policy, &outlook))
         .collect()
 }
 
@@ -96,7 +96,8 @@ fn long_worst_case(policy: &Policy, outlook: &Outlook) -> Option<Risk> {
     // With no limit on retries, the attempts take whatever time the waits leave.
     let deadline = policy.deadline().filter(|_| policy.max().is_none()).map(Time::from);
     let worst = outlook.elapsed_max.or(outlook.total_max.max(deadline))?;
-    let in_line = AtBreaker::of(policy).and_then(|at| Some(at.total_max?.0 - outlook.total_max?.0));
+    let in_line =
+        AtBreaker::of(policy, outlook).and_then(|at| Some(at.total_max?.0 - outlook.total_max?.0));
     let worst = Time(worst.0.saturating_add(in_line.filter(|_| deadline.is_none()).unwrap_or(0)));
     (worst > Time::HOUR).then(|| Risk {
         name: WarningName::LongWorstCase,

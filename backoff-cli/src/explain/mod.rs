@@ -108,7 +108,7 @@ impl Report {
             environment: None,
             switched_to: None,
             hold: outlook::held(&policy),
-            breaker: AtBreaker::of(&policy),
+            breaker: AtBreaker::of(&policy, &outlook),
             rule_of_thumb: p99.map(|p99| RuleOfThumb::apply(&policy, p99)),
             policy,
             settings,

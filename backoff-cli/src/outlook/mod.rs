@@ -50,12 +50,12 @@ pub(crate) struct AtBreaker {
 }
 
 impl AtBreaker {
-    pub(crate) fn of(policy: &Policy) -> Option<Self> {
+    /// `outlook` is that of the same policy.
+    pub(crate) fn of(policy: &Policy, outlook: &Outlook) -> Option<Self> {
         let in_line =
             Some(longest_in_line(policy)?).filter(|&wait| wait != Duration::MAX).map(Time::from);
-        let total = in_line
-            .zip(Outlook::of(policy).total_max)
-            .map(|(line, own)| Time(line.0.saturating_add(own.0)));
+        let total =
+            in_line.zip(outlook.total_max).map(|(line, own)| Time(line.0.saturating_add(own.0)));
         let held =
             |time: Option<Time>| time.into_iter().chain(policy.deadline().map(Time::from)).min();
         Some(Self { wait_max: held(in_line), total_max: held(total) })
