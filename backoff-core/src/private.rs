@@ -47,6 +47,15 @@ pub mod config {
     pub use crate::telemetry::{reload_failed, reloaded, warn};
 }
 
+/// For `backoff-http`.
+pub mod http {
+    pub use crate::call::caller::{InCaller, on_a_retry};
+    pub use crate::call::nested::forbids_retries;
+    pub use crate::call::{Call, Chosen, FailedRequest, Origin};
+    pub use crate::key::KeyText;
+    pub use crate::timer::sleep;
+}
+
 /// For the queue, Kafka and RabbitMQ.
 #[cfg(feature = "tokio")]
 pub mod consumers {

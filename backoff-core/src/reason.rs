@@ -28,12 +28,16 @@ pub enum Reason {
     BreakerOpen,
     /// A call that this one is inside is on a retry, and has `inner_retries = false`.
     CallerRetries,
+    /// An HTTP request may have taken effect, and is not known to be safe to repeat.
+    UnsafeToRepeat,
+    /// An HTTP request's body was a stream, or too large to keep for another attempt.
+    BodyNotKept,
 }
 
 impl Reason {
     /// In the order of their declaration.
     #[cfg(feature = "std")]
-    pub(crate) const ALL: [Self; 11] = {
+    pub(crate) const ALL: [Self; 13] = {
         use Reason::*;
         [
             NotRetryable,
@@ -47,6 +51,8 @@ impl Reason {
             Cancelled,
             BreakerOpen,
             CallerRetries,
+            UnsafeToRepeat,
+            BodyNotKept,
         ]
     };
 
@@ -68,6 +74,8 @@ impl Reason {
             Self::Cancelled => "cancelled",
             Self::BreakerOpen => "breaker_open",
             Self::CallerRetries => "caller_retries",
+            Self::UnsafeToRepeat => "unsafe_to_repeat",
+            Self::BodyNotKept => "body_not_kept",
         }
     }
 

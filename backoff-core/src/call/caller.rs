@@ -1,8 +1,12 @@
 //! What a request's handler knows of its own caller.
 
 use std::cell::Cell;
-use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
+
+use pin_project_lite::pin_project;
 
 use super::nested::{self, Mark};
 use crate::clock::Clock;
@@ -100,17 +104,45 @@ impl Caller {
     /// # }
     /// ```
     pub fn run_async<F: IntoFuture>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
-        let (mut inside, mut future) = (self.inside(), Box::pin(future.into_future()));
-        let marks = self.marks.clone();
-        poll_fn(move |cx| {
-            let _marked = nested::enter(marks.iter().cloned());
-            inside.enter(|| future.as_mut().poll(cx))
-        })
+        InCaller::new(self.clone(), Box::pin(future.into_future()))
     }
 
     fn inside(&self) -> Inside {
         let skipped = skipped();
         Inside { deadline: self.deadline.map(|deadline| deadline.saturating_add(skipped)), skipped }
+    }
+}
+
+/// The same caller, inside which calls make one attempt each for as long as `request` exists.
+pub fn on_a_retry(mut caller: Caller, request: &Arc<()>) -> Caller {
+    caller.marks.push(Mark::of_remote_retry(request));
+    caller
+}
+
+pin_project! {
+    /// A future that runs inside a [`Caller`].
+    pub struct InCaller<F> {
+        inside: Inside,
+        marks: Vec<Mark>,
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F> InCaller<F> {
+    /// Like [`Caller::run_async`], with no box.
+    pub fn new(caller: Caller, future: F) -> Self {
+        Self { inside: caller.inside(), marks: caller.marks, future }
+    }
+}
+
+impl<F: Future> Future for InCaller<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let _marked = nested::enter(this.marks.iter().cloned());
+        this.inside.enter(|| this.future.poll(cx))
     }
 }
 

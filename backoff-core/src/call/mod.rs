@@ -8,9 +8,10 @@ mod attempt;
 pub(crate) mod blocking;
 pub(crate) mod caller;
 mod choice;
-mod nested;
+pub(crate) mod nested;
 mod origin;
 mod progress;
+mod request;
 mod shortcut;
 mod stopwatch;
 mod timeout;
@@ -27,6 +28,7 @@ pub use choice::{Chosen, PolicyOrName};
 pub use origin::Origin;
 use progress::Progress;
 pub use progress::Verdict;
+pub use request::FailedRequest;
 use stopwatch::Stopwatch;
 pub use timeout::TimedOut;
 pub(crate) use wait::Wait;
@@ -155,6 +157,17 @@ impl Call {
     ) -> Event<'a> {
         let failure =
             |now| Failure::at(now).retryable(verdict.is_retryable()).retry_after(retry_after);
+        self.fail_as(origin, verdict, failure, error)
+    }
+
+    #[inline(always)]
+    fn fail_as<'a>(
+        &mut self,
+        origin: &Origin<'a>,
+        verdict: Verdict,
+        failure: impl FnOnce(Duration) -> Failure<'static>,
+        error: ErrorText<'_>,
+    ) -> Event<'a> {
         let progress = self.progress(origin.kind);
         let decision = progress.decide(origin, verdict, failure);
         let event = origin.event(progress.last_failed, None, decision);

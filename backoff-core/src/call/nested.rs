@@ -25,6 +25,14 @@ pub(super) struct Mark {
     probe_of: Option<GateId>,
 }
 
+impl Mark {
+    /// For a retry in another process, whose request this one serves for as long as `request` exists.
+    pub(super) fn of_remote_retry(request: &Arc<()>) -> Self {
+        let (attempt, forbids_retries_until) = (Arc::downgrade(request), Some(Duration::MAX));
+        Self { attempt, forbids_retries_until, probe_of: None }
+    }
+}
+
 /// A blocking attempt may run a whole runtime, whose other tasks are not inside it.
 #[derive(Clone, Copy, PartialEq)]
 struct Task(#[cfg(feature = "tokio")] Option<tokio::task::Id>);
@@ -101,7 +109,8 @@ pub(super) fn current() -> Vec<Mark> {
     })
 }
 
-pub(super) fn forbids_retries() -> bool {
+/// Whether the calls that this code makes may have one attempt each.
+pub fn forbids_retries() -> bool {
     current()
         .iter()
         .filter_map(|mark| mark.forbids_retries_until)

@@ -207,7 +207,7 @@ fn consult_others(
     randomness: &mut Randomness,
 ) {
     if origin.kind != Kind::Message {
-        failure.veto = nested::forbids_retries().then_some(Reason::CallerRetries);
+        failure.veto = failure.veto.or(nested::forbids_retries().then_some(Reason::CallerRetries));
         let is_down = verdict.is_down();
         let change = attempt.witness_failure(policy, guarded, failure, is_down, now, randomness);
         origin.report_change(change);

@@ -47,7 +47,7 @@ impl Origin<'_> {
 
     /// The same, for a call that has kept its [`name_hash`](Self::name_hash).
     #[inline(always)]
-    pub(crate) fn is_free_by_hash(&self, name_hash: u64) -> bool {
+    pub fn is_free_by_hash(&self, name_hash: u64) -> bool {
         self.is_free_under(Cell::candidates(name_hash))
     }
 
@@ -57,8 +57,9 @@ impl Origin<'_> {
         self.pass_by_hash(self.name_hash())
     }
 
+    /// The same, for a call that has kept its [`name_hash`](Self::name_hash).
     #[inline(always)]
-    pub(crate) fn pass_by_hash(&self, name_hash: u64) -> Option<Ticket> {
+    pub fn pass_by_hash(&self, name_hash: u64) -> Option<Ticket> {
         if Override::exists() || self.site.is_some_and(|site| site.attribute.has_flags) {
             return None;
         }
@@ -101,7 +102,7 @@ impl Origin<'_> {
 
     /// The hash of the policy's name, or zero if it has none.
     #[inline(always)]
-    pub(crate) fn name_hash(&self) -> u64 {
+    pub fn name_hash(&self) -> u64 {
         match self.name {
             Some(name) => name::hash(name),
             None => 0,
