@@ -1,42 +1,29 @@
-//! An HTTP client that honours `Retry-After`, and retries only what is safe to retry.
+//! Plain reqwest under `#[retry]`, with the rules of `backoff-http`: it honours `Retry-After`, and
+//! retries only what is safe to retry.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use axum::response::{IntoResponse, Response};
 use axum::{Router, extract::Path, routing::any};
-use backoff_core::parse_retry_after;
-use backoff_examples::{client, serve};
+use backoff_examples::serve;
+use backoff_http::{Outcome, rules};
 use backoff_macros::retry;
-use reqwest::{Client, Method, StatusCode, header::RETRY_AFTER};
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::{Client, Method, StatusCode, redirect};
 
-#[derive(Debug)]
 enum Error {
     Transport(reqwest::Error),
-    Status { status: StatusCode, retry_after: Option<Duration> },
+    /// It is dropped before the wait, with its connection.
+    Status(reqwest::Response),
 }
 
 impl Error {
-    /// A request may be sent again if the server cannot have acted on it, or if acting on it
-    /// twice does no harm.
-    fn is_safe_to_retry(&self, method: &Method) -> bool {
+    fn outcome(&self) -> Outcome<'_> {
         match self {
-            Self::Transport(error) if error.is_connect() => true,
-            Self::Transport(error) => method.is_idempotent() && !error.is_builder(),
-            Self::Status { status, .. } => match status.as_u16() {
-                429 => true,
-                // A gateway may answer these after the server behind it has done the work.
-                502..=504 => method.is_idempotent(),
-                _ => false,
-            },
-        }
-    }
-
-    fn retry_after(&self) -> Option<Duration> {
-        match self {
-            Self::Status { retry_after, .. } => *retry_after,
-            Self::Transport(_) => None,
+            Self::Transport(error) => Outcome::from_error(error),
+            Self::Status(response) => response.into(),
         }
     }
 }
@@ -47,37 +34,48 @@ impl Error {
     max = 4,
     deadline = "10s",
     budget,
-    when = |error| error.is_safe_to_retry(method),
-    retry_after = Error::retry_after,
-    on_retry = |error, event| println!("  {error:?}: waiting {:.0?}", event.wait()),
-    on_give_up = |error, event| println!("  {error:?}: {}", event.reason()),
+    when = |error| {
+        let is_safe = rules::is_repeatable(method, headers) || rules::was_never_sent(error.outcome());
+        is_safe && rules::is_retryable(error.outcome())
+    },
+    retry_after = |error| rules::retry_after(error.outcome()),
+    on_retry = |error, event| println!("  {}: waiting {:.0?}", error.outcome(), event.wait()),
+    on_give_up = |error, event| println!("  {}: {}", error.outcome(), event.reason()),
 )]
-async fn send(client: &Client, method: &Method, url: &str) -> Result<String, Error> {
-    let response = client.request(method.clone(), url).send().await.map_err(Error::Transport)?;
+async fn send(
+    client: &Client,
+    method: &Method,
+    url: &str,
+    headers: &HeaderMap,
+) -> Result<String, Error> {
+    let request = client.request(method.clone(), url).headers(headers.clone());
+    let response = request.send().await.map_err(Error::Transport)?;
     if !response.status().is_success() {
-        let header = response.headers().get(RETRY_AFTER);
-        let retry_after = header.and_then(|value| parse_retry_after(value, SystemTime::now()));
-        return Err(Error::Status { status: response.status(), retry_after });
+        return Err(Error::Status(response));
     }
     response.text().await.map_err(Error::Transport)
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let (client, url) = (client()?, serve(Router::new().route("/{case}", any(answer))).await?);
+    // `was_never_sent` is proof only for a client that follows no redirects.
+    let client = Client::builder().no_proxy().redirect(redirect::Policy::none()).build()?;
+    let url = serve(Router::new().route("/{case}", any(answer))).await?;
+    let none = &HeaderMap::new();
+    let keyed = &HeaderMap::from_iter([("idempotency-key".parse()?, "order-7".parse()?)]);
 
     // Each case, whether it should succeed, the requests that it should take, and its least time.
-    for (method, case, succeeds, requests, at_least) in [
-        (Method::GET, "unavailable", true, 3, Duration::ZERO),
-        (Method::POST, "unavailable", false, 1, Duration::ZERO),
-        (Method::POST, "throttled", true, 2, Duration::from_secs(1)),
-        (Method::GET, "closed-for-an-hour", false, 1, Duration::ZERO),
-        (Method::GET, "missing", false, 1, Duration::ZERO),
+    for (method, headers, case, succeeds, requests, at_least) in [
+        (Method::GET, none, "unavailable", true, 3, Duration::ZERO),
+        (Method::POST, none, "unavailable", false, 1, Duration::ZERO),
+        (Method::POST, keyed, "throttled", true, 2, Duration::from_secs(1)),
+        (Method::GET, none, "closed-for-an-hour", false, 1, Duration::ZERO),
+        (Method::GET, none, "missing", false, 1, Duration::ZERO),
     ] {
-        println!("{method} /{case}");
+        println!("{method} /{case} {headers:?}");
         REQUESTS.store(0, Relaxed);
         let start = Instant::now();
-        let result = send(&client, &method, &format!("{url}/{case}")).await;
+        let result = send(&client, &method, &format!("{url}/{case}"), headers).await;
         println!(
             "  {} after {} request(s)",
             result.as_deref().unwrap_or("failed"),

@@ -1,0 +1,42 @@
+//! What one attempt's headers say beyond the user's.
+
+use std::time::Duration;
+
+use backoff_core::__private::http::forbids_retries;
+use backoff_core::Caller;
+use http::HeaderMap;
+
+use crate::headers;
+
+pub(super) struct Notes {
+    pub(super) is_grpc: bool,
+    pub(super) tells_server: bool,
+    pub(super) attempt: u32,
+    pub(super) timeout: Option<Duration>,
+}
+
+impl Notes {
+    /// It must be called inside the attempt.
+    pub(super) fn add_to(self, mut sent: HeaderMap) -> HeaderMap {
+        if self.is_grpc && self.attempt > 1 {
+            sent.insert("grpc-previous-rpc-attempts", (self.attempt - 1).into());
+        }
+        let callers_time = || Caller::current().time_left();
+        let time_left = if self.tells_server {
+            self.timeout.into_iter().chain(callers_time()).min()
+        } else if self.is_grpc && headers::grpc_timeout(&sent).is_some() {
+            callers_time()
+        } else {
+            None
+        };
+        match time_left {
+            Some(left) if self.is_grpc => headers::set_grpc_timeout(&mut sent, left),
+            Some(left) => headers::shorten_envoy_timeout(&mut sent, left),
+            None => {}
+        }
+        if self.tells_server && forbids_retries() {
+            headers::forbid_inner_retries(&mut sent);
+        }
+        sent
+    }
+}

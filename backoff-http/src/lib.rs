@@ -1,0 +1,64 @@
+//! Retries, budgets and breakers for HTTP and gRPC clients.
+//!
+//! ```
+//! # #[cfg(feature = "reqwest")] {
+//! let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new())
+//!     .with(backoff_http::RetryMiddleware::new("api"))
+//!     .build();
+//! # }
+//! ```
+//!
+//! `"api"` names an installed policy, and a [`Policy`] will do too. Each host and port has its own
+//! budget and breaker. The last response or error comes back unchanged.
+//!
+//! | Request | Retried on |
+//! |---|---|
+//! | an idempotent method, one with `Idempotency-Key`, or one marked [`Repeat::Safe`] | connection errors, resets, timeouts; 408, 429, 502, 503, 504 |
+//! | a gRPC method that you name | the same, and `UNAVAILABLE` before the response has begun |
+//! | any other | only an error that proves it was never sent |
+//!
+//! The [`rules`] are functions, for code that sends its own requests under `#[retry]`.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `reqwest` | no | [`RetryMiddleware`], for reqwest-middleware |
+//! | `tower` | no | [`RetryLayer`], for hyper's client and other tower services; and `server` |
+//! | `tonic` | no | [`RetryLayer::grpc`], for tonic's channel; and `tower` |
+//! | `server` | no | [`CallerLayer`], which holds a server's own calls to its client's deadline |
+//! | `tracing` | yes | an event for each retry and give-up |
+//! | `metrics` | no | the same as metrics |
+//!
+//! None of them turns on TLS. Choose that by the features of your client.
+
+#![cfg_attr(
+    not(all(feature = "reqwest", feature = "tonic")),
+    allow(rustdoc::broken_intra_doc_links)
+)]
+
+mod fault;
+mod outcome;
+pub mod rules;
+
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+mod client;
+#[cfg(any(feature = "reqwest", feature = "server"))]
+mod headers;
+#[cfg(feature = "tower")]
+pub mod layer;
+#[cfg(feature = "reqwest")]
+mod middleware;
+#[cfg(feature = "server")]
+pub mod server;
+
+pub use backoff_core::{BreakerOpen, Policy, TimedOut};
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub use client::marks::{Repeat, UsePolicy};
+#[cfg(feature = "tower")]
+pub use layer::{RequestBody, RetryLayer};
+#[cfg(feature = "reqwest")]
+pub use middleware::RetryMiddleware;
+pub use outcome::Outcome;
+#[cfg(feature = "server")]
+pub use server::CallerLayer;

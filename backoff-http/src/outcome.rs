@@ -1,0 +1,123 @@
+//! How an attempt ended, whichever client made it.
+
+use std::error::Error;
+use std::{fmt, io};
+
+use http::{HeaderMap, HeaderName, StatusCode};
+
+use crate::fault::{self, Fault};
+
+static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
+
+/// How an attempt ended: with the head of a response, or with an error.
+///
+/// Its `Display` and `Debug` are safe to log. They have no URL, header or text of a server's.
+///
+/// ```
+/// use backoff_http::Outcome;
+///
+/// let response = http::Response::builder().status(503).body(())?;
+/// assert_eq!(Outcome::from(&response).to_string(), "503 Service Unavailable");
+/// # Ok::<(), http::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Outcome<'a>(End<'a>);
+
+#[derive(Clone, Copy)]
+enum End<'a> {
+    Response(StatusCode, &'a HeaderMap),
+    Error(&'a (dyn Error + 'static)),
+}
+
+impl<'a> Outcome<'a> {
+    /// That of an attempt which failed with this error, or with one among its sources.
+    pub fn from_error(error: &'a (dyn Error + 'static)) -> Self {
+        Self(End::Error(error))
+    }
+
+    /// The response's status, or that of an error which reqwest's `error_for_status` made.
+    #[inline]
+    pub fn status(self) -> Option<StatusCode> {
+        match self.0 {
+            End::Response(status, _) => Some(status),
+            #[cfg(feature = "reqwest")]
+            End::Error(error) => fault::chain(error)
+                .find_map(|error| error.downcast_ref::<reqwest::Error>()?.status()),
+            #[cfg(not(feature = "reqwest"))]
+            End::Error(_) => None,
+        }
+    }
+
+    /// The response's headers.
+    pub fn headers(self) -> Option<&'a HeaderMap> {
+        match self.0 {
+            End::Response(_, headers) => Some(headers),
+            End::Error(_) => None,
+        }
+    }
+
+    /// The `grpc-status` of a gRPC call that ended before its response began. `UNAVAILABLE` is 14.
+    pub fn grpc_status(self) -> Option<u8> {
+        self.headers()?.get(&GRPC_STATUS)?.to_str().ok()?.parse().ok()
+    }
+
+    /// The error, if there was no response.
+    #[inline]
+    pub fn error(self) -> Option<&'a (dyn Error + 'static)> {
+        match self.0 {
+            End::Response(..) => None,
+            End::Error(error) => Some(error),
+        }
+    }
+
+    /// Whether the attempt ran out of time, by the policy's `timeout` or the client's own.
+    pub fn is_timeout(self) -> bool {
+        self.fault() == Some(Fault::Timeout)
+    }
+
+    pub(crate) fn fault(self) -> Option<Fault> {
+        self.error().map(Fault::of)
+    }
+}
+
+impl<'a, B> From<&'a http::Response<B>> for Outcome<'a> {
+    #[inline]
+    fn from(response: &'a http::Response<B>) -> Self {
+        Self(End::Response(response.status(), response.headers()))
+    }
+}
+
+#[cfg(feature = "reqwest")]
+impl<'a> From<&'a reqwest::Response> for Outcome<'a> {
+    #[inline]
+    fn from(response: &'a reqwest::Response) -> Self {
+        Self(End::Response(response.status(), response.headers()))
+    }
+}
+
+/// An error's own text may hold a URL, so only the operating system's is passed on.
+impl fmt::Display for Outcome<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.status(), self.grpc_status()) {
+            (Some(StatusCode::OK), Some(code)) => return write!(f, "gRPC status {code}"),
+            (Some(status), _) => return write!(f, "{status}"),
+            (None, _) => {}
+        }
+        f.write_str(match self.fault() {
+            Some(Fault::Connect) => "no connection could be made",
+            Some(Fault::Declined) => "the server declined the stream",
+            Some(Fault::Broken) => "the connection failed",
+            Some(Fault::Timeout) => "the attempt timed out",
+            Some(Fault::Other) | None => "an error that is not the network's",
+        })?;
+        let causes = self.error().into_iter().flat_map(fault::chain);
+        let mut causes = causes.filter_map(|cause| cause.downcast_ref::<io::Error>());
+        causes.find(|cause| cause.raw_os_error().is_some()).map_or(Ok(()), |os| write!(f, ": {os}"))
+    }
+}
+
+impl fmt::Debug for Outcome<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Outcome").field(&format_args!("{self}")).finish()
+    }
+}

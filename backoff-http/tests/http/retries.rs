@@ -1,0 +1,265 @@
+//! Which requests are sent again, through each client. The server does the counting.
+
+use std::time::Duration;
+
+use backoff_core::Policies;
+use backoff_core::testing::Scope;
+use backoff_http::{Repeat, RetryMiddleware, TimedOut, UsePolicy, rules};
+use http::Request;
+use http_body_util::BodyExt;
+
+use crate::clients::{Client, STACKS, Stack, Version, client, is, plain_reqwest, told, wrap};
+use crate::server::{Act, Server};
+use crate::{QUICK, eventually, in_time, ms, policy};
+
+#[tokio::test]
+async fn only_some_statuses_are_retried_and_the_last_response_comes_back() {
+    for stack in STACKS {
+        let client = Client::new(stack, policy(QUICK));
+        for status in [200, 302, 400, 401, 404, 408, 409, 425, 429, 500, 501, 502, 503, 504, 505] {
+            let server = Server::of_statuses(&[status]);
+            let count = if [408, 429, 502, 503, 504].contains(&status) { 3 } else { 1 };
+            assert_eq!(told(client.get(&server).await).await, format!("{status} reply {count}"));
+            assert_eq!(server.count(), count, "{stack:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_request_is_repeated_only_if_that_is_safe() {
+    for stack in STACKS {
+        let client = Client::new(stack, policy(QUICK));
+        let of = |method: &str| Request::builder().method(method);
+        let safe =
+            ["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"].map(of).into_iter().chain([
+                of("POST").header("Idempotency-Key", "7"),
+                of("PATCH").extension(Repeat::Safe),
+            ]);
+        let not_safe = ["POST", "PATCH", "PURGE"].map(of).into_iter().chain([
+            of("POST").header("Idempotency-Key", ""),
+            of("GET").extension(Repeat::Unsafe),
+            of("POST").header("Idempotency-Key", "7").extension(Repeat::Unsafe),
+        ]);
+        for (request, count) in safe.map(|head| (head, 2)).chain(not_safe.map(|head| (head, 1))) {
+            let (server, case) =
+                (Server::of_statuses(&[503, 200]), format!("{stack:?} {request:?}"));
+            client.send(request.uri(server.url()), "").await.unwrap();
+            assert_eq!(server.count(), count, "{case}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_post_arrives_at_most_once_whatever_happens() {
+    let acts =
+        [408, 429, 502, 503, 504].map(Act::Status).into_iter().chain([Act::Reset, Act::Hang]);
+    for (act, stack) in acts.flat_map(|act| STACKS.map(|stack| (act.clone(), stack))) {
+        let timeout = if matches!(act, Act::Hang) { "300ms" } else { "1m" };
+        let client = Client::new(stack, policy(&format!(r#"{QUICK}, timeout = "{timeout}""#)));
+        let server = Server::new([act.clone(), Act::Status(200)]);
+        assert!(!told(client.post(&server).await).await.starts_with("200"), "{stack:?} {act:?}");
+        assert!(server.count() <= 1, "{stack:?} {act:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_post_is_retried_after_a_refused_connection() {
+    for stack in STACKS {
+        let server = Server::refusing([Act::Status(200)]);
+        let starting = server.clone();
+        let when = move |outcome: backoff_http::Outcome<'_>| {
+            starting.start();
+            rules::is_retryable(outcome)
+        };
+        let client = client!(stack, policy(QUICK), when(when));
+        assert_eq!(told(client.post(&server).await).await, "200 reply 1", "{stack:?}");
+        assert_eq!(server.arrivals()[0].body.as_deref(), Some(&b"order"[..]));
+    }
+}
+
+#[tokio::test]
+async fn a_post_is_retried_after_its_stream_was_declined() {
+    for stack in [Stack::Reqwest(Version::Http2), Stack::Hyper(Version::Http2)] {
+        let server = Server::new([Act::Decline, Act::Status(200)]);
+        assert_eq!(
+            told(Client::new(stack, policy(QUICK)).post(&server).await).await,
+            "200 reply 2"
+        );
+    }
+}
+
+#[tokio::test]
+async fn reqwest_itself_sends_a_declined_stream_twice_more() {
+    let client = wrap(plain_reqwest(Version::Http2), RetryMiddleware::new(policy("max = 0")));
+    let server = Server::new([Act::Decline]);
+    assert!(in_time(client.get(server.url()).send()).await.is_err());
+    assert_eq!(server.count(), 3);
+}
+
+#[tokio::test]
+async fn a_reset_before_the_response_is_retried_and_one_in_the_middle_is_the_readers() {
+    for stack in STACKS {
+        let client = Client::new(stack, policy(QUICK));
+        let server = Server::new([Act::Reset, Act::ResetMidway, Act::Status(200)]);
+        let response = client.get(&server).await.unwrap();
+        server.client_has_the_head();
+        let error = in_time(response.into_body().collect()).await.unwrap_err();
+        assert_eq!(server.count(), 2, "{stack:?}");
+        assert!(rules::is_retryable(backoff_http::Outcome::from_error(&error)), "{error:?}");
+
+        let server = Server::new([Act::Reset]);
+        assert_eq!(told(client.get(&server).await).await, "the connection failed", "{stack:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_policys_timeout_ends_an_attempt_that_hangs() {
+    for stack in STACKS {
+        let client =
+            Client::new(stack, policy(r#"fixed(delay = "1ms"), max = 1, timeout = "200ms""#));
+        let server = Server::new([Act::Hang]);
+        assert!(is::<TimedOut>(&client.get(&server).await), "{stack:?}");
+        eventually(|| server.count() == 2 && server.is_idle()).await;
+    }
+}
+
+#[tokio::test]
+async fn an_error_comes_back_unchanged() {
+    let client = wrap(plain_reqwest(Version::Http1), RetryMiddleware::new(policy(QUICK)));
+    let (hanging, refusing) = (Server::new([Act::Hang]), Server::refusing([]));
+    let error = in_time(client.get(hanging.url()).timeout(ms(100)).send()).await.unwrap_err();
+    assert!(error.is_timeout(), "{error:?}");
+    eventually(|| hanging.count() == 3).await;
+    assert!(client.get(refusing.url()).send().await.unwrap_err().is_connect());
+
+    let reply = Client::new(Stack::Hyper(Version::Http1), policy(QUICK)).get(&refusing).await;
+    assert!(is::<hyper_util::client::legacy::Error>(&reply));
+}
+
+#[tokio::test]
+async fn every_attempt_is_the_same_request() {
+    for stack in STACKS {
+        let server = Server::of_statuses(&[503]);
+        let head = Request::put(format!("{}a%20b?c=d", server.url())).header("x-one", "1");
+        let head = head.header("authorization", "Bearer x").header("x-one", &b"caf\xe9"[..]);
+        Client::new(stack, policy(QUICK)).send(head, "body").await.unwrap();
+        let [first, later @ ..] = &server.arrivals()[..] else { panic!("nothing arrived") };
+        assert_eq!(
+            (&*first.line, first.headers.get_all("x-one").iter().count()),
+            ("PUT /a%20b?c=d", 2)
+        );
+        assert_eq!((&first.headers["content-length"], later.len()), (&4.into(), 2));
+        for again in later {
+            assert_eq!(
+                (&again.line, &again.headers, &again.body),
+                (&first.line, &first.headers, &first.body)
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn hints_lengthen_the_wait_or_stop_the_call() {
+    let date = |seconds| {
+        httpdate::fmt_http_date(std::time::SystemTime::now() + Duration::from_secs(seconds))
+    };
+    for stack in STACKS {
+        for (name, value, waits) in [
+            ("retry-after", "7".into(), &[ms(7000)][..]),
+            ("retry-after-ms", "1500".into(), &[ms(1500)]),
+            ("retry-after", "soon".into(), &[ms(1)]),
+            ("retry-after", "9".repeat(5000), &[]),
+            ("retry-after", date(86_400), &[]),
+            ("x-should-retry", "false".into(), &[]),
+            ("x-should-retry", "true".into(), &[ms(1)]),
+        ] {
+            let (scope, client) = (Scope::new(), Client::new(stack, policy(QUICK)));
+            let server = Server::new([Act::Header(429, name, value), Act::Status(200)]);
+            scope.run_async(client.get(&server)).await.unwrap();
+            assert_eq!((&scope.waits()[..], server.count()), (waits, waits.len() + 1), "{name}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_response_is_dropped_before_the_wait_and_the_last_is_left_unread() {
+    // With a `timeout`, the first attempt takes the other path.
+    for (stack, more) in
+        STACKS.into_iter().flat_map(|stack| [(stack, ""), (stack, r#", timeout = "1m""#)])
+    {
+        let server = Server::new([Act::Endless(503)]);
+        let client = Client::new(stack, policy(&format!(r#"fixed(delay = "1h"){more}"#)));
+        tokio::select! {
+            _ = client.get(&server) => panic!("it did not wait"),
+            () = eventually(|| server.count() == 1 && server.arrivals()[0].body.is_some() && server.is_idle()) => {}
+        }
+        let mut last = Client::new(stack, policy(QUICK)).get(&server).await.unwrap().into_body();
+        assert_eq!(last.frame().await.unwrap().unwrap().into_data().unwrap(), "start");
+    }
+}
+
+#[tokio::test]
+async fn a_deadline_stops_it() {
+    for stack in STACKS {
+        let client =
+            Client::new(stack, policy(r#"fixed(delay = "1h"), max = 99, deadline = "150m""#));
+        let reply = Scope::new().run_async(client.get(&Server::of_statuses(&[503]))).await;
+        assert_eq!(told(reply).await, "503 reply 3");
+    }
+}
+
+/// The only test here that installs policies.
+#[tokio::test]
+async fn a_name_follows_swaps_and_a_request_can_choose_another_policy() {
+    let install = |text: &str| {
+        let mut policies = Policies::new();
+        policies.insert("swapped", policy(text));
+        policies.insert("patient", policy(r#"fixed(delay = "1ms"), max = 4"#));
+        policies.install().unwrap();
+    };
+    for stack in STACKS {
+        let client = Client::new(stack, "swapped");
+        let count = async |head: http::request::Builder| {
+            let server = Server::of_statuses(&[503]);
+            client.send(head.uri(server.url()), "").await.unwrap();
+            server.count()
+        };
+        install(QUICK);
+        assert_eq!(count(Request::builder()).await, 3);
+        install("max = 0");
+        assert_eq!(count(Request::builder()).await, 1);
+        assert_eq!(count(Request::builder().extension(UsePolicy::new("patient"))).await, 5);
+        assert_eq!(count(Request::builder().extension(UsePolicy::new(policy(QUICK)))).await, 3);
+        let scope = Scope::new().policy("swapped", policy(r#"fixed(delay = "1h"), max = 1"#));
+        assert_eq!(scope.run_async(count(Request::builder())).await, 2);
+
+        install(r#"max = 0, timeout = "50ms""#);
+        assert!(is::<TimedOut>(&client.get(&Server::new([Act::Hang])).await));
+    }
+    assert_eq!(backoff_core::stats().get("patient").unwrap().retries(), 4 * 4);
+}
+
+#[tokio::test]
+async fn each_rule_can_be_replaced() {
+    for stack in STACKS {
+        let client = client!(
+            stack,
+            policy(QUICK),
+            when(|outcome| outcome.status().is_some_and(|status| status == 202))
+                .repeatable(|_, path, _| path == "/search")
+                .retry_after(|outcome| Some(ms(outcome.headers()?.get("x-wait")?.len() as u64)))
+        );
+        let count = async |path: &str, act| {
+            let (server, scope) = (Server::new([act, Act::Status(200)]), Scope::new());
+            let request = Request::post(format!("{}{path}", server.url()));
+            scope.run_async(client.send(request, "")).await.unwrap();
+            (server.count(), scope.waits())
+        };
+        assert_eq!(
+            count("search", Act::Header(202, "x-wait", "five.".into())).await,
+            (2, vec![ms(5)])
+        );
+        assert_eq!(count("search", Act::Status(503)).await, (1, vec![]));
+        assert_eq!(count("order", Act::Status(202)).await, (1, vec![]));
+    }
+}
