@@ -33,6 +33,7 @@ mod manual {
         breaker: "docs/breaker.md",
         closures: "docs/closures.md",
         configuration: "docs/configuration.md",
+        http: "docs/http.md",
         kafka: "docs/kafka.md",
         messages: "docs/messages.md",
         policies: "docs/policies.md",
