@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::pin::{Pin, pin};
 
-use backoff_core::__private::http::{Call, FailedRequest, KeyText, Origin, sleep};
+use backoff_core::__private::http::{Call, FailedRequest, InCaller, KeyText, Origin, sleep};
 use backoff_core::{Caller, Reason};
 use http::header::CONTENT_TYPE;
 use http::{Extensions, HeaderMap, Method};
@@ -104,7 +104,7 @@ impl<O: Deref<Target = Options> + Send + Sync> Exchange<O> {
         // A gRPC call's timeout is for all its attempts together.
         match self.is_grpc.then(|| headers::grpc_timeout(&given)).flatten() {
             Some(timeout) => {
-                Box::pin(Caller::new().deadline(timeout).run_async(self.go_on(sender, given)))
+                Box::pin(InCaller::new(Caller::new().deadline(timeout), self.go_on(sender, given)))
             }
             None => Box::pin(self.go_on(sender, given)),
         }
