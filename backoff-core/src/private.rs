@@ -62,6 +62,7 @@ pub mod consumers {
     pub use crate::__handler_options as handler_options;
     pub use crate::message::{GiveUp, Handled, Handler, Reconnect, StateError, wall_clock};
     pub use crate::telemetry::warn;
+    pub use crate::timer::sleep_in_real_time;
 }
 
 /// For `backoff-cli`, and its simulator.

@@ -13,7 +13,7 @@ impl<T> Queue<T> {
     ///
     /// Like every call below, if the store fails or stays unavailable.
     pub async fn stats(&self) -> Result<Stats, Error> {
-        self.courier.call(|store, _| store.stats()).await
+        self.call(|backend, queue, _| backend.stats(queue)).await
     }
 
     /// Removes the waiting jobs of these ids, and says how many there were. A running job stays.
@@ -32,13 +32,13 @@ impl<T> Queue<T> {
         limit: usize,
     ) -> Result<Vec<DeadLetter>, Error> {
         let page = Letters::Page { after: after.map_or(0, |it| it.0), limit: limit.min(BATCH) };
-        self.courier.call(move |store, _| store.dead_letters(&page)).await
+        self.call(move |backend, queue, _| backend.dead_letters(queue, &page)).await
     }
 
     /// The dead letter of this id.
     pub async fn dead_letter(&self, id: &str) -> Result<Option<DeadLetter>, Error> {
         let one = Letters::One(id.into());
-        Ok(self.courier.call(move |store, _| store.dead_letters(&one)).await?.pop())
+        Ok(self.call(move |backend, queue, _| backend.dead_letters(queue, &one)).await?.pop())
     }
 
     /// Makes these dead letters jobs again, due at once and with no attempts. Says how many there were.
@@ -74,8 +74,9 @@ impl<T> Queue<T> {
     async fn change(&self, ids: Vec<String>, change: Change) -> Result<u64, Error> {
         let mut changed = 0;
         for ids in ids.chunks(BATCH).map(<[_]>::to_vec) {
-            changed +=
-                self.courier.call(move |store, call| store.change(call, change, &ids)).await?;
+            changed += self
+                .call(move |backend, queue, call| backend.change(queue, call, change, &ids))
+                .await?;
         }
         Ok(changed)
     }
@@ -85,7 +86,9 @@ impl<T> Queue<T> {
         let (mut left, mut changed) = (count.min(self.stats().await?.dead), 0);
         while left > 0 {
             let batch = left.min(BATCH as u64);
-            let ids = self.courier.call(move |store, _| store.oldest_dead(batch as usize)).await?;
+            let ids = self
+                .call(move |backend, queue, _| backend.oldest_dead(queue, batch as usize))
+                .await?;
             changed += self.change(ids, change).await?;
             left -= batch;
         }
@@ -111,7 +114,7 @@ impl Stats {
         self.waiting
     }
 
-    /// Jobs that a worker has claimed. A lost worker's count here until another claims them.
+    /// Jobs that a worker holds. A lost worker's count here until their leases end.
     pub fn running(&self) -> u64 {
         self.running
     }

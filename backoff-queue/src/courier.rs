@@ -1,62 +1,96 @@
-//! The thread that carries a [`Queue`](crate::Queue)'s calls to its store.
+//! The thread that carries the calls of a [`Store`](crate::Store)'s queues to the store.
 
-use std::sync::mpsc;
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::consumers::Reconnect;
-use tokio::sync::oneshot;
+use backoff_core::__private::consumers::{Reconnect, sleep_in_real_time};
+use tokio::sync::{oneshot, watch};
 
 use crate::limits::{BATCH, BATCH_BYTES};
-use crate::store::{CallNumber, Row, Store};
-use crate::{Error, ErrorKind, Pushed};
+use crate::store::{Backend, CallNumber, Row};
+use crate::{Error, ErrorKind, Pushed, threads};
 
 /// How long a call keeps trying while the store is unavailable: enough for a usual failover.
-const PATIENCE: Duration = Duration::from_secs(15);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
+/// How long closing waits for a thread that is held up by such a store.
+const CLOSING: Duration = Duration::from_secs(1);
 
 pub(crate) struct Courier {
-    requests: mpsc::Sender<(Instant, Request)>,
+    requests: mpsc::Sender<Request>,
+    /// Why the thread's last try failed, if it found the store unavailable.
+    outage: watch::Receiver<Option<Error>>,
     closed: oneshot::Receiver<()>,
 }
 
 type Reply<R> = oneshot::Sender<Result<R, Error>>;
-type Call = Box<dyn FnOnce(&mut Link, Instant) + Send>;
 
 enum Request {
-    Push(Vec<Row>, Reply<Vec<Pushed>>),
-    Call(Call),
+    Push { queue: Arc<str>, rows: Vec<Row>, deadline: Deadline, reply: Reply<Vec<Pushed>> },
+    Call(Box<dyn FnOnce(&mut Link) + Send>),
+}
+
+/// When a call stops waiting for an unavailable store. It may be too far off for an `Instant`.
+#[derive(Clone, Copy)]
+struct Deadline {
+    asked: Instant,
+    patience: Duration,
+}
+
+impl Deadline {
+    fn after(patience: Duration) -> Self {
+        Self { asked: Instant::now(), patience }
+    }
+
+    fn left(self) -> Duration {
+        self.patience.saturating_sub(self.asked.elapsed())
+    }
+
+    /// Ends once the time is up and the store is unavailable. The thread may be deep in a try then,
+    /// at this call or at one before it, so each caller keeps its own time.
+    async fn missed(self, outage: &watch::Receiver<Option<Error>>) -> Error {
+        let mut outage = outage.clone();
+        loop {
+            let error = outage.wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
+            match (error, self.left()) {
+                (None, _) => pending().await,
+                (Some(error), Duration::ZERO) => return error,
+                (Some(_), left) => sleep_in_real_time(left).await,
+            }
+        }
+    }
 }
 
 impl Courier {
-    pub(crate) async fn start(mut store: Box<dyn Store>) -> Result<Self, Error> {
+    pub(crate) fn start(backend: Box<dyn Backend>) -> Result<Self, Error> {
         let (requests, received) = mpsc::channel();
-        let ((opened, is_open), (closing, closed)) = (oneshot::channel(), oneshot::channel());
-        let serve = move || {
-            let _ = opened.send(store.check());
-            Link { store, calls: 0 }.serve(&received);
+        let ((reporter, outage), (closing, closed)) = (watch::channel(None), oneshot::channel());
+        threads::for_io("backoff-queue", move || {
+            Link { backend, calls: 0, outage: reporter }.serve(&received);
             drop::<oneshot::Sender<()>>(closing);
-        };
-        thread::Builder::new()
-            .name("backoff-queue".into())
-            .spawn(serve)
-            .map_err(Error::no_thread)?;
-        is_open.await.map_err(Error::no_thread)??;
-        Ok(Self { requests, closed })
+        })?;
+        Ok(Self { requests, outage, closed })
     }
 
     /// Stores at most a batch of rows.
-    pub(crate) async fn push(&self, rows: Vec<Row>) -> Result<Vec<Pushed>, Error> {
-        self.request(|reply| Request::Push(rows, reply)).await
+    pub(crate) async fn push(&self, queue: Arc<str>, rows: Vec<Row>) -> Result<Vec<Pushed>, Error> {
+        let deadline = Deadline::after(PATIENCE);
+        self.request(deadline, |reply| Request::Push { queue, rows, deadline, reply }).await
     }
 
     pub(crate) async fn call<R: Send + 'static>(
         &self,
-        call: impl FnMut(&mut dyn Store, CallNumber) -> Result<R, Error> + Send + 'static,
+        patience: Duration,
+        call: impl FnMut(&mut dyn Backend, CallNumber) -> Result<R, Error> + Send + 'static,
     ) -> Result<R, Error> {
-        self.request(|reply| {
-            Request::Call(Box::new(|link, asked| {
+        let deadline = Deadline::after(patience);
+        self.request(deadline, |reply| {
+            Request::Call(Box::new(move |link| {
                 if !reply.is_closed() {
-                    let _ = reply.send(link.persist(asked, call));
+                    let outcome = link.persist(deadline, || !reply.is_closed(), call);
+                    let _ = reply.send(outcome);
                 }
             }))
         })
@@ -65,89 +99,125 @@ impl Courier {
 
     pub(crate) async fn close(self) {
         drop(self.requests);
-        let _ = self.closed.await;
+        tokio::select! {
+            _ = self.closed => {}
+            _ = Deadline::after(CLOSING).missed(&self.outage) => {}
+        }
     }
 
-    async fn request<R>(&self, request: impl FnOnce(Reply<R>) -> Request) -> Result<R, Error> {
+    async fn request<R>(
+        &self,
+        deadline: Deadline,
+        request: impl FnOnce(Reply<R>) -> Request,
+    ) -> Result<R, Error> {
         let (reply, answer) = oneshot::channel();
-        self.requests.send((Instant::now(), request(reply))).map_err(Error::no_thread)?;
-        answer.await.map_err(Error::no_thread)?
+        self.requests.send(request(reply)).map_err(Error::no_thread)?;
+        tokio::select! {
+            biased;
+            answer = answer => answer.map_err(Error::no_thread)?,
+            error = deadline.missed(&self.outage) => Err(error),
+        }
     }
 }
 
 struct Link {
-    store: Box<dyn Store>,
+    backend: Box<dyn Backend>,
     calls: u64,
+    outage: watch::Sender<Option<Error>>,
 }
 
-/// Pushes that are stored together, so that they share one round trip or one sync to disk.
+/// Pushes to one queue that are stored together, and share one round trip or one sync to disk.
 #[derive(Default)]
 struct Group {
     rows: Vec<Row>,
+    /// Each caller, how many of the rows are its, and its deadline.
+    callers: Vec<(Reply<Vec<Pushed>>, usize, Deadline)>,
+}
+
+/// The pushes that have come since the last were stored. Together they make at most a batch.
+#[derive(Default)]
+struct Gathered {
+    groups: BTreeMap<Arc<str>, Group>,
+    rows: usize,
     bytes: usize,
-    /// Each caller, and how many of the rows are its.
-    replies: Vec<(usize, Reply<Vec<Pushed>>)>,
-    last_asked: Option<Instant>,
 }
 
 impl Link {
-    fn serve(mut self, requests: &mpsc::Receiver<(Instant, Request)>) {
-        let mut group = Group::default();
+    fn serve(mut self, requests: &mpsc::Receiver<Request>) {
+        let mut gathered = Gathered::default();
         while let Ok(first) = requests.recv() {
-            for (asked, request) in [first].into_iter().chain(requests.try_iter()) {
+            for request in [first].into_iter().chain(requests.try_iter()) {
                 match request {
-                    Request::Push(_, reply) if reply.is_closed() => {}
-                    Request::Push(rows, reply) => {
-                        if group.rows.len() + rows.len() > BATCH || group.bytes >= BATCH_BYTES {
-                            self.push(&mut group);
+                    Request::Push { reply, .. } if reply.is_closed() => {}
+                    Request::Push { queue, rows, deadline, reply } => {
+                        if gathered.rows + rows.len() > BATCH || gathered.bytes >= BATCH_BYTES {
+                            self.push_all(&mut gathered);
                         }
-                        group.bytes += rows.iter().map(|row| row.payload.len()).sum::<usize>();
-                        group.replies.push((rows.len(), reply));
+                        gathered.rows += rows.len();
+                        gathered.bytes += rows.iter().map(|row| row.payload.len()).sum::<usize>();
+                        let group = gathered.groups.entry(queue).or_default();
+                        group.callers.push((reply, rows.len(), deadline));
                         group.rows.extend(rows);
-                        group.last_asked = Some(asked);
                     }
                     Request::Call(call) => {
-                        self.push(&mut group);
-                        call(&mut self, asked);
+                        self.push_all(&mut gathered);
+                        call(&mut self);
                     }
                 }
             }
-            self.push(&mut group);
+            self.push_all(&mut gathered);
         }
     }
 
-    fn push(&mut self, group: &mut Group) {
-        let Group { rows, replies, last_asked: Some(asked), .. } = std::mem::take(group) else {
-            return;
-        };
-        match self.persist(asked, |store, call| store.push(call, &rows)) {
-            Ok(added) => {
-                let outcome = |(row, added): (Row, bool)| Pushed { id: row.id, duplicate: !added };
-                let mut outcomes = rows.into_iter().zip(added).map(outcome);
-                for (count, reply) in replies {
+    fn push_all(&mut self, gathered: &mut Gathered) {
+        for (queue, group) in std::mem::take(gathered).groups {
+            self.push(&queue, group);
+        }
+    }
+
+    fn push(&mut self, queue: &str, Group { rows, callers }: Group) {
+        let is_awaited = || callers.iter().any(|(reply, ..)| !reply.is_closed());
+        let Some(&(.., deadline)) = callers.last().filter(|_| is_awaited()) else { return };
+        match self.persist(deadline, is_awaited, |backend, call| backend.push(queue, call, &rows)) {
+            Ok(arrivals) => {
+                let mut outcomes = rows
+                    .into_iter()
+                    .zip(arrivals)
+                    .map(|(row, arrival)| Pushed { id: row.id, arrival });
+                for (reply, count, _) in callers {
                     let _ = reply.send(Ok(outcomes.by_ref().take(count).collect()));
                 }
             }
-            Err(error) => replies.into_iter().for_each(|(_, it)| drop(it.send(Err(error.clone())))),
+            Err(error) => {
+                callers.into_iter().for_each(|(reply, ..)| drop(reply.send(Err(error.clone()))));
+            }
         }
     }
 
     /// Makes one call, sending it again under the same number while the store is unavailable.
     fn persist<R>(
         &mut self,
-        asked: Instant,
-        mut call: impl FnMut(&mut dyn Store, CallNumber) -> Result<R, Error>,
+        deadline: Deadline,
+        is_awaited: impl Fn() -> bool,
+        mut call: impl FnMut(&mut dyn Backend, CallNumber) -> Result<R, Error>,
     ) -> Result<R, Error> {
         self.calls += 1;
         let mut reconnect = Reconnect::default();
+        let is_wanted = || !deadline.left().is_zero() && is_awaited();
         loop {
-            match call(&mut *self.store, CallNumber(self.calls)) {
-                Err(error)
-                    if error.kind() == ErrorKind::Unavailable && asked.elapsed() < PATIENCE =>
-                {
-                    thread::sleep(reconnect.failed(&error));
+            let error = match call(&mut *self.backend, CallNumber(self.calls)) {
+                Err(error) if error.kind() == ErrorKind::Unavailable => error,
+                outcome => {
+                    self.outage.send_if_modified(|outage| outage.take().is_some());
+                    return outcome;
                 }
-                outcome => return outcome,
+            };
+            self.outage.send_replace(Some(error.clone()));
+            if is_wanted() {
+                thread::sleep(reconnect.failed(&error).min(deadline.left()));
+            }
+            if !is_wanted() {
+                return Err(error);
             }
         }
     }

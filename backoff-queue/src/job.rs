@@ -7,9 +7,9 @@ use backoff_core::machine::State;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::Error;
 use crate::limits::{MAX_DELAY, MAX_PAYLOAD_BYTES, check_id};
-use crate::store::Row;
+use crate::store::{Arrival, Row};
+use crate::{Error, json};
 
 /// What a worker's handler is given.
 #[derive(Clone, Debug)]
@@ -109,7 +109,7 @@ impl<P> NewJob<P> {
             return Err(Error::invalid("the delay is longer than the limit of 100 years"));
         }
         self.id.as_deref().map_or(Ok(()), check_id)?;
-        let payload = serde_json::to_vec(self.payload.borrow())
+        let payload = json::encode(self.payload.borrow())
             .map_err(|error| Error::invalid(format!("the payload has no JSON form: {error}")))?;
         if payload.len() > MAX_PAYLOAD_BYTES {
             return Err(Error::invalid(format!(
@@ -132,7 +132,7 @@ impl<P> NewJob<P> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pushed {
     pub(crate) id: String,
-    pub(crate) duplicate: bool,
+    pub(crate) arrival: Arrival,
 }
 
 impl Pushed {
@@ -143,6 +143,12 @@ impl Pushed {
 
     /// Whether the queue already had a job of this id, which it kept.
     pub fn is_duplicate(&self) -> bool {
-        self.duplicate
+        self.arrival != Arrival::Added
+    }
+
+    /// Whether it is a duplicate of a dead letter. Nothing of this id will run until that is
+    /// redriven, or purged and pushed again.
+    pub fn is_dead(&self) -> bool {
+        self.arrival == Arrival::AlreadyDead
     }
 }

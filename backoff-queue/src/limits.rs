@@ -11,6 +11,10 @@ pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 pub(crate) const BATCH: usize = 1000;
 /// A batch of pushes, or a page of dead letters, ends once it holds this much.
 pub(crate) const BATCH_BYTES: usize = 4 << 20;
+/// A claim ends once its payloads take this much, so that it crosses a slow link in good time.
+pub(crate) const CLAIM_BYTES: usize = 1 << 20;
+/// The same for the settlements of one turn, which may carry the texts of errors.
+pub(crate) const SETTLEMENT_BYTES: usize = 256 << 10;
 /// A hundred years, which keeps every time within the 14 digits that Lua prints.
 pub(crate) const MAX_DELAY: Duration = Duration::from_secs(100 * 365 * 86_400);
 /// How long one call may wait for a reply or a lock.

@@ -4,23 +4,25 @@ use std::borrow::Borrow;
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use backoff_core::PolicyOrName;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::courier::Courier;
-use crate::limits::{BATCH, BATCH_BYTES, check_name};
-use crate::store::Address;
-use crate::{Error, Job, NewJob, Pushed, Worker};
+use crate::courier::PATIENCE;
+use crate::limits::{BATCH, BATCH_BYTES};
+use crate::store::{Backend, CallNumber, Row};
+use crate::{Error, Job, NewJob, Pushed, Store, Worker};
 
 /// A named queue of jobs whose payloads are `T`, stored as JSON.
 ///
 /// Clones are cheap, and share one connection, on which pushes that wait at the same time are
 /// stored together. Once it is open, a call to an unavailable store keeps trying for 15 seconds, and takes
 /// effect only once however often it is sent. Dropping a call's future may not undo it.
+///
+/// Each queue that is opened by URL has a thread and a connection. To share them, see [`Store`].
 pub struct Queue<T> {
-    pub(crate) courier: Arc<Courier>,
-    address: Address,
+    store: Store,
     name: Arc<str>,
     payload: PhantomData<fn(T) -> T>,
 }
@@ -42,10 +44,17 @@ impl<T> Queue<T> {
     ///
     /// If the URL or name is bad, or the store is unreachable, not ours or in a newer format.
     pub async fn open(url: &str, name: &str) -> Result<Self, Error> {
-        let address = Address::parse(url)?;
-        check_name(name)?;
-        let courier = Arc::new(Courier::start(address.store(name)).await?);
-        Ok(Self { courier, address, name: name.into(), payload: PhantomData })
+        Self::open_within(url, name, Duration::ZERO).await
+    }
+
+    /// Like [`open`](Self::open), but keeps trying for `patience` while the store is unavailable,
+    /// as it is when it starts or fails over. The first try is always made in full.
+    ///
+    /// # Errors
+    ///
+    /// As for `open`. Only an [`Unavailable`](crate::ErrorKind::Unavailable) store is waited for.
+    pub async fn open_within(url: &str, name: &str, patience: Duration) -> Result<Self, Error> {
+        Store::unchecked(url)?.into_queue(name, patience).await
     }
 
     /// The queue's name.
@@ -56,9 +65,32 @@ impl<T> Queue<T> {
     /// Drops this handle and, if it was the last, waits until the connection has closed. Nothing
     /// is lost without this, but SQLite then tidies its `-wal` file into the database.
     pub async fn close(self) {
-        if let Some(courier) = Arc::into_inner(self.courier) {
-            courier.close().await;
-        }
+        self.store.close().await;
+    }
+
+    pub(crate) fn new(store: Store, name: &str) -> Self {
+        Self { store, name: name.into(), payload: PhantomData }
+    }
+
+    /// Makes a call to the store, which is given the queue's name.
+    pub(crate) async fn call<R: Send + 'static>(
+        &self,
+        call: impl FnMut(&mut dyn Backend, &str, CallNumber) -> Result<R, Error> + Send + 'static,
+    ) -> Result<R, Error> {
+        self.call_within(PATIENCE, call).await
+    }
+
+    pub(crate) async fn call_within<R: Send + 'static>(
+        &self,
+        patience: Duration,
+        mut call: impl FnMut(&mut dyn Backend, &str, CallNumber) -> Result<R, Error> + Send + 'static,
+    ) -> Result<R, Error> {
+        let name = self.name.clone();
+        self.store.courier.call(patience, move |backend, number| call(backend, &name, number)).await
+    }
+
+    async fn push_rows(&self, rows: Vec<Row>) -> Result<Vec<Pushed>, Error> {
+        self.store.courier.push(self.name.clone(), rows).await
     }
 }
 
@@ -67,8 +99,8 @@ impl<T: Serialize> Queue<T> {
     ///
     /// # Errors
     ///
-    /// If the payload is past [`MAX_PAYLOAD_BYTES`](crate::MAX_PAYLOAD_BYTES), or the store is
-    /// full or stays unavailable.
+    /// If the payload is past [`MAX_PAYLOAD_BYTES`](crate::MAX_PAYLOAD_BYTES) or has no JSON form,
+    /// as a NaN or an infinity has not; or if the store is full or stays unavailable.
     pub fn push(&self, payload: &T) -> impl Future<Output = Result<Pushed, Error>> + Send {
         self.push_job(NewJob::new(payload))
     }
@@ -85,7 +117,7 @@ impl<T: Serialize> Queue<T> {
         // The payload is encoded before the future is made, so it need be neither `Send` nor `Sync`.
         let row = job.into_row();
         async move {
-            self.courier.push(vec![row?]).await?.pop().ok_or_else(|| Error::no_thread("no reply"))
+            self.push_rows(vec![row?]).await?.pop().ok_or_else(|| Error::no_thread("no reply"))
         }
     }
 
@@ -115,7 +147,7 @@ impl<T: Serialize> Queue<T> {
                     bytes += row.payload.len();
                     batch.push(row);
                 }
-                let stored = self.courier.push(batch).await;
+                let stored = self.push_rows(batch).await;
                 pushed.extend(stored.map_err(|error| error.after_accepting(pushed.len()))?);
             }
             Ok(pushed)
@@ -132,24 +164,21 @@ impl<T: DeserializeOwned + Send + 'static> Queue<T> {
         E: Display + Send + 'static,
     {
         let handler = backoff_core::__private::consumers::Handler::new(policy, handler);
-        Worker::new(self.address.clone(), self.name.clone(), handler)
+        Worker::new(self.store.address.clone(), self.name.clone(), handler)
     }
 }
 
 impl<T> Clone for Queue<T> {
     fn clone(&self) -> Self {
-        let Self { courier, address, name, payload } = self;
-        Self {
-            courier: courier.clone(),
-            address: address.clone(),
-            name: name.clone(),
-            payload: *payload,
-        }
+        Self { store: self.store.clone(), name: self.name.clone(), payload: PhantomData }
     }
 }
 
 impl<T> fmt::Debug for Queue<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Queue").field("store", &self.address).field("name", &self.name).finish()
+        f.debug_struct("Queue")
+            .field("store", &self.store.address)
+            .field("name", &self.name)
+            .finish()
     }
 }

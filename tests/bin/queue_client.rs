@@ -1,8 +1,8 @@
 //! A producer or worker in a process of its own, for tests to kill, limit and run side by side.
 //!
 //! - `queue-client push URL QUEUE COUNT BYTES` prints `pushed ID` for each job that is accepted.
-//! - `queue-client work URL QUEUE` does as each payload says until the queue is empty, and prints
-//!   `opened`, `began ID ATTEMPT` and `done ID ATTEMPT`.
+//! - `queue-client work URL QUEUE [CONCURRENCY]` does as each payload says until the queue is empty,
+//!   and prints `opened`, `began ID ATTEMPT` and `done ID ATTEMPT`.
 
 use std::future::pending;
 use std::time::Duration;
@@ -22,9 +22,10 @@ async fn main() -> Result<(), Error> {
             }
             Ok(())
         }
-        ["work", url, name] => {
+        ["work", url, name, ref concurrency @ ..] => {
             let policy: Policy = r#"fixed(delay = "10ms"), max = 2"#.parse().unwrap();
             let worker = Queue::open(url, name).await?.worker(policy, obey);
+            let worker = worker.concurrency(concurrency.first().map_or(16, |n| n.parse().unwrap()));
             println!("opened");
             worker.lease(Duration::from_secs(1)).until_empty().run(pending::<()>()).await
         }

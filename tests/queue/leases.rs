@@ -1,6 +1,7 @@
 //! Workers that are slow, stalled or killed, and a store that is out of reach.
 
 use std::future::{pending, ready};
+use std::sync::Arc;
 use std::thread;
 
 use backoff_queue::{NewJob, Reason};
@@ -67,16 +68,89 @@ pub(crate) async fn a_lost_lease_settles_nothing(site: &Site) {
         let rival = Running::start(new.worker(&queue));
         new.holds(1).await;
 
-        let before = site.contents();
+        // The lease was counted as lost, and the count is all that its worker can still change.
+        assert_eq!(site.losses(), 1);
+        let before = site.contents_but_for_losses();
         if let Some(outcome) = outcome {
             old.release(outcome.map_err(Into::into));
         }
         stalled.stop().await;
-        assert_eq!((site.contents(), given_up.all()), (before, vec![]), "{outcome:?}");
+        assert_eq!(site.contents_but_for_losses(), before, "{outcome:?}");
+        assert_eq!((site.losses(), given_up.all()), (0, vec![]), "{outcome:?}");
         new.release(Ok(()));
         rival.stop().await;
         assert_eq!(site.contents(), [""; 0]);
     }
+}
+
+pub(crate) async fn a_worker_that_claims_its_own_job_again_runs_it_once_at_a_time(site: &Site) {
+    let (queue, latch, others) = (site.open().await, Latch::default(), Notes::new());
+    push(&queue, ["a"]).await;
+    let (held, note, runs) = (latch.clone(), others.writer(), Arc::new(()));
+    let handler = move |_| {
+        note(Arc::strong_count(&runs) - 1);
+        let (run, released) = (runs.clone(), held.wait());
+        async move {
+            let _run = run;
+            released.await
+        }
+    };
+    let worker = Running::start(queue.worker(retries(0), handler).lease(HOUR));
+    latch.holds(1).await;
+    site.expire_lease("a");
+    others.reach(2).await;
+    assert_eq!(others.all(), [0, 0]);
+    latch.release(Ok(()));
+    worker.stop().await;
+    assert_eq!(site.contents(), [""; 0]);
+}
+
+pub(crate) async fn a_job_whose_lease_has_run_out_counts_as_waiting(site: &Site) {
+    let (queue, latch) = (site.open().await, Latch::default());
+    push(&queue, 0..1200).await;
+    let worker = Running::start(latch.worker(&queue).concurrency(1200).grace(ms(0)));
+    latch.holds(1200).await;
+    assert_eq!(counts(&queue).await, (0, 1200, 0));
+    site.expire_lease("7");
+    site.expire_lease("1100");
+    assert_eq!(counts(&queue).await, (2, 1198, 0));
+    worker.stop().await;
+}
+
+pub(crate) async fn jobs_that_lost_two_workers_hold_up_no_others(site: &Site) {
+    let (queue, latch) = (site.open().await, Latch::default());
+    let hanging = (0..200).map(|n| NewJob::new("hang".to_owned()).id(format!("old {n}")));
+    queue.push_many(hanging).await.unwrap();
+    for _ in 0..2 {
+        let mut worker = Process::start(&mut client(&["work", &site.url, &site.name, "200"]));
+        eventually("the jobs to begin", async || worker.output().lines().count() > 200).await;
+        worker.kill();
+    }
+    eventually("the leases to end", async || site.lease_left("old 199") < -500).await;
+    push(&queue, (0..200).map(|n| format!("new {n}"))).await;
+
+    let held = latch.clone();
+    let (handler, attempts) = noting(move |_| held.wait());
+    let worker = Running::start(queue.worker(retries(0), handler).concurrency(200).lease(HOUR));
+    latch.holds(200).await;
+    assert_eq!(attempts.all().iter().filter(|(id, _)| id.starts_with("old")).count(), 1);
+    latch.release(Ok(()));
+    counts_become(&queue, (0, 0, 0)).await;
+    worker.stop().await;
+    assert_eq!(attempts.all().len(), 400);
+}
+
+pub(crate) async fn a_job_that_lost_three_workers_runs_alone(site: &Site) {
+    let (queue, latch) = (site.open().await, Latch::default());
+    push(&queue, ["a", "b", "c"]).await;
+    site.set_number("a", "lost", "3");
+    let worker = Running::start(latch.worker(&queue));
+    latch.holds(1).await;
+    sleep(ms(300)).await;
+    assert_eq!(counts(&queue).await, (2, 1, 0));
+    latch.release(Ok(()));
+    counts_become(&queue, (0, 0, 0)).await;
+    worker.stop().await;
 }
 
 pub(crate) async fn a_job_that_aborts_its_process_is_dead_and_its_bystanders_are_not(site: &Site) {

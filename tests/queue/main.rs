@@ -3,8 +3,11 @@
 mod admin;
 mod harness;
 mod input;
+mod large;
 mod leases;
 mod network;
+mod outages;
+mod payloads;
 mod policies;
 mod pushing;
 mod redis_access;
@@ -80,10 +83,27 @@ suite! {
             a_handler_that_blocks_its_only_thread_keeps_its_lease,
             a_lost_lease_cancels_its_handler,
             a_lost_lease_settles_nothing,
+            a_worker_that_claims_its_own_job_again_runs_it_once_at_a_time,
+            a_job_whose_lease_has_run_out_counts_as_waiting,
+            jobs_that_lost_two_workers_hold_up_no_others,
+            a_job_that_lost_three_workers_runs_alone,
             a_job_that_aborts_its_process_is_dead_and_its_bystanders_are_not,
             while_the_store_is_away_the_settle_is_retried_and_not_the_job,
             a_push_waits_for_the_store_to_come_back,
             until_empty_waits_for_the_jobs_of_other_workers,
+        },
+        outages::{
+            on_a_silent_link_a_handler_is_cancelled_before_its_lease_ends,
+            on_a_silent_link_a_shutdown_takes_the_grace_and_two_seconds,
+            calls_that_wait_together_each_end_after_fifteen_seconds,
+            outages_longer_than_a_lease_are_not_held_against_a_job,
+        },
+        large::{
+            a_claim_ends_once_it_holds_a_mebibyte,
+        },
+        payloads::{
+            a_handler_gets_the_very_floats_that_were_pushed,
+            a_float_that_json_cannot_hold_is_refused_wherever_it_is,
         },
         policies::{
             retries_follow_the_policy_and_hooks_are_told,
@@ -131,6 +151,14 @@ suite! {
             a_worker_that_is_cut_off_past_its_lease_cancels_its_handlers,
             a_store_that_is_down_at_the_end_of_the_grace_is_an_error,
             no_time_of_a_client_reaches_the_store,
+        },
+        outages::{
+            an_outage_costs_a_job_nothing_when_another_worker_is_back_first,
+            a_turn_whose_reply_never_comes_holds_up_no_renewal,
+        },
+        large::{
+            over_a_slow_link_large_jobs_each_run_once,
+            over_a_slow_link_a_backlog_of_burials_holds_up_no_renewal,
         },
     ]
 }

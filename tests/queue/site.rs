@@ -1,5 +1,6 @@
 //! A fresh queue in one kind of store, and the ways to reach behind it.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, UNIX_EPOCH};
@@ -76,10 +77,32 @@ impl Site {
         self.tamper(&sql, "ZADD", "live", &["1", id]);
     }
 
-    /// Gives a job's lease to some other worker.
+    /// The milliseconds until the store would let another worker claim a job; negative if it would now.
+    pub(crate) fn lease_left(&self, id: &str) -> i64 {
+        let end: i64 = if self.folder.is_some() {
+            let sql = "SELECT visible_at FROM jobs WHERE id = ?";
+            self.database().query_row(sql, [id], |row| row.get(0)).unwrap()
+        } else {
+            self.ask("ZSCORE", "live", &[id])
+        };
+        end - UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+    }
+
+    /// How many claims took the jobs that are now leased.
+    pub(crate) fn claims(&self) -> usize {
+        if self.folder.is_some() {
+            let sql = "SELECT count(DISTINCT token) FROM jobs";
+            return self.database().query_row(sql, [], |row| row.get::<_, u32>(0)).unwrap()
+                as usize;
+        }
+        self.ask::<HashSet<String>>("HVALS", "leases", &[]).len()
+    }
+
+    /// Gives a job's lease to some other worker, for good.
     pub(crate) fn steal_lease(&self, id: &str) {
         let sql = format!("UPDATE jobs SET token = 7 WHERE id = '{id}'");
         self.tamper(&sql, "HSET", "leases", &[id, "7"]);
+        self.set_number(id, "visible_at", "9999999999999");
     }
 
     pub(crate) fn set_state(&self, id: &str, state: &str) {
@@ -130,14 +153,23 @@ impl Site {
 
     /// All that is stored of the queue's jobs. It is empty when they have left nothing behind.
     pub(crate) fn contents(&self) -> Vec<String> {
+        self.dump("*", &["jobs", "states", "leases", "losses", "letters"])
+    }
+
+    pub(crate) fn contents_but_for_losses(&self) -> Vec<String> {
+        let columns = "id, visible_at, token, state, position, attempts, reason, error, payload";
+        self.dump(columns, &["jobs", "states", "leases", "letters"])
+    }
+
+    fn dump(&self, columns: &str, hashes: &[&str]) -> Vec<String> {
         if self.folder.is_some() {
             let database = self.database();
-            let mut all = database.prepare("SELECT * FROM jobs").unwrap();
+            let mut all = database.prepare(&format!("SELECT {columns} FROM jobs")).unwrap();
             let rows = all.query_map([], |row| Ok(format!("{row:?}"))).unwrap();
             return rows.map(Result::unwrap).collect();
         }
-        let hashes = ["jobs", "states", "leases", "losses", "letters"];
-        let hashes = hashes.map(|key| self.ask::<Vec<String>>("HGETALL", key, &[]));
+        let hashes: Vec<Vec<String>> =
+            hashes.iter().map(|key| self.ask("HGETALL", key, &[])).collect();
         let sets: [Vec<String>; 2] =
             ["live", "dead"].map(|key| self.ask("ZRANGE", key, &["0", "-1", "WITHSCORES"]));
         [hashes.concat(), sets.concat()].concat()
@@ -180,6 +212,14 @@ impl Gate {
         match self {
             Self::Lock(database) => database.execute_batch("BEGIN IMMEDIATE").unwrap(),
             Self::Proxy(proxy) => proxy.cut(),
+        }
+    }
+
+    /// Closes it so that calls get no answer, where they would have been refused.
+    pub(crate) fn freeze(&self) {
+        match self {
+            Self::Lock(_) => self.close(),
+            Self::Proxy(proxy) => proxy.silence(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -32,6 +33,8 @@ pub enum Loss {
 #[derive(Debug, Default)]
 struct Shared {
     down: watch::Sender<bool>,
+    silent: watch::Sender<bool>,
+    time_per_byte: Mutex<Duration>,
     refused: watch::Sender<usize>,
     trap: watch::Sender<Option<(Vec<u8>, Loss)>>,
     sent: Mutex<Vec<u8>>,
@@ -66,9 +69,20 @@ impl Proxy {
         self.shared.down.send_replace(true);
     }
 
-    /// Forwards new connections again.
+    /// Keeps every connection open and passes nothing on, until [`mend`](Self::mend).
+    pub fn silence(&self) {
+        self.shared.silent.send_replace(true);
+    }
+
+    /// Forwards again, beginning with whatever a silence held up.
     pub fn mend(&self) {
         self.shared.down.send_replace(false);
+        self.shared.silent.send_replace(false);
+    }
+
+    /// Slows each connection to this many bytes a second.
+    pub fn throttle(&self, rate: u32) {
+        *self.shared.time_per_byte.lock().unwrap() = Duration::from_secs(1) / rate;
     }
 
     /// How many connections it has turned away.
@@ -111,10 +125,12 @@ async fn relay(mut client: TcpStream, server: u16, shared: Arc<Shared>) -> io::R
             read = client.read(&mut request) => {
                 let request @ [_, ..] = &request[..read?] else { return Ok(()) };
                 shared.sent.lock().unwrap().extend(request);
+                shared.carry(request).await;
                 server.write_all(request).await?;
             }
             read = server.read(&mut reply) => {
                 let reply @ [_, ..] = &reply[..read?] else { return Ok(()) };
+                shared.carry(reply).await;
                 match shared.spring(reply) {
                     None => client.write_all(reply).await?,
                     Some(Loss::Closed) => return Ok(()),
@@ -127,6 +143,15 @@ async fn relay(mut client: TcpStream, server: u16, shared: Arc<Shared>) -> io::R
 }
 
 impl Shared {
+    /// Waits for as long as the link takes to carry these bytes.
+    async fn carry(&self, bytes: &[u8]) {
+        let time = *self.time_per_byte.lock().unwrap() * bytes.len() as u32;
+        if !time.is_zero() {
+            tokio::time::sleep(time).await;
+        }
+        let _ = self.silent.subscribe().wait_for(|silent| !silent).await;
+    }
+
     fn spring(&self, reply: &[u8]) -> Option<Loss> {
         let mut sprung = None;
         self.trap.send_if_modified(|trap| {

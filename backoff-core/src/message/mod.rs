@@ -149,7 +149,28 @@ impl<M, E: Display> Handler<M, E> {
             call.succeed(|| self.origin());
             return Handled::Done;
         };
-        let (attempt, failure) = (call.attempt(), self.classify(&error, Failure::at(now())));
+        self.decide(id, call, error, now())
+    }
+
+    /// Counts as an attempt a failure that kept the handler from running, and reports a retry.
+    pub fn fail(
+        &self,
+        id: &(impl Display + ?Sized),
+        error: HandlerError<E>,
+        state: State,
+        now: Duration,
+    ) -> Handled<E> {
+        self.decide(id, Call::resuming(&self.origin(), state), error, now)
+    }
+
+    fn decide(
+        &self,
+        id: &(impl Display + ?Sized),
+        call: Call,
+        error: HandlerError<E>,
+        now: Duration,
+    ) -> Handled<E> {
+        let (attempt, failure) = (call.attempt(), self.classify(&error, Failure::at(now)));
         match call.fail_message(&self.origin(), failure) {
             (decision @ Decision::Wait(wait), state) => {
                 self.report(&id.to_string(), attempt, decision, &error);

@@ -22,6 +22,12 @@ pub fn sleep(wait: Duration) -> Sleep {
     }
 }
 
+/// Waits on the real clock, even inside a tokio runtime that has no timer or a paused one.
+#[cfg(feature = "tokio")]
+pub async fn sleep_in_real_time(wait: Duration) {
+    Alarm::after(wait).await;
+}
+
 pin_project_lite::pin_project! {
     /// The future of [`sleep`].
     #[derive(Debug)]

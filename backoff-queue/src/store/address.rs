@@ -1,6 +1,6 @@
 //! Chooses a store by its URL. No message repeats the URL, which may hold a password.
 
-use super::Store;
+use super::Backend;
 use crate::Error;
 
 #[derive(Clone, Debug)]
@@ -40,12 +40,12 @@ impl Address {
     }
 
     /// A connection of its own, which is made at its first call and again after a failure.
-    pub(crate) fn store(&self, queue: &str) -> Box<dyn Store> {
+    pub(crate) fn backend(&self) -> Box<dyn Backend> {
         match *self {
             #[cfg(feature = "sqlite")]
-            Self::Sqlite(ref path) => Box::new(super::sqlite::Sqlite::new(path, queue)),
+            Self::Sqlite(ref path) => Box::new(super::sqlite::Sqlite::new(path)),
             #[cfg(feature = "redis")]
-            Self::Redis(ref servers) => Box::new(super::redis::Redis::new(servers, queue)),
+            Self::Redis(ref servers) => Box::new(super::redis::Redis::new(servers)),
         }
     }
 }

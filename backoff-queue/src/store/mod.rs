@@ -9,46 +9,56 @@ mod address;
 mod redis;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod turn;
 
-use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 use std::time::Duration;
 
 pub(crate) use address::Address;
 use backoff_core::__private::consumers::warn;
+pub(crate) use turn::{Action, Claimed, Lease, Quota, Renewal, Settlement, Standing, Turn, Worked};
 
 use crate::limits::MAX_DELAY;
-use crate::{DeadLetter, Error, Reason, Stats};
+use crate::{DeadLetter, Error, Stats};
 
 /// The version of what both stores write.
 pub(crate) const FORMAT: i64 = 1;
 
-/// A job that has lost this many leases in a row may be what kills its workers. It is claimed only
-/// by an idle worker, and runs alone, so that the next loss is its own. Past the range it is dead.
-pub(crate) const SUSPECT: Range<u32> = 2..4;
+/// A connection to a store, for any of its queues. No slice or limit is longer than `BATCH`.
+pub(crate) trait Backend: Send {
+    /// Makes sure that the store answers.
+    fn reach(&mut self) -> Result<(), Error>;
 
-/// One queue in one store. No slice or limit is longer than `BATCH`.
-pub(crate) trait Store: Send {
-    /// Makes sure that the store can be used, and warns of settings that can lose jobs.
-    fn check(&mut self) -> Result<(), Error>;
+    /// Makes sure that the queue can be used, and warns once of settings that can lose jobs.
+    fn check(&mut self, queue: &str) -> Result<(), Error>;
 
-    /// Adds the rows whose ids are new, and says which those were.
-    fn push(&mut self, call: CallNumber, rows: &[Row]) -> Result<Vec<bool>, Error>;
+    /// Adds the rows whose ids are new, and says what became of each.
+    fn push(&mut self, queue: &str, call: CallNumber, rows: &[Row]) -> Result<Vec<Arrival>, Error>;
 
-    /// Settles and extends, and then claims, in one step.
-    fn work(&mut self, turn: &Turn<'_>) -> Result<Worked, Error>;
+    /// Settles, and then claims, in one step. After an error, the next turn must begin with the
+    /// same settlements in the same order.
+    fn work(&mut self, queue: &str, turn: &Turn) -> Result<Worked, Error>;
+
+    /// Lengthens leases, and gives the indexes, in order, of those that were stale.
+    fn renew(&mut self, queue: &str, renewal: &Renewal) -> Result<Vec<usize>, Error>;
 
     /// Has `wake` called, while it lives, when a job may be due sooner than before. It is a hint.
-    fn listen(&self, wake: Weak<Wake>);
+    fn listen(&self, queue: &str, wake: Weak<Wake>);
 
-    fn stats(&mut self) -> Result<Stats, Error>;
+    fn stats(&mut self, queue: &str) -> Result<Stats, Error>;
 
     /// Changes those of the jobs that are in the right state, and counts them.
-    fn change(&mut self, call: CallNumber, change: Change, ids: &[String]) -> Result<u64, Error>;
+    fn change(
+        &mut self,
+        queue: &str,
+        call: CallNumber,
+        change: Change,
+        ids: &[String],
+    ) -> Result<u64, Error>;
 
-    fn dead_letters(&mut self, which: &Letters) -> Result<Vec<DeadLetter>, Error>;
+    fn dead_letters(&mut self, queue: &str, which: &Letters) -> Result<Vec<DeadLetter>, Error>;
 
-    fn oldest_dead(&mut self, limit: usize) -> Result<Vec<String>, Error>;
+    fn oldest_dead(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error>;
 }
 
 pub(crate) type Wake = dyn Fn() + Send + Sync;
@@ -66,58 +76,12 @@ pub(crate) struct Row {
     pub(crate) state: Option<String>,
 }
 
-/// One claim on one job. Once the job is claimed again, its token is stale and does nothing.
-#[derive(Clone)]
-pub(crate) struct Lease {
-    pub(crate) id: Arc<str>,
-    pub(crate) token: i64,
-}
-
-pub(crate) enum Action {
-    Extend,
-    Done,
-    Retry {
-        wait: Duration,
-        state: String,
-    },
-    /// Makes the job due at once, as it was before the claim.
-    HandBack,
-    Bury {
-        attempts: u32,
-        reason: Reason,
-        error: String,
-    },
-}
-
-pub(crate) struct Turn<'a> {
-    pub(crate) actions: &'a [(&'a Lease, &'a Action)],
-    /// The most jobs to claim.
-    pub(crate) limit: usize,
-    /// Whether the worker runs nothing, and so may take a suspect.
-    pub(crate) idle: bool,
-    pub(crate) token: i64,
-    pub(crate) lease: Duration,
-}
-
-#[derive(Default)]
-pub(crate) struct Worked {
-    /// The indexes, in order, of the actions whose leases were stale.
-    pub(crate) stale: Vec<usize>,
-    pub(crate) claimed: Vec<Claimed>,
-    /// Whether claiming stopped at a suspect.
-    pub(crate) blocked: bool,
-    /// The store's clock.
-    pub(crate) now: Duration,
-    /// The time until a job is next visible; `None` if none is waiting or running.
-    pub(crate) next_in: Option<Duration>,
-}
-
-pub(crate) struct Claimed {
-    pub(crate) id: Arc<str>,
-    pub(crate) payload: Vec<u8>,
-    pub(crate) state: Option<Vec<u8>>,
-    /// The leases that it has lost since its last finished attempt.
-    pub(crate) lost: u32,
+/// What a push found under its id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Arrival {
+    Added,
+    AlreadyLive,
+    AlreadyDead,
 }
 
 #[derive(Clone, Copy)]

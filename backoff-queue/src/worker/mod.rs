@@ -1,19 +1,27 @@
 //! A worker: its options, and the part of it that lives in the user's runtime.
 //!
-//! The `dispatcher` has a thread to itself, and talks to the store. It spawns a `task` for each job.
+//! The `ledger` decides everything. The `dispatcher` runs it on a thread, and carries out its
+//! orders: it spawns a `task` for each job, and leaves each call to the store to a `lane`. Both
+//! answer through the `mailbox`.
 
 mod dispatcher;
+mod lane;
+mod ledger;
+mod mailbox;
 mod task;
 
 use std::fmt::{self, Display};
 use std::pin::pin;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use backoff_core::__private::consumers::{Handler, handler_options};
-use dispatcher::{Dispatcher, Event, Options, Report};
+use dispatcher::{Dispatcher, Report};
+use ledger::{Event, Settings};
+use mailbox::Mailbox;
 use serde::de::DeserializeOwned;
+use task::{Tasks, Undecodable};
 use tokio::runtime::Handle;
 
 use crate::store::Address;
@@ -59,9 +67,17 @@ pub struct Worker<T, E> {
     options: Options,
 }
 
+#[derive(Clone, Copy, Debug)]
+struct Options {
+    lease: Duration,
+    until_empty: bool,
+    undecodable: Undecodable,
+}
+
 impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T, E> {
     pub(crate) fn new(address: Address, queue: Arc<str>, handler: Handler<Job<T>, E>) -> Self {
-        let options = Options { lease: Duration::from_secs(30), until_empty: false };
+        let (lease, undecodable) = (Duration::from_secs(30), Undecodable::Bury);
+        let options = Options { lease, until_empty: false, undecodable };
         Self { address, queue, handler, options }
     }
 
@@ -80,34 +96,44 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
         self
     }
 
+    /// Treats a payload that does not decode as a failed attempt, to be retried by the policy. By
+    /// default it is a dead letter at once.
+    ///
+    /// In a rolling deploy, this keeps a job that only the new code can read until a new worker
+    /// takes it. The policy must last for as long as old workers do.
+    pub fn retry_undecodable(mut self) -> Self {
+        self.options.undecodable = Undecodable::Retry;
+        self
+    }
+
     /// Runs jobs until `shutdown` completes, each in a tokio task of its own.
     ///
-    /// While the store is down the worker backs off and goes on. Dropping the future is a shutdown
-    /// with no grace.
+    /// While the store is down the worker backs off and goes on. A shutdown takes at most the grace
+    /// period and two seconds, whatever the store does. Dropping the future is one with no grace.
     ///
     /// # Errors
     ///
     /// If an option is out of range, the store denies access or is in a newer format, or it is still
-    /// down at the end of the grace period. Jobs that were not settled come back when their leases end.
+    /// down at the end of a shutdown. Jobs that were not settled come back when their leases end.
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
         let Self { address, queue, handler, options } = self;
-        handler.check().map_err(Error::invalid)?;
-        if !LEASES.contains(&options.lease) {
-            return Err(Error::invalid(format!(
-                "the lease is {:?}; use 100ms to 24h",
-                options.lease
-            )));
+        let Options { lease, until_empty, undecodable } = options;
+        let concurrency = handler.check().map_err(Error::invalid)?;
+        if !LEASES.contains(&lease) {
+            return Err(Error::invalid(format!("the lease is {lease:?}; use 100ms to 24h")));
         }
+        let settings = Settings { lease, concurrency, grace: handler.grace, until_empty };
         let runtime = Handle::try_current().map_err(Error::no_thread)?;
 
-        let (handler, (events, received)) = (Arc::new(handler), mpsc::channel());
+        let (handler, mailbox) = (Arc::new(handler), Arc::new(Mailbox::new()));
         let (reports, mut reported) = tokio::sync::mpsc::unbounded_channel();
-        let tasks = task::Tasks { runtime, handler: handler.clone(), events: events.clone() };
-        let dispatcher = Dispatcher::new(address.store(&queue), options, tasks, reports);
+        let tasks =
+            Tasks { runtime, handler: handler.clone(), undecodable, mailbox: mailbox.clone() };
+        let dispatcher = Dispatcher { address, queue, settings, tasks, reports };
         let thread = thread::Builder::new().name("backoff-queue-worker".into());
-        thread.spawn(move || dispatcher.run(&received)).map_err(Error::no_thread)?;
+        thread.spawn(move || dispatcher.run()).map_err(Error::no_thread)?;
 
-        let (stop, mut shutdown, mut stopping) = (Stop(events), pin!(shutdown), false);
+        let (stop, mut shutdown, mut stopping) = (Stop(mailbox), pin!(shutdown), false);
         loop {
             tokio::select! {
                 _ = &mut shutdown, if !stopping => {
@@ -125,11 +151,11 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
 }
 
 /// Tells the dispatcher to stop, at the latest when `run` is dropped.
-struct Stop<E>(mpsc::Sender<Event<E>>);
+struct Stop<E>(Arc<Mailbox<E>>);
 
 impl<E> Stop<E> {
     fn after(&self, grace: Duration) {
-        let _ = self.0.send(Event::Stop(grace));
+        self.0.send(Event::Stop(grace));
     }
 }
 

@@ -1,84 +1,84 @@
 //! One attempt at one job, in the user's runtime.
 
 use std::fmt::Display;
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use backoff_core::__private::consumers::{GiveUp, Handled, Handler};
-use backoff_core::machine::State;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
-use super::dispatcher::Event;
-use crate::store::{Claimed, SUSPECT};
+use super::ledger::{Assignment, Ending, Event};
+use super::mailbox::Mailbox;
+use crate::store::{Claimed, Standing};
 use crate::{HandlerError, Job, Reason};
 
 /// What is needed to start tasks.
 pub(super) struct Tasks<T, E> {
     pub(super) runtime: Handle,
     pub(super) handler: Arc<Handler<Job<T>, E>>,
-    pub(super) events: mpsc::Sender<Event<E>>,
+    pub(super) undecodable: Undecodable,
+    pub(super) mailbox: Arc<Mailbox<E>>,
 }
 
-/// The store's clock, as last heard.
-#[derive(Clone, Copy)]
-pub(super) struct StoreClock {
-    pub(super) said: Duration,
-    pub(super) heard: Instant,
+/// What becomes of a job whose payload does not decode.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Undecodable {
+    Bury,
+    Retry,
 }
 
 impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T, E> {
-    /// The task ends by sending `Event::Ended` or `Event::Cancelled`, however it ends.
+    /// The task ends by sending `Event::Ended`, however it ends.
     pub(super) fn spawn(
         &self,
-        key: u64,
-        job: Claimed,
-        state: State,
-        clock: StoreClock,
+        Assignment { number, job, state, clock }: Assignment,
     ) -> AbortHandle {
-        let handler = self.handler.clone();
-        let mut ending = Ending { key, outcome: None, events: self.events.clone() };
+        let (handler, undecodable) = (self.handler.clone(), self.undecodable);
+        let mut notice = Notice { number, outcome: None, mailbox: self.mailbox.clone() };
         let task = async move {
             let give_up =
                 |reason, error| Handled::GiveUp(GiveUp::new(state.attempt() - 1, reason, error));
-            let Claimed { id, payload, lost, .. } = job;
+            let now = || clock.said + clock.heard.elapsed();
+            let Claimed { id, payload, standing, .. } = job;
             // Decoding is the user's code too, and may be what kills the process.
-            ending.outcome = Some(if lost >= SUSPECT.end {
+            notice.outcome = Some(if standing == Standing::Condemned {
                 give_up(Reason::WorkerLost, HandlerError::WorkerLost)
             } else {
-                match decode(&payload) {
-                    Err(why) => give_up(Reason::Undecodable, HandlerError::Undecodable(why)),
-                    Ok(payload) => {
+                match (decode(payload).map_err(HandlerError::Undecodable), undecodable) {
+                    (Err(error), Undecodable::Bury) => give_up(Reason::Undecodable, error),
+                    (Err(error), Undecodable::Retry) => handler.fail(&id, error, state, now()),
+                    (Ok(payload), _) => {
                         let job = Job { id: id.clone(), attempt: state.attempt(), payload };
-                        handler
-                            .attempt(&id, job, state, || clock.said + clock.heard.elapsed())
-                            .await
+                        handler.attempt(&id, job, state, now).await
                     }
                 }
             });
-            drop(ending);
+            drop(notice);
         };
         self.runtime.spawn(task).abort_handle()
     }
 }
 
-fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T, String> {
-    std::panic::catch_unwind(|| serde_json::from_slice(payload).map_err(|error| error.to_string()))
+fn decode<T: DeserializeOwned>(payload: Vec<u8>) -> Result<T, String> {
+    std::panic::catch_unwind(|| serde_json::from_slice(&payload).map_err(|error| error.to_string()))
         .unwrap_or_else(|_| Err("its `Deserialize` panicked".into()))
 }
 
-struct Ending<E> {
-    key: u64,
+/// Tells of a task's end as it is dropped, which is after the handler is.
+struct Notice<E> {
+    number: u64,
     outcome: Option<Handled<E>>,
-    events: mpsc::Sender<Event<E>>,
+    mailbox: Arc<Mailbox<E>>,
 }
 
-impl<E> Drop for Ending<E> {
+impl<E> Drop for Notice<E> {
     fn drop(&mut self) {
-        let _ = self.events.send(match self.outcome.take() {
-            None if !std::thread::panicking() => Event::Cancelled(self.key),
-            outcome => Event::Ended(self.key, outcome),
-        });
+        let ending = match self.outcome.take() {
+            Some(outcome) => Ending::Finished(outcome),
+            None if std::thread::panicking() => Ending::Panicked,
+            None => Ending::Dropped,
+        };
+        self.mailbox.send(Event::Ended(self.number, ending));
     }
 }

@@ -1,32 +1,35 @@
 //! The store for many machines. Each call is one Lua script on keys that share a `{queue}` tag.
 
+mod connections;
 mod failure;
+mod lookup;
 mod servers;
 mod subscriber;
 
 use std::sync::{Arc, LazyLock, Weak};
 
 use backoff_core::__private::consumers::warn;
-use redis::{Connection, FromRedisValue, RedisResult, Script, ScriptInvocation};
+use connections::Connections;
+use redis::{FromRedisValue, RedisError, Script, ScriptInvocation};
 pub(super) use servers::Servers;
 use uuid::Uuid;
 
 use super::{
-    Action, CallNumber, Change, Claimed, Letters, Row, SUSPECT, Store, Turn, Wake, Worked,
-    from_millis, millis_ahead, pass_over,
+    Action, Arrival, Backend, CallNumber, Change, Claimed, Lease, Letters, Quota, Renewal, Row,
+    Settlement, Standing, Turn, Wake, Worked, from_millis, millis_ahead, pass_over,
 };
-use crate::limits::BATCH_BYTES;
+use crate::limits::{BATCH_BYTES, CLAIM_BYTES};
 use crate::{DeadLetter, Error, ErrorKind, Reason, Stats};
 
-/// The script in `lua/NAME.lua`, after a first line that says when the server may run it.
+/// The script in the files `lua/NAME.lua`, after a first line that says when the server may run it.
 macro_rules! script {
-    ($shebang:literal, $name:literal) => {{
+    ($shebang:literal, $($name:literal),+) => {{
         static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
             Script::new(concat!(
                 $shebang,
                 "\n",
                 include_str!("lua/prelude.lua"),
-                include_str!(concat!("lua/", $name, ".lua")),
+                $(include_str!(concat!("lua/", $name, ".lua")),)+
             ))
         });
         SCRIPT.prepare_invoke()
@@ -35,40 +38,57 @@ macro_rules! script {
 
 pub(super) struct Redis {
     servers: Arc<Servers>,
-    connection: Option<Connection>,
-    /// In the order that `lua/prelude.lua` names them.
-    keys: [String; 9],
+    connections: Connections,
+    /// The name of this client's receipt, which it has one of in each queue.
+    receipt: String,
     /// The number of the last turn that was sent, and of the last whose reply arrived.
     turns: (u64, u64),
+    has_checked_settings: bool,
 }
 
 impl Redis {
-    pub(super) fn new(servers: &Arc<Servers>, queue: &str) -> Self {
-        let receipt = &format!("receipt:{}", Uuid::new_v4().simple());
-        let names =
-            ["format", "live", "jobs", "states", "leases", "losses", "dead", "letters", receipt];
-        let keys = names.map(|name| format!("backoff:{{{queue}}}:{name}"));
-        Self { servers: servers.clone(), connection: None, keys, turns: (0, 0) }
+    pub(super) fn new(servers: &Arc<Servers>) -> Self {
+        Self {
+            servers: servers.clone(),
+            connections: Connections::new(servers.clone()),
+            receipt: format!("receipt:{}", Uuid::new_v4().simple()),
+            turns: (0, 0),
+            has_checked_settings: false,
+        }
     }
 
-    fn run<R: FromRedisValue>(&mut self, script: &mut ScriptInvocation<'_>) -> Result<R, Error> {
-        let mut run = || -> RedisResult<R> {
-            // After any error the connection is dropped: it may owe a reply, or lead to a replica.
-            let connection = self.connection.take();
-            let mut connection =
-                connection.map_or_else(|| self.servers.connect(&self.keys[0]), Ok)?;
-            let reply = script.key(&self.keys[..]).invoke(&mut connection)?;
-            self.connection = Some(connection);
-            Ok(reply)
-        };
-        run().map_err(|error| failure::explain(&error).at(format_args!("{:?}", self.servers)))
+    fn run<R: FromRedisValue>(
+        &mut self,
+        queue: &str,
+        script: &mut ScriptInvocation<'_>,
+    ) -> Result<R, Error> {
+        // In the order that `lua/prelude.lua` names them.
+        let receipt = &self.receipt;
+        let names =
+            ["format", "live", "jobs", "states", "leases", "losses", "dead", "letters", receipt];
+        let keys = names.map(|name| key(queue, name));
+        script.key(&keys[..]);
+        let reply = self.connections.run(&keys[0], |connection| script.invoke(connection));
+        reply.map_err(|error| self.explain(&error))
+    }
+
+    fn explain(&self, error: &RedisError) -> Error {
+        failure::explain(error).at(format_args!("{:?}", self.servers))
     }
 }
 
-impl Store for Redis {
-    fn check(&mut self) -> Result<(), Error> {
+fn key(queue: &str, name: &str) -> String {
+    ["backoff:{", queue, "}:", name].concat()
+}
+
+impl Backend for Redis {
+    fn reach(&mut self) -> Result<(), Error> {
+        self.connections.reach().map_err(|error| self.explain(&error))
+    }
+
+    fn check(&mut self, queue: &str) -> Result<(), Error> {
         // With no flags this runs on an old server too, which can then be told what it lacks.
-        let info: String = self.run(&mut script!("", "check"))?;
+        let info: String = self.run(queue, &mut script!("", "check"))?;
         let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
         let servers = &self.servers;
         if let Some(version) = field("redis_version")
@@ -77,6 +97,9 @@ impl Store for Redis {
             let message =
                 format!("{servers:?} is version {version}, and the queue needs 7 or later");
             return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        if std::mem::replace(&mut self.has_checked_settings, true) {
+            return Ok(());
         }
         if let Some(policy) = field("maxmemory_policy").filter(|it| it.starts_with("allkeys")) {
             warn(&format_args!(
@@ -92,7 +115,7 @@ impl Store for Redis {
         Ok(())
     }
 
-    fn push(&mut self, call: CallNumber, rows: &[Row]) -> Result<Vec<bool>, Error> {
+    fn push(&mut self, queue: &str, call: CallNumber, rows: &[Row]) -> Result<Vec<Arrival>, Error> {
         let mut script = script!("#!lua", "push");
         script.arg(call.0);
         for Row { id, payload, delay, state } in rows {
@@ -102,19 +125,24 @@ impl Store for Redis {
                 .arg(millis_ahead(*delay))
                 .arg(state.as_deref().unwrap_or(""));
         }
-        Ok(self.run::<String>(&mut script)?.bytes().map(|digit| digit == b'1').collect())
+        let arrival = |digit| match digit {
+            b'1' => Arrival::Added,
+            b'2' => Arrival::AlreadyDead,
+            _ => Arrival::AlreadyLive,
+        };
+        Ok(self.run::<String>(queue, &mut script)?.bytes().map(arrival).collect())
     }
 
-    fn work(&mut self, turn: &Turn<'_>) -> Result<Worked, Error> {
+    fn work(&mut self, queue: &str, turn: &Turn) -> Result<Worked, Error> {
         self.turns.0 += 1;
         // Without `allow-oom` a full server could never drain.
-        let mut script = script!("#!lua flags=allow-oom", "work");
-        script.arg(self.turns).arg(turn.token).arg(millis_ahead(turn.lease));
-        script.arg(turn.limit).arg(turn.idle).arg(SUSPECT.start).arg(SUSPECT.end);
-        for (lease, action) in turn.actions {
+        let mut script = script!("#!lua flags=allow-oom", "tokens", "settle", "claim", "work");
+        let Quota { jobs, suspects, idle } = turn.quota;
+        script.arg(self.turns).arg(turn.token).arg(millis_ahead(turn.span));
+        script.arg((jobs, suspects, idle, CLAIM_BYTES)).arg(&Standing::LOSSES);
+        for Settlement { lease, action } in &turn.settlements {
             script.arg(&*lease.id).arg(lease.token);
             match action {
-                Action::Extend => script.arg("e"),
                 Action::Done => script.arg("d"),
                 Action::HandBack => script.arg("h"),
                 Action::Retry { wait, state } => {
@@ -128,50 +156,65 @@ impl Store for Redis {
 
         type Reply = (i64, Option<i64>, bool, Vec<usize>, Texts, Texts, Texts, Vec<(usize, u32)>);
         let (now, next, blocked, stale, ids, payloads, states, lost): Reply =
-            self.run(&mut script)?;
+            self.run(queue, &mut script)?;
         self.turns.1 = self.turns.0;
         let mut states = states.into_iter();
         let claim = |(id, payload): (Vec<u8>, Option<Vec<u8>>)| {
             let (payload, state) = (payload.unwrap_or_default(), states.next().flatten());
             let id = str::from_utf8(&id).map_err(|_| pass_over(&id)).ok()?;
-            Some(Claimed { id: id.into(), payload, state, lost: 0 })
+            Some(Claimed { id: id.into(), payload, state, standing: Standing::Trusted })
         };
         let mut claimed: Vec<_> = ids.into_iter().flatten().zip(payloads).map(claim).collect();
-        for (index, count) in lost {
-            claimed[index].iter_mut().for_each(|job| job.lost = count);
+        for (index, losses) in lost {
+            claimed[index].iter_mut().for_each(|job| job.standing = Standing::after(losses));
         }
         let claimed = claimed.into_iter().flatten().collect();
         let next_in = next.map(|next| from_millis(next.saturating_sub(now)));
         Ok(Worked { stale, claimed, blocked, now: from_millis(now), next_in })
     }
 
-    fn listen(&self, wake: Weak<Wake>) {
-        subscriber::spawn(self.servers.clone(), self.keys[1].clone(), wake);
+    fn renew(&mut self, queue: &str, renewal: &Renewal) -> Result<Vec<usize>, Error> {
+        let mut script = script!("#!lua flags=allow-oom", "tokens", "renew");
+        script.arg(millis_ahead(renewal.span));
+        for Lease { id, token } in &renewal.leases {
+            script.arg(&**id).arg(token);
+        }
+        self.run(queue, &mut script)
     }
 
-    fn stats(&mut self) -> Result<Stats, Error> {
+    fn listen(&self, queue: &str, wake: Weak<Wake>) {
+        subscriber::spawn(self.servers.clone(), key(queue, "live"), wake);
+    }
+
+    fn stats(&mut self, queue: &str) -> Result<Stats, Error> {
         let (live, running, dead): (u64, u64, u64) =
-            self.run(&mut script!("#!lua flags=no-writes", "stats"))?;
+            self.run(queue, &mut script!("#!lua flags=no-writes", "stats"))?;
         Ok(Stats { waiting: live.saturating_sub(running), running, dead })
     }
 
-    fn change(&mut self, call: CallNumber, change: Change, ids: &[String]) -> Result<u64, Error> {
+    fn change(
+        &mut self,
+        queue: &str,
+        call: CallNumber,
+        change: Change,
+        ids: &[String],
+    ) -> Result<u64, Error> {
         let change = match change {
             Change::Cancel => "cancel",
             Change::Redrive => "redrive",
             Change::Purge => "purge",
         };
-        self.run(script!("#!lua flags=allow-oom", "change").arg(call.0).arg(change).arg(ids))
+        self.run(queue, script!("#!lua flags=allow-oom", "change").arg(call.0).arg(change).arg(ids))
     }
 
-    fn dead_letters(&mut self, which: &Letters) -> Result<Vec<DeadLetter>, Error> {
+    fn dead_letters(&mut self, queue: &str, which: &Letters) -> Result<Vec<DeadLetter>, Error> {
         let mut script = script!("#!lua flags=no-writes", "dead");
         match which {
             Letters::Page { after, limit } => script.arg(after).arg(limit).arg(BATCH_BYTES),
             Letters::One(id) => script.arg(id),
         };
         let (ids, positions, payloads, letters): (Vec<String>, Vec<f64>, Texts, Texts) =
-            self.run(&mut script)?;
+            self.run(queue, &mut script)?;
         let parts = ids.iter().zip(positions).zip(payloads.into_iter().zip(letters));
         let read = parts.map(|((id, position), (payload, letter))| {
             dead_letter(id, position, payload.unwrap_or_default(), letter)
@@ -180,8 +223,8 @@ impl Store for Redis {
         read.collect()
     }
 
-    fn oldest_dead(&mut self, limit: usize) -> Result<Vec<String>, Error> {
-        self.run(script!("#!lua flags=no-writes", "oldest_dead").arg(limit))
+    fn oldest_dead(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error> {
+        self.run(queue, script!("#!lua flags=no-writes", "oldest_dead").arg(limit))
     }
 }
 

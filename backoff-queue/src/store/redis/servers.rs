@@ -1,24 +1,24 @@
-//! A Redis URL, and the way from it to the server that holds a queue.
-//!
-//! A queue's keys share one slot, so even in a cluster one plain connection serves. The redis
-//! crate's blocking Sentinel client has no timeouts, and a hung sentinel would hang a worker.
+//! A Redis URL, and dialling one of its servers.
 
 use std::fmt;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use redis::io::tcp::TcpSettings;
 use redis::{Connection, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
 
 use crate::Error;
-use crate::limits::CALL_TIMEOUT;
 
 pub(crate) struct Servers {
     scheme: String,
     /// Each `host:port`: the server, some nodes of a cluster, or the sentinels.
-    nodes: Vec<String>,
-    login: RedisConnectionInfo,
+    pub(super) nodes: Vec<String>,
+    /// The index of the node that last led to a master, which is asked first.
+    pub(super) guide: AtomicUsize,
+    pub(super) login: RedisConnectionInfo,
     /// The master's name, and the login to the sentinels.
-    sentinel: Option<(String, RedisConnectionInfo)>,
+    pub(super) sentinel: Option<(String, RedisConnectionInfo)>,
 }
 
 impl Servers {
@@ -82,56 +82,28 @@ impl Servers {
                 "has several hosts, so must start `redis+cluster` or `redis+sentinel`",
             ));
         }
-        let servers = Self { scheme: scheme.into(), nodes, login, sentinel };
+        let servers = Self { scheme: scheme.into(), nodes, guide: 0.into(), login, sentinel };
         match servers.nodes.iter().all(|node| servers.locate(node).is_ok()) {
             true => Ok(servers),
             false => Err(bad("has a host or port that is missing or malformed")),
         }
     }
 
-    /// Connects to the server that now holds `key`, trying each node in turn.
-    pub(super) fn connect(&self, key: &str) -> RedisResult<Connection> {
+    /// Connects, and lets no read or write wait for longer than `patience`.
+    pub(super) fn dial(
+        &self,
+        node: &str,
+        login: &RedisConnectionInfo,
+        patience: Duration,
+    ) -> RedisResult<Connection> {
         if self.scheme == "rediss" {
             // rustls panics if it has been built with two providers and told to use neither.
             let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         }
-        let mut outcome = self.connect_through(&self.nodes[0], key);
-        for node in &self.nodes[1..] {
-            outcome = outcome.or_else(|_| self.connect_through(node, key));
-        }
-        outcome
-    }
-
-    fn connect_through(&self, node: &str, key: &str) -> RedisResult<Connection> {
-        if let Some((master, login)) = &self.sentinel {
-            let ask = redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(master).clone();
-            let found: Option<(String, u16)> = ask.query(&mut self.dial(node, login)?)?;
-            let unknown = (redis::ErrorKind::MasterNameNotFoundBySentinel, "no such master");
-            let (host, port) = found.ok_or(unknown)?;
-            return self.dial(&join(&host, port), &self.login);
-        }
-        let mut connection = self.dial(node, &self.login)?;
-        let Err(error) = redis::cmd("EXISTS").arg(key).exec(&mut connection) else {
-            return Ok(connection);
-        };
-        let moved = error.redirect_node().and_then(|(to, _)| to.rsplit_once(':'));
-        match moved.and_then(|(host, port)| Some((host, port.parse().ok()?))) {
-            // A cluster behind one address names only the port.
-            Some(("", port)) => {
-                let host = node.rsplit_once(':').map_or(node, |(host, _)| host);
-                self.dial(&join(host, port), &self.login)
-            }
-            Some((host, port)) => self.dial(&join(host, port), &self.login),
-            None => Err(error),
-        }
-    }
-
-    fn dial(&self, node: &str, login: &RedisConnectionInfo) -> RedisResult<Connection> {
         let tcp = TcpSettings::default().set_nodelay(true);
         let info = self.locate(node)?.set_redis_settings(login.clone()).set_tcp_settings(tcp);
-        let connection = redis::Client::open(info)?.get_connection_with_timeout(CALL_TIMEOUT)?;
-        connection.set_read_timeout(Some(CALL_TIMEOUT))?;
-        connection.set_write_timeout(Some(CALL_TIMEOUT))?;
+        let connection = redis::Client::open(info)?.get_connection_with_timeout(patience)?;
+        limit_waits(&connection, patience)?;
         Ok(connection)
     }
 
@@ -140,11 +112,9 @@ impl Servers {
     }
 }
 
-fn join(host: &str, port: u16) -> String {
-    match host.parse::<std::net::Ipv6Addr>() {
-        Ok(_) => format!("[{host}]:{port}"),
-        Err(_) => format!("{host}:{port}"),
-    }
+pub(super) fn limit_waits(connection: &Connection, patience: Duration) -> RedisResult<()> {
+    connection.set_read_timeout(Some(patience))?;
+    connection.set_write_timeout(Some(patience))
 }
 
 impl fmt::Debug for Servers {

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use redis::RedisResult;
 
-use super::Servers;
+use super::{Servers, lookup};
 use crate::store::Wake;
+use crate::threads;
 
 /// How soon the thread notices that its worker has gone, and how often it reconnects.
 const TICK: Duration = Duration::from_secs(1);
@@ -15,7 +16,7 @@ const TICK: Duration = Duration::from_secs(1);
 const QUIET_TICKS: u32 = 30;
 
 pub(super) fn spawn(servers: Arc<Servers>, channel: String, wake: Weak<Wake>) {
-    let _ = thread::Builder::new().name("backoff-queue-wake".into()).spawn(move || {
+    let _ = threads::for_io("backoff-queue-wake", move || {
         while wake.strong_count() > 0 && listen(&servers, &channel, &wake).is_err() {
             thread::sleep(TICK);
         }
@@ -23,7 +24,7 @@ pub(super) fn spawn(servers: Arc<Servers>, channel: String, wake: Weak<Wake>) {
 }
 
 fn listen(servers: &Servers, channel: &str, wake: &Weak<Wake>) -> RedisResult<()> {
-    let mut connection = servers.connect(channel)?;
+    let (_, mut connection) = lookup::connect(servers, Some(channel))?;
     let mut subscription = connection.as_pubsub();
     subscription.subscribe(channel)?;
     subscription.set_read_timeout(Some(TICK))?;

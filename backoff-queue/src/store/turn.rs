@@ -1,0 +1,113 @@
+//! What a worker asks of its store, and what it is told.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::Reason;
+
+/// One claim on one job. Once the job is claimed again, its token is stale.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Lease {
+    pub(crate) id: Arc<str>,
+    pub(crate) token: i64,
+}
+
+/// Settles jobs, and claims others.
+#[derive(Debug)]
+pub(crate) struct Turn {
+    pub(crate) settlements: Vec<Settlement>,
+    pub(crate) quota: Quota,
+    /// The token and the length of the leases that it takes.
+    pub(crate) token: i64,
+    pub(crate) span: Duration,
+}
+
+/// Ends a lease. If that is stale, its loss was counted against the job, but its worker has just
+/// shown itself to be alive. So the store takes one off the count, and does nothing else.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Settlement {
+    pub(crate) lease: Lease,
+    pub(crate) action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Done,
+    Retry {
+        wait: Duration,
+        state: String,
+    },
+    /// Makes the job due at once, as it was before the claim.
+    HandBack,
+    Bury {
+        attempts: u32,
+        reason: Reason,
+        error: String,
+    },
+}
+
+/// What a turn may claim. It also ends at `CLAIM_BYTES`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Quota {
+    pub(crate) jobs: usize,
+    /// How many of those may be [`Standing::Suspect`]. It looks past any others.
+    pub(crate) suspects: usize,
+    /// Whether the worker runs nothing, and so may take a job that is [`Standing::Isolated`].
+    pub(crate) idle: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Worked {
+    /// The indexes, in order, of the settlements whose leases were stale.
+    pub(crate) stale: Vec<usize>,
+    pub(crate) claimed: Vec<Claimed>,
+    /// Whether jobs are due that this worker may not take until one of its own has ended.
+    pub(crate) blocked: bool,
+    /// The store's clock.
+    pub(crate) now: Duration,
+    /// The time until a job is next visible; `None` if none is waiting or running.
+    pub(crate) next_in: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Claimed {
+    pub(crate) id: Arc<str>,
+    pub(crate) payload: Vec<u8>,
+    pub(crate) state: Option<Vec<u8>>,
+    pub(crate) standing: Standing,
+}
+
+/// Makes leases last at least `span` from now. One that has run out is renewed too, unless its job
+/// has been claimed again.
+#[derive(Debug)]
+pub(crate) struct Renewal {
+    pub(crate) leases: Vec<Lease>,
+    pub(crate) span: Duration,
+}
+
+/// How likely a job is to be what kills its workers, by the leases that it has lost since its last
+/// finished attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Trusted,
+    /// It runs beside only a few other suspects, so that a further loss falls on few.
+    Suspect,
+    /// It runs alone, so that a further loss is its own. Nothing behind it is claimed before it is.
+    Isolated,
+    /// It is to be a dead letter.
+    Condemned,
+}
+
+impl Standing {
+    /// The losses at which a job becomes suspect, isolated and condemned.
+    pub(crate) const LOSSES: [u32; 3] = [2, 3, 4];
+
+    pub(crate) fn after(losses: u32) -> Self {
+        match Self::LOSSES.map(|threshold| losses >= threshold) {
+            [_, _, true] => Self::Condemned,
+            [_, true, _] => Self::Isolated,
+            [true, _, _] => Self::Suspect,
+            _ => Self::Trusted,
+        }
+    }
+}

@@ -1,0 +1,366 @@
+//! Every decision of a worker. It does no I/O and reads no clock: it is told of each [`Event`] and
+//! of the time, and gives [`Order`]s.
+//!
+//! One turn and one renewal may be on their way at once, and neither waits for the other. Whatever
+//! depends on time alone, such as cancelling a handler or giving up a shutdown, waits for neither.
+
+mod holdings;
+mod room;
+mod shutdown;
+#[cfg(test)]
+mod tests;
+mod timing;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use backoff_core::__private::consumers::{GiveUp, Handled, StateError};
+use backoff_core::machine::State;
+use holdings::Holdings;
+use shutdown::{Progress, Shutdown};
+use timing::Timing;
+
+use crate::limits::BATCH;
+use crate::store::{Claimed, Quota, Renewal, Turn, Worked};
+use crate::{Error, ErrorKind};
+
+/// The longest that a worker with room goes without asking, in case a hint was missed.
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Settings {
+    pub(super) lease: Duration,
+    pub(super) concurrency: usize,
+    pub(super) grace: Duration,
+    pub(super) until_empty: bool,
+}
+
+pub(super) enum Event<E> {
+    /// The task of this claim has ended.
+    Ended(u64, Ending<E>),
+    /// A job may be due sooner than was thought.
+    Wake,
+    /// Take no more jobs, and give the running ones this long.
+    Stop(Duration),
+    TurnAnswered(Result<Worked, Failure>),
+    RenewalAnswered(Result<Vec<usize>, Failure>),
+    /// Nothing more can be done.
+    Broken(Error),
+}
+
+pub(super) enum Ending<E> {
+    Finished(Handled<E>),
+    /// By an [`Order::Cancel`], or else by a runtime that is shutting down.
+    Dropped,
+    /// Outside the handler, whose own panics are failed attempts.
+    Panicked,
+}
+
+/// A call that failed, and how long to stay away.
+pub(super) struct Failure {
+    pub(super) error: Error,
+    pub(super) wait: Duration,
+}
+
+pub(super) enum Order<E> {
+    Start(Assignment),
+    Cancel(u64),
+    Turn(Turn),
+    Renew(Renewal, Route),
+    /// This job's dead letter is stored.
+    ReportBurial(Arc<str>, GiveUp<E>),
+    Warn(String),
+    /// The last order. Any task that is left is to be cancelled.
+    Exit(Result<(), Error>),
+}
+
+/// The connection that a renewal takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Route {
+    /// One that no large or unanswered turn can hold up.
+    Own,
+    /// For when the store answers turns but takes no second connection.
+    WithTurns,
+}
+
+/// One attempt to make.
+pub(super) struct Assignment {
+    /// Names the claim in orders and events.
+    pub(super) number: u64,
+    pub(super) job: Claimed,
+    pub(super) state: State,
+    pub(super) clock: StoreClock,
+}
+
+/// The store's clock, as last heard.
+#[derive(Clone, Copy)]
+pub(super) struct StoreClock {
+    pub(super) said: Duration,
+    pub(super) heard: Instant,
+}
+
+pub(super) struct Ledger<E> {
+    settings: Settings,
+    timing: Timing,
+    holdings: Holdings<E>,
+    /// With how many settlements it carries.
+    turn: Option<Sent<usize>>,
+    /// With the numbers of its claims.
+    renewal: Option<Sent<Vec<u64>>>,
+    /// The token of the last turn, and the number of the last claim.
+    token: i64,
+    number: u64,
+    /// When to ask for jobs next. `None` if the answer to a turn is to say.
+    claim_at: Option<Instant>,
+    /// The ends of the waits after a failed turn and a failed renewal.
+    turn_at: Instant,
+    renew_at: Instant,
+    /// The way that the next renewal goes.
+    route: Route,
+    /// When leases are next looked over.
+    sweep_at: Instant,
+    /// Why the last turn failed, if it did.
+    outage: Option<Error>,
+    shutdown: Option<Shutdown>,
+    /// Why the worker is stopping, if it was not asked to.
+    failure: Option<Error>,
+}
+
+/// A call that has not been answered.
+struct Sent<T> {
+    at: Instant,
+    span: Duration,
+    content: T,
+}
+
+impl<E> Ledger<E> {
+    /// Tokens count up from `token`, which must be random.
+    pub(super) fn new(settings: Settings, token: i64, now: Instant) -> Self {
+        Self {
+            settings,
+            timing: Timing::new(settings.lease),
+            holdings: Holdings::new(settings.concurrency, now),
+            turn: None,
+            renewal: None,
+            token,
+            number: 0,
+            claim_at: Some(now),
+            turn_at: now,
+            renew_at: now,
+            route: Route::Own,
+            sweep_at: now,
+            outage: None,
+            shutdown: None,
+            failure: None,
+        }
+    }
+
+    /// Takes in what has happened since the last step, and says what to do about it.
+    pub(super) fn step(
+        &mut self,
+        events: impl IntoIterator<Item = Event<E>>,
+        now: Instant,
+    ) -> Vec<Order<E>> {
+        let fatal = events.into_iter().find_map(|event| self.receive(event, now).err());
+        match fatal.map(Err).or_else(|| self.wind_down(now)) {
+            Some(outcome) => self.order(Order::Exit(outcome)),
+            None => self.advance(now),
+        }
+        std::mem::take(&mut self.holdings.orders)
+    }
+
+    /// When a step is needed even if nothing happens.
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        let sweep = (!self.holdings.is_empty()).then_some(self.sweep_at);
+        [self.next_turn(), sweep, self.shutdown.as_ref().map(Shutdown::next_deadline)]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Whether a turn is on its way. Until it is answered, a task's end or a wake can wait.
+    pub(super) fn is_in_turn(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    /// Whether any call is on its way.
+    pub(super) fn is_calling(&self) -> bool {
+        self.turn.is_some() || self.renewal.is_some()
+    }
+
+    fn receive(&mut self, event: Event<E>, now: Instant) -> Result<(), Error> {
+        match event {
+            Event::Ended(number, Ending::Finished(outcome)) => {
+                self.holdings.task_ended(number, Some(outcome));
+            }
+            Event::Ended(number, Ending::Panicked) if self.holdings.is_running(number) => {
+                self.holdings.forget(number);
+            }
+            Event::Ended(number, Ending::Dropped | Ending::Panicked) => {
+                if self.holdings.is_running(number) {
+                    self.stop(Duration::ZERO, now);
+                }
+                self.holdings.task_ended(number, None);
+            }
+            Event::Wake => self.claim_at = Some(now),
+            Event::Stop(grace) => self.stop(grace, now),
+            Event::TurnAnswered(answer) => match (self.turn.take(), answer) {
+                (Some(sent), Ok(worked)) => self.turn_answered(&sent, worked, now),
+                (None, Ok(_)) => {}
+                (_, Err(failure)) => {
+                    (self.turn_at, self.claim_at) = (self.next_try(&failure, now)?, Some(now));
+                    self.outage = Some(failure.error);
+                }
+            },
+            Event::RenewalAnswered(answer) => match (self.renewal.take(), answer) {
+                (Some(Sent { at, span, content: numbers }), Ok(stale)) => {
+                    self.route = Route::Own;
+                    self.timing.note_answer(now - at);
+                    self.holdings.renewed(&numbers, &stale, at + span);
+                    if numbers.len() == BATCH {
+                        self.sweep_at = now;
+                    }
+                }
+                (None, Ok(_)) => {}
+                (_, Err(failure)) => {
+                    self.renew_at = self.next_try(&failure, now)?;
+                    self.route = match (self.route, &self.outage) {
+                        (Route::Own, None) => Route::WithTurns,
+                        _ => Route::Own,
+                    };
+                }
+            },
+            Event::Broken(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn turn_answered(&mut self, sent: &Sent<usize>, worked: Worked, now: Instant) {
+        let Worked { stale, claimed, blocked, now: said, next_in } = worked;
+        self.outage = None;
+        self.timing.note_answer(now - sent.at);
+        self.holdings.settled(sent.content, &stale);
+
+        let (expires, clock) = (sent.at + sent.span, StoreClock { said, heard: now });
+        if !claimed.is_empty() && !self.timing.may_start(expires - now) {
+            self.sweep_at = now;
+        }
+        for job in claimed {
+            self.number += 1;
+            let state = self.read_state(&job, now);
+            let assignment = Assignment { number: self.number, job, state, clock };
+            self.holdings.park(assignment, self.token, expires);
+        }
+
+        // What blocks a claim goes when a task ends, and that brings a turn.
+        let wait = next_in.filter(|_| !blocked).map_or(POLL, |next_in| next_in.min(POLL));
+        self.claim_at.get_or_insert(now + wait);
+        if self.settings.until_empty && next_in.is_none() {
+            self.stop(self.settings.grace, now);
+        }
+    }
+
+    fn read_state(&mut self, Claimed { id, state, .. }: &Claimed, now: Instant) -> State {
+        state.as_deref().map_or(Ok(State::new()), State::from_stored).unwrap_or_else(|error| {
+            match error {
+                StateError::Malformed => {
+                    self.order(Order::Warn(format!("job {id:?} starts afresh: {error}")));
+                }
+                // A worker that is stopping starts nothing, so the job goes back as it was.
+                StateError::Newer(_) => {
+                    let message = format!("job {id:?}: {error}");
+                    self.failure = Some(Error::new(ErrorKind::NewerFormat, message));
+                    self.stop(self.settings.grace, now);
+                }
+            }
+            State::new()
+        })
+    }
+
+    /// When to call again after a failure, unless waiting cannot mend it.
+    fn next_try(&self, Failure { error, wait }: &Failure, now: Instant) -> Result<Instant, Error> {
+        use ErrorKind::{Denied, NewerFormat, Unsupported};
+        match error.kind() {
+            Denied | NewerFormat | Unsupported => Err(error.clone()),
+            _ => {
+                let for_leases =
+                    self.holdings.has_live_lease(now).then(|| self.timing.longest_wait());
+                let for_shutdown = self.shutdown.is_some().then_some(POLL);
+                Ok(now
+                    + [for_leases, for_shutdown].into_iter().flatten().fold(*wait, Duration::min))
+            }
+        }
+    }
+
+    fn stop(&mut self, grace: Duration, now: Instant) {
+        self.shutdown.get_or_insert(Shutdown::new(now + grace)).hasten(now + grace);
+        self.turn_at = self.turn_at.min(now + POLL);
+    }
+
+    /// How the worker ends, if it is time.
+    fn wind_down(&mut self, now: Instant) -> Option<Result<(), Error>> {
+        match self.shutdown.as_mut()?.advance(&mut self.holdings, self.turn.is_some(), now) {
+            Progress::Going => None,
+            Progress::Over => Some(self.failure.take().map_or(Ok(()), Err)),
+            Progress::OutOfTime => {
+                let silence = || Error::new(ErrorKind::Unavailable, "no reply in time");
+                let error = self.outage.take().unwrap_or_else(silence);
+                Some(Err(error.at("the store did not take back the worker's jobs")))
+            }
+        }
+    }
+
+    fn advance(&mut self, now: Instant) {
+        if now >= self.sweep_at {
+            self.sweep(now);
+        }
+        self.holdings.start(&self.timing, now);
+        if self.next_turn().is_some_and(|due| now >= due) {
+            self.take_turn(now);
+        }
+    }
+
+    fn sweep(&mut self, now: Instant) {
+        self.sweep_at = now + self.timing.tick();
+        self.holdings.cancel_expiring(&self.timing, now);
+        if self.renewal.is_none() && now >= self.renew_at {
+            let ((numbers, leases), span) =
+                (self.holdings.to_renew(&self.timing, now), self.timing.span());
+            if !leases.is_empty() {
+                self.renewal = Some(Sent { at: now, span, content: numbers });
+                self.order(Order::Renew(Renewal { leases, span }, self.route));
+            }
+        }
+    }
+
+    fn quota(&self) -> Quota {
+        match self.shutdown.is_some() || self.holdings.awaits_renewal() {
+            true => Quota::default(),
+            false => self.holdings.quota(),
+        }
+    }
+
+    fn next_turn(&self) -> Option<Instant> {
+        match self.turn {
+            Some(_) => None,
+            None if self.holdings.unsettled() > 0 => Some(self.turn_at),
+            None => self.claim_at.filter(|_| self.quota().jobs > 0).map(|at| at.max(self.turn_at)),
+        }
+    }
+
+    fn take_turn(&mut self, now: Instant) {
+        let (settlements, span) = (self.holdings.to_settle(), self.timing.span());
+        // A claim could otherwise take back one of our own jobs that is still to be settled.
+        let caught_up = settlements.len() == self.holdings.unsettled();
+        let quota = if caught_up { self.quota() } else { Quota::default() };
+        (self.token, self.claim_at) = (self.token.wrapping_add(1), None);
+        self.turn = Some(Sent { at: now, span, content: settlements.len() });
+        // It goes first, so that the store works while tasks are started.
+        let turn = Turn { settlements, quota, token: self.token, span };
+        self.holdings.orders.insert(0, Order::Turn(turn));
+    }
+
+    fn order(&mut self, order: Order<E>) {
+        self.holdings.orders.push(order);
+    }
+}

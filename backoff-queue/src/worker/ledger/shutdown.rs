@@ -1,0 +1,78 @@
+//! The steps of a shutdown, and when each is due.
+
+use std::time::{Duration, Instant};
+
+use super::holdings::Holdings;
+
+/// After the grace period, how long cancelled handlers have to end before their jobs go back anyway.
+const TIME_TO_CANCEL: Duration = Duration::from_millis(500);
+/// After the grace period, how long the store has to take what is unsettled.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
+
+pub(super) struct Shutdown {
+    grace_end: Instant,
+    next: Step,
+    /// Since when the worker has held nothing, and waited only in case its last turn brings jobs.
+    empty_since: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Cancel,
+    Abandon,
+    GiveUp,
+}
+
+pub(super) enum Progress {
+    Going,
+    Over,
+    OutOfTime,
+}
+
+impl Shutdown {
+    pub(super) fn new(grace_end: Instant) -> Self {
+        Self { grace_end, next: Step::Cancel, empty_since: None }
+    }
+
+    pub(super) fn hasten(&mut self, grace_end: Instant) {
+        self.grace_end = self.grace_end.min(grace_end);
+    }
+
+    pub(super) fn next_deadline(&self) -> Instant {
+        let step = match self.next {
+            Step::Cancel => self.grace_end,
+            Step::Abandon => self.grace_end + TIME_TO_CANCEL,
+            Step::GiveUp => self.grace_end + TIME_TO_SETTLE,
+        };
+        self.empty_since.map_or(step, |since| step.min(since + TIME_TO_SETTLE))
+    }
+
+    /// Takes the steps that are due.
+    pub(super) fn advance<E>(
+        &mut self,
+        holdings: &mut Holdings<E>,
+        in_turn: bool,
+        now: Instant,
+    ) -> Progress {
+        holdings.hand_back_parked();
+        self.empty_since = holdings.is_empty().then(|| self.empty_since.unwrap_or(now));
+        if self.empty_since.is_some_and(|since| !in_turn || now >= since + TIME_TO_SETTLE) {
+            return Progress::Over;
+        }
+        while now >= self.next_deadline() {
+            self.next = match self.next {
+                Step::Cancel => {
+                    holdings.cancel_all();
+                    Step::Abandon
+                }
+                Step::Abandon => {
+                    holdings.abandon_cancelling();
+                    Step::GiveUp
+                }
+                Step::GiveUp if holdings.is_empty() => return Progress::Over,
+                Step::GiveUp => return Progress::OutOfTime,
+            };
+        }
+        Progress::Going
+    }
+}
