@@ -17,12 +17,14 @@ pub(crate) struct Fleet {
     accepted: BTreeMap<String, &'static str>,
 }
 
+pub(crate) const QUEUE: &str = "faults";
+
 /// A job that is never due, and keeps workers from finding the queue empty too soon.
 const KEEPER: &str = "keeper";
 
 impl Fleet {
     pub(crate) async fn new(url: &str) -> Self {
-        let queue = Queue::open(url, "faults").await.unwrap();
+        let queue = Queue::open(url, QUEUE).await.unwrap();
         let keeper = NewJob::new(String::new()).id(KEEPER).delay(Duration::from_secs(3600));
         queue.push_job(keeper).await.unwrap();
         let (history, accepted) = Default::default();
@@ -85,13 +87,13 @@ impl Fleet {
                 _ => panic!("{letter:?}"),
             }
         }
-        // A job runs alone for its last two leases, so each such death takes two faults of its own.
+        // A job runs alone for its last lease, so each such death takes a fault of its own.
         assert!(unlucky <= 10, "{unlucky} jobs died with their workers");
     }
 
     async fn hire(&mut self) {
         let mut command = Command::new(env!("CARGO_BIN_EXE_queue-client"));
-        let worker = Process::start(command.args(["work", &self.url, "faults"]));
+        let worker = Process::start(command.args(["work", &self.url, QUEUE]));
         // Opening is not retried, so the server must outlast it.
         eventually("a worker to start", async || worker.output().contains("opened")).await;
         self.workers.push(worker);

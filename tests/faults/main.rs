@@ -1,8 +1,10 @@
 //! Worker processes and servers are killed under load, and no accepted job may be lost.
 
+mod cluster;
 mod fleet;
+mod sentinel;
 
-use backoff_tests::{RedisServer, eventually};
+use backoff_tests::RedisServer;
 use fleet::Fleet;
 
 #[tokio::test]
@@ -34,46 +36,5 @@ async fn redis_loses_no_job_while_it_and_its_workers_are_killed() {
         }
         fleet.kill_one_at_work().await;
     }
-    fleet.finish().await;
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server: tests/with-servers redis"]
-async fn a_sentinel_failover_loses_no_job_that_was_replicated() {
-    let config = "requirepass data\nmasterauth data\nrepl-diskless-sync-delay 0";
-    let mut master = RedisServer::start(config).await;
-    let at = format!("127.0.0.1 {}", master.port());
-    let replica = RedisServer::start(&format!("{config}\nreplicaof {at}")).await;
-    eventually("the replica", async || replica.info("master_link_status") == "up").await;
-    let watch = format!(
-        "requirepass watch\nsentinel monitor main {at} 1\nsentinel auth-pass main data\n\
-         sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 5000"
-    );
-    let sentinel = RedisServer::sentinel(&watch).await;
-    eventually("the sentinel to know the replica", async || {
-        let replicas: Vec<Vec<String>> = sentinel.ask("SENTINEL replicas main");
-        replicas.concat().windows(2).any(|it| it == ["master-link-status", "ok"])
-    })
-    .await;
-
-    // The first sentinel in the URL is down.
-    let mut gone = RedisServer::sentinel("").await;
-    gone.kill();
-    let sentinels = format!("127.0.0.1:{},127.0.0.1:{}", gone.port(), sentinel.port());
-    let url = format!("redis+sentinel://:data@{sentinels}/main?sentinel_password=watch");
-    let mut fleet = Fleet::new(&url).await;
-    fleet.push(2000).await;
-    // Replication is asynchronous, so only what has reached the replica is promised.
-    let offset = |server: &RedisServer| server.info("master_repl_offset").parse::<u64>().unwrap();
-    let pushed = offset(&master);
-    eventually("the pushes to be replicated", async || offset(&replica) >= pushed).await;
-    master.kill();
-
-    // The sentinel closes the connections of the replica that it promotes, and one may be ours.
-    eventually("the failover", async || {
-        replica.try_ask::<String>("INFO replication").is_ok_and(|it| it.contains("role:master"))
-    })
-    .await;
-    fleet.push(1000).await;
     fleet.finish().await;
 }

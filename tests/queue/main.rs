@@ -6,12 +6,14 @@ mod input;
 mod large;
 mod leases;
 mod network;
+mod opening;
 mod outages;
 mod payloads;
 mod policies;
 mod pushing;
 mod redis_access;
 mod redis_limits;
+mod sentinel;
 mod site;
 mod sqlite_file;
 mod working;
@@ -55,6 +57,7 @@ suite! {
         pushing::{
             a_job_outlives_its_producer_runs_once_and_leaves_nothing,
             an_id_is_taken_while_its_job_waits_runs_or_is_dead,
+            a_duplicate_says_whether_its_job_is_dead,
             a_bulk_push_reports_each_job_in_order,
             of_pushes_that_race_for_an_id_one_wins,
             attempts_made_elsewhere_count_toward_max,
@@ -101,7 +104,11 @@ suite! {
         large::{
             a_claim_ends_once_it_holds_a_mebibyte,
         },
+        opening::{
+            the_queues_of_one_opened_store_keep_apart,
+        },
         payloads::{
+            with_the_option_a_payload_that_does_not_decode_waits_for_a_worker_that_can,
             a_handler_gets_the_very_floats_that_were_pushed,
             a_float_that_json_cannot_hold_is_refused_wherever_it_is,
         },
@@ -155,6 +162,10 @@ suite! {
         outages::{
             an_outage_costs_a_job_nothing_when_another_worker_is_back_first,
             a_turn_whose_reply_never_comes_holds_up_no_renewal,
+        },
+        opening::{
+            open_within_waits_for_a_store_that_is_away,
+            open_within_gives_up_on_a_silent_link_at_its_time,
         },
         large::{
             over_a_slow_link_large_jobs_each_run_once,

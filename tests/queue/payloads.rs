@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::future::{pending, ready};
 
-use backoff_queue::{ErrorKind, Job, Queue};
+use backoff_queue::{ErrorKind, Job, Queue, Reason};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -23,6 +23,30 @@ where
     };
     queue.worker(retries(0), handler).until_empty().run(pending::<()>()).await.unwrap();
     got.all().pop().expect("the job did not run")
+}
+
+pub(crate) async fn with_the_option_a_payload_that_does_not_decode_waits_for_a_worker_that_can(
+    site: &Site,
+) {
+    let (new, old) = (site.open().await, Queue::<u8>::open(&site.url, &site.name).await.unwrap());
+    let old_worker = |policy| {
+        // `when` is about the handler's errors, and the handler does not run.
+        old.worker(policy, |_| ready(Outcome::Ok(()))).when(|_| false).retry_undecodable()
+    };
+    let retried = Notes::new();
+    let note = retried.writer();
+    push(&new, ["read in time"]).await;
+    let patient = old_worker(policy(r#"fixed(delay = "20ms"), max = 1000"#));
+    let patient = patient.on_retry(move |error, _| note(error.to_string()));
+    patient.run(retried.reach(2)).await.unwrap();
+    assert!(retried.all()[0].starts_with("the payload cannot be decoded"));
+    assert_eq!(finish(&new).await, [attempt("read in time", retried.all().len() as u32 + 1)]);
+
+    push(&new, ["never read"]).await;
+    old_worker(retries(2)).until_empty().run(pending::<()>()).await.unwrap();
+    let (reason, attempts, error) = fate(&new, "never read").await;
+    assert_eq!((reason, attempts), (Reason::RetriesExhausted, 3));
+    assert!(error.contains("expected u8"), "{error}");
 }
 
 pub(crate) async fn a_handler_gets_the_very_floats_that_were_pushed(site: &Site) {

@@ -40,6 +40,15 @@ pub(crate) async fn an_id_is_taken_while_its_job_waits_runs_or_is_dead(site: &Si
     assert!(!is_taken().await);
 }
 
+pub(crate) async fn a_duplicate_says_whether_its_job_is_dead(site: &Site) {
+    let queue = site.open().await;
+    push(&queue, ["dead"]).await;
+    drain(queue.worker(retries(0), fail)).await;
+    let pushed = queue.push_many(["new", "dead", "new", "dead"].map(job)).await.unwrap();
+    let told: Vec<_> = pushed.iter().map(|job| (job.is_duplicate(), job.is_dead())).collect();
+    assert_eq!(told, [(false, false), (true, true), (true, false), (true, true)]);
+}
+
 pub(crate) async fn a_bulk_push_reports_each_job_in_order(site: &Site) {
     let queue = site.open().await;
     push(&queue, [1500]).await;

@@ -72,6 +72,23 @@ impl RedisServer {
         value.unwrap_or_default().into()
     }
 
+    /// Waits until this replica has all that `master` has now.
+    pub async fn catches_up_with(&self, master: &Self) {
+        let offset = |server: &Self| server.info("master_repl_offset").parse::<u64>().unwrap();
+        let written = offset(master);
+        eventually("a replica to catch up", async || {
+            self.info("master_link_status") == "up" && offset(self) >= written
+        })
+        .await;
+    }
+
+    /// Waits until this replica has become a master.
+    pub async fn is_promoted(&self) {
+        // A promotion closes the connections of clients, and one may be ours.
+        let role = || self.try_ask::<String>("INFO replication").unwrap_or_default();
+        eventually("a failover", async || role().contains("role:master")).await;
+    }
+
     /// Sends SIGKILL.
     pub fn kill(&mut self) {
         self.process.kill();

@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::fmt::Display;
 use std::future::{pending, ready};
 use std::rc::Rc;
+use std::time::Duration;
 
 use backoff_kafka::Record;
 use backoff_kafka::rdkafka::{ClientConfig, Timestamp, message::OwnedMessage};
-use backoff_queue::{DeadLetter, Job, NewJob, Queue};
+use backoff_queue::{DeadLetter, Job, NewJob, Queue, Store};
 use backoff_rabbitmq::Message;
 use backoff_rabbitmq::lapin::{BasicProperties, message::Delivery};
 
@@ -30,7 +31,7 @@ fn handles_and_messages_cross_threads() {
     check::<(backoff_core::Policy, backoff_core::Policies, backoff_core::testing::Scope)>();
     check::<(backoff_core::Backoff, backoff_core::Caller)>();
     check::<(backoff_config::Loader, backoff_config::Watcher, backoff_config::Installed)>();
-    check::<(Queue<Rc<str>>, DeadLetter, backoff_rabbitmq::Broker)>();
+    check::<(Queue<Rc<str>>, Store, DeadLetter, backoff_rabbitmq::Broker)>();
     check::<(Job<String>, Record, Message)>();
     check::<(backoff_http::RetryMiddleware, backoff_http::RetryLayer, backoff_http::CallerLayer)>();
 }
@@ -86,6 +87,9 @@ fn calls_to_a_queue_can_be_spawned_though_iterators_borrow() {
             queue.redrive_oldest(queue.stats().await?.dead()).await?;
             queue.purge_oldest(queue.redrive_all().await? + queue.purge_all().await?).await?;
             queue.close().await;
+            let store = Store::open_within(&texts[0], Duration::MAX).await?;
+            store.queue::<Rc<str>>(&texts[1]).await?.close().await;
+            store.close().await;
             Ok::<(), backoff_queue::Error>(())
         })
     };

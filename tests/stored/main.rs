@@ -33,7 +33,8 @@ async fn opens_whole(url: &str) {
     let payload = |id: &str| json!({ "id": id, "text": "naïve ✓" });
     let queue = Queue::<Value>::open(url, "mail").await.unwrap();
     let stats = queue.stats().await.unwrap();
-    assert_eq!((stats.waiting(), stats.running(), stats.dead()), (4, 1, 1));
+    // One of the five was running when it was stored, and its lease has long ended.
+    assert_eq!((stats.waiting(), stats.running(), stats.dead()), (5, 0, 1));
     let other = Queue::<Value>::open(url, "other").await.unwrap();
     assert_eq!(other.stats().await.unwrap().waiting(), 1);
 

@@ -11,6 +11,7 @@ mod stats;
 mod work;
 
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use serde_json::value::RawValue;
 
@@ -73,7 +74,15 @@ struct Place {
 impl Place {
     /// Opens the queue for `command`, and closes it however that ends.
     async fn open(&self, command: impl AsyncFnOnce(&Queue) -> Outcome) -> Outcome {
-        let queue = Queue::open(&self.url, &self.queue).await?;
+        self.open_within(Duration::ZERO, command).await
+    }
+
+    async fn open_within(
+        &self,
+        patience: Duration,
+        command: impl AsyncFnOnce(&Queue) -> Outcome,
+    ) -> Outcome {
+        let queue = Queue::open_within(&self.url, &self.queue, patience).await?;
         let outcome = command(&queue).await;
         queue.close().await;
         outcome

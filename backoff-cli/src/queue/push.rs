@@ -28,7 +28,7 @@ pub(crate) struct Push {
     /// Print each job's id once it is stored
     #[arg(long, conflicts_with = "json")]
     ids: bool,
-    /// Print a line of {"line", "id", "duplicate"} for each job once it is stored
+    /// Print a line of {"line", "id", "duplicate", "dead"} for each job once it is stored
     #[arg(long)]
     json: bool,
 }
@@ -38,6 +38,7 @@ struct Receipt<'a> {
     line: u64,
     id: &'a str,
     duplicate: bool,
+    dead: bool,
 }
 
 /// How far the input has got.
@@ -45,6 +46,8 @@ struct Receipt<'a> {
 struct Tally {
     jobs: u64,
     duplicates: u64,
+    /// How many of those are dead letters, and the id of the first.
+    dead: Option<(u64, String)>,
     last_stored: u64,
     /// The last line of a batch that the store never answered.
     last_in_doubt: Option<u64>,
@@ -53,7 +56,9 @@ struct Tally {
 impl Push {
     pub(super) async fn run(&self, queue: &Queue) -> Outcome {
         let mut tally = Tally::default();
-        self.push_input(queue, &mut tally).await.map_err(|stop| stop.note(&tally.whereabouts()))?;
+        let outcome = self.push_input(queue, &mut tally).await;
+        tally.warn_of_dead();
+        outcome.map_err(|stop| stop.note(&tally.whereabouts()))?;
         match self.ids || self.json {
             true => Ok(()),
             false => output::print(&format!("pushed {}\n", tally.totals())),
@@ -108,6 +113,9 @@ impl Push {
         let duplicates = pushed.iter().filter(|it| it.is_duplicate()).count();
         tally.jobs += (pushed.len() - duplicates) as u64;
         tally.duplicates += duplicates as u64;
+        for job in pushed.iter().filter(|job| job.is_dead()) {
+            tally.dead.get_or_insert_with(|| (0, job.id().into())).0 += 1;
+        }
         tally.last_stored = last;
         Ok(pushed)
     }
@@ -116,9 +124,9 @@ impl Push {
         if self.ids {
             output::print_exactly(&id_lines(pushed.iter().map(Pushed::id)))?;
         } else if self.json {
-            let line = |(entry, it): (&Entry, &Pushed)| {
-                let receipt =
-                    Receipt { line: entry.line, id: it.id(), duplicate: it.is_duplicate() };
+            let line = |(entry, job): (&Entry, &Pushed)| {
+                let (duplicate, dead) = (job.is_duplicate(), job.is_dead());
+                let receipt = Receipt { line: entry.line, id: job.id(), duplicate, dead };
                 Ok(output::json(&receipt)? + "\n")
             };
             output::print_exactly(
@@ -136,6 +144,19 @@ impl Tally {
             0 => jobs,
             duplicates => format!("{jobs}, skipped {}", count(duplicates, "duplicate")),
         }
+    }
+
+    fn warn_of_dead(&self) {
+        let which = match &self.dead {
+            None => return,
+            Some((1, id)) => format!("job {id:?} was skipped because it is a dead letter"),
+            Some((jobs, id)) => {
+                let jobs = count(*jobs, "job");
+                format!("{jobs}, such as {id:?}, were skipped because they are dead letters")
+            }
+        };
+        let advice = "a dead letter runs only if you `redrive` it, or `purge` it and push it again";
+        output::tell(Level::Warning, &format!("{which}; {advice}"));
     }
 
     fn whereabouts(&self) -> String {

@@ -16,8 +16,9 @@ use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, count};
 use crate::policy::Source;
 
-/// How long a stop without grace waits for the store to take its jobs back.
-const HAND_BACK: Duration = Duration::from_secs(2);
+/// How long a stop without grace waits for the store to take its jobs back. It is just short of
+/// the two seconds after which the worker gives up, so a worker that ends sooner has succeeded.
+const HAND_BACK: Duration = Duration::from_millis(1900);
 
 #[derive(clap::Args)]
 pub(crate) struct Work {
@@ -37,6 +38,9 @@ pub(crate) struct Work {
     /// How long running commands get to finish after SIGINT or SIGTERM
     #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = backoff_core::__private::cli::parse_duration)]
     grace: Duration,
+    /// How long to wait at the start for a store that is unavailable
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = backoff_core::__private::cli::parse_duration)]
+    wait_for_store: Duration,
     /// Stop once no job is waiting or running
     #[arg(long)]
     until_empty: bool,
@@ -65,7 +69,7 @@ impl Work {
             Some(_) => self.supervise(queue, self.policy.as_str(), program).await,
             None => self.supervise(queue, policy, program).await,
         };
-        self.place.open(work).await
+        self.place.open_within(self.wait_for_store, work).await
     }
 
     /// Looks the program up now, so that a typo shows before the first job does.

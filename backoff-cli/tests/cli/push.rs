@@ -71,15 +71,35 @@ fn an_id_field_skips_duplicates() {
     let input = "{\"n\":123456789012345678901}\n\n{\"n\":\"a\"}\n{\"n\":\"\\u0061\"}\n";
     let receipts = shell.pipe("push", &["--id-field", "n", "--json"], input).ok().out;
     assert!(receipts.lines().eq([
-        r#"{"line":1,"id":"123456789012345678901","duplicate":false}"#,
-        r#"{"line":3,"id":"a","duplicate":false}"#,
-        r#"{"line":4,"id":"a","duplicate":true}"#,
+        r#"{"line":1,"id":"123456789012345678901","duplicate":false,"dead":false}"#,
+        r#"{"line":3,"id":"a","duplicate":false,"dead":false}"#,
+        r#"{"line":4,"id":"a","duplicate":true,"dead":false}"#,
     ]));
     let again = shell.pipe("push", &["--id-field", "n"], input);
     assert_eq!(again.ok().out, "pushed 0 jobs, skipped 3 duplicates\n");
     for bad in ["[]", "{}", r#"{"n":null}"#, r#"{"n":""}"#, r#"{"n":"\n"}"#] {
         shell.pipe("push", &["--id-field", "n"], bad).fails(1, "line 1 ");
     }
+}
+
+#[test]
+fn a_duplicate_of_a_dead_letter_is_said_to_be_dead() {
+    let (shell, by_id) = (Shell::new(), ["--id-field", "n"]);
+    assert_eq!(shell.pipe("push", &by_id, "{\"n\":1}\n{\"n\":2}").ok().err, "");
+    shell.drain("max = 0", "false");
+
+    let ran = shell.pipe("push", &by_id, "{\"n\":3}\n{\"n\":2}\n{\"n\":1}\n{\"n\":3}").ok();
+    assert_eq!(ran.out, "pushed 1 job, skipped 3 duplicates\n");
+    assert!(
+        ran.err.contains(r#"2 jobs, such as "2", were skipped because they are dead"#),
+        "{ran:?}"
+    );
+    let ran = shell.pipe("push", &["--id-field", "n", "--json"], r#"{"n":1}"#);
+    assert!(ran.err.contains(r#"job "1" was skipped because it is a dead letter"#), "{ran:?}");
+    assert_eq!(
+        ran.json(),
+        serde_json::json!({"line": 1, "id": "1", "duplicate": true, "dead": true})
+    );
 }
 
 #[test]

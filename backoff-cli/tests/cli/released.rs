@@ -8,6 +8,10 @@ use serde_json::{Value, json};
 
 const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/released");
 
+/// The results that the release got wrong: it counted a job as running after its lease had ended.
+const CORRECTED: [&str; 2] =
+    ["queue-stats.json[0].running was 1, and is 0", "queue-stats.json[0].waiting was 4, and is 5"];
+
 /// Where `now` has lost or changed something that `released` has.
 fn breaks(path: &str, released: &Value, now: Option<&Value>) -> Vec<String> {
     match (released, now) {
@@ -47,7 +51,8 @@ fn each_command_prints_all_that_it_did_in_the_release() {
             compared += 1;
         }
     }
-    assert_eq!((compared, broken), (15, vec![]));
+    broken.sort();
+    assert_eq!((compared, broken), (15, CORRECTED.map(String::from).into()));
 }
 
 #[test]

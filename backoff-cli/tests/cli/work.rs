@@ -1,4 +1,6 @@
 use std::fs;
+use std::io::Write;
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Child;
@@ -132,6 +134,35 @@ fn a_named_policy_follows_its_file() {
     save("0");
     eventually(|| shell.stats() == [0, 0, 1]);
     finish(worker).ok();
+}
+
+#[test]
+#[ignore = "needs a server: tests/with-servers redis"]
+fn the_ends_of_commands_do_not_interrupt_calls_to_redis() {
+    let (shell, url) = (Shell::new(), std::env::var("REDIS_URL").expect("REDIS_URL"));
+    let name = format!("signals-{}", std::process::id());
+    let mut push = shell.backoff(&["queue", "push", &url, &name]).spawn().unwrap();
+    push.stdin.take().unwrap().write_all("1\n".repeat(1000).as_bytes()).unwrap();
+    finish(push).ok();
+    let options = ["--policy", "max = 0", "--concurrency", "4", "--until-empty", "--", "cat"];
+    let ran = shell.ran(&[&["queue", "work", &url, &name][..], &options].concat()).ok();
+    assert_eq!(ran.out.lines().count(), 1000);
+    assert!(!ran.err.contains("trying again"), "{}", ran.err);
+}
+
+#[test]
+fn a_store_that_is_unavailable_at_the_start_is_waited_for() {
+    let (shell, server) = (Shell::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("redis://{}", server.local_addr().unwrap());
+    std::thread::spawn(move || server.incoming().take(100).for_each(drop));
+    let work = |patience| {
+        let options = ["--policy", "max = 0", "--wait-for-store", patience, "--", "true"];
+        shell.ran(&[&["queue", "work", &url, "q"][..], &options].concat()).fails(1, "Redis at")
+    };
+    assert!(!work("0s").err.contains("trying again"));
+    let began = Instant::now();
+    assert!(work("700ms").err.contains("trying again"));
+    assert!(began.elapsed() >= Duration::from_millis(700));
 }
 
 #[test]

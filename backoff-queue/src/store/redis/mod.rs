@@ -63,11 +63,10 @@ impl Redis {
         script: &mut ScriptInvocation<'_>,
     ) -> Result<R, Error> {
         // In the order that `lua/prelude.lua` names them.
-        let receipt = &self.receipt;
-        let names =
-            ["format", "live", "jobs", "states", "leases", "losses", "dead", "letters", receipt];
-        let keys = names.map(|name| key(queue, name));
-        script.key(&keys[..]);
+        let shared = ["format", "live", "jobs", "states", "leases", "losses", "dead", "letters"];
+        let names = shared.into_iter().chain([&*self.receipt, "receipt:none"]);
+        let keys: Vec<_> = names.map(|name| key(queue, name)).collect();
+        script.key(&keys);
         let reply = self.connections.run(&keys[0], |connection| script.invoke(connection));
         reply.map_err(|error| self.explain(&error))
     }

@@ -9,6 +9,8 @@ local losses  = KEYS[6] -- hash: id to the leases lost since its last finished a
 local dead    = KEYS[7] -- sorted set: id, by its place among the dead letters
 local letters = KEYS[8] -- hash: id to "DIED_AT ATTEMPTS REASON ERROR"
 local receipt = KEYS[9] -- string, expiring: what this connection's last call did
+-- KEYS[10] never exists, so a cluster refuses the whole script while the slot is moving. Otherwise
+-- it would let the script begin, and fail it at the first use of a key that it has just emptied.
 
 local FORMAT = '1'
 local RECEIPT_MS = 600000
