@@ -65,7 +65,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
 
     fn obey(&self, ledger: &mut Ledger<E>, crew: &mut Crew) -> Result<(), Error> {
         loop {
-            let events = self.tasks.mailbox.receive(ledger.next_deadline(), ledger.is_in_turn());
+            let events = self.tasks.mailbox.receive(ledger.next_deadline(), ledger.patience());
             for event in &events {
                 if let Event::Ended(number, _) = event {
                     crew.tasks.remove(number);

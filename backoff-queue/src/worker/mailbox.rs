@@ -13,21 +13,22 @@ pub(super) struct Mailbox<E> {
 
 struct Inbox<E> {
     events: Vec<Event<E>>,
-    /// Whether the reader is waiting for the answer to a turn.
-    in_turn: bool,
+    /// How many more wakes and ends of tasks the reader sleeps through.
+    patience: usize,
     /// Whether there is an event that the reader must not sleep through.
     rung: bool,
 }
 
 impl<E> Mailbox<E> {
     pub(super) fn new() -> Self {
-        let inbox = Inbox { events: Vec::new(), in_turn: false, rung: false };
+        let inbox = Inbox { events: Vec::new(), patience: 0, rung: false };
         Self { inbox: Mutex::new(inbox), bell: Condvar::new() }
     }
 
     pub(super) fn send(&self, event: Event<E>) {
         let mut inbox = self.lock();
-        let can_wait = inbox.in_turn && matches!(event, Event::Ended(..) | Event::Wake);
+        let can_wait = inbox.patience > 0 && matches!(event, Event::Ended(..) | Event::Wake);
+        inbox.patience = inbox.patience.saturating_sub(1);
         inbox.events.push(event);
         if !can_wait && !std::mem::replace(&mut inbox.rung, true) {
             drop(inbox);
@@ -35,11 +36,12 @@ impl<E> Mailbox<E> {
         }
     }
 
-    /// Waits for an event or the deadline, and takes all that have come.
-    pub(super) fn receive(&self, deadline: Option<Instant>, in_turn: bool) -> Vec<Event<E>> {
+    /// Waits for an event or the deadline, and takes all that have come. It sleeps through the
+    /// first `patience` events, if they are wakes or ends of tasks.
+    pub(super) fn receive(&self, deadline: Option<Instant>, patience: usize) -> Vec<Event<E>> {
         let mut inbox = self.lock();
-        inbox.in_turn = in_turn;
-        inbox.rung |= !in_turn && !inbox.events.is_empty();
+        inbox.rung |= inbox.events.len() > patience;
+        inbox.patience = patience.saturating_sub(inbox.events.len());
         let is_quiet = |inbox: &mut Inbox<E>| !inbox.rung;
         inbox = match deadline.map(|deadline| deadline - Instant::now()) {
             None => self.bell.wait_while(inbox, is_quiet).unwrap_or_else(PoisonError::into_inner),
@@ -49,7 +51,7 @@ impl<E> Mailbox<E> {
             }
         };
         // The reader is awake, and will see at its next call whatever comes until then.
-        (inbox.rung, inbox.in_turn) = (false, true);
+        (inbox.rung, inbox.patience) = (false, usize::MAX);
         std::mem::take(&mut inbox.events)
     }
 

@@ -72,6 +72,10 @@ impl<E> Holdings<E> {
         self.held.is_empty()
     }
 
+    pub(super) fn tasks(&self) -> usize {
+        self.tasks.len()
+    }
+
     pub(super) fn unsettled(&self) -> usize {
         self.unsettled.len()
     }

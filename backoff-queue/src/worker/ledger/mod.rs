@@ -117,6 +117,7 @@ pub(super) struct Ledger<E> {
     renew_at: Instant,
     /// The way that the next renewal goes.
     route: Route,
+    gathering: Option<Gathering>,
     /// When leases are next looked over.
     sweep_at: Instant,
     /// Why the last turn failed, if it did.
@@ -131,6 +132,14 @@ struct Sent<T> {
     at: Instant,
     span: Duration,
     content: T,
+}
+
+/// After jobs start, the next turn waits a moment for them. If they are quick it settles them all,
+/// and one full turn costs the store less than two that are half full.
+struct Gathering {
+    until: Instant,
+    /// It ends early when the tasks are down to this many, as there were before.
+    tasks: usize,
 }
 
 impl<E> Ledger<E> {
@@ -148,6 +157,7 @@ impl<E> Ledger<E> {
             turn_at: now,
             renew_at: now,
             route: Route::Own,
+            gathering: None,
             sweep_at: now,
             outage: None,
             shutdown: None,
@@ -172,15 +182,18 @@ impl<E> Ledger<E> {
     /// When a step is needed even if nothing happens.
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         let sweep = (!self.holdings.is_empty()).then_some(self.sweep_at);
-        [self.next_turn(), sweep, self.shutdown.as_ref().map(Shutdown::next_deadline)]
-            .into_iter()
-            .flatten()
-            .min()
+        let gathering = self.gathering.as_ref().map(|gathering| gathering.until);
+        let shutdown = self.shutdown.as_ref().map(Shutdown::next_deadline);
+        [self.next_turn(), gathering, sweep, shutdown].into_iter().flatten().min()
     }
 
-    /// Whether a turn is on its way. Until it is answered, a task's end or a wake can wait.
-    pub(super) fn is_in_turn(&self) -> bool {
-        self.turn.is_some()
+    /// How many wakes and ends of tasks can be left for a later step.
+    pub(super) fn patience(&self) -> usize {
+        match (&self.turn, &self.gathering) {
+            (Some(_), _) => usize::MAX,
+            (None, Some(gathering)) => self.holdings.tasks().saturating_sub(gathering.tasks + 1),
+            (None, None) => 0,
+        }
     }
 
     /// Whether any call is on its way.
@@ -314,7 +327,13 @@ impl<E> Ledger<E> {
         if now >= self.sweep_at {
             self.sweep(now);
         }
+        let tasks = self.holdings.tasks();
         self.holdings.start(&self.timing, now);
+        if self.holdings.tasks() > tasks {
+            self.gathering = Some(Gathering { until: now + self.timing.gathering(), tasks });
+        } else {
+            self.gathering.take_if(|gathering| now >= gathering.until || tasks <= gathering.tasks);
+        }
         if self.next_turn().is_some_and(|due| now >= due) {
             self.take_turn(now);
         }
@@ -343,6 +362,7 @@ impl<E> Ledger<E> {
     fn next_turn(&self) -> Option<Instant> {
         match self.turn {
             Some(_) => None,
+            None if self.gathering.is_some() => None,
             None if self.holdings.unsettled() > 0 => Some(self.turn_at),
             None => self.claim_at.filter(|_| self.quota().jobs > 0).map(|at| at.max(self.turn_at)),
         }
@@ -355,9 +375,7 @@ impl<E> Ledger<E> {
         let quota = if caught_up { self.quota() } else { Quota::default() };
         (self.token, self.claim_at) = (self.token.wrapping_add(1), None);
         self.turn = Some(Sent { at: now, span, content: settlements.len() });
-        // It goes first, so that the store works while tasks are started.
-        let turn = Turn { settlements, quota, token: self.token, span };
-        self.holdings.orders.insert(0, Order::Turn(turn));
+        self.order(Order::Turn(Turn { settlements, quota, token: self.token, span }));
     }
 
     fn order(&mut self, order: Order<E>) {

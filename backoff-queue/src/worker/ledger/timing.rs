@@ -11,6 +11,7 @@ use std::time::Duration;
 /// The most that a slow store adds to a lease.
 const MOST_ADDED: Duration = Duration::from_secs(30);
 const LONGEST_TICK: Duration = Duration::from_millis(500);
+const LONGEST_GATHERING: Duration = Duration::from_millis(1);
 
 pub(super) struct Timing {
     lease: Duration,
@@ -36,6 +37,11 @@ impl Timing {
     /// How often leases are looked over.
     pub(super) fn tick(&self) -> Duration {
         (self.lease / 10).min(LONGEST_TICK)
+    }
+
+    /// The longest that a turn waits for the jobs that have just started.
+    pub(super) fn gathering(&self) -> Duration {
+        (self.lag / 2).min(LONGEST_GATHERING)
     }
 
     /// The longest wait after a failed call, while a lease can still be saved.

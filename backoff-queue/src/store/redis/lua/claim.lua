@@ -43,7 +43,7 @@ local function read_payloads(ids, bytes)
       if payload then bytes = bytes - #payload end
       if bytes <= 0 then return payloads end
     end
-    count, step = last, math.min(2 * step, 64)
+    count, step = last, math.min(8 * step, 64)
   end
   return payloads
 end

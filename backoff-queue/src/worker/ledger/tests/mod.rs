@@ -166,6 +166,23 @@ fn an_idle_worker_asks_four_times_a_second_and_heeds_a_wake_that_comes_during_a_
 }
 
 #[test]
+fn quick_jobs_go_in_full_turns_and_wait_a_millisecond_at_most_for_a_slow_one() {
+    let mut world = World::new(0, ms(30_000), 100);
+    (0..1000).for_each(|n| world.push(n, taking(Duration::from_micros(n % 500))));
+    let worker = world.hire();
+    assert!(world.run_until(HOUR, is_drained));
+    assert_eq!(world.workers[worker].turns, 11);
+
+    let mut world = World::new(0, ms(30_000), 100);
+    world.push("quick", taking(ms(0)));
+    world.push("slow", taking(HOUR));
+    let worker = world.hire();
+    world.workers[worker].link = Link::Up { delay: 100..=100, loss: 0 };
+    assert!(world.run_until(HOUR, |world| world.store.done.len() == 1));
+    assert_eq!(world.now, ms(301));
+}
+
+#[test]
 fn after_two_kills_the_suspects_and_as_many_new_jobs_are_done_in_ten_seconds() {
     let mut world = World::new(0, ms(30_000), 200);
     (0..200).for_each(|n| world.push(format!("old {n}"), taking(ms(1000))));
