@@ -139,9 +139,11 @@ impl Backend for Redis {
         let Quota { jobs, suspects, idle } = turn.quota;
         script.arg(self.turns).arg(turn.token).arg(millis_ahead(turn.span));
         script.arg((jobs, suspects, idle, CLAIM_BYTES)).arg(&Standing::LOSSES);
-        for Settlement { lease, action } in &turn.settlements {
-            script.arg(&*lease.id).arg(lease.token);
-            match action {
+        let alike =
+            |a: &Settlement, b: &Settlement| a.lease.token == b.lease.token && a.action == b.action;
+        for run in turn.settlements.chunk_by(alike) {
+            script.arg(run[0].lease.token);
+            match &run[0].action {
                 Action::Done => script.arg("d"),
                 Action::HandBack => script.arg("h"),
                 Action::Retry { wait, state } => {
@@ -151,6 +153,10 @@ impl Backend for Redis {
                     script.arg(format!("b{attempts} {reason} {error}"))
                 }
             };
+            script.arg(run.len());
+            for settlement in run {
+                script.arg(&*settlement.lease.id);
+            }
         }
 
         type Reply = (i64, Option<i64>, bool, Vec<usize>, Texts, Texts, Texts, Vec<(usize, u32)>);

@@ -14,21 +14,20 @@ local function bury(id, story)
   redis.call('HSET', letters, id, now .. ' ' .. story)
 end
 
--- Ends leases, and returns the indexes of those that were stale. After its first `skip` items,
--- `list` has the id, token and action of each. An action is a letter and its arguments:
+-- Ends the leases of `ids`, and returns the indexes of those that were stale. `orders` has the
+-- token and the action of each. An action is a letter and its arguments:
 --   d (done)   h (hand back)   rWAIT STATE (retry)   bATTEMPTS REASON ERROR (bury)
-local function settle(list, skip)
-  local ids, stale, unleased, removed, done, retried, saved = {}, {}, {}, {}, {}, {}, {}
+local function settle(ids, orders)
+  local stale, unleased, removed, done, retried, saved = {}, {}, {}, {}, {}, {}
   local entries, earliest = {}, math.huge
   local function make_visible(id, at)
     append(entries, at, id)
     earliest = math.min(earliest, at)
   end
 
-  for n = 1, (#list - skip) / 3 do ids[n] = list[skip + 3 * n - 2] end
   for n, held in ipairs(each('HMGET', leases, ids)) do
-    local id, action = ids[n], list[skip + 3 * n]
-    if held ~= padded[list[skip + 3 * n - 1]] then
+    local id, action = ids[n], orders[n].action
+    if held ~= orders[n].token then
       append(stale, n - 1)
       forgive(id)
     else

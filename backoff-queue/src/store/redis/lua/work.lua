@@ -15,7 +15,8 @@
 --   an answered turn, or none  is all new
 --
 -- ARGV: this turn's number, the last that was answered, the token and the length of a lease; the
--- seven numbers of `quota`; then the settlements.
+-- seven numbers of `quota`; then the settlements. Those in a row that differ only in their ids are
+-- sent as one run: the token, the action, how many there are, and the ids.
 -- Returns the time, when a job is next visible, whether the claim was blocked, the indexes of stale
 -- settlements, and the ids, payloads, states and losses of the jobs claimed.
 local number, answered, token = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
@@ -25,22 +26,26 @@ local quota = {
   bytes = tonumber(ARGV[8]),
   suspect_at = tonumber(ARGV[9]), isolated_at = tonumber(ARGV[10]), condemned_at = tonumber(ARGV[11]),
 }
-local HEAD = 11
-local settlements = (#ARGV - HEAD) / 3
+
+local ids, orders, settlements, run = {}, {}, 0, 12
+while ARGV[run] do
+  local order, length = { token = padded[ARGV[run]], action = ARGV[run + 1] }, tonumber(ARGV[run + 2])
+  for n = 1, length do ids[settlements + n], orders[settlements + n] = ARGV[run + 2 + n], order end
+  settlements, run = settlements + length, run + 3 + length
+end
 
 local last, last_token, unheard, repeated, stale = read_receipt()
 if number <= last then
   return redis.error_reply('BACKOFF_LATE a later turn has already run')
 elseif last > answered then
   local hand_backs = {}
-  for n, id in ipairs(unheard) do
-    hand_backs[3 * n - 2], hand_backs[3 * n - 1], hand_backs[3 * n] = id, last_token, 'h'
-  end
-  settle(hand_backs, 0)
+  for n = 1, #unheard do hand_backs[n] = { token = padded[last_token], action = 'h' } end
+  settle(unheard, hand_backs)
+  ids, orders = { unpack(ids, repeated + 1) }, { unpack(orders, repeated + 1) }
 else
   repeated, stale = 0, {}
 end
-for _, index in ipairs(settle(ARGV, HEAD + 3 * repeated)) do append(stale, repeated + index) end
+for _, index in ipairs(settle(ids, orders)) do append(stale, repeated + index) end
 
 local claimed, payloads, lost, blocked = claim(quota, padded[token], lease_end)
 -- An idle turn writes nothing, unless one that went unanswered may still come and must find itself late.
