@@ -18,7 +18,7 @@ const QUICK_ANSWER: Duration = Duration::from_millis(500);
 
 /// Where a node says that the master is.
 enum Master {
-    Here(Connection),
+    Here(Box<Connection>),
     At(String),
 }
 
@@ -42,7 +42,7 @@ pub(super) fn connect(servers: &Servers, key: Option<&str>) -> RedisResult<(Stri
         next += 1;
         let node = &servers.nodes[index];
         let found = match ask(servers, node, key, patience) {
-            Ok(Master::Here(connection)) => Ok((node.clone(), connection)),
+            Ok(Master::Here(connection)) => Ok((node.clone(), *connection)),
             Ok(Master::At(address)) if dead_ends.contains(&address) => continue,
             Ok(Master::At(address)) => {
                 dead_ends.push(address.clone());
@@ -91,7 +91,7 @@ fn ask(
         },
     };
     match reply {
-        Ok(()) => limit_waits(&connection, CALL_TIMEOUT).map(|()| Master::Here(connection)),
+        Ok(()) => limit_waits(&connection, CALL_TIMEOUT).map(|()| Master::Here(connection.into())),
         Err(error) => moved_to(&error, node).map(Master::At).ok_or(error),
     }
 }
