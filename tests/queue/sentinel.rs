@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use backoff_queue::Queue;
+use backoff_queue::{ErrorKind, Queue};
 use backoff_tests::{Proxy, RedisServer};
 
 use crate::harness::*;
@@ -12,9 +12,13 @@ async fn sentinel_that_names(server: &RedisServer) -> RedisServer {
     RedisServer::sentinel(&format!("sentinel monitor main 127.0.0.1 {} 9", server.port())).await
 }
 
-async fn open(ports: &[u16]) -> Queue<String> {
+fn url(ports: &[u16]) -> String {
     let sentinels: Vec<_> = ports.iter().map(|port| format!("127.0.0.1:{port}")).collect();
-    Queue::open(&format!("redis+sentinel://{}/main", sentinels.join(",")), "q").await.unwrap()
+    format!("redis+sentinel://{}/main", sentinels.join(","))
+}
+
+async fn open(ports: &[u16]) -> Queue<String> {
+    Queue::open(&url(ports), "q").await.unwrap()
 }
 
 #[tokio::test]
@@ -62,4 +66,18 @@ async fn a_slow_sentinel_is_waited_for_if_no_other_answers() {
     let slow = Proxy::to(sentinel.port()).await;
     slow.throttle(200);
     push(&open(&[slow.port()]).await, ["a"]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: tests/with-servers redis"]
+async fn sentinels_that_all_hang_share_one_wait() {
+    let (server, mut hung) = (RedisServer::start("").await, Vec::new());
+    for _ in 0..3 {
+        hung.push(Proxy::to(server.port()).await);
+    }
+    hung.iter().for_each(Proxy::silence);
+    let (url, asked) = (url(&hung.iter().map(Proxy::port).collect::<Vec<_>>()), Instant::now());
+    let error = Queue::<String>::open(&url, "q").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert!((ms(6500)..ms(11_000)).contains(&asked.elapsed()), "{:?}", asked.elapsed());
 }

@@ -19,13 +19,13 @@ pub(super) fn explain(error: &RedisError) -> Error {
                 its disk may be full, and its log says why";
             return Error::new(ErrorKind::Full, message);
         }
-        // The reply to `AUTH` is never quoted: a server that lacks the command repeats its arguments.
         (_, redis::ErrorKind::AuthenticationFailed) => {
             let message = "the server refused the URL's user or password, or takes none";
             return Error::new(ErrorKind::Denied, message);
         }
         (Some("NOAUTH" | "NOPERM" | "WRONGPASS"), _) => ErrorKind::Denied,
         (Some("ERR"), _) if error.detail().is_some_and(is_refusal_in_script) => ErrorKind::Denied,
+        _ if is_crowded(error) => ErrorKind::Unavailable,
         // The server is starting, busy, no longer the master, or giving the slot to another.
         (
             Some(
@@ -41,6 +41,11 @@ pub(super) fn explain(error: &RedisError) -> Error {
         true => Error::new(kind, "no reply in time"),
         false => Error::new(kind, error.to_string().replace(char::is_control, " ")),
     }
+}
+
+/// Whether the server has turned the connection away, for having too many.
+pub(super) fn is_crowded(error: &RedisError) -> bool {
+    error.detail().is_some_and(|detail| detail.starts_with("max number of clients"))
 }
 
 /// Inside a script an ACL's refusal has no code of its own. These are the words of 7.0, and of later.

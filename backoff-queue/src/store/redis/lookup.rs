@@ -5,6 +5,7 @@
 //! The steps are those of <https://redis.io/docs/latest/develop/reference/sentinel-clients/>.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, Builder, ScopedJoinHandle};
 use std::time::Duration;
 
 use redis::{Connection, ErrorKind, RedisError, RedisResult, Value};
@@ -24,48 +25,81 @@ enum Master {
 
 /// Connects to the master that holds `key`, or to any if there is none. Gives its address too.
 pub(super) fn connect(servers: &Servers, key: Option<&str>) -> RedisResult<(String, Connection)> {
-    let guide = servers.guide.load(Relaxed);
     let first_patience = match (&servers.nodes[..], &servers.sentinel) {
         ([_], None) => CALL_TIMEOUT,
         _ => QUICK_ANSWER,
     };
-    let mut tries: Vec<_> = (0..servers.nodes.len()).map(|index| (index, first_patience)).collect();
-    tries[..=guide].rotate_right(1);
+    let mut order: Vec<_> = (0..servers.nodes.len()).collect();
+    order[..=servers.guide.load(Relaxed)].rotate_right(1);
+    let ask = |index: usize, patience| ask(servers, &servers.nodes[index], key, patience);
 
-    // The addresses that nodes have named and that proved to be no use, and the errors so far.
-    let (mut dead_ends, mut errors, mut next) = (Vec::new(), Vec::new(), 0);
-    while let Some(&(index, patience)) = tries.get(next) {
-        // If the master is known and down, a second try at a silent node only delays the next lookup.
-        if next >= servers.nodes.len() && !dead_ends.is_empty() {
-            break;
+    let (mut search, mut slow) =
+        (Search { servers, dead_ends: Vec::new(), error: None }, Vec::new());
+    for index in order {
+        let answer = ask(index, first_patience);
+        if first_patience < CALL_TIMEOUT && answer.as_ref().is_err_and(RedisError::is_timeout) {
+            slow.push(index);
         }
-        next += 1;
-        let node = &servers.nodes[index];
-        let found = match ask(servers, node, key, patience) {
-            Ok(Master::Here(connection)) => Ok((node.clone(), *connection)),
-            Ok(Master::At(address)) if dead_ends.contains(&address) => continue,
+        if let Some(found) = search.follow(index, answer) {
+            return Ok(found);
+        }
+    }
+    // If the master is known and down, a second try at a silent node only delays the next lookup.
+    if search.dead_ends.is_empty() {
+        // They are asked all at once, so that a lookup takes no longer for each one that hangs.
+        let answers: Vec<_> = thread::scope(|scope| {
+            let spawn = |&index| {
+                Builder::new().spawn_scoped(scope, move || (index, ask(index, CALL_TIMEOUT)))
+            };
+            let askers: Vec<_> = slow.iter().flat_map(spawn).collect();
+            askers.into_iter().flat_map(ScopedJoinHandle::join).collect()
+        });
+        if let Some(found) =
+            answers.into_iter().find_map(|(index, answer)| search.follow(index, answer))
+        {
+            return Ok(found);
+        }
+    }
+    Err(search
+        .error
+        .map_or_else(|| (ErrorKind::Io, "the URL has no host").into(), |(_, error)| error))
+}
+
+struct Search<'a> {
+    servers: &'a Servers,
+    /// The addresses that nodes have named, and that proved to be no use.
+    dead_ends: Vec<String>,
+    /// That of the last node in the URL to fail, so that the same fault gives the same error
+    /// whichever was asked first.
+    error: Option<(usize, RedisError)>,
+}
+
+impl Search<'_> {
+    /// Goes where the node at `index` has said that the master is.
+    fn follow(
+        &mut self,
+        index: usize,
+        answer: RedisResult<Master>,
+    ) -> Option<(String, Connection)> {
+        let found = match answer {
+            Ok(Master::Here(connection)) => Ok((self.servers.nodes[index].clone(), *connection)),
+            Ok(Master::At(address)) if self.dead_ends.contains(&address) => return None,
             Ok(Master::At(address)) => {
-                dead_ends.push(address.clone());
-                dial_master(servers, &address).map(|connection| (address, connection))
+                self.dead_ends.push(address.clone());
+                dial_master(self.servers, &address).map(|connection| (address, connection))
             }
-            Err(error) => {
-                if error.is_timeout() && patience < CALL_TIMEOUT {
-                    tries.push((index, CALL_TIMEOUT));
-                }
-                Err(error)
-            }
+            Err(error) => Err(error),
         };
         match found {
             Ok(found) => {
-                servers.guide.store(index, Relaxed);
-                return Ok(found);
+                self.servers.guide.store(index, Relaxed);
+                return Some(found);
             }
-            Err(error) => errors.push((index, error)),
+            Err(_) if self.error.as_ref().is_some_and(|(last, _)| *last > index) => {}
+            Err(error) => self.error = Some((index, error)),
         }
+        None
     }
-    // Whichever node was asked first, the same fault gives the same error.
-    let last = errors.into_iter().max_by_key(|(index, _)| *index);
-    Err(last.map_or_else(|| (ErrorKind::Io, "the URL has no host").into(), |(_, error)| error))
 }
 
 fn ask(

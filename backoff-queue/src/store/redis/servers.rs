@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use redis::io::tcp::TcpSettings;
 use redis::{Connection, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
 
+use super::failure::is_crowded;
 use crate::Error;
 
 pub(crate) struct Servers {
@@ -101,14 +102,33 @@ impl Servers {
             let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         }
         let tcp = TcpSettings::default().set_nodelay(true);
-        let info = self.locate(node)?.set_redis_settings(login.clone()).set_tcp_settings(tcp);
-        let connection = redis::Client::open(info)?.get_connection_with_timeout(patience)?;
+        let no_greeting = RedisConnectionInfo::default().set_skip_set_lib_name();
+        let info = self.locate(node)?.set_redis_settings(no_greeting).set_tcp_settings(tcp);
+        let mut connection = redis::Client::open(info)?.get_connection_with_timeout(patience)?;
         limit_waits(&connection, patience)?;
+        log_in(&mut connection, login)?;
         Ok(connection)
     }
 
     fn locate(&self, node: &str) -> RedisResult<ConnectionInfo> {
         format!("{}://{node}", self.scheme).into_connection_info()
+    }
+}
+
+/// The redis crate's own greeting waits out the timeout once for each of its commands, and takes
+/// any error in reply to `AUTH` for a wrong password.
+fn log_in(connection: &mut Connection, login: &RedisConnectionInfo) -> RedisResult<()> {
+    if let Some(password) = login.password() {
+        let reply = redis::cmd("AUTH").arg(login.username()).arg(password).exec(connection);
+        // A refusal is never quoted: a server that lacks the command repeats its arguments.
+        reply.map_err(|error| match error.code().is_some() && !is_crowded(&error) {
+            true => (redis::ErrorKind::AuthenticationFailed, "refused").into(),
+            false => error,
+        })?;
+    }
+    match login.db() {
+        0 => Ok(()),
+        db => redis::cmd("SELECT").arg(db).exec(connection),
     }
 }
 
