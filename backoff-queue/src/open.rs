@@ -12,8 +12,8 @@ use crate::{Error, Queue};
 /// An opened store, for a program with many queues. They share its thread and its connection, or
 /// in a Redis Cluster its one connection to each master. A worker still has its own.
 ///
-/// Clones are cheap. Calls are carried in the order that they were made, so one that is waiting
-/// for the store keeps those of the other queues waiting too.
+/// Clones are cheap. A call that is waiting for the store keeps those of the other queues waiting
+/// too. So in a cluster, one master that is down can fail calls to queues on the rest.
 ///
 /// ```
 /// use backoff_queue::Store;

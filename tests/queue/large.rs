@@ -74,6 +74,27 @@ pub(crate) async fn over_a_slow_link_a_backlog_of_burials_holds_up_no_renewal(si
     assert_eq!(attempts.all().len(), 1001);
 }
 
+pub(crate) async fn a_turn_that_takes_long_to_send_is_waited_for(site: &Site) {
+    let ((queue, proxy), latch) = (site.proxied().await, Latch::default());
+    push(&queue, 0..300).await;
+    let held = latch.clone();
+    let (handler, _) = noting(move |job| {
+        let (released, error) = (held.wait(), job.id().repeat(300));
+        async { released.await.and(Err(error)) }
+    });
+    let worker = Running::start(queue.worker(retries(0), handler).concurrency(300));
+    latch.holds(300).await;
+
+    // The errors gather into one turn, which takes eight seconds to send.
+    proxy.cut();
+    latch.release(Ok(()));
+    latch.holds(0).await;
+    proxy.throttle(30_000);
+    proxy.mend();
+    counts_become(&site.open().await, (0, 0, 300)).await;
+    worker.stop().await;
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs redis-server: tests/with-servers redis"]
 async fn a_thousand_of_the_largest_jobs_drain_at_a_high_concurrency() {

@@ -100,6 +100,7 @@ suite! {
             on_a_silent_link_a_shutdown_takes_the_grace_and_two_seconds,
             calls_that_wait_together_each_end_after_fifteen_seconds,
             outages_longer_than_a_lease_are_not_held_against_a_job,
+            a_lease_that_ended_in_an_outage_is_no_loss_though_its_worker_stays_away,
         },
         large::{
             a_claim_ends_once_it_holds_a_mebibyte,
@@ -170,6 +171,7 @@ suite! {
         large::{
             over_a_slow_link_large_jobs_each_run_once,
             over_a_slow_link_a_backlog_of_burials_holds_up_no_renewal,
+            a_turn_that_takes_long_to_send_is_waited_for,
         },
     ]
 }

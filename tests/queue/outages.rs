@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use backoff_queue::ErrorKind;
-use backoff_tests::{Loss, eventually};
+use backoff_tests::{Loss, eventually, logs};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::harness::*;
-use crate::site::Site;
+use crate::site::{Gate, Site};
 
 pub(crate) async fn on_a_silent_link_a_handler_is_cancelled_before_its_lease_ends(site: &Site) {
     let ((queue, gate), latch) = (site.gated().await, Latch::default());
@@ -85,6 +85,27 @@ pub(crate) async fn outages_longer_than_a_lease_are_not_held_against_a_job(site:
     for worker in workers {
         worker.stop().await;
     }
+}
+
+pub(crate) async fn a_lease_that_ended_in_an_outage_is_no_loss_though_its_worker_stays_away(
+    site: &Site,
+) {
+    let ((queue, gate), latch) = (site.gated().await, Latch::default());
+    push(&queue, ["a"]).await;
+    site.steal_lease("a");
+    site.expire_lease("a");
+    gate.close();
+    let worker = Running::start(latch.worker(&queue));
+    let store = match &gate {
+        Gate::Lock(_) => site.path().display().to_string(),
+        Gate::Proxy(proxy) => format!(":{}: ", proxy.port()),
+    };
+    eventually("the outage to be logged", async || logs().contains(&store)).await;
+    gate.open();
+    latch.holds(1).await;
+    assert_eq!(site.losses(), 0);
+    latch.release(Ok(()));
+    worker.stop().await;
 }
 
 pub(crate) async fn an_outage_costs_a_job_nothing_when_another_worker_is_back_first(site: &Site) {

@@ -40,6 +40,24 @@ async fn a_password_is_needed_and_never_shown() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: tests/with-servers redis"]
+async fn a_worker_keeps_its_leases_when_the_password_changes_under_it() {
+    let server = RedisServer::start("user app on >one ~* &* +@all").await;
+    let (queue, latch) = (open(&server, "app:one@").await.unwrap(), Latch::default());
+    push(&queue, ["a"]).await;
+    let worker = Running::start(latch.worker(&queue).lease(ms(3000)));
+    latch.holds(1).await;
+    server.ask::<()>("ACL SETUSER app resetpass >two");
+
+    let lease_end = || server.ask::<u64>("ZSCORE backoff:{q}:live a");
+    let first_end = lease_end();
+    eventually("a whole lease to pass", async || lease_end() > first_end + 3000).await;
+    latch.release(Ok(()));
+    worker.stop().await;
+    assert_eq!(counts(&queue).await, (0, 0, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: tests/with-servers redis"]
 async fn a_server_that_repeats_the_password_is_not_quoted() {
     let server = RedisServer::start(r#"rename-command AUTH """#).await;
     let error = open(&server, ":hunter2@").await.unwrap_err();

@@ -12,6 +12,13 @@ pub(crate) struct Lease {
     pub(crate) token: i64,
 }
 
+impl Lease {
+    /// About what it takes to send.
+    pub(crate) fn bytes(&self) -> usize {
+        self.id.len() + 32
+    }
+}
+
 /// Settles jobs, and claims others.
 #[derive(Debug)]
 pub(crate) struct Turn {
@@ -20,14 +27,28 @@ pub(crate) struct Turn {
     /// The token and the length of the leases that it takes.
     pub(crate) token: i64,
     pub(crate) span: Duration,
+    /// Whether to count a loss against a job that it claims because its lease has ended.
+    pub(crate) counts_losses: bool,
 }
 
-/// Ends a lease. If that is stale, its loss was counted against the job, but its worker has just
+/// Ends a lease. If that is stale, its loss may have been counted against the job, but its worker has just
 /// shown itself to be alive. So the store takes one off the count, and does nothing else.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Settlement {
     pub(crate) lease: Lease,
     pub(crate) action: Action,
+}
+
+impl Settlement {
+    /// About what it takes to send.
+    pub(crate) fn bytes(&self) -> usize {
+        match &self.action {
+            Action::Done | Action::HandBack => self.lease.bytes(),
+            Action::Retry { state: text, .. } | Action::Bury { error: text, .. } => {
+                self.lease.bytes() + text.len()
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

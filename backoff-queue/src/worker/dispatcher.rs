@@ -81,7 +81,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
                     }
                     Order::Turn(turn) => crew.turns.send(Errand::Turn(turn)),
                     Order::Renew(renewal, Route::WithTurns) => {
-                        crew.turns.send(Errand::Renew(renewal))
+                        crew.turns.send(Errand::Renew(renewal, Route::WithTurns))
                     }
                     Order::Renew(renewal, Route::Own) => {
                         let lane = match &mut crew.renewals {
@@ -89,7 +89,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
                             none => none
                                 .insert(self.lane("backoff-queue-leases", self.address.backend())?),
                         };
-                        lane.send(Errand::Renew(renewal));
+                        lane.send(Errand::Renew(renewal, Route::Own));
                     }
                     Order::ReportBurial(id, give_up) => {
                         let _ = self.reports.send(Report::Buried(id, give_up));

@@ -6,14 +6,14 @@ use std::thread::JoinHandle;
 
 use backoff_core::__private::consumers::Reconnect;
 
-use super::ledger::{Event, Failure};
+use super::ledger::{Event, Failure, Route};
 use super::mailbox::Mailbox;
 use crate::store::{Backend, Renewal, Turn};
 use crate::{Error, threads};
 
 pub(super) enum Errand {
     Turn(Turn),
-    Renew(Renewal),
+    Renew(Renewal, Route),
 }
 
 pub(super) struct Lane {
@@ -36,10 +36,10 @@ impl Lane {
                     Errand::Turn(turn) => {
                         Event::TurnAnswered(paced(backend.work(&queue, &turn), &mut reconnect))
                     }
-                    Errand::Renew(renewal) => Event::RenewalAnswered(paced(
-                        backend.renew(&queue, &renewal),
-                        &mut reconnect,
-                    )),
+                    Errand::Renew(renewal, route) => {
+                        let answer = backend.renew(&queue, &renewal);
+                        Event::RenewalAnswered(route, paced(answer, &mut reconnect))
+                    }
                 }));
                 mailbox
                     .send(event.unwrap_or_else(|_| Event::Broken(Error::no_thread("it panicked"))));

@@ -100,7 +100,8 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
     /// default it is a dead letter at once.
     ///
     /// In a rolling deploy, this keeps a job that only the new code can read until a new worker
-    /// takes it. The policy must last for as long as old workers do.
+    /// takes it. The policy must last for as long as old workers do: if it gives up, the dead
+    /// letter has its reason, such as `retries_exhausted`.
     pub fn retry_undecodable(mut self) -> Self {
         self.options.undecodable = Undecodable::Retry;
         self

@@ -7,10 +7,11 @@ mod servers;
 mod subscriber;
 
 use std::sync::{Arc, LazyLock, Weak};
+use std::time::Duration;
 
 use backoff_core::__private::consumers::warn;
 use connections::Connections;
-use redis::{FromRedisValue, RedisError, Script, ScriptInvocation};
+use redis::{Connection, FromRedisValue, RedisError, RedisResult, Script, ScriptInvocation};
 pub(super) use servers::Servers;
 use uuid::Uuid;
 
@@ -18,8 +19,11 @@ use super::{
     Action, Arrival, Backend, CallNumber, Change, Claimed, Lease, Letters, Quota, Renewal, Row,
     Settlement, Standing, Turn, Wake, Worked, from_millis, millis_ahead, pass_over,
 };
-use crate::limits::{BATCH_BYTES, CLAIM_BYTES};
+use crate::limits::{BATCH_BYTES, CALL_TIMEOUT, CLAIM_BYTES};
 use crate::{DeadLetter, Error, ErrorKind, Reason, Stats};
+
+/// The bytes a second that a worker's link is trusted to carry.
+const SLOWEST_LINK: usize = 8 << 10;
 
 /// The script in the files `lua/NAME.lua`, after a first line that says when the server may run it.
 macro_rules! script {
@@ -62,12 +66,37 @@ impl Redis {
         queue: &str,
         script: &mut ScriptInvocation<'_>,
     ) -> Result<R, Error> {
+        self.run_with(queue, script, |_| Ok(()))
+    }
+
+    /// Runs a worker's script of about this many bytes. The system takes those at once, so on a
+    /// slow link they are still crossing while the reply is awaited. A worker that gave up then
+    /// would send the same again, for ever.
+    fn run_patiently<R: FromRedisValue>(
+        &mut self,
+        queue: &str,
+        script: &mut ScriptInvocation<'_>,
+        bytes: usize,
+    ) -> Result<R, Error> {
+        let patience = CALL_TIMEOUT + Duration::from_secs((bytes / SLOWEST_LINK) as u64);
+        self.run_with(queue, script, |connection| connection.set_read_timeout(Some(patience)))
+    }
+
+    fn run_with<R: FromRedisValue>(
+        &mut self,
+        queue: &str,
+        script: &mut ScriptInvocation<'_>,
+        prepare: impl Fn(&Connection) -> RedisResult<()>,
+    ) -> Result<R, Error> {
         // In the order that `lua/prelude.lua` names them.
         let shared = ["format", "live", "jobs", "states", "leases", "losses", "dead", "letters"];
         let names = shared.into_iter().chain([&*self.receipt, "receipt:none"]);
         let keys: Vec<_> = names.map(|name| key(queue, name)).collect();
         script.key(&keys);
-        let reply = self.connections.run(&keys[0], |connection| script.invoke(connection));
+        let reply = self.connections.run(&keys[0], |connection| {
+            prepare(connection)?;
+            script.invoke(connection)
+        });
         reply.map_err(|error| self.explain(&error))
     }
 
@@ -138,7 +167,7 @@ impl Backend for Redis {
         let mut script = script!("#!lua flags=allow-oom", "tokens", "settle", "claim", "work");
         let Quota { jobs, suspects, idle } = turn.quota;
         script.arg(self.turns).arg(turn.token).arg(millis_ahead(turn.span));
-        script.arg((jobs, suspects, idle, CLAIM_BYTES)).arg(&Standing::LOSSES);
+        script.arg((jobs, suspects, idle, CLAIM_BYTES, turn.counts_losses)).arg(&Standing::LOSSES);
         let alike =
             |a: &Settlement, b: &Settlement| a.lease.token == b.lease.token && a.action == b.action;
         for run in turn.settlements.chunk_by(alike) {
@@ -160,8 +189,9 @@ impl Backend for Redis {
         }
 
         type Reply = (i64, Option<i64>, bool, Vec<usize>, Texts, Texts, Texts, Vec<(usize, u32)>);
+        let bytes = turn.settlements.iter().map(Settlement::bytes).sum();
         let (now, next, blocked, stale, ids, payloads, states, lost): Reply =
-            self.run(queue, &mut script)?;
+            self.run_patiently(queue, &mut script, bytes)?;
         self.turns.1 = self.turns.0;
         let mut states = states.into_iter();
         let claim = |(id, payload): (Vec<u8>, Option<Vec<u8>>)| {
@@ -184,7 +214,7 @@ impl Backend for Redis {
         for Lease { id, token } in &renewal.leases {
             script.arg(&**id).arg(token);
         }
-        self.run(queue, &mut script)
+        self.run_patiently(queue, &mut script, renewal.leases.iter().map(Lease::bytes).sum())
     }
 
     fn listen(&self, queue: &str, wake: Weak<Wake>) {

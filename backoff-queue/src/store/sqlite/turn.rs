@@ -79,7 +79,7 @@ fn claim(
     let (mut claimed, mut quota, mut bytes) = (Vec::new(), turn.quota, 0);
     let mut search = |left_out: Option<u32>| -> Result<End, Failed> {
         let (mut due, mut taken) = (sql!(transaction, "due"), Vec::<(i64, u32)>::new());
-        let mut rows = due.query(params![queue, now, left_out])?;
+        let mut rows = due.query(params![queue, now, left_out, turn.counts_losses])?;
         let end = loop {
             if quota.jobs == 0 || bytes >= CLAIM_BYTES {
                 break End::Full;

@@ -218,10 +218,7 @@ impl<E> Holdings<E> {
         let mut bytes = 0;
         let fits = |settlement: &&Settlement| {
             let fits = bytes < SETTLEMENT_BYTES;
-            bytes += settlement.lease.id.len();
-            if let Action::Bury { error, .. } = &settlement.action {
-                bytes += error.len();
-            }
+            bytes += settlement.bytes();
             fits
         };
         let oldest = self.unsettled.iter().take(BATCH).map(|unsettled| &unsettled.settlement);

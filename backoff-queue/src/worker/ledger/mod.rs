@@ -1,10 +1,11 @@
 //! Every decision of a worker. It does no I/O and reads no clock: it is told of each [`Event`] and
 //! of the time, and gives [`Order`]s.
 //!
-//! One turn and one renewal may be on their way at once, and neither waits for the other. Whatever
+//! A turn and a renewal may be on their way at once, and neither waits for the other. Whatever
 //! depends on time alone, such as cancelling a handler or giving up a shutdown, waits for neither.
 
 mod holdings;
+mod renewals;
 mod room;
 mod shutdown;
 #[cfg(test)]
@@ -17,6 +18,8 @@ use std::time::{Duration, Instant};
 use backoff_core::__private::consumers::{GiveUp, Handled, StateError};
 use backoff_core::machine::State;
 use holdings::Holdings;
+pub(super) use renewals::Route;
+use renewals::Routes;
 use shutdown::{Progress, Shutdown};
 use timing::Timing;
 
@@ -26,6 +29,9 @@ use crate::{Error, ErrorKind};
 
 /// The longest that a worker with room goes without asking, in case a hint was missed.
 const POLL: Duration = Duration::from_millis(250);
+/// For this long after an outage, a lease that has ended is put down to the outage. By then the
+/// worker that held it has had time to reconnect.
+const AFTERMATH: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
@@ -43,7 +49,7 @@ pub(super) enum Event<E> {
     /// Take no more jobs, and give the running ones this long.
     Stop(Duration),
     TurnAnswered(Result<Worked, Failure>),
-    RenewalAnswered(Result<Vec<usize>, Failure>),
+    RenewalAnswered(Route, Result<Vec<usize>, Failure>),
     /// Nothing more can be done.
     Broken(Error),
 }
@@ -62,6 +68,17 @@ pub(super) struct Failure {
     pub(super) wait: Duration,
 }
 
+impl Failure {
+    /// An error if waiting cannot mend it.
+    fn check(&self) -> Result<(), Error> {
+        use ErrorKind::{Denied, NewerFormat, Unsupported};
+        match self.error.kind() {
+            Denied | NewerFormat | Unsupported => Err(self.error.clone()),
+            _ => Ok(()),
+        }
+    }
+}
+
 pub(super) enum Order<E> {
     Start(Assignment),
     Cancel(u64),
@@ -72,15 +89,6 @@ pub(super) enum Order<E> {
     Warn(String),
     /// The last order. Any task that is left is to be cancelled.
     Exit(Result<(), Error>),
-}
-
-/// The connection that a renewal takes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Route {
-    /// One that no large or unanswered turn can hold up.
-    Own,
-    /// For when the store answers turns but takes no second connection.
-    WithTurns,
 }
 
 /// One attempt to make.
@@ -105,23 +113,22 @@ pub(super) struct Ledger<E> {
     holdings: Holdings<E>,
     /// With how many settlements it carries.
     turn: Option<Sent<usize>>,
-    /// With the numbers of its claims.
-    renewal: Option<Sent<Vec<u64>>>,
+    /// Whether a turn that was never answered may have claimed jobs. The next hands them back.
+    unheard_claim: bool,
+    routes: Routes,
     /// The token of the last turn, and the number of the last claim.
     token: i64,
     number: u64,
     /// When to ask for jobs next. `None` if the answer to a turn is to say.
     claim_at: Option<Instant>,
-    /// The ends of the waits after a failed turn and a failed renewal.
+    /// The end of the wait after a failed turn.
     turn_at: Instant,
-    renew_at: Instant,
-    /// The way that the next renewal goes.
-    route: Route,
     gathering: Option<Gathering>,
     /// When leases are next looked over.
     sweep_at: Instant,
     /// Why the last turn failed, if it did.
     outage: Option<Error>,
+    aftermath_end: Instant,
     shutdown: Option<Shutdown>,
     /// Why the worker is stopping, if it was not asked to.
     failure: Option<Error>,
@@ -150,16 +157,16 @@ impl<E> Ledger<E> {
             timing: Timing::new(settings.lease),
             holdings: Holdings::new(settings.concurrency, now),
             turn: None,
-            renewal: None,
+            unheard_claim: false,
+            routes: Routes::new(now),
             token,
             number: 0,
             claim_at: Some(now),
             turn_at: now,
-            renew_at: now,
-            route: Route::Own,
             gathering: None,
             sweep_at: now,
             outage: None,
+            aftermath_end: now,
             shutdown: None,
             failure: None,
         }
@@ -198,7 +205,7 @@ impl<E> Ledger<E> {
 
     /// Whether any call is on its way.
     pub(super) fn is_calling(&self) -> bool {
-        self.turn.is_some() || self.renewal.is_some()
+        self.turn.is_some() || self.routes.is_calling()
     }
 
     fn receive(&mut self, event: Event<E>, now: Instant) -> Result<(), Error> {
@@ -221,13 +228,13 @@ impl<E> Ledger<E> {
                 (Some(sent), Ok(worked)) => self.turn_answered(&sent, worked, now),
                 (None, Ok(_)) => {}
                 (_, Err(failure)) => {
-                    (self.turn_at, self.claim_at) = (self.next_try(&failure, now)?, Some(now));
+                    failure.check()?;
+                    (self.turn_at, self.claim_at) = (self.next_try(failure.wait, now), Some(now));
                     self.outage = Some(failure.error);
                 }
             },
-            Event::RenewalAnswered(answer) => match (self.renewal.take(), answer) {
+            Event::RenewalAnswered(route, answer) => match (self.routes.answered(route), answer) {
                 (Some(Sent { at, span, content: numbers }), Ok(stale)) => {
-                    self.route = Route::Own;
                     self.timing.note_answer(now - at);
                     self.holdings.renewed(&numbers, &stale, at + span);
                     if numbers.len() == BATCH {
@@ -236,11 +243,12 @@ impl<E> Ledger<E> {
                 }
                 (None, Ok(_)) => {}
                 (_, Err(failure)) => {
-                    self.renew_at = self.next_try(&failure, now)?;
-                    self.route = match (self.route, &self.outage) {
-                        (Route::Own, None) => Route::WithTurns,
-                        _ => Route::Own,
-                    };
+                    match route {
+                        // The other route is tried at once.
+                        Route::Own => self.sweep_at = now,
+                        Route::WithTurns => failure.check()?,
+                    }
+                    self.routes.rest(route, self.next_try(failure.wait, now));
                 }
             },
             Event::Broken(error) => return Err(error),
@@ -250,7 +258,10 @@ impl<E> Ledger<E> {
 
     fn turn_answered(&mut self, sent: &Sent<usize>, worked: Worked, now: Instant) {
         let Worked { stale, claimed, blocked, now: said, next_in } = worked;
-        self.outage = None;
+        self.unheard_claim = false;
+        if self.outage.take().is_some() {
+            self.aftermath_end = now + AFTERMATH;
+        }
         self.timing.note_answer(now - sent.at);
         self.holdings.settled(sent.content, &stale);
 
@@ -290,19 +301,11 @@ impl<E> Ledger<E> {
         })
     }
 
-    /// When to call again after a failure, unless waiting cannot mend it.
-    fn next_try(&self, Failure { error, wait }: &Failure, now: Instant) -> Result<Instant, Error> {
-        use ErrorKind::{Denied, NewerFormat, Unsupported};
-        match error.kind() {
-            Denied | NewerFormat | Unsupported => Err(error.clone()),
-            _ => {
-                let for_leases =
-                    self.holdings.has_live_lease(now).then(|| self.timing.longest_wait());
-                let for_shutdown = self.shutdown.is_some().then_some(POLL);
-                Ok(now
-                    + [for_leases, for_shutdown].into_iter().flatten().fold(*wait, Duration::min))
-            }
-        }
+    /// When to call again after a failure.
+    fn next_try(&self, wait: Duration, now: Instant) -> Instant {
+        let for_leases = self.holdings.has_live_lease(now).then(|| self.timing.longest_wait());
+        let for_shutdown = self.shutdown.is_some().then_some(POLL);
+        now + [for_leases, for_shutdown].into_iter().flatten().fold(wait, Duration::min)
     }
 
     fn stop(&mut self, grace: Duration, now: Instant) {
@@ -312,7 +315,8 @@ impl<E> Ledger<E> {
 
     /// How the worker ends, if it is time.
     fn wind_down(&mut self, now: Instant) -> Option<Result<(), Error>> {
-        match self.shutdown.as_mut()?.advance(&mut self.holdings, self.turn.is_some(), now) {
+        let may_hold_more = self.turn.is_some() || self.unheard_claim;
+        match self.shutdown.as_mut()?.advance(&mut self.holdings, may_hold_more, now) {
             Progress::Going => None,
             Progress::Over => Some(self.failure.take().map_or(Ok(()), Err)),
             Progress::OutOfTime => {
@@ -342,12 +346,12 @@ impl<E> Ledger<E> {
     fn sweep(&mut self, now: Instant) {
         self.sweep_at = now + self.timing.tick();
         self.holdings.cancel_expiring(&self.timing, now);
-        if self.renewal.is_none() && now >= self.renew_at {
+        if let Some(route) = self.routes.choose(&self.timing, now) {
             let ((numbers, leases), span) =
                 (self.holdings.to_renew(&self.timing, now), self.timing.span());
             if !leases.is_empty() {
-                self.renewal = Some(Sent { at: now, span, content: numbers });
-                self.order(Order::Renew(Renewal { leases, span }, self.route));
+                self.routes.send(route, Sent { at: now, span, content: numbers });
+                self.order(Order::Renew(Renewal { leases, span }, route));
             }
         }
     }
@@ -363,7 +367,7 @@ impl<E> Ledger<E> {
         match self.turn {
             Some(_) => None,
             None if self.gathering.is_some() => None,
-            None if self.holdings.unsettled() > 0 => Some(self.turn_at),
+            None if self.holdings.unsettled() > 0 || self.unheard_claim => Some(self.turn_at),
             None => self.claim_at.filter(|_| self.quota().jobs > 0).map(|at| at.max(self.turn_at)),
         }
     }
@@ -375,7 +379,11 @@ impl<E> Ledger<E> {
         let quota = if caught_up { self.quota() } else { Quota::default() };
         (self.token, self.claim_at) = (self.token.wrapping_add(1), None);
         self.turn = Some(Sent { at: now, span, content: settlements.len() });
-        self.order(Order::Turn(Turn { settlements, quota, token: self.token, span }));
+        // A worker that is stopping makes one try at handing back what it has not heard of.
+        self.unheard_claim = self.shutdown.is_none() && (self.unheard_claim || quota.jobs > 0);
+        let counts_losses = self.outage.is_none() && now >= self.aftermath_end;
+        let turn = Turn { settlements, quota, token: self.token, span, counts_losses };
+        self.order(Order::Turn(turn));
     }
 
     fn order(&mut self, order: Order<E>) {

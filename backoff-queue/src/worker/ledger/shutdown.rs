@@ -12,8 +12,6 @@ const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
 pub(super) struct Shutdown {
     grace_end: Instant,
     next: Step,
-    /// Since when the worker has held nothing, and waited only in case its last turn brings jobs.
-    empty_since: Option<Instant>,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +29,7 @@ pub(super) enum Progress {
 
 impl Shutdown {
     pub(super) fn new(grace_end: Instant) -> Self {
-        Self { grace_end, next: Step::Cancel, empty_since: None }
+        Self { grace_end, next: Step::Cancel }
     }
 
     pub(super) fn hasten(&mut self, grace_end: Instant) {
@@ -39,24 +37,22 @@ impl Shutdown {
     }
 
     pub(super) fn next_deadline(&self) -> Instant {
-        let step = match self.next {
+        match self.next {
             Step::Cancel => self.grace_end,
             Step::Abandon => self.grace_end + TIME_TO_CANCEL,
             Step::GiveUp => self.grace_end + TIME_TO_SETTLE,
-        };
-        self.empty_since.map_or(step, |since| step.min(since + TIME_TO_SETTLE))
+        }
     }
 
-    /// Takes the steps that are due.
+    /// Takes the steps that are due. The worker `may_hold_more` jobs than it has heard of.
     pub(super) fn advance<E>(
         &mut self,
         holdings: &mut Holdings<E>,
-        in_turn: bool,
+        may_hold_more: bool,
         now: Instant,
     ) -> Progress {
         holdings.hand_back_parked();
-        self.empty_since = holdings.is_empty().then(|| self.empty_since.unwrap_or(now));
-        if self.empty_since.is_some_and(|since| !in_turn || now >= since + TIME_TO_SETTLE) {
+        if holdings.is_empty() && !may_hold_more {
             return Progress::Over;
         }
         while now >= self.next_deadline() {

@@ -49,6 +49,11 @@ impl Timing {
         self.lease / 6
     }
 
+    /// Whether a renewal has gone unanswered for so long that another route is worth trying.
+    pub(super) fn is_overdue(&self, waited: Duration) -> bool {
+        waited >= self.lag + self.longest_wait()
+    }
+
     pub(super) fn may_start(&self, left: Duration) -> bool {
         left >= self.span() / 2
     }

@@ -12,7 +12,7 @@ local function choose(quota)
     for n, id in ipairs(due) do
       -- A damaged count is held to what the reply can carry, or it would fail the whole batch.
       local count = stored[n] and math.min(math.max(0, tonumber(stored[n]) or 0), 1000) or 0
-      if expired[n] then count = count + 1 end
+      if expired[n] and quota.counts_losses then count = count + 1 end
       local suspect = count >= quota.suspect_at and count < quota.isolated_at
       local isolated = count >= quota.isolated_at and count < quota.condemned_at
       if isolated and not (quota.idle and #chosen == 0) then return chosen, counts, true end

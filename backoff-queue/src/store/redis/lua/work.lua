@@ -15,7 +15,7 @@
 --   an answered turn, or none  is all new
 --
 -- ARGV: this turn's number, the last that was answered, the token and the length of a lease; the
--- seven numbers of `quota`; then the settlements. Those in a row that differ only in their ids are
+-- eight numbers of `quota`; then the settlements. Those in a row that differ only in their ids are
 -- sent as one run: the token, the action, how many there are, and the ids.
 -- Returns the time, when a job is next visible, whether the claim was blocked, the indexes of stale
 -- settlements, and the ids, payloads, states and losses of the jobs claimed.
@@ -23,11 +23,11 @@ local number, answered, token = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
 local lease_end = tostring(now + ARGV[4])
 local quota = {
   jobs = tonumber(ARGV[5]), suspects = tonumber(ARGV[6]), idle = ARGV[7] == '1',
-  bytes = tonumber(ARGV[8]),
-  suspect_at = tonumber(ARGV[9]), isolated_at = tonumber(ARGV[10]), condemned_at = tonumber(ARGV[11]),
+  bytes = tonumber(ARGV[8]), counts_losses = ARGV[9] == '1',
+  suspect_at = tonumber(ARGV[10]), isolated_at = tonumber(ARGV[11]), condemned_at = tonumber(ARGV[12]),
 }
 
-local ids, orders, settlements, run = {}, {}, 0, 12
+local ids, orders, settlements, run = {}, {}, 0, 13
 while ARGV[run] do
   local order, length = { token = padded[ARGV[run]], action = ARGV[run + 1] }, tonumber(ARGV[run + 2])
   for n = 1, length do ids[settlements + n], orders[settlements + n] = ARGV[run + 2 + n], order end

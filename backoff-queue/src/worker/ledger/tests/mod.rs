@@ -38,12 +38,13 @@ fn stormy(seed: u64) -> World {
             world.push(format!("{round}-{n}"), Script { takes, deaf_for, fate });
         }
         for &worker in &workers {
-            world.workers[worker].link = match world.random.u8(..7) {
+            world.workers[worker].link = match world.random.u8(..8) {
                 0 => Link::Refusing,
                 1 => Link::Silent,
                 2 => Link::Crowded,
                 3 => Link::Up { delay: 0..=2400, loss: 0 },
                 4 => Link::Up { delay: 0..=50, loss: 20 },
+                5 => Link::HalfSilent,
                 _ => SOUND,
             };
         }
@@ -128,8 +129,66 @@ fn an_outage_shorter_than_half_a_lease_cancels_nothing() {
 }
 
 #[test]
+fn a_store_that_keeps_crashing_costs_a_long_job_nothing() {
+    for seed in 0..20 {
+        let mut world = World::new(seed, ms(1000), 4);
+        world.push("long", taking(HOUR));
+        (0..16).for_each(|_| _ = world.hire());
+        for (link, time) in [(SOUND, 300), (Link::Refusing, 2500)].iter().cycle().take(60) {
+            world.workers.iter_mut().for_each(|worker| worker.link = link.clone());
+            world.run_for(ms(*time));
+            assert_eq!(world.store.live["long"].losses, 0, "seed {seed}");
+        }
+        assert!(world.started.len() > 4, "seed {seed}");
+    }
+}
+
+#[test]
+fn losses_count_again_ten_seconds_after_an_outage() {
+    let mut world = World::new(0, ms(1000), 4);
+    world.push("long", taking(HOUR));
+    let holder = world.hire();
+    world.run_for(ms(100));
+    let other = world.hire();
+    world.workers[other].link = Link::Refusing;
+    world.run_for(ms(100));
+    world.workers[other].link = SOUND;
+    world.run_for(ms(12_000));
+    world.kill(holder);
+    assert!(world.run_until(ms(2000), |world| world.store.live["long"].losses == 1));
+}
+
+#[test]
+fn a_shutdown_hands_back_a_claim_that_is_slow_to_come_or_is_lost() {
+    for link in [Link::Up { delay: 4000..=4000, loss: 0 }, Link::Silent] {
+        let mut world = World::new(0, ms(30_000), 4);
+        world.push("a", taking(HOUR));
+        let worker = world.hire();
+        world.run_until(HOUR, |world| world.workers[worker].turns == 1);
+        world.workers[worker].link = link;
+        world.run_until(HOUR, |world| world.store.live["a"].token.is_some());
+        world.workers[worker].link = SOUND;
+        world.tell(worker, Event::Stop(ms(20_000)));
+        world.run_for(ms(6000));
+        assert!(matches!(world.workers[worker].exit, Some((_, Ok(())))));
+        assert_eq!((world.store.live["a"].token, world.started.len()), (None, 0));
+    }
+}
+
+#[test]
+fn an_idle_worker_whose_store_is_down_stops_after_one_more_try() {
+    let mut world = World::new(0, ms(30_000), 4);
+    let worker = world.hire();
+    world.workers[worker].link = Link::Refusing;
+    world.run_for(ms(5000));
+    world.tell(worker, Event::Stop(ms(20_000)));
+    world.run_for(ms(300));
+    assert!(matches!(world.workers[worker].exit, Some((_, Ok(())))));
+}
+
+#[test]
 fn each_job_runs_once_over_a_link_slower_than_its_lease_or_with_one_connection() {
-    for link in [Link::Up { delay: 1000..=1400, loss: 0 }, Link::Crowded] {
+    for link in [Link::Up { delay: 1000..=1400, loss: 0 }, Link::Crowded, Link::HalfSilent] {
         let mut world = World::new(0, ms(1000), 4);
         (0..20).for_each(|n| world.push(n, taking(ms(20_000))));
         let worker = world.hire();

@@ -115,7 +115,7 @@ impl Model {
         due.sort_by_key(|(_, job)| job.visible_at);
         let (mut claimed, mut quota, mut passed) = (Vec::new(), turn.quota, false);
         for (id, job) in due {
-            let losses = job.losses + u32::from(job.token.is_some());
+            let losses = job.losses + u32::from(job.token.is_some() && turn.counts_losses);
             let standing = Standing::after(losses);
             match standing {
                 _ if quota.jobs == 0 => break,

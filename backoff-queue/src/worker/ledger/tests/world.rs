@@ -43,6 +43,8 @@ pub(super) enum Link {
     },
     /// It carries turns, and refuses a second connection.
     Crowded,
+    /// It carries turns, and nothing comes back on a second connection.
+    HalfSilent,
     Refusing,
     Silent,
 }
@@ -68,7 +70,7 @@ pub(super) struct Task {
 enum Happening {
     Tell(Event<String>),
     TurnArrives(Envelope, Turn),
-    RenewalArrives(Renewal),
+    RenewalArrives(Renewal, Route),
     TaskEnds(u64, Ending<String>),
     TaskKills(u64),
 }
@@ -178,9 +180,9 @@ impl World {
                 let worked = self.store.work(envelope, &turn, self.now);
                 self.reply(worker, worked, Event::TurnAnswered);
             }
-            Happening::RenewalArrives(renewal) => {
+            Happening::RenewalArrives(renewal, route) => {
                 let stale = self.store.renew(&renewal, self.now);
-                self.reply(worker, stale, Event::RenewalAnswered);
+                self.reply(worker, stale, renewal_answer(route));
             }
             Happening::TaskEnds(number, ending) => {
                 if self.workers[worker].tasks.remove(&number).is_some() {
@@ -224,11 +226,18 @@ impl World {
                 self.request(index, Happening::TurnArrives(from, turn), Event::TurnAnswered);
             }
             Order::Renew(_, Route::Own) if matches!(worker.link, Link::Crowded) => {
-                self.fail(index, ms(1), Event::RenewalAnswered);
+                self.fail(index, ms(1), renewal_answer(Route::Own));
             }
-            Order::Renew(renewal, _) => {
+            Order::Renew(_, Route::Own) if matches!(worker.link, Link::HalfSilent) => {
+                self.fail(index, CALL_TIMEOUT, renewal_answer(Route::Own));
+            }
+            Order::Renew(renewal, route) => {
                 assert!(renewal.leases.len() <= BATCH);
-                self.request(index, Happening::RenewalArrives(renewal), Event::RenewalAnswered);
+                self.request(
+                    index,
+                    Happening::RenewalArrives(renewal, route),
+                    renewal_answer(route),
+                );
             }
             Order::ReportBurial(id, _) => self.reported.push(id),
             Order::Warn(_) => {}
@@ -281,7 +290,7 @@ impl World {
         match self.workers[worker].link.clone() {
             Link::Up { loss, .. } if self.random.u8(..100) < loss => Err(CALL_TIMEOUT),
             Link::Up { delay, .. } => Ok(ms(self.random.u64(delay))),
-            Link::Crowded => Ok(ms(1)),
+            Link::Crowded | Link::HalfSilent => Ok(ms(1)),
             Link::Refusing => Err(ms(1)),
             Link::Silent => Err(CALL_TIMEOUT),
         }
@@ -300,3 +309,10 @@ impl World {
 }
 
 type Answer<R> = fn(Result<R, Failure>) -> Event<String>;
+
+fn renewal_answer(route: Route) -> Answer<Vec<usize>> {
+    match route {
+        Route::Own => |answer| Event::RenewalAnswered(Route::Own, answer),
+        Route::WithTurns => |answer| Event::RenewalAnswered(Route::WithTurns, answer),
+    }
+}
