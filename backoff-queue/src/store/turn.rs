@@ -31,8 +31,8 @@ pub(crate) struct Turn {
     pub(crate) counts_losses: bool,
 }
 
-/// Ends a lease. If that is stale, its loss may have been counted against the job, but its worker has just
-/// shown itself to be alive. So the store takes one off the count, and does nothing else.
+/// Ends a lease. If that is stale, its loss may have been counted against the job, but its worker
+/// has just shown itself to be alive. So the store takes one off the count, and does nothing else.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Settlement {
     pub(crate) lease: Lease,

@@ -80,16 +80,14 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
                         crew.tasks.get(&number).into_iter().for_each(AbortHandle::abort)
                     }
                     Order::Turn(turn) => crew.turns.send(Errand::Turn(turn)),
-                    Order::Renew(renewal, Route::WithTurns) => {
-                        crew.turns.send(Errand::Renew(renewal, Route::WithTurns))
-                    }
-                    Order::Renew(renewal, Route::Own) => {
-                        let lane = match &mut crew.renewals {
-                            Some(lane) => lane,
-                            none => none
+                    Order::Renew(renewal, route) => {
+                        let lane = match (route, &mut crew.renewals) {
+                            (Route::WithTurns, _) => &mut crew.turns,
+                            (Route::Own, Some(lane)) => lane,
+                            (Route::Own, none) => none
                                 .insert(self.lane("backoff-queue-leases", self.address.backend())?),
                         };
-                        lane.send(Errand::Renew(renewal, Route::Own));
+                        lane.send(Errand::Renew(renewal, route));
                     }
                     Order::ReportBurial(id, give_up) => {
                         let _ = self.reports.send(Report::Buried(id, give_up));

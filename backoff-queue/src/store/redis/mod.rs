@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use backoff_core::__private::consumers::warn;
 use connections::Connections;
-use redis::{Connection, FromRedisValue, RedisError, RedisResult, Script, ScriptInvocation};
+use redis::{FromRedisValue, RedisError, Script, ScriptInvocation};
 pub(super) use servers::Servers;
 use uuid::Uuid;
 
@@ -66,12 +66,12 @@ impl Redis {
         queue: &str,
         script: &mut ScriptInvocation<'_>,
     ) -> Result<R, Error> {
-        self.run_with(queue, script, |_| Ok(()))
+        self.run_patiently(queue, script, 0)
     }
 
-    /// Runs a worker's script of about this many bytes. The system takes those at once, so on a
-    /// slow link they are still crossing while the reply is awaited. A worker that gave up then
-    /// would send the same again, for ever.
+    /// Waits longer for the reply, by the time that `bytes` take to send. The system takes those at
+    /// once, so on a slow link they are still crossing while the reply is awaited. A worker that
+    /// gave up then would send the same again, for ever.
     fn run_patiently<R: FromRedisValue>(
         &mut self,
         queue: &str,
@@ -79,22 +79,13 @@ impl Redis {
         bytes: usize,
     ) -> Result<R, Error> {
         let patience = CALL_TIMEOUT + Duration::from_secs((bytes / SLOWEST_LINK) as u64);
-        self.run_with(queue, script, |connection| connection.set_read_timeout(Some(patience)))
-    }
-
-    fn run_with<R: FromRedisValue>(
-        &mut self,
-        queue: &str,
-        script: &mut ScriptInvocation<'_>,
-        prepare: impl Fn(&Connection) -> RedisResult<()>,
-    ) -> Result<R, Error> {
         // In the order that `lua/prelude.lua` names them.
         let shared = ["format", "live", "jobs", "states", "leases", "losses", "dead", "letters"];
         let names = shared.into_iter().chain([&*self.receipt, "receipt:none"]);
         let keys: Vec<_> = names.map(|name| key(queue, name)).collect();
         script.key(&keys);
         let reply = self.connections.run(&keys[0], |connection| {
-            prepare(connection)?;
+            connection.set_read_timeout(Some(patience))?;
             script.invoke(connection)
         });
         reply.map_err(|error| self.explain(&error))
