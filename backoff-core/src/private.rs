@@ -60,7 +60,11 @@ pub mod http {
 #[cfg(feature = "tokio")]
 pub mod consumers {
     pub use crate::__handler_options as handler_options;
-    pub use crate::message::{GiveUp, Handled, Handler, Reconnect, StateError, wall_clock};
+    pub use crate::guards::circuit::Change as BreakerChange;
+    pub use crate::message::breaker::{Admitted, Circuit, Evidence, Probing};
+    pub use crate::message::{
+        GiveUp, Handled, Handler, Outcome, Reconnect, StateError, wall_clock,
+    };
     pub use crate::telemetry::warn;
     pub use crate::timer::sleep_in_real_time;
 }

@@ -109,7 +109,7 @@ impl<E: Display> Tasks<E> {
                     };
                     partition.lock().ledger.pass(offset);
                     self.control.commit_soon();
-                    self.handler.gave_up(&id, &why);
+                    self.handler.gave_up(&id, None, &why);
                     return true;
                 }
             }

@@ -1,10 +1,10 @@
-//! Looking into a queue, and mending it: counts, cancelling and dead letters.
+//! Looking into a queue, and mending it: counts, pauses, cancelling and dead letters.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
-use crate::limits::BATCH;
-use crate::store::{Change, Letters};
-use crate::{Error, ErrorKind, Queue, Reason};
+use crate::limits::{BATCH, check_key};
+use crate::store::{Change, Letters, Switch};
+use crate::{Error, ErrorKind, JobRecord, Queue, Reason, record};
 
 impl<T> Queue<T> {
     /// Counts the jobs.
@@ -14,6 +14,43 @@ impl<T> Queue<T> {
     /// Like every call below, if the store fails or stays unavailable.
     pub async fn stats(&self) -> Result<Stats, Error> {
         self.call(|backend, queue, _| backend.stats(queue)).await
+    }
+
+    /// The job of this id, in whatever state, with its history.
+    pub async fn job(&self, id: &str) -> Result<Option<JobRecord>, Error> {
+        let asked = id.to_owned();
+        let stored = self.call(move |backend, queue, _| backend.job(queue, &asked)).await?;
+        Ok(stored.map(|stored| JobRecord::new(id.into(), stored)))
+    }
+
+    /// Keeps every worker from claiming jobs, until [`resume`](Self::resume). Running jobs finish,
+    /// and pushes go on. Deadlines run on too, but each job still gets its next attempt.
+    pub async fn pause(&self) -> Result<(), Error> {
+        self.switch(Switch::Pause, None).await
+    }
+
+    /// Undoes [`pause`](Self::pause). A key that is paused stays so.
+    pub async fn resume(&self) -> Result<(), Error> {
+        self.switch(Switch::Resume, None).await
+    }
+
+    /// Like [`pause`](Self::pause), for the jobs of one key, those still to be pushed too.
+    pub async fn pause_key(&self, key: &str) -> Result<(), Error> {
+        self.switch(Switch::Pause, Some(key.into())).await
+    }
+
+    /// Undoes [`pause_key`](Self::pause_key).
+    pub async fn resume_key(&self, key: &str) -> Result<(), Error> {
+        self.switch(Switch::Resume, Some(key.into())).await
+    }
+
+    /// Moves the queue from format 1 to format 2, which keys, breakers, pauses and history need,
+    /// and says whether it was in format 1. With SQLite, **that is every queue in the file**.
+    ///
+    /// It is atomic, and workers and producers of this release run on through it. Those of a release
+    /// that knows only format 1 stop with [`NewerFormat`](ErrorKind::NewerFormat). There is no way back.
+    pub async fn upgrade(&self) -> Result<bool, Error> {
+        self.call(|backend, queue, call| backend.upgrade(Some(queue), call)).await
     }
 
     /// Removes the waiting jobs of these ids, and says how many there were. A running job stays.
@@ -69,6 +106,12 @@ impl<T> Queue<T> {
     /// Deletes at most `count` dead letters for good, oldest first.
     pub async fn purge_oldest(&self, count: u64) -> Result<u64, Error> {
         self.change_oldest(count, Change::Purge).await
+    }
+
+    async fn switch(&self, switch: Switch, key: Option<String>) -> Result<(), Error> {
+        key.as_deref().map_or(Ok(()), check_key)?;
+        self.call(move |backend, queue, call| backend.switch(queue, call, switch, key.as_deref()))
+            .await
     }
 
     async fn change(&self, ids: Vec<String>, change: Change) -> Result<u64, Error> {
@@ -129,6 +172,7 @@ impl Stats {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeadLetter {
     pub(crate) id: String,
+    pub(crate) key: Option<String>,
     pub(crate) payload: Vec<u8>,
     pub(crate) attempts: u32,
     pub(crate) reason: Reason,
@@ -141,6 +185,11 @@ impl DeadLetter {
     /// The job's id.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// The job's [key](crate::NewJob::key).
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
     }
 
     /// The payload's bytes, exactly as they were stored: JSON, unless something else wrote them.
@@ -166,7 +215,7 @@ impl DeadLetter {
 
     /// When it was given up, by the store's clock.
     pub fn died_at(&self) -> SystemTime {
-        UNIX_EPOCH.checked_add(Duration::from_millis(self.died_at_ms)).unwrap_or(UNIX_EPOCH)
+        record::time(self.died_at_ms)
     }
 
     /// Its place in the list, which stays valid after it is redriven or purged.
@@ -175,10 +224,10 @@ impl DeadLetter {
     }
 
     /// A letter with only what a redrive needs, so that damage to the rest hides no other letter.
-    pub(crate) fn bare(id: String, payload: Vec<u8>, position: u64) -> Self {
+    pub(crate) fn bare(id: String, key: Option<String>, payload: Vec<u8>, position: u64) -> Self {
         let error = "the record of why this job was given up is damaged".into();
         let reason = Reason::Undecodable;
-        Self { id, payload, attempts: 0, reason, error, died_at_ms: position / 1000, position }
+        Self { id, key, payload, attempts: 0, reason, error, died_at_ms: position / 1000, position }
     }
 
     /// For a letter whose position no cursor can hold.

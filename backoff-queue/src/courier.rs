@@ -137,7 +137,8 @@ struct Group {
 /// The pushes that have come since the last were stored. Together they make at most a batch.
 #[derive(Default)]
 struct Gathered {
-    groups: BTreeMap<Arc<str>, Group>,
+    /// By queue, and by whether they have keys: format 1 refuses those, and must take the others.
+    groups: BTreeMap<(Arc<str>, bool), Group>,
     rows: usize,
     bytes: usize,
 }
@@ -155,7 +156,8 @@ impl Link {
                         }
                         gathered.rows += rows.len();
                         gathered.bytes += rows.iter().map(|row| row.payload.len()).sum::<usize>();
-                        let group = gathered.groups.entry(queue).or_default();
+                        let has_keys = rows.iter().any(|row| row.key.is_some());
+                        let group = gathered.groups.entry((queue, has_keys)).or_default();
                         group.callers.push((reply, rows.len(), deadline));
                         group.rows.extend(rows);
                     }
@@ -170,7 +172,7 @@ impl Link {
     }
 
     fn push_all(&mut self, gathered: &mut Gathered) {
-        for (queue, group) in std::mem::take(gathered).groups {
+        for ((queue, _), group) in std::mem::take(gathered).groups {
             self.push(&queue, group);
         }
     }

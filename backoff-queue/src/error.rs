@@ -23,7 +23,7 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A URL, name, id, payload or option is malformed or past a limit. Nothing was stored.
+    /// A URL, name, id, key, payload or option is malformed or past a limit. Nothing was stored.
     InvalidInput,
     /// The store cannot be reached, or stayed locked. The call may or may not have taken effect.
     Unavailable,
@@ -38,6 +38,9 @@ pub enum ErrorKind {
     NewerFormat,
     /// Any other failure of the store.
     Other,
+    /// The queue is in a format that lacks what was asked for, and must first be
+    /// [upgraded](crate::Queue::upgrade). Nothing was changed.
+    OlderFormat,
 }
 
 impl Error {
@@ -67,6 +70,12 @@ impl Error {
             crate::store::FORMAT,
         );
         Self::new(ErrorKind::NewerFormat, message)
+    }
+
+    pub(crate) fn older_format() -> Self {
+        let message = "the queue is in format 1, which has no keys, breakers, pauses or kept jobs; \
+            once all its workers and producers run this release, run `backoff queue upgrade`";
+        Self::new(ErrorKind::OlderFormat, message)
     }
 
     /// For a thread that could not be started, or has panicked.

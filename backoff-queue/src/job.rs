@@ -7,7 +7,7 @@ use backoff_core::machine::State;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::limits::{MAX_DELAY, MAX_PAYLOAD_BYTES, check_id};
+use crate::limits::{MAX_DELAY, MAX_PAYLOAD_BYTES, check_id, check_key};
 use crate::store::{Arrival, Row};
 use crate::{Error, json};
 
@@ -15,6 +15,7 @@ use crate::{Error, json};
 #[derive(Clone, Debug)]
 pub struct Job<T> {
     pub(crate) id: Arc<str>,
+    pub(crate) key: Option<Arc<str>>,
     pub(crate) attempt: u32,
     pub(crate) payload: T,
 }
@@ -27,12 +28,23 @@ impl<T> Job<T> {
     /// assert_eq!((job.id(), *job.payload(), job.attempt()), ("order-7", "hello", 2));
     /// ```
     pub fn for_test(id: impl Into<String>, payload: T, attempt: u32) -> Self {
-        Self { id: id.into().into(), attempt, payload }
+        Self { id: id.into().into(), key: None, attempt, payload }
+    }
+
+    /// Gives a job that was made [for a test](Self::for_test) a key.
+    #[must_use]
+    pub fn with_key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into().into()), ..self }
     }
 
     /// The id, which is the same on every attempt. It makes a good idempotency key.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// The [key](NewJob::key) that it was pushed with.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
     }
 
     /// The number of this attempt, from 1.
@@ -75,6 +87,7 @@ impl<T> Job<T> {
 pub struct NewJob<P> {
     payload: P,
     id: Option<String>,
+    key: Option<String>,
     delay: Duration,
     attempts: u32,
 }
@@ -82,13 +95,22 @@ pub struct NewJob<P> {
 impl<P> NewJob<P> {
     /// A job that is due at once, and gets a generated id.
     pub fn new(payload: P) -> Self {
-        Self { payload, id: None, delay: Duration::ZERO, attempts: 0 }
+        Self { payload, id: None, key: None, delay: Duration::ZERO, attempts: 0 }
     }
 
     /// Names the job, in 1 to 256 bytes with no control characters. While a job of this id is
-    /// waiting, running or dead, another push of it is a duplicate and changes nothing.
+    /// waiting, running, dead or [kept](crate::Worker::keep_done), another push of it is a duplicate
+    /// and changes nothing.
     pub fn id(self, id: impl Into<String>) -> Self {
         Self { id: Some(id.into()), ..self }
+    }
+
+    /// Says where the job is going, such as to which merchant, in 1 to 256 bytes with no NUL.
+    ///
+    /// Workers serve the keys in turn, run at most [`per_key`](crate::Worker::per_key) jobs of one
+    /// at once, and give each its own breaker. So one bad destination does not hold up the rest.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
     }
 
     /// Keeps the job from running for this long, up to a hundred years.
@@ -109,6 +131,7 @@ impl<P> NewJob<P> {
             return Err(Error::invalid("the delay is longer than the limit of 100 years"));
         }
         self.id.as_deref().map_or(Ok(()), check_id)?;
+        self.key.as_deref().map_or(Ok(()), check_key)?;
         let payload = json::encode(self.payload.borrow())
             .map_err(|error| Error::invalid(format!("the payload has no JSON form: {error}")))?;
         if payload.len() > MAX_PAYLOAD_BYTES {
@@ -121,6 +144,7 @@ impl<P> NewJob<P> {
         Ok(Row {
             // Ids that sort by time keep the jobs of one millisecond in order, and indexes compact.
             id: self.id.unwrap_or_else(|| Uuid::now_v7().simple().to_string()),
+            key: self.key,
             payload,
             delay: self.delay,
             state: (self.attempts > 0).then(|| State::after_attempts(self.attempts).to_stored()),

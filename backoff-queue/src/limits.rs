@@ -22,6 +22,7 @@ pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 const MAX_NAME_BYTES: usize = 100;
 const MAX_ID_BYTES: usize = 256;
+const MAX_KEY_BYTES: usize = 256;
 
 /// The message leaves the name out: it may be a URL, with a password, in the wrong place.
 pub(crate) fn check_name(name: &str) -> Result<(), Error> {
@@ -40,6 +41,18 @@ pub(crate) fn check_id(id: &str) -> Result<(), Error> {
     }
     if id.contains(char::is_control) {
         return Err(Error::invalid(format!("the id {id:?} holds a control character")));
+    }
+    Ok(())
+}
+
+/// On Redis a zero byte ends a key.
+pub(crate) fn check_key(key: &str) -> Result<(), Error> {
+    if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
+        let message = format!("a key has {} bytes; use 1 to {MAX_KEY_BYTES}", key.len());
+        return Err(Error::invalid(message));
+    }
+    if key.contains('\0') {
+        return Err(Error::invalid(format!("the key {key:?} holds a NUL character")));
     }
     Ok(())
 }

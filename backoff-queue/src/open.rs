@@ -67,6 +67,16 @@ impl Store {
         self.clone().into_queue(name, PATIENCE).await
     }
 
+    /// [Upgrades](Queue::upgrade) every queue in the store, and says whether any needed it.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails or stays unavailable. On Redis some queues may be upgraded by then, and
+    /// another call does the rest.
+    pub async fn upgrade(&self) -> Result<bool, Error> {
+        self.courier.call(PATIENCE, |backend, call| backend.upgrade(None, call)).await
+    }
+
     /// Drops this handle and, if no other is left to the store or its queues, waits until the
     /// connection has closed, as [`Queue::close`] does.
     pub async fn close(self) {

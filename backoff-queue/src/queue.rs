@@ -105,11 +105,12 @@ impl<T: Serialize> Queue<T> {
         self.push_job(NewJob::new(payload))
     }
 
-    /// Stores a job that has an id, a delay or earlier attempts.
+    /// Stores a job that has an id, a key, a delay or earlier attempts.
     ///
     /// # Errors
     ///
-    /// As for [`push`](Self::push), or if an option is past its limit.
+    /// As for [`push`](Self::push), or if an option is past its limit, or it has a key and the
+    /// queue is in format 1.
     pub fn push_job<P: Borrow<T>>(
         &self,
         job: NewJob<P>,

@@ -96,7 +96,7 @@ impl<E: Display> Tasks<E> {
                 stored.await.map_err(|it| if it.may_pass() { it } else { nowhere(&it) })?;
             }
         }
-        handler.gave_up(&original.id, &why);
+        handler.gave_up(&original.id, None, &why);
         Ok(())
     }
 }

@@ -72,7 +72,7 @@ pub(crate) async fn a_newer_format_is_refused_untouched_even_by_a_running_worker
     queue.push_many([job("running"), job("waiting").delay(HOUR)]).await.unwrap();
     let worker = Running::start(latch.worker(&queue));
     latch.holds(1).await;
-    site.set_format("2");
+    site.set_format("3");
     let before = site.contents();
     latch.release(Ok(()));
 
@@ -85,7 +85,7 @@ pub(crate) async fn a_newer_format_is_refused_untouched_even_by_a_running_worker
         queue.dead_letters(None, 1).await.unwrap_err(),
     ] {
         assert_eq!(error.kind(), ErrorKind::NewerFormat, "{error}");
-        assert!(error.to_string().contains("in format 2,"), "{error}");
+        assert!(error.to_string().contains("in format 3,"), "{error}");
     }
     assert_eq!(site.contents(), before);
 }

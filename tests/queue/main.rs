@@ -37,16 +37,25 @@ macro_rules! cases {
 }
 
 macro_rules! suite {
-    (everywhere: $everywhere:tt over_a_network: $network:tt) => {
+    (everywhere: $everywhere:tt in_format_2: $format_2:tt over_a_network: $network:tt) => {
         mod sqlite {
             cases!(sqlite, , $everywhere);
+            cases!(sqlite, , $format_2);
+        }
+        mod sqlite_in_format_1 {
+            cases!(sqlite_in_format_1, , $everywhere);
+        }
+        mod redis_in_format_1 {
+            cases!(redis_in_format_1, #[ignore = "needs a server: tests/with-servers redis"], $everywhere);
         }
         mod redis {
             cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $everywhere);
+            cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $format_2);
             cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $network);
         }
         mod cluster {
             cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $everywhere);
+            cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $format_2);
             cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $network);
         }
     };
@@ -147,6 +156,7 @@ suite! {
             a_dead_letter_that_no_cursor_can_pass_is_reported,
         },
     ]
+    in_format_2: []
     over_a_network: [
         network::{
             a_push_whose_reply_is_lost_is_one_job_and_no_duplicate,

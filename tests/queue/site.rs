@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -14,7 +15,7 @@ pub(crate) struct Site {
     pub(crate) url: String,
     /// Unique, so it also serves as an id or a policy's name that no other test has.
     pub(crate) name: String,
-    folder: Option<TempDir>,
+    folder: Option<Arc<TempDir>>,
 }
 
 /// A way to the store that can be blocked.
@@ -26,7 +27,7 @@ pub(crate) enum Gate {
 impl Site {
     pub(crate) fn sqlite() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self::new(format!("sqlite://{}/jobs.db", folder.path().display()), Some(folder))
+        Self::new(format!("sqlite://{}/jobs.db", folder.path().display()), Some(folder.into()))
     }
 
     pub(crate) fn redis() -> Self {
@@ -37,7 +38,32 @@ impl Site {
         Self::new(std::env::var("REDIS_CLUSTER_URL").expect("REDIS_CLUSTER_URL"), None)
     }
 
-    fn new(url: String, folder: Option<TempDir>) -> Self {
+    pub(crate) fn sqlite_in_format_1() -> Self {
+        Self::sqlite().in_format_1()
+    }
+
+    pub(crate) fn redis_in_format_1() -> Self {
+        Self::redis().in_format_1()
+    }
+
+    /// Another queue in the same store.
+    pub(crate) fn neighbour(&self) -> Self {
+        Self::new(self.url.clone(), self.folder.clone())
+    }
+
+    /// Makes a store that has not been opened yet an empty one of format 1.
+    pub(crate) fn in_format_1(&self) -> Self {
+        let schema = include_str!("../../backoff-queue/src/store/sqlite/sql/format-1/schema.sql");
+        let sql = format!("{schema} PRAGMA application_id = 0x626b6671; PRAGMA user_version = 1");
+        self.tamper(&sql, "SET", "format", &["1"]);
+        Self { url: self.url.clone(), name: self.name.clone(), folder: self.folder.clone() }
+    }
+
+    pub(crate) fn is_one_file(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    fn new(url: String, folder: Option<Arc<TempDir>>) -> Self {
         static MADE: AtomicU32 = AtomicU32::new(0);
         logs();
         let time = UNIX_EPOCH.elapsed().unwrap().as_micros();
@@ -74,7 +100,8 @@ impl Site {
     /// Ends a lease now, as if its worker had stalled.
     pub(crate) fn expire_lease(&self, id: &str) {
         let sql = format!("UPDATE jobs SET visible_at = 1 WHERE id = '{id}'");
-        self.tamper(&sql, "ZADD", "live", &["1", id]);
+        let sql = format!("{sql}; {}", self.turn_now(id));
+        self.tamper(&sql, "ZADD", self.index_of(id), &["1", id]);
     }
 
     /// The milliseconds until the store would let another worker claim a job; negative if it would now.
@@ -83,7 +110,7 @@ impl Site {
             let sql = "SELECT visible_at FROM jobs WHERE id = ?";
             self.database().query_row(sql, [id], |row| row.get(0)).unwrap()
         } else {
-            self.ask("ZSCORE", "live", &[id])
+            self.ask::<f64>("ZSCORE", self.index_of(id), &[id]) as i64
         };
         end - UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
     }
@@ -153,26 +180,58 @@ impl Site {
 
     /// All that is stored of the queue's jobs. It is empty when they have left nothing behind.
     pub(crate) fn contents(&self) -> Vec<String> {
-        self.dump("*", &["jobs", "states", "leases", "losses", "letters"])
+        self.dump("*", "")
     }
 
     pub(crate) fn contents_but_for_losses(&self) -> Vec<String> {
         let columns = "id, visible_at, token, state, position, attempts, reason, error, payload";
-        self.dump(columns, &["jobs", "states", "leases", "letters"])
+        self.dump(columns, "losses")
     }
 
-    fn dump(&self, columns: &str, hashes: &[&str]) -> Vec<String> {
+    fn dump(&self, columns: &str, left_out: &str) -> Vec<String> {
         if self.folder.is_some() {
             let database = self.database();
-            let mut all = database.prepare(&format!("SELECT {columns} FROM jobs")).unwrap();
-            let rows = all.query_map([], |row| Ok(format!("{row:?}"))).unwrap();
-            return rows.map(Result::unwrap).collect();
+            let rows = |sql: &str| -> Vec<String> {
+                let mut all = database.prepare(sql).unwrap();
+                all.query_map([], |row| Ok(format!("{row:?}")))
+                    .unwrap()
+                    .map(Result::unwrap)
+                    .collect()
+            };
+            let mut all = rows(&format!("SELECT {columns} FROM jobs"));
+            for table in ["keys", "breakers", "pauses"] {
+                if database.table_exists(None, table).unwrap() {
+                    all.extend(rows(&format!("SELECT * FROM {table}")));
+                }
+            }
+            return all;
         }
-        let hashes: Vec<Vec<String>> =
-            hashes.iter().map(|key| self.ask("HGETALL", key, &[])).collect();
-        let sets: [Vec<String>; 2] =
-            ["live", "dead"].map(|key| self.ask("ZRANGE", key, &["0", "-1", "WITHSCORES"]));
-        [hashes.concat(), sets.concat()].concat()
+        let mut keys: Vec<String> = self.ask("KEYS", "*", &[]);
+        keys.sort();
+        let names = keys.iter().map(|key| key.split_once("}:").unwrap().1);
+        let read = |name| match &*self.ask::<String>("TYPE", name, &[]) {
+            "hash" => self.ask("HGETALL", name, &[]),
+            "zset" => self.ask("ZRANGE", name, &["0", "-1", "WITHSCORES"]),
+            "set" => self.ask("SMEMBERS", name, &[]),
+            // The format and the receipts.
+            _ => Vec::new(),
+        };
+        names.filter(|&name| name != left_out).flat_map(read).collect()
+    }
+
+    /// The Redis key that has a running job's lease.
+    fn index_of(&self, id: &str) -> &'static str {
+        if self.folder.is_none() && self.ask("HEXISTS", "keys", &[id]) { "running" } else { "live" }
+    }
+
+    /// SQL that gives a job's key a turn, as the end of its lease would have.
+    fn turn_now(&self, id: &str) -> String {
+        match self.folder.is_some() && self.database().table_exists(None, "keys").unwrap() {
+            true => format!(
+                "UPDATE keys SET turn_at = 1 WHERE key = (SELECT key FROM jobs WHERE id = '{id}')"
+            ),
+            false => String::new(),
+        }
     }
 
     fn tamper(&self, sql: &str, command: &str, key: &str, arguments: &[&str]) {

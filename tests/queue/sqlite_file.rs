@@ -54,7 +54,7 @@ async fn the_database_of_another_program_is_left_as_it_is() {
 async fn a_file_in_a_newer_format_is_left_as_it_is() {
     let site = Site::sqlite();
     site.open().await.close().await;
-    crash_after(&site, "PRAGMA user_version = 2");
+    crash_after(&site, "PRAGMA user_version = 3");
     assert_refused_untouched(&site, ErrorKind::NewerFormat).await;
 }
 

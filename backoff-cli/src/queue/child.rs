@@ -38,6 +38,8 @@ impl Program {
         command.args(&self.arguments).stdin(Stdio::piped()).stderr(Stdio::piped());
         command.env("BACKOFF_QUEUE", &self.queue).env("BACKOFF_JOB_ID", job.id());
         command.env("BACKOFF_ATTEMPT", job.attempt().to_string());
+        // Set even for a job with no key, or the command might inherit one.
+        command.env("BACKOFF_JOB_KEY", job.key().unwrap_or_default());
         // In a group of its own it does not get the terminal's Ctrl-C, and can be killed whole.
         #[cfg(unix)]
         command.process_group(0);

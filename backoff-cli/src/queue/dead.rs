@@ -57,14 +57,18 @@ impl Dead {
         if self.json {
             return output::print_json(&Letter::from(&letter));
         }
-        output::print(&table::record(&[
+        let mut fields = vec![
             ("id", letter.id().into()),
             ("died", died_at(&letter)),
             ("attempts", letter.attempts().to_string()),
             ("reason", letter.reason().as_str().into()),
             ("error", letter.error().into()),
             ("payload", String::from_utf8_lossy(letter.payload()).into()),
-        ]))
+        ];
+        if let Some(key) = letter.key() {
+            fields.insert(1, ("key", key.into()));
+        }
+        output::print(&table::record(&fields))
     }
 
     async fn list_json(&self, queue: &Queue) -> Outcome {
@@ -134,6 +138,7 @@ impl Dead {
 #[derive(serde::Serialize)]
 struct Letter<'a> {
     id: &'a str,
+    key: Option<&'a str>,
     died_at: String,
     attempts: u32,
     reason: &'static str,
@@ -150,6 +155,7 @@ impl<'a> From<&'a DeadLetter> for Letter<'a> {
         let payload = serde_json::from_slice::<&RawValue>(letter.payload()).ok();
         Self {
             id: letter.id(),
+            key: letter.key(),
             died_at: died_at(letter),
             attempts: letter.attempts(),
             reason: letter.reason().as_str(),

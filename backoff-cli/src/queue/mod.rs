@@ -8,6 +8,7 @@ mod payloads;
 mod push;
 mod signals;
 mod stats;
+mod upgrade;
 mod work;
 
 use std::io::{self, IsTerminal};
@@ -28,7 +29,8 @@ pub(crate) enum Command {
     /// Run a command for each job, and retry it by a policy
     ///
     /// COMMAND runs with no shell. It gets the payload on standard input, and BACKOFF_JOB_ID,
-    /// BACKOFF_ATTEMPT and BACKOFF_QUEUE in its environment. Exit status 0 is success.
+    /// BACKOFF_JOB_KEY, BACKOFF_ATTEMPT and BACKOFF_QUEUE in its environment.
+    /// Exit status 0 is success.
     Work(work::Work),
     /// Count the waiting, running and dead jobs
     Stats(stats::Stats),
@@ -40,6 +42,11 @@ pub(crate) enum Command {
     Cancel(change::Cancel),
     /// Delete dead letters for good
     Purge(change::Purge),
+    /// Move queues from format 1 to format 2, which keys, breakers, pauses and history need
+    ///
+    /// Run it once every worker and producer is of this release: those run on through it, and older
+    /// ones stop with an error. No job is lost. There is no way back.
+    Upgrade(upgrade::Upgrade),
 }
 
 pub(crate) fn run(command: Command) -> Outcome {
@@ -54,6 +61,7 @@ pub(crate) fn run(command: Command) -> Outcome {
             Command::Redrive(it) => it.place.open(async |queue| it.run(queue).await).await,
             Command::Cancel(it) => it.place.open(async |queue| it.run(queue).await).await,
             Command::Purge(it) => it.place.open(async |queue| it.run(queue).await).await,
+            Command::Upgrade(upgrade) => upgrade.run().await,
         }
     })
 }

@@ -13,24 +13,32 @@ use super::lines::{Lines, bad_line};
 use crate::exit::{Outcome, Stop};
 use crate::output::progress;
 
-/// The queue's own limit, checked here too so that the error can name the line.
+/// The queue's own limits, checked here too so that the error can name the line.
 pub(super) const MAX_ID_BYTES: usize = 256;
+const MAX_KEY_BYTES: usize = 256;
 /// As many as the queue stores in one step.
 const BATCH: usize = 1000;
+
+/// The fields of a payload that hold its job's id and key.
+pub(super) struct Fields {
+    pub(super) id: Option<String>,
+    pub(super) key: Option<String>,
+}
 
 pub(super) struct Entry {
     pub(super) line: u64,
     pub(super) id: Option<String>,
+    pub(super) key: Option<String>,
     pub(super) payload: Payload,
 }
 
 /// If standard input is a file, checks it all, rewinds it and says how many payloads it has.
-pub(super) fn check_file(id_field: Option<&str>) -> Outcome<Option<u64>> {
+pub(super) fn check_file(fields: &Fields) -> Outcome<Option<u64>> {
     let Some((mut file, start)) = input_file() else { return Ok(None) };
     let bar = progress::bar("checking", None);
     let (mut lines, mut payloads) = (Lines::new(&file, MAX_PAYLOAD_BYTES), 0);
     while let Some((number, text)) = lines.next()? {
-        payloads += u64::from(parse(number, text, id_field)?.is_some());
+        payloads += u64::from(parse(number, text, fields)?.is_some());
         bar.set_position(payloads);
     }
     match file.seek(SeekFrom::Start(start)) {
@@ -40,13 +48,13 @@ pub(super) fn check_file(id_field: Option<&str>) -> Outcome<Option<u64>> {
 }
 
 /// Standard input in batches, none of them empty. The lines before a bad one come before its error.
-pub(super) fn batches(id_field: Option<String>) -> Outcome<mpsc::Receiver<Outcome<Vec<Entry>>>> {
+pub(super) fn batches(fields: Fields) -> Outcome<mpsc::Receiver<Outcome<Vec<Entry>>>> {
     let (sender, receiver) = mpsc::channel(1);
     let read = move || {
         let mut lines = Lines::new(io::stdin().lock(), MAX_PAYLOAD_BYTES);
         loop {
             let mut batch = Vec::new();
-            let more = fill(&mut batch, &mut lines, id_field.as_deref());
+            let more = fill(&mut batch, &mut lines, &fields);
             if !batch.is_empty() && sender.blocking_send(Ok(batch)).is_err() {
                 return;
             }
@@ -66,13 +74,9 @@ pub(super) fn batches(id_field: Option<String>) -> Outcome<mpsc::Receiver<Outcom
 
 /// Says whether the input goes on. A batch ends with what has already arrived, which bounds its
 /// size, and leaves no line waiting on an idle pipe.
-fn fill(
-    batch: &mut Vec<Entry>,
-    lines: &mut Lines<impl Read>,
-    id_field: Option<&str>,
-) -> Outcome<bool> {
+fn fill(batch: &mut Vec<Entry>, lines: &mut Lines<impl Read>, fields: &Fields) -> Outcome<bool> {
     while let Some((number, text)) = lines.next()? {
-        batch.extend(parse(number, text, id_field)?);
+        batch.extend(parse(number, text, fields)?);
         if batch.len() == BATCH || !lines.is_ready() {
             return Ok(true);
         }
@@ -80,14 +84,17 @@ fn fill(
     Ok(false)
 }
 
-fn parse(line: u64, text: &str, id_field: Option<&str>) -> Outcome<Option<Entry>> {
+fn parse(line: u64, text: &str, fields: &Fields) -> Outcome<Option<Entry>> {
     if text.trim().is_empty() {
         return Ok(None);
     }
     let payload: Payload =
         serde_json::from_str(text).map_err(|error| bad_line(line, not_json(text, &error)))?;
-    let id = id_field.map(|key| id_of(&payload, key)).transpose();
-    Ok(Some(Entry { line, id: id.map_err(|fault| bad_line(line, fault))?, payload }))
+    let bad = |fault| bad_line(line, fault);
+    let id = fields.id.as_deref().map(|field| id_of(&payload, field)).transpose().map_err(bad)?;
+    let key =
+        fields.key.as_deref().map(|field| key_of(&payload, field)).transpose().map_err(bad)?;
+    Ok(Some(Entry { line, id, key, payload }))
 }
 
 fn not_json(text: &str, error: &serde_json::Error) -> String {
@@ -102,22 +109,45 @@ fn not_json(text: &str, error: &serde_json::Error) -> String {
     format!("is not JSON: {cause}{hint}")
 }
 
-fn id_of(payload: &RawValue, key: &str) -> Result<String, String> {
+fn id_of(payload: &RawValue, field: &str) -> Result<String, String> {
+    let id = text_of(payload, field, ("an", "id"), MAX_ID_BYTES)?;
+    match id.contains(char::is_control) {
+        true => Err(format!("has a control character in its id, {id:?}")),
+        false => Ok(id),
+    }
+}
+
+fn key_of(payload: &RawValue, field: &str) -> Result<String, String> {
+    let key = text_of(payload, field, ("a", "key"), MAX_KEY_BYTES)?;
+    match key.contains('\0') {
+        true => Err(format!("has a NUL character in its key, {key:?}")),
+        false => Ok(key),
+    }
+}
+
+/// The string, or the number as it is written, in a field that holds `what`.
+fn text_of(
+    payload: &RawValue,
+    field: &str,
+    (a, what): (&str, &str),
+    most_bytes: usize,
+) -> Result<String, String> {
     let fields: HashMap<String, &RawValue> = serde_json::from_str(payload.get())
-        .map_err(|_| format!("is not an object, so has no field {key:?} for its id"))?;
-    let value = fields.get(key).ok_or_else(|| format!("has no field {key:?} for its id"))?.get();
-    let id = match value.as_bytes() {
-        [b'-' | b'0'..=b'9', ..] => value.to_owned(),
-        _ => serde_json::from_str(value)
-            .map_err(|_| format!("has an id in {key:?} that is neither a string nor a number"))?,
+        .map_err(|_| format!("is not an object, so has no field {field:?} for its {what}"))?;
+    let value =
+        fields.get(field).ok_or_else(|| format!("has no field {field:?} for its {what}"))?;
+    let text = match value.get().as_bytes() {
+        [b'-' | b'0'..=b'9', ..] => value.get().to_owned(),
+        _ => serde_json::from_str(value.get()).map_err(|_| {
+            format!("has {a} {what} in {field:?} that is neither a string nor a number")
+        })?,
     };
-    if !(1..=MAX_ID_BYTES).contains(&id.len()) {
-        return Err(format!("has an id of {} bytes in {key:?}; use 1 to {MAX_ID_BYTES}", id.len()));
+    match text.len() {
+        bytes if (1..=most_bytes).contains(&bytes) => Ok(text),
+        bytes => {
+            Err(format!("has {a} {what} of {bytes} bytes in {field:?}; use 1 to {most_bytes}"))
+        }
     }
-    if id.contains(char::is_control) {
-        return Err(format!("has a control character in its id, {id:?}"));
-    }
-    Ok(id)
 }
 
 /// Standard input and its position, if it is a regular file. The two handles share that position.

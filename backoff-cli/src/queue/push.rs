@@ -6,7 +6,7 @@ use std::time::Duration;
 use backoff_queue::{ErrorKind, NewJob, Pushed};
 use indicatif::ProgressBar;
 
-use super::payloads::{self, Entry};
+use super::payloads::{self, Entry, Fields};
 use super::signals::Signals;
 use super::{Place, Queue, id_lines};
 use crate::exit::{Outcome, Stop};
@@ -20,8 +20,11 @@ pub(crate) struct Push {
     #[arg(long, value_name = "DURATION", value_parser = backoff_core::__private::cli::parse_duration)]
     delay: Option<Duration>,
     /// Take each job's id from this field of its payload; an id that the queue has is skipped
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "FIELD")]
     id_field: Option<String>,
+    /// Take each job's key, such as its merchant, from this field of its payload
+    #[arg(long, value_name = "FIELD")]
+    key_field: Option<String>,
     /// How many attempts have already failed elsewhere
     #[arg(long, value_name = "N", default_value_t = 0)]
     attempts: u32,
@@ -66,7 +69,8 @@ impl Push {
     }
 
     async fn push_input(&self, queue: &Queue, tally: &mut Tally) -> Outcome {
-        let total = payloads::check_file(self.id_field.as_deref())?;
+        let fields = Fields { id: self.id_field.clone(), key: self.key_field.clone() };
+        let total = payloads::check_file(&fields)?;
         let mut signals = Signals::catch()?;
         let bar = if io::stdin().is_terminal() {
             output::tell(Level::Note, "type one JSON payload a line, and end with Ctrl-D");
@@ -74,7 +78,7 @@ impl Push {
         } else {
             progress::bar("pushing", total)
         };
-        let mut batches = payloads::batches(self.id_field.clone())?;
+        let mut batches = payloads::batches(fields)?;
         loop {
             // A signal is heeded between batches, where it leaves no doubt about what was stored.
             let batch = tokio::select! {
@@ -99,9 +103,9 @@ impl Push {
         batch: &[Entry],
         tally: &mut Tally,
     ) -> Outcome<Vec<Pushed>> {
-        let jobs = batch.iter().map(|Entry { id, payload, .. }| {
+        let jobs = batch.iter().map(|Entry { id, key, payload, .. }| {
             let job = NewJob::new(payload).delay(self.delay.unwrap_or_default());
-            id.iter().fold(job.attempts(self.attempts), NewJob::id)
+            key.iter().fold(id.iter().fold(job.attempts(self.attempts), NewJob::id), NewJob::key)
         });
         let last = batch.last().map_or(tally.last_stored, |entry| entry.line);
         // A batch is small enough to be one step of the store, which takes all of it or none.

@@ -32,6 +32,12 @@ pub(crate) struct Work {
     /// The most commands that run at once
     #[arg(long, value_name = "N", default_value_t = 1)]
     concurrency: usize,
+    /// The most jobs of one key that run at once, counted across all workers
+    #[arg(long, value_name = "N", default_value_t = 4)]
+    per_key: usize,
+    /// Keep each job that succeeds for this long, so that a push of its id is a duplicate
+    #[arg(long, value_name = "DURATION", value_parser = backoff_core::__private::cli::parse_duration)]
+    keep_done: Option<Duration>,
     /// How long the jobs of a lost worker stay claimed; it does not limit a command
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = backoff_core::__private::cli::parse_duration)]
     lease: Duration,
@@ -104,6 +110,7 @@ impl Work {
             }
         };
         let worker = queue.worker(policy, handler).concurrency(self.concurrency);
+        let worker = worker.per_key(self.per_key).keep_done(self.keep_done.unwrap_or_default());
         let worker = worker.lease(self.lease).grace(self.grace);
         let worker = if self.until_empty { worker.until_empty() } else { worker };
 

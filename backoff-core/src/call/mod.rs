@@ -287,7 +287,7 @@ impl Call {
     }
 }
 
-/// What a message needs, since its state and its wait are a store's to keep. It has no breaker.
+/// What a message needs, since its state and its wait are a store's to keep. So is its breaker.
 #[cfg(feature = "tokio")]
 impl Call {
     pub(crate) fn resuming(origin: &Origin<'_>, state: State) -> Self {
@@ -303,9 +303,18 @@ impl Call {
         mut self,
         origin: &Origin<'_>,
         failure: Failure<'_>,
+        excuse: Option<crate::machine::Excuse>,
     ) -> (Decision, State) {
-        let progress = self.progress(origin.kind);
-        let decision = progress.decide(origin, Verdict::new(true, false), |_| failure.of_message());
+        let (progress, failure) = (self.progress(origin.kind), failure.of_message());
+        let decision = match excuse {
+            None => progress.decide(origin, Verdict::new(true, false), |_| failure),
+            Some(excuse) => {
+                let failure = failure.ran_for(progress.stopwatch.attempt_time());
+                let (state, randomness) = (&mut progress.attempt.state, &mut progress.randomness);
+                let wait = origin.read(|policy| state.excuse(excuse, policy, &failure, randomness));
+                wait.map_or_else(Decision::Stop, Decision::Wait)
+            }
+        };
         (decision, progress.attempt.state())
     }
 }

@@ -142,6 +142,15 @@ impl<'a> Origin<'a> {
         f(policy, policy.guards.get().map(|guards| guards.of(self.key)))
     }
 
+    /// Calls `f` with the policy as it is now.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn read<R>(&self, f: impl FnOnce(&Policy) -> R) -> R {
+        let installed = self.find_cell().map(Cell::policy);
+        self.with_policy(installed.as_ref().and_then(|policy| policy.as_deref()), |policy, _| {
+            f(policy)
+        })
+    }
+
     #[inline]
     fn policy<'p>(&'p self, installed: Option<&'p Policy>) -> &'p Policy {
         installed.or(self.policy).unwrap_or_else(|| self.site.unwrap_or(&NO_SITE).inline_policy())
@@ -240,7 +249,7 @@ impl<'a> Origin<'a> {
 
     /// Emits the telemetry of a breaker's opening or closing, if there was one.
     #[inline]
-    pub(super) fn report_change(&self, change: Option<Change>) {
+    pub(crate) fn report_change(&self, change: Option<Change>) {
         let Some(change) = change else { return };
         let (function, name, key) = (self.function, self.name, self.key.map(KeyText::as_str));
         match change {

@@ -7,7 +7,7 @@ use crate::machine::Randomness;
 use crate::policy::{Breaker, Jitter};
 
 /// A probe that has run for this many times `probe` is taken to hang, and holds up no other.
-const LEASE: u32 = 10;
+pub(crate) const LEASE: u32 = 10;
 
 /// A breaker has opened or closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,7 +128,7 @@ impl Circuit {
 }
 
 /// From a half to one and a half, so that processes do not probe in step.
-fn gap(randomness: &mut Randomness) -> f64 {
+pub(crate) fn gap(randomness: &mut Randomness) -> f64 {
     let second = Duration::from_secs(1);
     randomness.within(Jitter::STANDARD.window(second.as_nanos(), Duration::MAX)).as_secs_f64()
 }

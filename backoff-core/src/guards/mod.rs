@@ -4,7 +4,7 @@
 //! A breaker is a `circuit`, which opens and closes, inside a `line`, which holds the calls that wait
 //! and lets them through at a `pace`, inside a `gate`, which shares it between threads.
 
-mod circuit;
+pub(crate) mod circuit;
 mod gate;
 mod keys;
 mod line;

@@ -31,6 +31,8 @@ pub use failure::Failure;
 pub use randomness::Randomness;
 #[cfg(feature = "tokio")]
 pub(crate) use state::Countdown;
+#[cfg(feature = "tokio")]
+pub(crate) use state::Excuse;
 pub use state::State;
 
 pub use crate::reason::Reason;

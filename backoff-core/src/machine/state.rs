@@ -186,6 +186,45 @@ impl State {
     }
 }
 
+/// A message's failure that spends no attempt and no token.
+#[cfg(feature = "tokio")]
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Excuse {
+    /// It waits as its policy says.
+    Probe,
+    /// It waits this long, or until its deadline.
+    Snooze(Duration),
+}
+
+#[cfg(feature = "tokio")]
+impl State {
+    /// Like [`decide`](Self::decide), but `max` is not looked at.
+    pub(crate) fn excuse(
+        &mut self,
+        excuse: Excuse,
+        policy: &Policy,
+        failure: &Failure<'_>,
+        randomness: &mut Randomness,
+    ) -> Result<Duration, Reason> {
+        let time_left = self.time_left(policy, failure);
+        let wait = match (excuse, policy.hold) {
+            (Excuse::Probe, _) if !failure.retryable => return Err(Reason::NotRetryable),
+            (Excuse::Probe, Some(hold)) => {
+                return self.hold(hold, policy, failure, time_left, randomness);
+            }
+            (Excuse::Snooze(wait), Some(hold)) => {
+                return Ok(self.hold(hold, policy, failure, time_left, randomness)?.max(wait));
+            }
+            (Excuse::Probe, None) => {
+                let scheduled = randomness.within(self.window(policy));
+                lengthen_to_hint(scheduled, policy, failure, time_left, randomness)?
+            }
+            (Excuse::Snooze(wait), None) => wait.min(time_left.unwrap_or_default()),
+        };
+        time_left.filter(|&left| wait <= left).map(|_| wait).ok_or(Reason::DeadlineExceeded)
+    }
+}
+
 /// What a call at a breaker needs to know.
 #[cfg(feature = "std")]
 impl State {

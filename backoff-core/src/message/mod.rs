@@ -1,6 +1,7 @@
 //! One attempt at a stored message. The queue, Kafka and RabbitMQ share it, and add
 //! only the keeping of messages.
 
+pub(crate) mod breaker;
 mod error;
 mod options;
 mod reconnect;
@@ -12,9 +13,10 @@ use std::fmt::{self, Display};
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, UNIX_EPOCH};
 
+use breaker::{Admitted, Evidence, Sign};
 pub use error::HandlerError;
 pub use reconnect::Reconnect;
 pub use stored::StateError;
@@ -22,8 +24,11 @@ pub use stored::StateError;
 use crate::call::{Call, Chosen, Origin, PolicyOrName, caller};
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent, RetryEvent};
+use crate::guards::Change;
+use crate::key::KeyText;
 use crate::kind::Kind;
-use crate::machine::{Decision, Failure, State};
+use crate::machine::{Decision, Excuse, Failure, State};
+use crate::policy::Breaker;
 use crate::reason::Reason;
 use crate::registry::held::{Held, hold};
 use crate::registry::{installed, nearest_installed};
@@ -40,6 +45,8 @@ pub struct Handler<M, E> {
     function: &'static str,
     handle: Box<dyn Fn(M) -> Running<E> + Send + Sync>,
     pub when: Vec<Question<E, bool>>,
+    pub down_when: Vec<Question<E, bool>>,
+    pub snooze: Vec<Question<E, Option<Duration>>>,
     pub retry_after: Vec<Question<E, Option<Duration>>>,
     pub on_retry: Vec<Box<dyn Fn(&HandlerError<E>, &RetryEvent<'_>) + Send + Sync>>,
     pub on_give_up: Vec<Box<dyn Fn(&HandlerError<E>, &GiveUpEvent<'_>) + Send + Sync>>,
@@ -47,6 +54,7 @@ pub struct Handler<M, E> {
     pub requires_installed_policy: bool,
     pub grace: Duration,
     pub concurrency: usize,
+    warned_of_breaker: Once,
     _held: Option<Arc<Held>>,
 }
 
@@ -76,16 +84,25 @@ pub struct GiveUp<E> {
 }
 
 impl<E: Display> GiveUp<E> {
-    const LONGEST_TEXT: usize = 1000;
-
     /// `attempts` counts those that were made.
     pub fn new(attempts: u32, reason: Reason, error: HandlerError<E>) -> Self {
-        let text = contain(|| format!("{error:#}")).unwrap_or_default();
-        Self::described(attempts, reason, error, &text)
+        Self { attempts, reason, text: describe(&error, None), error }
     }
+}
 
-    fn described(attempts: u32, reason: Reason, error: HandlerError<E>, text: &str) -> Self {
-        Self { attempts, reason, text: text.chars().take(Self::LONGEST_TEXT).collect(), error }
+/// One attempt, as a consumer with breakers is told it.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Outcome<E> {
+    pub handled: Handled<E>,
+    /// The error's text, cut as in [`GiveUp`], if the message is to be retried.
+    pub error: String,
+    pub evidence: Option<Evidence>,
+}
+
+impl<E> From<Handled<E>> for Outcome<E> {
+    fn from(handled: Handled<E>) -> Self {
+        Self { handled, error: String::new(), evidence: None }
     }
 }
 
@@ -101,6 +118,8 @@ impl<M, E: Display> Handler<M, E> {
             function: type_name::<F>(),
             handle: Box::new(move |message| Box::pin(handle(message))),
             when: Vec::new(),
+            down_when: Vec::new(),
+            snooze: Vec::new(),
             retry_after: Vec::new(),
             on_retry: Vec::new(),
             on_give_up: Vec::new(),
@@ -109,6 +128,7 @@ impl<M, E: Display> Handler<M, E> {
             // Inside the 30 s that Kubernetes allows a process by default.
             grace: Duration::from_secs(20),
             concurrency: 16,
+            warned_of_breaker: Once::new(),
             _held: policy.choice().name().map(|name| hold(type_name::<F>(), name)),
         }
     }
@@ -136,6 +156,22 @@ impl<M, E: Display> Handler<M, E> {
         Ok(self.concurrency)
     }
 
+    /// The policy's breaker, as it is now. It warns, once, of one under which nothing gives up.
+    pub fn breaker(&self) -> Option<Breaker> {
+        let (breaker, deadline) =
+            self.origin(None).read(|policy| (policy.breaker, policy.deadline));
+        if breaker.is_some() && deadline.is_none() {
+            self.warned_of_breaker.call_once(|| {
+                telemetry::warn(&format_args!(
+                    "the policy of `{}` has a `breaker` and no `deadline`, so the messages of a \
+                     destination that never comes back are never given up",
+                    self.function,
+                ));
+            });
+        }
+        breaker
+    }
+
     /// Makes one attempt, and reports a retry. `now` reads the clock that deadlines count on.
     pub async fn attempt(
         &self,
@@ -144,51 +180,84 @@ impl<M, E: Display> Handler<M, E> {
         state: State,
         now: impl FnOnce() -> Duration,
     ) -> Handled<E> {
-        let mut call = Call::resuming(&self.origin(), state);
+        let mut call = Call::resuming(&self.origin(None), state);
         let Err(error) = self.run(&mut call, message).await else {
-            call.succeed(|| self.origin());
+            call.succeed(|| self.origin(None));
             return Handled::Done;
         };
-        self.decide(id, call, error, now())
+        self.decide(&id.to_string(), Admitted::default(), call, error, now()).0.handled
     }
 
-    /// Counts as an attempt a failure that kept the handler from running, and reports a retry.
+    /// The same, for a consumer that keeps a breaker for each destination.
+    pub async fn attempt_as(
+        &self,
+        admitted: Admitted<'_>,
+        id: &str,
+        message: M,
+        state: State,
+        now: impl FnOnce() -> Duration,
+    ) -> Outcome<E> {
+        let key = || admitted.key.map(KeyText::new);
+        let mut call = Call::resuming(&self.origin(key().as_ref()), state);
+        let (outcome, sign) = match self.run(&mut call, message).await {
+            Ok(()) => {
+                call.succeed(|| self.origin(None));
+                (Handled::Done.into(), Sign::Up)
+            }
+            Err(error) => self.decide(id, admitted, call, error, now()),
+        };
+        Outcome { evidence: Evidence::new(admitted, self.breaker(), sign), ..outcome }
+    }
+
+    /// Counts as an attempt a failure that kept the handler from running, and reports a retry. It
+    /// shows nothing of the destination.
     pub fn fail(
         &self,
-        id: &(impl Display + ?Sized),
+        id: &str,
+        key: Option<&str>,
         error: HandlerError<E>,
         state: State,
         now: Duration,
-    ) -> Handled<E> {
-        self.decide(id, Call::resuming(&self.origin(), state), error, now)
+    ) -> Outcome<E> {
+        let call = Call::resuming(&self.origin(key.map(KeyText::new).as_ref()), state);
+        self.decide(id, Admitted { key, ..Admitted::default() }, call, error, now).0
     }
 
     fn decide(
         &self,
-        id: &(impl Display + ?Sized),
+        id: &str,
+        Admitted { key, is_probe, .. }: Admitted<'_>,
         call: Call,
         error: HandlerError<E>,
         now: Duration,
-    ) -> Handled<E> {
-        let (attempt, failure) = (call.attempt(), self.classify(&error, Failure::at(now)));
-        match call.fail_message(&self.origin(), failure) {
-            (decision @ Decision::Wait(wait), state) => {
-                self.report(&id.to_string(), attempt, decision, &error);
-                Handled::Retry { wait, state }
+    ) -> (Outcome<E>, Sign) {
+        let (attempt, key) = (call.attempt(), key.map(KeyText::new));
+        let Reading { failure, is_down, snooze } = self.classify(&error, Failure::at(now));
+        let is_failed_probe = is_probe && is_down && self.breaker().is_some();
+        let excuse = snooze.map(Excuse::Snooze).or(is_failed_probe.then_some(Excuse::Probe));
+        let (decision, state) = call.fail_message(&self.origin(key.as_ref()), failure, excuse);
+        let text = describe(&error, contain(|| self.text(&error).chain()).flatten());
+        let outcome = match decision {
+            Decision::Wait(wait) => {
+                self.report(id, key.as_ref(), attempt, decision, &error);
+                Outcome { error: text, ..Handled::Retry { wait, state }.into() }
             }
-            (Decision::Stop(reason), _) => {
-                Handled::GiveUp(match contain(|| self.text(&error).chain()).flatten() {
-                    Some(chain) => GiveUp::described(attempt, reason, error, &chain),
-                    None => GiveUp::new(attempt, reason, error),
-                })
+            Decision::Stop(reason) => {
+                Handled::GiveUp(GiveUp { attempts: attempt, reason, text, error }).into()
             }
-        }
+        };
+        (outcome, if is_down { Sign::down(id) } else { Sign::Up })
     }
 
     /// Reports a message whose dead letter is safely stored.
-    pub fn gave_up(&self, id: &(impl Display + ?Sized), give_up: &GiveUp<E>) {
-        let GiveUp { attempts, reason, error, .. } = give_up;
-        self.report(&id.to_string(), *attempts, Decision::Stop(*reason), error);
+    pub fn gave_up(&self, id: &(impl Display + ?Sized), key: Option<&str>, give_up: &GiveUp<E>) {
+        let (GiveUp { attempts, reason, error, .. }, key) = (give_up, key.map(KeyText::new));
+        self.report(&id.to_string(), key.as_ref(), *attempts, Decision::Stop(*reason), error);
+    }
+
+    /// Reports that a breaker has opened or closed, once that is stored.
+    pub fn breaker_changed(&self, key: Option<&str>, change: Change) {
+        self.origin(key.map(KeyText::new).as_ref()).report_change(Some(change));
     }
 
     async fn run(&self, call: &mut Call, message: M) -> Result<(), HandlerError<E>> {
@@ -200,18 +269,31 @@ impl<M, E: Display> Handler<M, E> {
         call.limit(attempt, alarm).await.unwrap_or(Err(HandlerError::TimedOut))
     }
 
-    fn classify<'a>(&self, error: &HandlerError<E>, failure: Failure<'a>) -> Failure<'a> {
-        let HandlerError::Returned(error) = error else { return failure };
-        if contain(|| self.when.iter().all(|when| when(error))) == Some(false) {
-            return failure.retryable(false);
-        }
-        failure.retry_after(
-            contain(|| self.retry_after.iter().filter_map(|hint| hint(error)).max()).flatten(),
-        )
+    fn classify<'a>(&self, error: &HandlerError<E>, failure: Failure<'a>) -> Reading<'a> {
+        let HandlerError::Returned(error) = error else {
+            return Reading { failure, is_down: true, snooze: None };
+        };
+        let all = |tests: &[Question<E, bool>]| contain(|| tests.iter().all(|test| test(error)));
+        let longest = |waits: &[Question<E, Option<Duration>>]| {
+            contain(|| waits.iter().filter_map(|wait| wait(error)).max()).flatten()
+        };
+        let snooze = longest(&self.snooze);
+        let is_retryable = all(&self.when) != Some(false);
+        let is_down = if self.down_when.is_empty() { None } else { all(&self.down_when) };
+        let hint = if is_retryable && snooze.is_none() { longest(&self.retry_after) } else { None };
+        let failure = failure.retryable(is_retryable).retry_after(hint);
+        Reading { failure, is_down: is_down.unwrap_or(is_retryable), snooze }
     }
 
-    fn report(&self, id: &str, attempt: u32, decision: Decision, error: &HandlerError<E>) {
-        let origin = self.origin();
+    fn report(
+        &self,
+        id: &str,
+        key: Option<&KeyText>,
+        attempt: u32,
+        decision: Decision,
+        error: &HandlerError<E>,
+    ) {
+        let origin = self.origin(key);
         let event = origin.event(attempt, Some(id), decision);
         contain(|| {
             origin.report(origin.find_cell(), &event, self.text(error));
@@ -231,9 +313,16 @@ impl<M, E: Display> Handler<M, E> {
         }
     }
 
-    fn origin(&self) -> Origin<'_> {
-        Origin::new(self.function, &self.policy, Kind::Message)
+    fn origin<'a>(&'a self, key: Option<&'a KeyText>) -> Origin<'a> {
+        Origin::new(self.function, &self.policy, Kind::Message).keyed(key)
     }
+}
+
+/// What a handler's options make of an error.
+struct Reading<'a> {
+    failure: Failure<'a>,
+    is_down: bool,
+    snooze: Option<Duration>,
 }
 
 impl<M, E> fmt::Debug for Handler<M, E> {
@@ -248,6 +337,16 @@ impl<M, E> fmt::Debug for Handler<M, E> {
 /// The time since 1970, which is what machines that share a message can agree on.
 pub fn wall_clock() -> Duration {
     UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// The error's text, or its `chain` of causes if it has one, cut to a length that fits a header.
+fn describe(error: &dyn Display, chain: Option<String>) -> String {
+    const LONGEST_TEXT: usize = 1000;
+    let text = chain.or_else(|| contain(|| format!("{error:#}"))).unwrap_or_default();
+    match text.char_indices().nth(LONGEST_TEXT) {
+        Some((end, _)) => text[..end].into(),
+        None => text,
+    }
 }
 
 /// Runs a user's hook. A panic in it must not cost the message.

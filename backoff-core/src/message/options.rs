@@ -22,6 +22,24 @@ macro_rules! __handler_options {
             self
         }
 
+        /// Lets an error ask for a wait that spends no attempt, as for a message that cannot be
+        /// handled yet. It is asked before [`when`](Self::when). Only the policy's `deadline`, which
+        /// runs on, ends a message that keeps snoozing.
+        pub fn snooze(
+            mut self,
+            f: impl Fn(&E) -> Option<::std::time::Duration> + Send + Sync + 'static,
+        ) -> Self {
+            self.handler.snooze.push(Box::new(f));
+            self
+        }
+
+        /// Says which errors show that the destination is down. By default they are those of
+        /// [`when`](Self::when). To a breaker, any other error is an answer.
+        pub fn down_when(mut self, f: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
+            self.handler.down_when.push(Box::new(f));
+            self
+        }
+
         /// Calls `f` after each failure that will be retried.
         pub fn on_retry(
             mut self,

@@ -28,7 +28,7 @@ fn bury<E: Display>(handler: &Handler<(), E>) -> (Vec<String>, String) {
             match runtime.block_on(handler.attempt("id", (), stored, || Duration::ZERO)) {
                 Handled::Retry { state, .. } => stored = state,
                 Handled::GiveUp(give_up) => {
-                    handler.gave_up("id", &give_up);
+                    handler.gave_up("id", None, &give_up);
                     break text = give_up.text;
                 }
                 Handled::Done => unreachable!(),

@@ -1,8 +1,9 @@
 //! What a store must do. Calls block, and are made from threads of our own, so that a handler
 //! which blocks the user's runtime cannot hold up a lease.
 //!
-//! A live job is in one index, by the time that it next becomes visible. A claim moves that time to
-//! the end of the lease, so a lost worker's jobs come back with no reaper. The store owns the clock.
+//! A live job has one time, at which it next becomes visible. A claim moves that to the end of the
+//! lease, so a lost worker's jobs, and the slots and the probe that they held, come back by
+//! themselves. The store owns the clock.
 
 mod address;
 #[cfg(feature = "redis")]
@@ -16,13 +17,17 @@ use std::time::Duration;
 
 pub(crate) use address::Address;
 use backoff_core::__private::consumers::warn;
-pub(crate) use turn::{Action, Claimed, Lease, Quota, Renewal, Settlement, Standing, Turn, Worked};
+use turn::PROBE_CHOICE;
+pub(crate) use turn::{
+    Action, BreakerWrite, Claimed, Conflict, Lease, Quota, Renewal, Settlement, Standing, Turn,
+    Worked,
+};
 
 use crate::limits::MAX_DELAY;
-use crate::{DeadLetter, Error, Stats};
+use crate::{DeadLetter, Error, JobState, Stats};
 
-/// The version of what both stores write.
-pub(crate) const FORMAT: i64 = 1;
+/// The format of a new store. One of format 1 stays so until it is upgraded.
+pub(crate) const FORMAT: i64 = 2;
 
 /// A connection to a store, for any of its queues. No slice or limit is longer than `BATCH`.
 pub(crate) trait Backend: Send {
@@ -56,6 +61,20 @@ pub(crate) trait Backend: Send {
         ids: &[String],
     ) -> Result<u64, Error>;
 
+    /// Pauses or resumes one key, or else the whole queue.
+    fn switch(
+        &mut self,
+        queue: &str,
+        call: CallNumber,
+        switch: Switch,
+        key: Option<&str>,
+    ) -> Result<(), Error>;
+
+    /// Upgrades at least this queue, or else all. Returns whether any was in format 1.
+    fn upgrade(&mut self, queue: Option<&str>, call: CallNumber) -> Result<bool, Error>;
+
+    fn job(&mut self, queue: &str, id: &str) -> Result<Option<StoredJob>, Error>;
+
     fn dead_letters(&mut self, queue: &str, which: &Letters) -> Result<Vec<DeadLetter>, Error>;
 
     fn oldest_dead(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error>;
@@ -71,6 +90,7 @@ pub(crate) struct CallNumber(pub(crate) u64);
 /// A job to push.
 pub(crate) struct Row {
     pub(crate) id: String,
+    pub(crate) key: Option<String>,
     pub(crate) payload: Vec<u8>,
     pub(crate) delay: Duration,
     pub(crate) state: Option<String>,
@@ -80,7 +100,8 @@ pub(crate) struct Row {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Arrival {
     Added,
-    AlreadyLive,
+    /// A job that is waiting or running, or is done and still kept.
+    Duplicate,
     AlreadyDead,
 }
 
@@ -89,6 +110,26 @@ pub(crate) enum Change {
     Cancel,
     Redrive,
     Purge,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Switch {
+    Pause,
+    Resume,
+}
+
+/// One job, in any state. What is missing, or damaged, is `None`.
+pub(crate) struct StoredJob {
+    pub(crate) state: JobState,
+    /// When it is due, loses its lease, or ended.
+    pub(crate) at_ms: Option<u64>,
+    pub(crate) key: Option<String>,
+    pub(crate) payload: Vec<u8>,
+    pub(crate) pushed_at_ms: Option<u64>,
+    /// A live job has a retry state, and one that has ended a count of attempts.
+    pub(crate) retry_state: Option<Vec<u8>>,
+    pub(crate) attempts: Option<u32>,
+    pub(crate) failures: Option<Vec<u8>>,
 }
 
 pub(crate) enum Letters {

@@ -3,7 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backoff_core::__private::consumers::Probing;
+
 use crate::Reason;
+
+/// A probe is a job that has not failed yet, if there is one among this many at either end of its
+/// key's due jobs. Otherwise it is the first of them.
+pub(super) const PROBE_CHOICE: u32 = 100;
 
 /// One claim on one job. Once the job is claimed again, its token is stale.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,16 +25,50 @@ impl Lease {
     }
 }
 
-/// Settles jobs, and claims others.
+/// Writes to breakers, settles jobs, and claims others.
+///
+/// The keys that have due jobs are served in turn, with an equal share each, and the jobs with no
+/// key count as one more. Nothing is claimed from a key that is paused, and only a probe from one
+/// whose breaker is open. Once a key has no jobs, nothing is kept for it but a pause.
 #[derive(Debug)]
 pub(crate) struct Turn {
+    pub(crate) breakers: Vec<BreakerWrite>,
     pub(crate) settlements: Vec<Settlement>,
     pub(crate) quota: Quota,
+    /// It claims no job of a key that has this many under leases, with any worker.
+    pub(crate) per_key: u32,
+    /// Whether to fail on format 1, before doing anything.
+    pub(crate) needs_format_2: bool,
     /// The token and the length of the leases that it takes.
     pub(crate) token: i64,
     pub(crate) span: Duration,
     /// Whether to count a loss against a job that it claims because its lease has ended.
     pub(crate) counts_losses: bool,
+}
+
+/// Replaces a breaker's state, if it is still the one `expected`. A store does not read a state,
+/// except that an empty one is not kept. Format 1 keeps none at all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct BreakerWrite {
+    pub(crate) key: Option<Arc<str>>,
+    pub(crate) expected: Vec<u8>,
+    pub(crate) state: String,
+    /// If the new state is open.
+    pub(crate) probing: Option<Probing>,
+}
+
+impl BreakerWrite {
+    /// About what it takes to send.
+    pub(crate) fn bytes(&self) -> usize {
+        self.key.as_deref().map_or(0, str::len) + self.expected.len() + self.state.len() + 48
+    }
+}
+
+/// A write that found another state than it expected, and did nothing.
+#[derive(Debug)]
+pub(crate) struct Conflict {
+    pub(crate) index: usize,
+    pub(crate) state: Vec<u8>,
 }
 
 /// Ends a lease. If that is stale, its loss may have been counted against the job, but its worker
@@ -43,20 +83,28 @@ impl Settlement {
     /// About what it takes to send.
     pub(crate) fn bytes(&self) -> usize {
         match &self.action {
-            Action::Done | Action::HandBack => self.lease.bytes(),
-            Action::Retry { state: text, .. } | Action::Bury { error: text, .. } => {
-                self.lease.bytes() + text.len()
+            Action::Done | Action::Keep { .. } | Action::HandBack => self.lease.bytes(),
+            Action::Retry { state: text, failure, .. }
+            | Action::Bury { error: text, failure, .. } => {
+                self.lease.bytes() + text.len() + failure.len()
             }
         }
     }
 }
 
+/// A `failure` is a line for the job's history, to which the store adds the time. It keeps five.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
     Done,
+    /// Done, and to stay visible for this long.
+    Keep {
+        attempts: u32,
+        keep: Duration,
+    },
     Retry {
         wait: Duration,
         state: String,
+        failure: String,
     },
     /// Makes the job due at once, as it was before the claim.
     HandBack,
@@ -64,6 +112,7 @@ pub(crate) enum Action {
         attempts: u32,
         reason: Reason,
         error: String,
+        failure: String,
     },
 }
 
@@ -81,21 +130,27 @@ pub(crate) struct Quota {
 pub(crate) struct Worked {
     /// The indexes, in order, of the settlements whose leases were stale.
     pub(crate) stale: Vec<usize>,
+    /// In order.
+    pub(crate) conflicts: Vec<Conflict>,
     pub(crate) claimed: Vec<Claimed>,
     /// Whether jobs are due that this worker may not take until one of its own has ended.
     pub(crate) blocked: bool,
     /// The store's clock.
     pub(crate) now: Duration,
-    /// The time until a job is next visible; `None` if none is waiting or running.
+    /// The time until a job may next be claimed; `None` if none is waiting or running.
     pub(crate) next_in: Option<Duration>,
+    pub(crate) is_format_1: bool,
 }
 
 #[derive(Debug)]
 pub(crate) struct Claimed {
     pub(crate) id: Arc<str>,
+    pub(crate) key: Option<Arc<str>>,
     pub(crate) payload: Vec<u8>,
     pub(crate) state: Option<Vec<u8>>,
     pub(crate) standing: Standing,
+    /// The state of its key's breaker, if that is open and this is its probe.
+    pub(crate) probes: Option<Vec<u8>>,
 }
 
 /// Makes leases last at least `span` from now. One that has run out is renewed too, unless its job

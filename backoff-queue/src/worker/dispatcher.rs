@@ -5,21 +5,21 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
 
-use backoff_core::__private::consumers::{GiveUp, warn};
+use backoff_core::__private::consumers::warn;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::AbortHandle;
 use uuid::Uuid;
 
 use super::lane::{Errand, Lane};
-use super::ledger::{Event, Ledger, Order, Route, Settings};
+use super::ledger::{Event, Ledger, News, Order, Route, Settings};
 use super::task::Tasks;
 use crate::Error;
 use crate::store::{Address, Backend, Wake};
 
 /// What goes back to the user's runtime.
 pub(super) enum Report<E> {
-    Buried(Arc<str>, GiveUp<E>),
+    News(News<E>),
     Stopped(Result<(), Error>),
 }
 
@@ -89,8 +89,8 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
                         };
                         lane.send(Errand::Renew(renewal, route));
                     }
-                    Order::ReportBurial(id, give_up) => {
-                        let _ = self.reports.send(Report::Buried(id, give_up));
+                    Order::Report(news) => {
+                        let _ = self.reports.send(Report::News(news));
                     }
                     Order::Warn(warning) => warn(&warning),
                     Order::Exit(outcome) => return outcome,

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use backoff_core::__private::consumers::{Handler, handler_options};
 use dispatcher::{Dispatcher, Report};
-use ledger::{Event, Settings};
+use ledger::{Event, News, Settings};
 use mailbox::Mailbox;
 use serde::de::DeserializeOwned;
 use task::{Tasks, Undecodable};
@@ -70,6 +70,8 @@ pub struct Worker<T, E> {
 #[derive(Clone, Copy, Debug)]
 struct Options {
     lease: Duration,
+    per_key: usize,
+    keep_done: Duration,
     until_empty: bool,
     undecodable: Undecodable,
 }
@@ -77,7 +79,13 @@ struct Options {
 impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T, E> {
     pub(crate) fn new(address: Address, queue: Arc<str>, handler: Handler<Job<T>, E>) -> Self {
         let (lease, undecodable) = (Duration::from_secs(30), Undecodable::Bury);
-        let options = Options { lease, until_empty: false, undecodable };
+        let options = Options {
+            lease,
+            per_key: 4,
+            keep_done: Duration::ZERO,
+            until_empty: false,
+            undecodable,
+        };
         Self { address, queue, handler, options }
     }
 
@@ -90,7 +98,24 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
         self
     }
 
-    /// Stops once no job is waiting or running, in this worker or any other.
+    /// The most jobs of one [key](crate::NewJob::key) that run at once; 4 by default. It is compared
+    /// with the count across all workers. Jobs with no key have no such limit.
+    ///
+    /// A key that hangs holds this many places, so give [`concurrency`](Self::concurrency) that many
+    /// for each key that may hang at one time, on top of what the others need.
+    pub fn per_key(mut self, jobs: usize) -> Self {
+        self.options.per_key = jobs;
+        self
+    }
+
+    /// Keeps each job that succeeds for this long, where [`Queue::job`](crate::Queue::job) finds it
+    /// and a push of its id is a duplicate. By default it is deleted at once.
+    pub fn keep_done(mut self, duration: Duration) -> Self {
+        self.options.keep_done = duration;
+        self
+    }
+
+    /// Stops once no job is waiting or running, in this worker or any other. A paused job is waiting.
     pub fn until_empty(mut self) -> Self {
         self.options.until_empty = true;
         self
@@ -116,14 +141,26 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
     ///
     /// If an option is out of range, the store denies access or is in a newer format, or it is still
     /// down at the end of a shutdown. Jobs that were not settled come back when their leases end.
+    /// Also if the queue is in format 1, and the worker starts with `keep_done` or a `breaker`.
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
         let Self { address, queue, handler, options } = self;
-        let Options { lease, until_empty, undecodable } = options;
+        let Options { lease, per_key, keep_done, until_empty, undecodable } = options;
         let concurrency = handler.check().map_err(Error::invalid)?;
         if !LEASES.contains(&lease) {
             return Err(Error::invalid(format!("the lease is {lease:?}; use 100ms to 24h")));
         }
-        let settings = Settings { lease, concurrency, grace: handler.grace, until_empty };
+        if per_key == 0 {
+            return Err(Error::invalid("`per_key` must be at least 1"));
+        }
+        let settings = Settings {
+            lease,
+            concurrency,
+            per_key: per_key.try_into().unwrap_or(u32::MAX),
+            keep_done,
+            needs_format_2: handler.breaker().is_some() || !keep_done.is_zero(),
+            grace: handler.grace,
+            until_empty,
+        };
         let runtime = Handle::try_current().map_err(Error::no_thread)?;
 
         let (handler, mailbox) = (Arc::new(handler), Arc::new(Mailbox::new()));
@@ -142,7 +179,12 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
                     stop.after(handler.grace);
                 }
                 report = reported.recv() => match report {
-                    Some(Report::Buried(id, give_up)) => handler.gave_up(&id, &give_up),
+                    Some(Report::News(News::Buried { id, key, give_up })) => {
+                        handler.gave_up(&id, key.as_deref(), &give_up);
+                    }
+                    Some(Report::News(News::Breaker(key, change))) => {
+                        handler.breaker_changed(key.as_deref(), change);
+                    }
                     Some(Report::Stopped(outcome)) => return outcome,
                     None => return Err(Error::no_thread("it panicked")),
                 },

@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Instant;
 
-use backoff_core::__private::consumers::{GiveUp, Handled, Handler};
+use backoff_core::__private::consumers::{Admitted, GiveUp, Handled, Handler, Outcome};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
@@ -37,20 +38,30 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T,
         let (handler, undecodable) = (self.handler.clone(), self.undecodable);
         let mut notice = Notice { number, outcome: None, mailbox: self.mailbox.clone() };
         let task = async move {
-            let give_up =
-                |reason, error| Handled::GiveUp(GiveUp::new(state.attempt() - 1, reason, error));
-            let now = || clock.said + clock.heard.elapsed();
-            let Claimed { id, payload, standing, .. } = job;
+            let give_up = |reason, error| {
+                Handled::GiveUp(GiveUp::new(state.attempt() - 1, reason, error)).into()
+            };
+            let now = || clock.at(Instant::now());
+            let Claimed { id, key, payload, standing, probes, .. } = job;
+            let admitted =
+                Admitted { key: key.as_deref(), at: clock.said, is_probe: probes.is_some() };
             // Decoding is the user's code too, and may be what kills the process.
             notice.outcome = Some(if standing == Standing::Condemned {
                 give_up(Reason::WorkerLost, HandlerError::WorkerLost)
             } else {
                 match (decode(payload).map_err(HandlerError::Undecodable), undecodable) {
                     (Err(error), Undecodable::Bury) => give_up(Reason::Undecodable, error),
-                    (Err(error), Undecodable::Retry) => handler.fail(&id, error, state, now()),
+                    (Err(error), Undecodable::Retry) => {
+                        handler.fail(&id, admitted.key, error, state, now())
+                    }
                     (Ok(payload), _) => {
-                        let job = Job { id: id.clone(), attempt: state.attempt(), payload };
-                        handler.attempt(&id, job, state, now).await
+                        let job = Job {
+                            id: id.clone(),
+                            key: key.clone(),
+                            attempt: state.attempt(),
+                            payload,
+                        };
+                        handler.attempt_as(admitted, &id, job, state, now).await
                     }
                 }
             });
@@ -68,7 +79,7 @@ fn decode<T: DeserializeOwned>(payload: Vec<u8>) -> Result<T, String> {
 /// Tells of a task's end as it is dropped, which is after the handler is.
 struct Notice<E> {
     number: u64,
-    outcome: Option<Handled<E>>,
+    outcome: Option<Outcome<E>>,
     mailbox: Arc<Mailbox<E>>,
 }
 

@@ -1,7 +1,9 @@
 //! Prints the queue's speed beside BullMQ's, as Markdown tables.
 //!
 //! Run it through `tests/with-servers redis`. It empties the Redis at `REDIS_URL`.
+//! With the argument `keys` it prints the tables of `keys.rs`, or those that are named after it.
 
+mod keys;
 mod subjects;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -24,8 +26,13 @@ const ROWS: [&str; 5] = [
 #[tokio::main]
 async fn main() -> Result<()> {
     let redis = std::env::var("REDIS_URL").context("run this through tests/with-servers redis")?;
-    let server = &mut redis::Client::open(&*redis)?.get_connection()?;
+    let mut server = redis::Client::open(&*redis)?.get_connection()?;
     let folder = tempfile::tempdir_in(".")?;
+    if let [first, names @ ..] = &std::env::args().skip(1).collect::<Vec<_>>()[..] {
+        ensure!(first == "keys", "the only argument is `keys`");
+        return keys::print(&mut keys::Stores { redis, server, folder }, names).await;
+    }
+    let server = &mut server;
     let sqlite = |name: &str| format!("sqlite://{}/{name}.db", folder.path().display());
 
     // First, while the process's memory has never been larger.

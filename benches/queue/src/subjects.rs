@@ -1,5 +1,6 @@
 //! The two queues behind one face. Both delete a job when it is done, and retry after 10 ms.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,15 +23,37 @@ pub trait Subject: Sized {
     async fn work(&self, handler: Handler, enough: impl Future) -> Result<()>;
 }
 
-pub struct Ours(Queue<String>);
+pub struct Ours {
+    queue: Queue<String>,
+    keys: Option<u32>,
+    pushed: Cell<u32>,
+}
+
+impl Ours {
+    /// Gives each job the next of so many keys.
+    pub fn over_keys(self, keys: u32) -> Self {
+        Self { keys: Some(keys), ..self }
+    }
+
+    fn job(&self, payload: String) -> NewJob<String> {
+        let number = self.pushed.replace(self.pushed.get() + 1);
+        // The factor scatters them, as real keys do not come in sorted order.
+        let key = self
+            .keys
+            .map(|keys| format!("merchant-{}", u64::from(number) * 7919 % u64::from(keys)));
+        key.into_iter().fold(NewJob::new(payload), NewJob::key)
+    }
+}
 
 impl Subject for Ours {
     async fn open(url: &str) -> Result<Self> {
-        Ok(Self(Queue::open(url, NAME).await?))
+        Ok(Self { queue: Queue::open(url, NAME).await?, keys: None, pushed: Cell::new(0) })
     }
 
     async fn push(&self, payloads: Vec<String>, delay: Duration) -> Result<()> {
-        self.0.push_many(payloads.into_iter().map(|it| NewJob::new(it).delay(delay))).await?;
+        self.queue
+            .push_many(payloads.into_iter().map(|payload| self.job(payload).delay(delay)))
+            .await?;
         Ok(())
     }
 
@@ -39,7 +62,7 @@ impl Subject for Ours {
         let handle = move |job: Job<String>| {
             std::future::ready(handler(job.payload(), job.attempt()).then_some(()).ok_or("failed"))
         };
-        Ok(self.0.worker(policy, handle).concurrency(CONCURRENCY).run(enough).await?)
+        Ok(self.queue.worker(policy, handle).concurrency(CONCURRENCY).run(enough).await?)
     }
 }
 

@@ -235,7 +235,7 @@ async fn message(policy: impl PolicyOrName, service: &Service<'_>) -> Result<u32
                 sleep(wait).await;
             }
             Handled::GiveUp(give_up) => {
-                handler.gave_up("id", &give_up);
+                handler.gave_up("id", None, &give_up);
                 break result;
             }
         }

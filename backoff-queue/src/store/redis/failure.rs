@@ -9,6 +9,7 @@ pub(super) fn explain(error: &RedisError) -> Error {
         (Some("BACKOFF_FORMAT"), _) => {
             return Error::newer_format(error.detail().unwrap_or_default());
         }
+        (Some("BACKOFF_OLDER"), _) => return Error::older_format(),
         (Some("OOM"), _) => {
             let message =
                 "the server is at its `maxmemory`; run workers, purge dead letters or raise it";

@@ -149,12 +149,15 @@ pub(super) fn dial_master(servers: &Servers, address: &str) -> RedisResult<Conne
 /// The address to which a cluster's `node` has sent us, if that is what the error says.
 pub(super) fn moved_to(error: &RedisError, node: &str) -> Option<String> {
     let (to, _) = error.redirect_node().filter(|_| error.code() == Some("MOVED"))?;
-    match to.rsplit_once(':')? {
-        // A cluster behind one address names only the port.
-        ("", port) => {
-            Some(join(node.rsplit_once(':').map_or(node, |(host, _)| host), port.parse().ok()?))
-        }
-        (host, port) => Some(join(host, port.parse().ok()?)),
+    let (host, port) = to.rsplit_once(':')?;
+    Some(named_by(node, host, port.parse().ok()?))
+}
+
+/// The address that a cluster's `node` means. A cluster behind one address names only the port.
+pub(super) fn named_by(node: &str, host: &str, port: u16) -> String {
+    match host {
+        "" => join(node.rsplit_once(':').map_or(node, |(host, _)| host), port),
+        _ => join(host, port),
     }
 }
 

@@ -1,10 +1,13 @@
 //! The store for many machines. Each call is one Lua script on keys that share a `{queue}` tag.
 
+mod census;
 mod connections;
 mod failure;
 mod lookup;
+mod reading;
 mod servers;
 mod subscriber;
+mod turn;
 
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
@@ -16,12 +19,17 @@ pub(super) use servers::Servers;
 use uuid::Uuid;
 
 use super::{
-    Action, Arrival, Backend, CallNumber, Change, Claimed, Lease, Letters, Quota, Renewal, Row,
-    Settlement, Standing, Turn, Wake, Worked, from_millis, millis_ahead, pass_over,
+    Arrival, Backend, CallNumber, Change, Lease, Letters, Renewal, Row, StoredJob, Switch, Turn,
+    Wake, Worked, millis_ahead,
 };
-use crate::limits::{BATCH_BYTES, CALL_TIMEOUT, CLAIM_BYTES};
-use crate::{DeadLetter, Error, ErrorKind, Reason, Stats};
+use crate::limits::{BATCH_BYTES, CALL_TIMEOUT};
+use crate::{DeadLetter, Error, ErrorKind, Stats};
 
+/// What follows `backoff:{QUEUE}:`, in the order that `lua/prelude.lua` names them.
+const KEYS: [&str; 19] = [
+    "format", "jobs", "states", "leases", "losses", "dead", "letters", "live", "keys", "keyed",
+    "lines", "running", "slots", "turns", "full", "breakers", "paused", "failures", "done",
+];
 /// The bytes a second that a worker's link is trusted to carry.
 const SLOWEST_LINK: usize = 8 << 10;
 
@@ -79,9 +87,7 @@ impl Redis {
         bytes: usize,
     ) -> Result<R, Error> {
         let patience = CALL_TIMEOUT + Duration::from_secs((bytes / SLOWEST_LINK) as u64);
-        // In the order that `lua/prelude.lua` names them.
-        let shared = ["format", "live", "jobs", "states", "leases", "losses", "dead", "letters"];
-        let names = shared.into_iter().chain([&*self.receipt, "receipt:none"]);
+        let names = KEYS.into_iter().chain([&*self.receipt, "receipt:none"]);
         let keys: Vec<_> = names.map(|name| key(queue, name)).collect();
         script.key(&keys);
         let reply = self.connections.run(&keys[0], |connection| {
@@ -135,19 +141,21 @@ impl Backend for Redis {
     }
 
     fn push(&mut self, queue: &str, call: CallNumber, rows: &[Row]) -> Result<Vec<Arrival>, Error> {
-        let mut script = script!("#!lua", "push");
-        script.arg(call.0);
-        for Row { id, payload, delay, state } in rows {
-            script
-                .arg(id)
-                .arg(payload)
-                .arg(millis_ahead(*delay))
-                .arg(state.as_deref().unwrap_or(""));
+        let mut script = script!("#!lua", "padding", "lines", "push");
+        script.arg(call.0).arg(rows.iter().any(|row| row.key.is_some()));
+        for run in rows.chunk_by(|a, b| (a.delay, &a.state, &a.key) == (b.delay, &b.state, &b.key))
+        {
+            let Row { delay, state, key, .. } = &run[0];
+            script.arg(millis_ahead(*delay)).arg(state.as_deref().unwrap_or(""));
+            script.arg(key.as_deref().unwrap_or("")).arg(run.len());
+            for row in run {
+                script.arg(&row.id).arg(&row.payload);
+            }
         }
         let arrival = |digit| match digit {
             b'1' => Arrival::Added,
             b'2' => Arrival::AlreadyDead,
-            _ => Arrival::AlreadyLive,
+            _ => Arrival::Duplicate,
         };
         Ok(self.run::<String>(queue, &mut script)?.bytes().map(arrival).collect())
     }
@@ -155,52 +163,24 @@ impl Backend for Redis {
     fn work(&mut self, queue: &str, turn: &Turn) -> Result<Worked, Error> {
         self.turns.0 += 1;
         // Without `allow-oom` a full server could never drain.
-        let mut script = script!("#!lua flags=allow-oom", "tokens", "settle", "claim", "work");
-        let Quota { jobs, suspects, idle } = turn.quota;
-        script.arg(self.turns).arg(turn.token).arg(millis_ahead(turn.span));
-        script.arg((jobs, suspects, idle, CLAIM_BYTES, turn.counts_losses)).arg(&Standing::LOSSES);
-        let alike =
-            |a: &Settlement, b: &Settlement| a.lease.token == b.lease.token && a.action == b.action;
-        for run in turn.settlements.chunk_by(alike) {
-            script.arg(run[0].lease.token);
-            match &run[0].action {
-                Action::Done => script.arg("d"),
-                Action::HandBack => script.arg("h"),
-                Action::Retry { wait, state } => {
-                    script.arg(format!("r{} {state}", millis_ahead(*wait)))
-                }
-                Action::Bury { attempts, reason, error } => {
-                    script.arg(format!("b{attempts} {reason} {error}"))
-                }
-            };
-            script.arg(run.len());
-            for settlement in run {
-                script.arg(&*settlement.lease.id);
-            }
-        }
-
-        type Reply = (i64, Option<i64>, bool, Vec<usize>, Texts, Texts, Texts, Vec<(usize, u32)>);
-        let bytes = turn.settlements.iter().map(Settlement::bytes).sum();
-        let (now, next, blocked, stale, ids, payloads, states, lost): Reply =
-            self.run_patiently(queue, &mut script, bytes)?;
+        let mut script = script!(
+            "#!lua flags=allow-oom",
+            "padding",
+            "lines",
+            "breakers",
+            "settle",
+            "choose",
+            "claim",
+            "work"
+        );
+        let bytes = turn::encode(turn, script.arg(self.turns));
+        let reply = self.run_patiently(queue, &mut script, bytes)?;
         self.turns.1 = self.turns.0;
-        let mut states = states.into_iter();
-        let claim = |(id, payload): (Vec<u8>, Option<Vec<u8>>)| {
-            let (payload, state) = (payload.unwrap_or_default(), states.next().flatten());
-            let id = str::from_utf8(&id).map_err(|_| pass_over(&id)).ok()?;
-            Some(Claimed { id: id.into(), payload, state, standing: Standing::Trusted })
-        };
-        let mut claimed: Vec<_> = ids.into_iter().flatten().zip(payloads).map(claim).collect();
-        for (index, losses) in lost {
-            claimed[index].iter_mut().for_each(|job| job.standing = Standing::after(losses));
-        }
-        let claimed = claimed.into_iter().flatten().collect();
-        let next_in = next.map(|next| from_millis(next.saturating_sub(now)));
-        Ok(Worked { stale, claimed, blocked, now: from_millis(now), next_in })
+        Ok(turn::decode(reply))
     }
 
     fn renew(&mut self, queue: &str, renewal: &Renewal) -> Result<Vec<usize>, Error> {
-        let mut script = script!("#!lua flags=allow-oom", "tokens", "renew");
+        let mut script = script!("#!lua flags=allow-oom", "padding", "lines", "renew");
         script.arg(millis_ahead(renewal.span));
         for Lease { id, token } in &renewal.leases {
             script.arg(&**id).arg(token);
@@ -230,7 +210,38 @@ impl Backend for Redis {
             Change::Redrive => "redrive",
             Change::Purge => "purge",
         };
-        self.run(queue, script!("#!lua flags=allow-oom", "change").arg(call.0).arg(change).arg(ids))
+        let mut script = script!("#!lua flags=allow-oom", "padding", "lines", "change");
+        self.run(queue, script.arg(call.0).arg(change).arg(ids))
+    }
+
+    fn switch(
+        &mut self,
+        queue: &str,
+        call: CallNumber,
+        switch: Switch,
+        key: Option<&str>,
+    ) -> Result<(), Error> {
+        let switch = match switch {
+            Switch::Pause => "pause",
+            Switch::Resume => "resume",
+        };
+        let mut script = script!("#!lua flags=allow-oom", "padding", "lines", "pause");
+        self.run(queue, script.arg(call.0).arg(switch).arg(key.unwrap_or("")))
+    }
+
+    fn upgrade(&mut self, queue: Option<&str>, call: CallNumber) -> Result<bool, Error> {
+        let queues = match queue {
+            Some(queue) => vec![queue.to_owned()],
+            None => census::queues(&self.servers).map_err(|error| self.explain(&error))?,
+        };
+        queues.iter().try_fold(false, |any, queue| {
+            Ok(self.run(queue, script!("#!lua flags=allow-oom", "upgrade").arg(call.0))? || any)
+        })
+    }
+
+    fn job(&mut self, queue: &str, id: &str) -> Result<Option<StoredJob>, Error> {
+        let reply: Option<_> = self.run(queue, script!("#!lua flags=no-writes", "job").arg(id))?;
+        Ok(reply.map(reading::job))
     }
 
     fn dead_letters(&mut self, queue: &str, which: &Letters) -> Result<Vec<DeadLetter>, Error> {
@@ -239,14 +250,7 @@ impl Backend for Redis {
             Letters::Page { after, limit } => script.arg(after).arg(limit).arg(BATCH_BYTES),
             Letters::One(id) => script.arg(id),
         };
-        let (ids, positions, payloads, letters): (Vec<String>, Vec<f64>, Texts, Texts) =
-            self.run(queue, &mut script)?;
-        let parts = ids.iter().zip(positions).zip(payloads.into_iter().zip(letters));
-        let read = parts.map(|((id, position), (payload, letter))| {
-            dead_letter(id, position, payload.unwrap_or_default(), letter)
-                .ok_or_else(|| DeadLetter::damaged(id))
-        });
-        read.collect()
+        reading::dead_letters(self.run(queue, &mut script)?)
     }
 
     fn oldest_dead(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error> {
@@ -256,23 +260,3 @@ impl Backend for Redis {
 
 /// The reply to `HMGET`.
 type Texts = Vec<Option<Vec<u8>>>;
-
-fn dead_letter(
-    id: &str,
-    score: f64,
-    payload: Vec<u8>,
-    letter: Option<Vec<u8>>,
-) -> Option<DeadLetter> {
-    // A cursor that fell short of its letter would give the same page for ever.
-    let position = Some(score as u64).filter(|&whole| whole as f64 == score)?;
-    let story = || {
-        let mut fields = str::from_utf8(letter.as_deref()?).ok()?.splitn(4, ' ');
-        let (died_at_ms, attempts) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        Some((died_at_ms, attempts, Reason::of_dead_letter(fields.next()?)?, fields.next()?.into()))
-    };
-    let mut letter = DeadLetter::bare(id.into(), payload, position);
-    if let Some(story) = story() {
-        (letter.died_at_ms, letter.attempts, letter.reason, letter.error) = story;
-    }
-    Some(letter)
-}

@@ -13,6 +13,8 @@ use crate::Error;
 
 pub(crate) struct Servers {
     scheme: String,
+    /// Whether the URL says so. One that names a single node of a cluster works too.
+    pub(super) is_cluster: bool,
     /// Each `host:port`: the server, some nodes of a cluster, or the sentinels.
     pub(super) nodes: Vec<String>,
     /// The index of the node that last led to a master, which is asked first.
@@ -83,7 +85,8 @@ impl Servers {
                 "has several hosts, so must start `redis+cluster` or `redis+sentinel`",
             ));
         }
-        let servers = Self { scheme: scheme.into(), nodes, guide: 0.into(), login, sentinel };
+        let (scheme, is_cluster) = (scheme.into(), topology == "cluster");
+        let servers = Self { scheme, is_cluster, nodes, guide: 0.into(), login, sentinel };
         match servers.nodes.iter().all(|node| servers.locate(node).is_ok()) {
             true => Ok(servers),
             false => Err(bad("has a host or port that is missing or malformed")),

@@ -1,5 +1,6 @@
 //! The database file: opening it, recognising it, and transactions.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -22,6 +23,37 @@ pub(super) struct Database {
 /// Keeps rusqlite's types out of our public `From` impls.
 pub(super) struct Failed(pub(super) Error);
 
+/// One transaction, and the time at which it began.
+pub(super) struct Step<'a> {
+    pub(super) transaction: Transaction<'a>,
+    pub(super) is_format_1: bool,
+    /// In milliseconds.
+    pub(super) now: i64,
+    /// The same in microseconds, and one more for each turn that it has given.
+    micros: Cell<i64>,
+}
+
+impl Step<'_> {
+    /// The turn of a key that can be served at `millis`: if that has come, behind all others.
+    pub(super) fn turn_at(&self, millis: i64) -> i64 {
+        self.micros.set(self.micros.get() + 1);
+        millis.saturating_mul(1000).max(self.micros.get())
+    }
+
+    /// The last turn that has come.
+    pub(super) fn horizon(&self) -> i64 {
+        (self.now * 1000 + 999).max(self.micros.get())
+    }
+
+    /// Returns whether the file was in format 1.
+    pub(super) fn upgrade(&self) -> Result<bool, Failed> {
+        if self.is_format_1 {
+            upgrade(&self.transaction)?;
+        }
+        Ok(self.is_format_1)
+    }
+}
+
 /// The path in a `sqlite://` URL, made absolute so that it outlives a change of directory.
 pub(crate) fn parse_path(path: &str) -> Result<PathBuf, Error> {
     if path.is_empty() || path.ends_with(":memory:") {
@@ -38,10 +70,10 @@ impl Database {
         Self { path: path.into(), connection: None }
     }
 
-    /// Runs `f`, with the time in milliseconds, in a transaction that is synced before it returns.
+    /// Runs `f` in a transaction that is synced before it returns.
     pub(super) fn write<R>(
         &mut self,
-        f: impl FnOnce(&Transaction<'_>, i64) -> Result<R, Failed>,
+        f: impl FnOnce(&Step<'_>) -> Result<R, Failed>,
     ) -> Result<R, Error> {
         self.transact(TransactionBehavior::Immediate, f)
     }
@@ -49,7 +81,7 @@ impl Database {
     /// Like `write`, but takes no lock that others would wait for.
     pub(super) fn read<R>(
         &mut self,
-        f: impl FnOnce(&Transaction<'_>, i64) -> Result<R, Failed>,
+        f: impl FnOnce(&Step<'_>) -> Result<R, Failed>,
     ) -> Result<R, Error> {
         self.transact(TransactionBehavior::Deferred, f)
     }
@@ -57,7 +89,7 @@ impl Database {
     fn transact<R>(
         &mut self,
         behavior: TransactionBehavior,
-        f: impl FnOnce(&Transaction<'_>, i64) -> Result<R, Failed>,
+        f: impl FnOnce(&Step<'_>) -> Result<R, Failed>,
     ) -> Result<R, Error> {
         let run = || {
             let connection = match &mut self.connection {
@@ -65,12 +97,14 @@ impl Database {
                 none => none.insert(open(&self.path)?),
             };
             let transaction = connection.transaction_with_behavior(behavior)?;
-            // A later release may have migrated the file since it was opened.
-            check_format(
-                transaction.prepare_cached("PRAGMA user_version")?.query_row([], |it| it.get(0))?,
-            )?;
-            let result = f(&transaction, wall_clock().as_millis() as i64)?;
-            transaction.commit()?;
+            // The file may have been upgraded since it was opened.
+            let format =
+                transaction.prepare_cached("PRAGMA user_version")?.query_row([], |it| it.get(0))?;
+            check_format(format)?;
+            let (is_format_1, micros) = (format == 1, wall_clock().as_micros() as i64);
+            let step = Step { transaction, is_format_1, now: micros / 1000, micros: micros.into() };
+            let result = f(&step)?;
+            step.transaction.commit()?;
             Ok(result)
         };
         run().map_err(|Failed(error)| error.at(self.path.to_string_lossy().escape_debug()))
@@ -85,7 +119,7 @@ fn open(path: &Path) -> Result<Connection, Failed> {
     let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
     let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_handler(Some(wait_for_lock))?;
-    connection.set_prepared_statement_cache_capacity(32);
+    connection.set_prepared_statement_cache_capacity(64);
     // Nothing is written before the file is known to be ours, or empty.
     let is_new = is_empty(&connection).inspect_err(|_| spare_log(&connection))?;
     // Two processes that switch a new file to WAL at once are not made to wait by SQLite itself.
@@ -101,13 +135,18 @@ fn open(path: &Path) -> Result<Connection, Failed> {
     if is_new {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if is_empty(&transaction)? {
-            transaction.execute_batch(include_str!("sql/schema.sql"))?;
+            transaction.execute_batch(include_str!("sql/format-1/schema.sql"))?;
             transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-            transaction.pragma_update(None, "user_version", FORMAT)?;
+            upgrade(&transaction)?;
         }
         transaction.commit()?;
     }
     Ok(connection)
+}
+
+fn upgrade(transaction: &Transaction<'_>) -> Result<(), Failed> {
+    transaction.execute_batch(include_str!("sql/upgrade.sql"))?;
+    Ok(transaction.pragma_update(None, "user_version", FORMAT)?)
 }
 
 /// Keeps a connection from merging another program's log into the file as it closes. With no log to
@@ -134,7 +173,7 @@ fn is_empty(connection: &Connection) -> Result<bool, Failed> {
 
 fn check_format(format: i64) -> Result<(), Failed> {
     match format {
-        FORMAT => Ok(()),
+        1..=FORMAT => Ok(()),
         newer if newer > FORMAT => Err(Failed(Error::newer_format(newer))),
         _ => Err(not_ours()),
     }

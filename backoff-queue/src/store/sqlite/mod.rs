@@ -1,29 +1,42 @@
 //! The embedded store. One file holds any number of queues, for the processes of one machine.
 
-/// The cached statement in `sql/NAME.sql`.
+/// The cached statement made of the files `sql/NAME.sql`.
 macro_rules! sql {
-    ($transaction:expr, $name:literal) => {
-        $transaction.prepare_cached(include_str!(concat!("sql/", $name, ".sql")))?
+    ($step:expr, $($name:literal),+) => {
+        $step.transaction.prepare_cached(concat!($(include_str!(concat!("sql/", $name, ".sql"))),+))?
     };
 }
 
+/// Like `sql!`, for a query of `jobs` that must run on either format.
+macro_rules! select {
+    ($step:expr, $($name:literal),+) => {
+        match $step.is_format_1 {
+            true => sql!($step, "format-1/view", $($name),+),
+            false => sql!($step, $($name),+),
+        }
+    };
+}
+
+mod claim;
 mod database;
+mod keys;
 mod turn;
 mod version;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError, Weak};
 
 pub(super) use database::parse_path;
-use database::{Database, Failed};
-use rusqlite::params;
+use database::{Database, Failed, Step};
+use rusqlite::{OptionalExtension, params};
 
 use super::{
-    Arrival, Backend, CallNumber, Change, Lease, Letters, Renewal, Row, Turn, Wake, Worked,
-    millis_ahead,
+    Arrival, Backend, CallNumber, Change, Lease, Letters, Renewal, Row, StoredJob, Switch, Turn,
+    Wake, Worked, millis_ahead,
 };
 use crate::limits::BATCH_BYTES;
-use crate::{DeadLetter, Error, Reason, Stats};
+use crate::{DeadLetter, Error, JobState, Reason, Stats};
 
 /// The workers of this process, by file and queue. Those of other processes must poll.
 static LISTENERS: Mutex<Vec<(PathBuf, String, Weak<Wake>)>> = Mutex::new(Vec::new());
@@ -49,7 +62,7 @@ impl Sqlite {
 impl Backend for Sqlite {
     fn reach(&mut self) -> Result<(), Error> {
         version::warn_if_unsafe();
-        self.database.read(|_, _| Ok(()))
+        self.database.read(|_| Ok(()))
     }
 
     fn check(&mut self, _: &str) -> Result<(), Error> {
@@ -57,39 +70,50 @@ impl Backend for Sqlite {
     }
 
     fn push(&mut self, queue: &str, _: CallNumber, rows: &[Row]) -> Result<Vec<Arrival>, Error> {
-        let arrivals = self.database.write(|transaction, now| {
-            let mut push = sql!(transaction, "push");
-            let add = |Row { id, payload, delay, state }: &Row| {
-                let visible_at = now + millis_ahead(*delay);
-                Ok(if push.execute(params![queue, id, visible_at, state, payload])? > 0 {
-                    Arrival::Added
-                } else if sql!(transaction, "is_dead").exists([queue, id])? {
-                    Arrival::AlreadyDead
-                } else {
-                    Arrival::AlreadyLive
-                })
+        let arrivals = self.database.write(|step| {
+            let touched: BTreeSet<_> = rows.iter().filter_map(|row| row.key.as_deref()).collect();
+            let mut push = match step.is_format_1 {
+                true if !touched.is_empty() => return Err(Failed(Error::older_format())),
+                true => sql!(step, "format-1/push"),
+                false => sql!(step, "push"),
             };
-            rows.iter().map(add).collect()
+            let add = |Row { id, key, payload, delay, state }: &Row| {
+                let (due, key) = (step.now + millis_ahead(*delay), key.as_deref().unwrap_or(""));
+                let job = params![queue, id, due, state, payload, key, step.now];
+                let job = &job[..push.parameter_count()];
+                Ok(
+                    if push.execute(job)? > 0 || expire(step, queue, id)? && push.execute(job)? > 0
+                    {
+                        Arrival::Added
+                    } else if sql!(step, "is_dead").exists([queue, id])? {
+                        Arrival::AlreadyDead
+                    } else {
+                        Arrival::Duplicate
+                    },
+                )
+            };
+            let arrivals = rows.iter().map(add).collect::<Result<_, Failed>>()?;
+            keys::tend(step, queue, touched)?;
+            Ok(arrivals)
         })?;
         self.wake_workers(queue);
         Ok(arrivals)
     }
 
     fn work(&mut self, queue: &str, turn: &Turn) -> Result<Worked, Error> {
-        if turn.settlements.is_empty() {
-            let idle =
-                self.database.read(|transaction, now| turn::look_ahead(transaction, queue, now))?;
-            if idle.next_in.is_none_or(|next_in| !next_in.is_zero()) {
-                return Ok(idle);
-            }
+        if turn.settlements.is_empty()
+            && turn.breakers.is_empty()
+            && let Some(idle) = self.database.read(|step| turn::pass(step, queue, turn))?
+        {
+            return Ok(idle);
         }
-        self.database.write(|transaction, now| turn::take(transaction, queue, turn, now))
+        self.database.write(|step| turn::take(step, queue, turn))
     }
 
     fn renew(&mut self, queue: &str, renewal: &Renewal) -> Result<Vec<usize>, Error> {
-        self.database.write(|transaction, now| {
-            let (mut renew, mut stale) = (sql!(transaction, "renew"), Vec::new());
-            let until = now + millis_ahead(renewal.span);
+        self.database.write(|step| {
+            let (mut renew, mut stale) = (sql!(step, "renew"), Vec::new());
+            let until = step.now + millis_ahead(renewal.span);
             for (index, Lease { id, token }) in renewal.leases.iter().enumerate() {
                 if renew.execute(params![queue, &**id, token, until])? == 0 {
                     stale.push(index);
@@ -106,10 +130,10 @@ impl Backend for Sqlite {
     }
 
     fn stats(&mut self, queue: &str) -> Result<Stats, Error> {
-        self.database.read(|transaction, now| {
+        self.database.read(|step| {
             let counts = |row: &rusqlite::Row<'_>| <(i64, i64, i64)>::try_from(row);
             let (live, running, dead) =
-                sql!(transaction, "stats").query_row(params![queue, now], counts)?;
+                sql!(step, "stats").query_row(params![queue, step.now], counts)?;
             let [waiting, running, dead] = [live - running, running, dead].map(i64::unsigned_abs);
             Ok(Stats { waiting, running, dead })
         })
@@ -122,28 +146,60 @@ impl Backend for Sqlite {
         change: Change,
         ids: &[String],
     ) -> Result<u64, Error> {
-        let changed = self.database.write(|transaction, now| {
-            let change = |id| {
-                Ok(match change {
-                    Change::Cancel => sql!(transaction, "cancel").execute(params![queue, id, now]),
-                    Change::Redrive => {
-                        sql!(transaction, "redrive").execute(params![queue, id, now])
-                    }
-                    Change::Purge => sql!(transaction, "purge").execute(params![queue, id]),
-                }? as u64)
-            };
-            ids.iter().map(change).sum()
+        let changed = self.database.write(|step| {
+            let (mut changed, mut touched) = (0, BTreeSet::new());
+            for id in ids {
+                touched.extend(keys::key_of(step, queue, id)?);
+                changed += match change {
+                    Change::Cancel => sql!(step, "cancel").execute(params![queue, id, step.now]),
+                    Change::Redrive => sql!(step, "redrive").execute(params![queue, id, step.now]),
+                    Change::Purge => sql!(step, "purge").execute(params![queue, id]),
+                }? as u64;
+            }
+            keys::tend(step, queue, touched)?;
+            Ok(changed)
         })?;
         self.wake_workers(queue);
         Ok(changed)
     }
 
+    fn switch(
+        &mut self,
+        queue: &str,
+        _: CallNumber,
+        switch: Switch,
+        key: Option<&str>,
+    ) -> Result<(), Error> {
+        let key = key.unwrap_or_default();
+        self.database.write(|step| {
+            match switch {
+                _ if step.is_format_1 => return Err(Failed(Error::older_format())),
+                Switch::Pause => sql!(step, "pauses/add").execute([queue, key])?,
+                Switch::Resume => sql!(step, "pauses/delete").execute([queue, key])?,
+            };
+            keys::tend(step, queue, [key].into())
+        })?;
+        self.wake_workers(queue);
+        Ok(())
+    }
+
+    fn upgrade(&mut self, _: Option<&str>, _: CallNumber) -> Result<bool, Error> {
+        self.database.write(|step| step.upgrade())
+    }
+
+    fn job(&mut self, queue: &str, id: &str) -> Result<Option<StoredJob>, Error> {
+        self.database.read(|step| {
+            let job = params![queue, id, step.now];
+            Ok(select!(step, "job").query_row(job, stored_job).optional()?)
+        })
+    }
+
     fn dead_letters(&mut self, queue: &str, which: &Letters) -> Result<Vec<DeadLetter>, Error> {
-        self.database.read(|transaction, _| match which {
+        self.database.read(|step| match which {
             Letters::Page { after, limit } => {
                 let page = params![queue, i64::try_from(*after).unwrap_or(i64::MAX), *limit as i64];
                 let (mut letters, mut bytes) = (Vec::new(), 0);
-                for letter in sql!(transaction, "dead_page").query_and_then(page, dead_letter)? {
+                for letter in select!(step, "dead_page").query_and_then(page, dead_letter)? {
                     let letter = letter?;
                     bytes += letter.payload.len();
                     letters.push(letter);
@@ -154,24 +210,47 @@ impl Backend for Sqlite {
                 Ok(letters)
             }
             Letters::One(id) => {
-                sql!(transaction, "dead_one").query_and_then([queue, id], dead_letter)?.collect()
+                select!(step, "dead_one").query_and_then([queue, id], dead_letter)?.collect()
             }
         })
     }
 
     fn oldest_dead(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error> {
-        self.database.read(|transaction, _| {
+        self.database.read(|step| {
             let page = params![queue, limit as i64];
-            sql!(transaction, "dead_oldest").query_and_then(page, |row| Ok(row.get(0)?))?.collect()
+            sql!(step, "dead_oldest").query_and_then(page, |row| Ok(row.get(0)?))?.collect()
         })
     }
+}
+
+/// Deletes the job of this id if it is done and has been kept for long enough, and says so.
+fn expire(step: &Step<'_>, queue: &str, id: &str) -> Result<bool, Failed> {
+    Ok(!step.is_format_1 && sql!(step, "expire_one").execute(params![queue, id, step.now])? > 0)
+}
+
+fn key_in(row: &rusqlite::Row<'_>, column: usize) -> Option<String> {
+    row.get(column).ok().filter(|key: &String| !key.is_empty())
+}
+
+fn stored_job(row: &rusqlite::Row<'_>) -> rusqlite::Result<StoredJob> {
+    let number = |column| u64::try_from(row.get::<_, i64>(column).ok()?).ok();
+    Ok(StoredJob {
+        state: JobState::from_stored(&row.get::<_, String>(0)?),
+        at_ms: number(1),
+        payload: row.get(2)?,
+        key: key_in(row, 3),
+        retry_state: row.get(4)?,
+        failures: row.get(5)?,
+        attempts: row.get(6).ok(),
+        pushed_at_ms: number(7),
+    })
 }
 
 fn dead_letter(row: &rusqlite::Row<'_>) -> Result<DeadLetter, Failed> {
     let id: String = row.get(0)?;
     let number = |column| u64::try_from(row.get::<_, i64>(column).ok()?).ok();
     let position = number(6).ok_or_else(|| Failed(DeadLetter::damaged(&id)))?;
-    let mut letter = DeadLetter::bare(id, row.get(1)?, position);
+    let mut letter = DeadLetter::bare(id, key_in(row, 7), row.get(1)?, position);
     let story = || {
         let reason = Reason::of_dead_letter(&row.get::<_, String>(3).ok()?)?;
         Some((number(5)?, row.get(2).ok()?, reason, row.get(4).ok()?))

@@ -1,119 +1,107 @@
 //! A worker's turn, inside one transaction.
 
-use rusqlite::{Transaction, params};
+use std::collections::BTreeSet;
 
-use super::database::Failed;
-use crate::limits::CLAIM_BYTES;
-use crate::store::{
-    Action, Claimed, Lease, Settlement, Standing, Turn, Worked, from_millis, millis_ahead,
-    pass_over,
-};
+use rusqlite::params;
 
-pub(super) fn take(
-    transaction: &Transaction<'_>,
-    queue: &str,
-    turn: &Turn,
-    now: i64,
-) -> Result<Worked, Failed> {
-    let mut stale = Vec::new();
+use super::claim::Claim;
+use super::database::{Failed, Step};
+use super::keys;
+use crate::Error;
+use crate::limits::BATCH;
+use crate::store::{Action, Lease, Settlement, Turn, Worked, from_millis, millis_ahead};
+
+/// The answer to a turn that has nothing to change, if this is one.
+pub(super) fn pass(step: &Step<'_>, queue: &str, turn: &Turn) -> Result<Option<Worked>, Failed> {
+    check_format(step, turn)?;
+    let is_plain = keys::is_plain(step, queue)?;
+    let has_chores =
+        !is_plain && sql!(step, "has_chores").exists(params![queue, step.now, turn.per_key])?;
+    let idle = look_ahead(step, queue, is_plain)?;
+    Ok((!has_chores && idle.next_in.is_none_or(|next_in| !next_in.is_zero())).then_some(idle))
+}
+
+pub(super) fn take(step: &Step<'_>, queue: &str, turn: &Turn) -> Result<Worked, Failed> {
+    check_format(step, turn)?;
+    // Before the settlements, which delete the breaker of a key that they leave with no jobs.
+    let writes = if step.is_format_1 { &[][..] } else { &turn.breakers };
+    let conflicts = keys::write_breakers(step, queue, writes)?;
+    let is_plain = keys::is_plain(step, queue)?;
+
+    let (mut stale, mut touched) = (Vec::new(), BTreeSet::new());
     for (index, settlement) in turn.settlements.iter().enumerate() {
-        if !settle(transaction, queue, settlement, now)? {
-            sql!(transaction, "forgive").execute([queue, &settlement.lease.id])?;
+        if !is_plain {
+            touched.extend(keys::key_of(step, queue, &settlement.lease.id)?);
+        }
+        if !settle(step, queue, settlement)? {
+            sql!(step, "forgive").execute([queue, &settlement.lease.id])?;
             stale.push(index);
         }
     }
-    let (claimed, blocked) = claim(transaction, queue, turn, now)?;
-    Ok(Worked { stale, claimed, blocked, ..look_ahead(transaction, queue, now)? })
+    if !is_plain {
+        keys::tend(step, queue, touched)?;
+        sql!(step, "expire").execute(params![queue, step.now, BATCH as i64])?;
+    }
+    let (claimed, blocked) = Claim::make(step, queue, turn, is_plain)?;
+    Ok(Worked { stale, conflicts, claimed, blocked, ..look_ahead(step, queue, is_plain)? })
 }
 
-/// The answer to a turn that changes nothing.
-pub(super) fn look_ahead(
-    transaction: &Transaction<'_>,
-    queue: &str,
-    now: i64,
-) -> Result<Worked, Failed> {
-    let next: Option<i64> = sql!(transaction, "next").query_row([queue], |row| row.get(0))?;
-    let next_in = next.map(|next| from_millis(next.saturating_sub(now)));
-    Ok(Worked { now: from_millis(now), next_in, ..Worked::default() })
+fn check_format(step: &Step<'_>, turn: &Turn) -> Result<(), Failed> {
+    match step.is_format_1 && turn.needs_format_2 {
+        true => Err(Failed(Error::older_format())),
+        false => Ok(()),
+    }
+}
+
+fn look_ahead(step: &Step<'_>, queue: &str, is_plain: bool) -> Result<Worked, Failed> {
+    let next = if is_plain {
+        keys::first_visible(step, queue, "")?
+    } else if !sql!(step, "has_live").exists([queue])? {
+        None
+    } else if keys::is_paused(step, queue, "")? {
+        Some(i64::MAX)
+    } else {
+        let next_turn = sql!(step, "keys/next").query_row([queue], |row| row.get(0))?;
+        [keys::next_unkeyed(step, queue)?, next_turn, Some(i64::MAX)].into_iter().flatten().min()
+    };
+    let next_in = next.map(|next| from_millis(next.saturating_sub(step.now)));
+    let (now, is_format_1) = (from_millis(step.now), step.is_format_1);
+    Ok(Worked { now, next_in, is_format_1, ..Worked::default() })
 }
 
 /// Returns whether the lease was current.
 fn settle(
-    transaction: &Transaction<'_>,
+    step: &Step<'_>,
     queue: &str,
     Settlement { lease: Lease { id, token }, action }: &Settlement,
-    now: i64,
 ) -> Result<bool, Failed> {
     macro_rules! run {
-        ($name:literal $(, $more:expr)*) => {
-            sql!(transaction, $name).execute(params![queue, &**id, token $(, $more)*])?
+        ($statement:expr $(, $more:expr)*) => {
+            $statement.execute(params![queue, &**id, token $(, $more)*])?
         };
     }
+    let now = step.now;
+    let line = |failure| format!("{now} {failure}\n");
     let changed = match action {
-        Action::Done => run!("done"),
-        Action::Retry { wait, state } => run!("retry", now + millis_ahead(*wait), state),
-        Action::HandBack => run!("hand_back", now),
-        Action::Bury { attempts, reason, error } => {
-            run!("bury", now, attempts, reason.as_str(), error)
+        Action::Done => run!(sql!(step, "done")),
+        Action::Keep { attempts, keep } => {
+            run!(sql!(step, "keep"), now, attempts, now + millis_ahead(*keep))
+        }
+        Action::HandBack => run!(sql!(step, "hand_back"), now),
+        Action::Retry { wait, state, .. } if step.is_format_1 => {
+            run!(sql!(step, "retry", "held"), now + millis_ahead(*wait), state)
+        }
+        Action::Retry { wait, state, failure } => {
+            let due = now + millis_ahead(*wait);
+            run!(sql!(step, "retry", "history", "held"), due, state, line(failure))
+        }
+        Action::Bury { attempts, reason, error, .. } if step.is_format_1 => {
+            run!(sql!(step, "bury", "held"), now, attempts, reason.as_str(), error)
+        }
+        Action::Bury { attempts, reason, error, failure } => {
+            let mut bury = sql!(step, "bury", "history", "held");
+            run!(bury, now, attempts, reason.as_str(), error, line(failure))
         }
     };
     Ok(changed > 0)
-}
-
-/// Why a search for due jobs ended.
-#[derive(PartialEq)]
-enum End {
-    NoMoreDue,
-    Full,
-    AtSuspect,
-    AtIsolated,
-}
-
-/// Returns the jobs, and [`Worked::blocked`].
-fn claim(
-    transaction: &Transaction<'_>,
-    queue: &str,
-    turn: &Turn,
-    now: i64,
-) -> Result<(Vec<Claimed>, bool), Failed> {
-    let (mut claimed, mut quota, mut bytes) = (Vec::new(), turn.quota, 0);
-    let mut search = |left_out: Option<u32>| -> Result<End, Failed> {
-        let (mut due, mut taken) = (sql!(transaction, "due"), Vec::<(i64, u32)>::new());
-        let mut rows = due.query(params![queue, now, left_out, turn.counts_losses])?;
-        let end = loop {
-            if quota.jobs == 0 || bytes >= CLAIM_BYTES {
-                break End::Full;
-            }
-            let Some(row) = rows.next()? else { break End::NoMoreDue };
-            let losses = row.get(4)?;
-            let standing = Standing::after(losses);
-            match standing {
-                Standing::Suspect if quota.suspects == 0 => break End::AtSuspect,
-                Standing::Suspect => quota.suspects -= 1,
-                Standing::Isolated if !quota.idle => break End::AtIsolated,
-                Standing::Isolated => quota.jobs = 1,
-                Standing::Trusted | Standing::Condemned => {}
-            }
-            let payload: Vec<u8> = row.get(2)?;
-            (quota.jobs, quota.idle, bytes) = (quota.jobs - 1, false, bytes + payload.len());
-            taken.push((row.get(0)?, losses));
-            match row.get(1) {
-                Ok(id) => claimed.push(Claimed { id, payload, state: row.get(3)?, standing }),
-                Err(_) => pass_over(row.get_ref(1)?.as_bytes().unwrap_or_default()),
-            }
-        };
-        drop(rows);
-        let (mut claim, until) = (sql!(transaction, "claim"), now + millis_ahead(turn.span));
-        for (rowid, losses) in taken {
-            claim.execute(params![rowid, until, turn.token, losses])?;
-        }
-        Ok(end)
-    };
-    let [suspect, ..] = Standing::LOSSES;
-    let blocked = match search(None)? {
-        // SQLite passes over the other suspects without reading their payloads.
-        End::AtSuspect => search(Some(suspect))? != End::Full,
-        end => end == End::AtIsolated,
-    };
-    Ok((claimed, blocked))
 }

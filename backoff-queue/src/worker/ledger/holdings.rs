@@ -8,13 +8,14 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use backoff_core::__private::consumers::{GiveUp, Handled};
+use backoff_core::__private::consumers::{GiveUp, Handled, Outcome};
 
 use super::room::Room;
 use super::timing::Timing;
-use super::{Assignment, Order};
+use super::{Assignment, News, Order, Settings};
+use crate::FailedAttempt;
 use crate::limits::{BATCH, SETTLEMENT_BYTES};
 use crate::store::{Action, Lease, Quota, Settlement, Standing};
 
@@ -27,6 +28,7 @@ pub(super) struct Holdings<E> {
     tasks: HashMap<Arc<str>, u64>,
     unsettled: VecDeque<Unsettled<E>>,
     room: Room,
+    keep_done: Duration,
     /// When the last lease of all ends.
     last_expiry: Instant,
     pub(super) orders: Vec<Order<E>>,
@@ -34,6 +36,8 @@ pub(super) struct Holdings<E> {
 
 struct Held {
     lease: Lease,
+    key: Option<Arc<str>>,
+    attempt: u32,
     /// No later than the lease's real end; `None` once the store has said that it is stale.
     expires: Option<Instant>,
     standing: Standing,
@@ -56,13 +60,14 @@ struct Unsettled<E> {
 }
 
 impl<E> Holdings<E> {
-    pub(super) fn new(concurrency: usize, now: Instant) -> Self {
+    pub(super) fn new(settings: &Settings, now: Instant) -> Self {
         Self {
             held: BTreeMap::new(),
             parked: Vec::new(),
             tasks: HashMap::new(),
             unsettled: VecDeque::new(),
-            room: Room::new(concurrency),
+            room: Room::new(settings.concurrency),
+            keep_done: settings.keep_done,
             last_expiry: now,
             orders: Vec::new(),
         }
@@ -96,8 +101,10 @@ impl<E> Holdings<E> {
     pub(super) fn park(&mut self, assignment: Assignment, token: i64, expires: Instant) {
         let (number, standing) = (assignment.number, assignment.job.standing);
         let lease = Lease { id: assignment.job.id.clone(), token };
-        self.held
-            .insert(number, Held { lease, expires: Some(expires), standing, stage: Stage::Parked });
+        let (key, attempt) = (assignment.job.key.clone(), assignment.state.attempt());
+        let held =
+            Held { lease, key, attempt, expires: Some(expires), standing, stage: Stage::Parked };
+        self.held.insert(number, held);
         self.last_expiry = self.last_expiry.max(expires);
         self.room.enter(standing);
         self.parked.push(assignment);
@@ -155,23 +162,33 @@ impl<E> Holdings<E> {
         self.held.get(&number).is_some_and(|held| held.stage == Stage::Running)
     }
 
+    /// The key, or the lack of one, of a claim that is still held.
+    pub(super) fn key_of(&self, number: u64) -> Option<Option<Arc<str>>> {
+        self.held.get(&number).map(|held| held.key.clone())
+    }
+
     /// A task has ended: with no outcome, if it was cut short.
-    pub(super) fn task_ended(&mut self, number: u64, outcome: Option<Handled<E>>) {
+    pub(super) fn task_ended(&mut self, number: u64, outcome: Option<Outcome<E>>) {
         let Some(held) = self.held.get(&number).filter(|held| held.stage != Stage::Ended) else {
             return;
         };
-        if outcome.is_some() {
-            self.room.note_finished(held.standing);
-        }
-        match outcome {
-            None => self.end(number, Action::HandBack, None),
-            Some(Handled::Done) => self.end(number, Action::Done, None),
-            Some(Handled::Retry { wait, state }) => {
-                self.end(number, Action::Retry { wait, state: state.to_stored() }, None);
+        let Some(Outcome { handled, error, .. }) = outcome else {
+            return self.end(number, Action::HandBack, None);
+        };
+        self.room.note_finished(held.standing);
+        let (attempt, keep) = (held.attempt, self.keep_done);
+        match handled {
+            Handled::Done if keep.is_zero() => self.end(number, Action::Done, None),
+            Handled::Done => self.end(number, Action::Keep { attempts: attempt, keep }, None),
+            Handled::Retry { wait, state } => {
+                let (state, failure) =
+                    (state.to_stored(), FailedAttempt::to_stored(attempt, &error));
+                self.end(number, Action::Retry { wait, state, failure }, None);
             }
-            Some(Handled::GiveUp(give_up)) => {
-                let GiveUp { attempts, reason, .. } = give_up;
-                let action = Action::Bury { attempts, reason, error: give_up.text.clone() };
+            Handled::GiveUp(give_up) => {
+                let (GiveUp { attempts, reason, .. }, error) = (&give_up, give_up.text.clone());
+                let failure = FailedAttempt::to_stored(attempt, &error);
+                let action = Action::Bury { attempts: *attempts, reason: *reason, error, failure };
                 self.end(number, action, Some(give_up));
             }
         }
@@ -228,13 +245,13 @@ impl<E> Holdings<E> {
     pub(super) fn settled(&mut self, count: usize, stale: &[usize]) {
         for (index, unsettled) in self.unsettled.drain(..count).enumerate() {
             let Unsettled { number, settlement: Settlement { lease, .. }, give_up } = unsettled;
-            self.held.remove(&number);
+            let key = self.held.remove(&number).and_then(|held| held.key);
             if stale.binary_search(&index).is_ok() {
                 let id = lease.id;
                 let warning = format!("the lease of job {id:?} was lost, so the job may run twice");
                 self.orders.push(Order::Warn(warning));
             } else if let Some(give_up) = give_up {
-                self.orders.push(Order::ReportBurial(lease.id, give_up));
+                self.orders.push(Order::Report(News::Buried { id: lease.id, key, give_up }));
             }
         }
     }

@@ -4,6 +4,7 @@
 //! A turn and a renewal may be on their way at once, and neither waits for the other. Whatever
 //! depends on time alone, such as cancelling a handler or giving up a shutdown, waits for neither.
 
+mod breakers;
 mod holdings;
 mod renewals;
 mod room;
@@ -15,8 +16,9 @@ mod timing;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::consumers::{GiveUp, Handled, StateError};
+use backoff_core::__private::consumers::{BreakerChange, GiveUp, Outcome, StateError};
 use backoff_core::machine::State;
+use breakers::Breakers;
 use holdings::Holdings;
 pub(super) use renewals::Route;
 use renewals::Routes;
@@ -24,7 +26,7 @@ use shutdown::{Progress, Shutdown};
 use timing::Timing;
 
 use crate::limits::BATCH;
-use crate::store::{Claimed, Quota, Renewal, Turn, Worked};
+use crate::store::{Claimed, Conflict, Quota, Renewal, Turn, Worked};
 use crate::{Error, ErrorKind};
 
 /// The longest that a worker with room goes without asking, in case a hint was missed.
@@ -37,6 +39,9 @@ const AFTERMATH: Duration = Duration::from_secs(10);
 pub(super) struct Settings {
     pub(super) lease: Duration,
     pub(super) concurrency: usize,
+    pub(super) per_key: u32,
+    pub(super) keep_done: Duration,
+    pub(super) needs_format_2: bool,
     pub(super) grace: Duration,
     pub(super) until_empty: bool,
 }
@@ -55,7 +60,7 @@ pub(super) enum Event<E> {
 }
 
 pub(super) enum Ending<E> {
-    Finished(Handled<E>),
+    Finished(Outcome<E>),
     /// By an [`Order::Cancel`], or else by a runtime that is shutting down.
     Dropped,
     /// Outside the handler, whose own panics are failed attempts.
@@ -71,9 +76,9 @@ pub(super) struct Failure {
 impl Failure {
     /// An error if waiting cannot mend it.
     fn check(&self) -> Result<(), Error> {
-        use ErrorKind::{Denied, NewerFormat, Unsupported};
+        use ErrorKind::{Denied, NewerFormat, OlderFormat, Unsupported};
         match self.error.kind() {
-            Denied | NewerFormat | Unsupported => Err(self.error.clone()),
+            Denied | NewerFormat | OlderFormat | Unsupported => Err(self.error.clone()),
             _ => Ok(()),
         }
     }
@@ -84,11 +89,16 @@ pub(super) enum Order<E> {
     Cancel(u64),
     Turn(Turn),
     Renew(Renewal, Route),
-    /// This job's dead letter is stored.
-    ReportBurial(Arc<str>, GiveUp<E>),
+    Report(News<E>),
     Warn(String),
     /// The last order. Any task that is left is to be cancelled.
     Exit(Result<(), Error>),
+}
+
+/// What is now stored, and so can be told to the user's hooks and logs.
+pub(super) enum News<E> {
+    Buried { id: Arc<str>, key: Option<Arc<str>>, give_up: GiveUp<E> },
+    Breaker(Option<Arc<str>>, BreakerChange),
 }
 
 /// One attempt to make.
@@ -107,10 +117,20 @@ pub(super) struct StoreClock {
     pub(super) heard: Instant,
 }
 
+impl StoreClock {
+    /// No later than what it really says at `now`.
+    pub(super) fn at(self, now: Instant) -> Duration {
+        self.said + (now - self.heard)
+    }
+}
+
 pub(super) struct Ledger<E> {
     settings: Settings,
     timing: Timing,
     holdings: Holdings<E>,
+    breakers: Breakers,
+    has_warned_of_format: bool,
+    clock: StoreClock,
     /// With how many settlements it carries.
     turn: Option<Sent<usize>>,
     /// Whether a turn that was never answered may have claimed jobs. The next hands them back.
@@ -155,7 +175,10 @@ impl<E> Ledger<E> {
         Self {
             settings,
             timing: Timing::new(settings.lease),
-            holdings: Holdings::new(settings.concurrency, now),
+            holdings: Holdings::new(&settings, now),
+            breakers: Breakers::new(token as u64),
+            has_warned_of_format: false,
+            clock: StoreClock { said: Duration::ZERO, heard: now },
             turn: None,
             unheard_claim: false,
             routes: Routes::new(now),
@@ -211,6 +234,11 @@ impl<E> Ledger<E> {
     fn receive(&mut self, event: Event<E>, now: Instant) -> Result<(), Error> {
         match event {
             Event::Ended(number, Ending::Finished(outcome)) => {
+                if let Some(evidence) = outcome.evidence
+                    && let Some(key) = self.holdings.key_of(number)
+                {
+                    self.breakers.witness(key, evidence);
+                }
                 self.holdings.task_ended(number, Some(outcome));
             }
             Event::Ended(number, Ending::Panicked) if self.holdings.is_running(number) => {
@@ -229,6 +257,7 @@ impl<E> Ledger<E> {
                 (None, Ok(_)) => {}
                 (_, Err(failure)) => {
                     failure.check()?;
+                    self.breakers.unanswered();
                     (self.turn_at, self.claim_at) = (self.next_try(failure.wait, now), Some(now));
                     self.outage = Some(failure.error);
                 }
@@ -257,20 +286,25 @@ impl<E> Ledger<E> {
     }
 
     fn turn_answered(&mut self, sent: &Sent<usize>, worked: Worked, now: Instant) {
-        let Worked { stale, claimed, blocked, now: said, next_in } = worked;
+        let Worked { stale, conflicts, claimed, blocked, now: said, next_in, is_format_1 } = worked;
         self.unheard_claim = false;
         if self.outage.take().is_some() {
             self.aftermath_end = now + AFTERMATH;
         }
         self.timing.note_answer(now - sent.at);
         self.holdings.settled(sent.content, &stale);
+        self.breakers_answered(conflicts, is_format_1);
 
         let (expires, clock) = (sent.at + sent.span, StoreClock { said, heard: now });
+        self.clock = clock;
         if !claimed.is_empty() && !self.timing.may_start(expires - now) {
             self.sweep_at = now;
         }
         for job in claimed {
             self.number += 1;
+            if let Some(state) = &job.probes {
+                self.breakers.learn(job.key.clone(), state.clone());
+            }
             let state = self.read_state(&job, now);
             let assignment = Assignment { number: self.number, job, state, clock };
             self.holdings.park(assignment, self.token, expires);
@@ -281,6 +315,21 @@ impl<E> Ledger<E> {
         self.claim_at.get_or_insert(now + wait);
         if self.settings.until_empty && next_in.is_none() {
             self.stop(self.settings.grace, now);
+        }
+    }
+
+    fn breakers_answered(&mut self, conflicts: Vec<Conflict>, is_format_1: bool) {
+        // A worker that starts with a breaker is refused. This one was swapped in.
+        if is_format_1
+            && self.breakers.ignored()
+            && !std::mem::replace(&mut self.has_warned_of_format, true)
+        {
+            let warning =
+                format!("the policy's `breaker` has no effect: {}", Error::older_format());
+            self.order(Order::Warn(warning));
+        }
+        for (key, change) in self.breakers.answered(conflicts) {
+            self.order(Order::Report(News::Breaker(key, change)));
         }
     }
 
@@ -368,6 +417,7 @@ impl<E> Ledger<E> {
             Some(_) => None,
             None if self.gathering.is_some() => None,
             None if self.holdings.unsettled() > 0 || self.unheard_claim => Some(self.turn_at),
+            None if self.breakers.has_unsent() && self.shutdown.is_none() => Some(self.turn_at),
             None => self.claim_at.filter(|_| self.quota().jobs > 0).map(|at| at.max(self.turn_at)),
         }
     }
@@ -382,7 +432,18 @@ impl<E> Ledger<E> {
         // A worker that is stopping makes one try at handing back what it has not heard of.
         self.unheard_claim = self.shutdown.is_none() && (self.unheard_claim || quota.jobs > 0);
         let counts_losses = self.outage.is_none() && now >= self.aftermath_end;
-        let turn = Turn { settlements, quota, token: self.token, span, counts_losses };
+        let Settings { per_key, needs_format_2, .. } = self.settings;
+        let (breakers, token) = (self.breakers.send(self.clock.at(now)), self.token);
+        let turn = Turn {
+            breakers,
+            settlements,
+            quota,
+            per_key,
+            needs_format_2,
+            token,
+            span,
+            counts_losses,
+        };
         self.order(Order::Turn(turn));
     }
 

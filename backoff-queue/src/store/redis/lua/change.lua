@@ -1,27 +1,37 @@
 -- ARGV: the call's number; cancel, redrive or purge; then ids. Returns how many jobs changed.
+local function is_waiting(id)
+  local at = redis.call('ZSCORE', live, id) or redis.call('ZSCORE', running, id)
+  if not at then return redis.call('ZSCORE', keyed, id) end
+  return tonumber(at) <= now or redis.call('HEXISTS', leases, id) == 0
+end
+
 return once(tonumber(ARGV[1]), function()
   local change, ids, seen = ARGV[2], {}, {}
   for i = 3, #ARGV do
     local id = ARGV[i]
-    local at = not seen[id] and redis.call('ZSCORE', change == 'cancel' and live or dead, id)
-    local running = at and tonumber(at) > now and redis.call('HEXISTS', leases, id) == 1
-    if at and not running then append(ids, id) end
+    if not seen[id] then
+      local fits
+      if change == 'cancel' then fits = is_waiting(id) else fits = redis.call('ZSCORE', dead, id) end
+      if fits then append(ids, id) end
+    end
     seen[id] = true
   end
 
+  local owners = rarely('HMGET', keys, ids)
   if change == 'cancel' then
+    local untended = take_out(ids, owners)
     each('ZREM', live, ids)
     for _, hash in ipairs({ states, leases, losses }) do rarely('HDEL', hash, ids) end
-  else
+    forget(ids)
+    untended[''] = true
+    tend(untended)
+  elseif change == 'redrive' then
     each('ZREM', dead, ids)
     each('HDEL', letters, ids)
-  end
-  if change == 'redrive' then
-    local entries = {}
-    for _, id in ipairs(ids) do append(entries, now, id) end
-    schedule(entries, now)
+    line_up(ids, owners, {})
   else
-    each('HDEL', jobs, ids)
+    each('ZREM', dead, ids)
+    forget(ids)
   end
   return #ids
 end)

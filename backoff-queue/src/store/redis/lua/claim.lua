@@ -1,73 +1,157 @@
--- How many more jobs a claim looks at, if suspects are in its way.
-local LOOK_PAST = 1000
+-- A claim goes in rounds. Each visits the keys whose turns have come, takes an equal share from
+-- each, and sends them to the back. Jobs with no key are the key '', which is in `turns` only while
+-- it has due jobs and shares them with other keys. In a `plain` queue it is all there is.
 
--- Picks due jobs within `quota`, whose rules are in turn.rs. Returns their ids, the losses of those
--- that have any, and whether it left jobs that the worker has room for.
-local function choose(quota)
-  local chosen, counts, suspects, passed = {}, {}, quota.suspects, false
-  for _, page in ipairs({ { 0, quota.jobs }, { quota.jobs, LOOK_PAST } }) do
-    local due = redis.call('ZRANGE', live, '-inf', now, 'BYSCORE', 'LIMIT', page[1], page[2])
-    local expired, stored = rarely('HMGET', leases, due), rarely('HMGET', losses, due)
-    if #expired + #stored == 0 and not passed then return due, counts, false end
-    for n, id in ipairs(due) do
-      -- A damaged count is held to what the reply can carry, or it would fail the whole batch.
-      local count = stored[n] and math.min(math.max(0, tonumber(stored[n]) or 0), 1000) or 0
-      if expired[n] and quota.counts_losses then count = count + 1 end
-      local suspect = count >= quota.suspect_at and count < quota.isolated_at
-      local isolated = count >= quota.isolated_at and count < quota.condemned_at
-      if isolated and not (quota.idle and #chosen == 0) then return chosen, counts, true end
-      if suspect and suspects == 0 then
-        passed = true
-      else
-        if suspect then suspects = suspects - 1 end
-        if count > 0 then counts[id] = count end
-        chosen[#chosen + 1] = id
-        if isolated or #chosen == quota.jobs then return chosen, counts, false end
-      end
-    end
-    if not passed then break end
+-- The most suspects that a claim looks past, keys that it visits in vain, and leases that it ends.
+local MOST = 1000
+
+-- Puts back in line the keyed jobs whose leases have ended. Their tokens stay, as in `live`.
+local function reap()
+  local ids = redis.call('ZRANGE', running, '-inf', now, 'BYSCORE', 'LIMIT', 0, MOST)
+  local owners, changes = each('HMGET', keys, ids), {}
+  for _, key in ipairs(owners) do
+    if key then changes[key] = (changes[key] or 0) - 1 end
   end
-  return chosen, counts, passed
+  each('ZREM', running, ids)
+  count_slots(changes)
+  line_up(ids, owners, {})
 end
 
--- Reads the payloads of the first of `ids`, until they take `bytes`. One call for each would be
--- slow, and one for all might copy a gigabyte, so the calls grow while the payloads are small.
-local function read_payloads(ids, bytes)
-  local payloads, count, step = {}, 0, 1
-  while count < #ids do
-    local last = math.min(count + step, #ids)
-    local read = redis.call('HMGET', jobs, unpack(ids, count + 1, last))
-    for n = 1, #read do
-      local payload = read[n]
-      payloads[count + n] = payload
-      if payload then bytes = bytes - #payload end
-      if bytes <= 0 then return payloads end
-    end
-    count, step = last, math.min(8 * step, 64)
-  end
-  return payloads
+-- Gives turns to the keys that are below this worker's limit.
+local function revive(per_key)
+  local names, times = redis.call('ZRANGE', full, '-inf', '(' .. per_key, 'BYSCORE', 'LIMIT', 0, MOST), {}
+  for _, key in ipairs(names) do times[key] = stamp() end
+  each('ZREM', full, names)
+  give_turns(times)
 end
 
--- Leases due jobs. Returns their ids and payloads, the index and count of each that has lost
--- leases, and whether it left jobs that the worker has room for and may not take.
-local function claim(quota, token, lease_end)
-  if quota.jobs == 0 then return {}, {}, {}, false end
-  local ids, counts, blocked = choose(quota)
-  local payloads = read_payloads(ids, quota.bytes)
-  if #payloads < #ids then ids, blocked = { unpack(ids, 1, #payloads) }, false end
+-- When a job with no key can next be claimed, in milliseconds.
+local function next_unkeyed(plain)
+  local first = first_score(live)
+  local breaker = first and not plain and redis.call('HGET', breakers, '')
+  return breaker and math.max(first, next_probe('', read_breaker(breaker)) or 0) or first
+end
 
-  local moved, leased, lost = {}, {}, {}
-  for n = 1, #ids do
-    local id = ids[n]
-    moved[2 * n - 1], moved[2 * n] = lease_end, id
-    leased[2 * n - 1], leased[2 * n] = id, token
-    if counts[id] then
-      append(lost, n - 1, counts[id])
-      redis.call('HSET', losses, id, counts[id])
+-- Lists what `names` offer. Each gets a visit in `visits`: how many jobs it `listed`, and when it
+-- is `next_due` after those, or how many of its slots are `filled` if that is all of them.
+local function visit_keys(names, visits, quota, plain)
+  local round, share = new_round(), math.max(1, math.floor(quota.jobs / #names))
+  local pauses, filled, stored = {}, {}, {}
+  if not plain then
+    pauses, filled = rarely('SMISMEMBER', paused, names), rarely('HMGET', slots, names)
+    stored = rarely('HMGET', breakers, names)
+  end
+  for n, key in ipairs(names) do
+    local count, before = tonumber(filled[n] or 0) or 0, #round.ids
+    local wants = key == '' and share or math.min(share, quota.per_key - count)
+    local passed = visits[key] and visits[key].passed or 0
+    local visit = { wants = wants, passed = passed, listed = 0, next_due = false }
+    local breaker = stored[n] and read_breaker(stored[n])
+    local probe_at = breaker and next_probe(key, breaker)
+    if pauses[n] == 1 then
+      visit.passed = 0
+    elseif wants <= 0 then
+      visit.filled, visit.passed = count, 0
+    elseif not probe_at then
+      -- Pages double while suspects are in the way.
+      visit.next_due = add_due(round, key, passed, wants + passed)
+    elseif probe_at > now then
+      visit.next_due = probe_at * 1000
+    elseif passed == 0 then
+      visit.next_due, visit.breaker = add_probe(round, key, quota.probe_choice), breaker
+    end
+    visit.listed, visits[key] = #round.ids - before, visit
+  end
+  return round
+end
+
+-- Leases the first `count` jobs of `round`, and adds them to `haul`.
+local function lease(round, count, losses_of, visits, haul)
+  local ids, owners, entries, before = round.ids, round.owners, round.entries, #haul.ids
+  local leased, unkeyed, with_keys, left, unlined, changes = {}, {}, {}, {}, {}, {}
+  for n = 1, count do
+    local id, key = ids[n], owners[n]
+    local visit = visits[key]
+    haul.ids[before + n], visit.taken = id, (visit.taken or 0) + 1
+    leased[2 * n - 1], leased[2 * n] = id, haul.token
+    if key == '' then
+      append(unkeyed, haul.lease_end, id)
+    else
+      local place = #left + 1
+      with_keys[2 * place - 1], with_keys[2 * place] = haul.lease_end, id
+      left[place], unlined[place], changes[key] = id, entries[n], visit.taken
+      append(haul.keys, before + n - 1, key)
+    end
+    if losses_of[id] then
+      append(haul.lost, before + n - 1, losses_of[id])
+      redis.call('HSET', losses, id, losses_of[id])
+    end
+    if visit.breaker then
+      append(haul.probes, before + n - 1, visit.breaker.state)
+      visit.breaker.probed_at, visit.breaker.probe = now, id
+      write_open(key, visit.breaker)
     end
   end
-  each('ZADD', live, moved)
   each('HSET', leases, leased)
-  return ids, payloads, lost, blocked
+  each('ZADD', live, unkeyed)
+  each('ZREM', keyed, left)
+  each('ZREM', lines, unlined)
+  each('ZADD', running, with_keys)
+  count_slots(changes)
+end
+
+-- Gives each key that was visited its next turn. One that the round did not reach keeps its place,
+-- and one that has only suspects left is `set_aside` until the claim is over.
+local function reschedule(names, visits, set_aside)
+  local later, gone, parked = {}, {}, {}
+  for _, key in ipairs(names) do
+    local visit = visits[key]
+    local at = visit.listed > (visit.taken or 0) and 0 or visit.next_due
+    if visit.passed > 0 and (not at or at > horizon()) then set_aside[key], at = stamp(), nil end
+    if key == '' and at and at > horizon() then at = nil end
+    if visit.filled then append(parked, visit.filled, key) end
+    if not at then
+      gone[#gone + 1] = key
+    elseif visit.taken or visit.listed == 0 or visit.passed > 0 then
+      append(later, digits(math.max(at, stamp())), key)
+    end
+  end
+  each('ZADD', turns, later)
+  each('ZREM', turns, gone)
+  each('ZADD', full, parked)
+end
+
+-- Leases due jobs to `haul`. Returns whether it left jobs that the worker has room for and may not take.
+local function claim(quota, haul, plain)
+  if not plain then
+    reap()
+    revive(quota.per_key)
+    local first = next_unkeyed(plain)
+    if first and first < now + 1 then redis.call('ZADD', turns, 'NX', math.floor(first * 1000), '') end
+  end
+
+  local names, visits, set_aside, in_vain, is_stopped = { '' }, {}, {}, 0, false
+  while quota.jobs > 0 and quota.looked_past <= MOST and in_vain < MOST do
+    if not plain then
+      names = redis.call('ZRANGE', turns, '-inf', digits(horizon()), 'BYSCORE', 'LIMIT', 0, quota.jobs)
+      if #names == 0 then break end
+    end
+    local chosen, losses_of
+    chosen, losses_of, is_stopped = choose(visit_keys(names, visits, quota, plain), visits, quota)
+    local count = read_payloads(chosen.ids, quota, haul.payloads)
+    lease(chosen, count, losses_of, visits, haul)
+    if not plain then
+      reschedule(names, visits, set_aside)
+      in_vain = in_vain + math.max(0, #names - count)
+    elseif not visits[''].next_due then
+      break
+    end
+  end
+
+  if not plain then
+    give_turns(set_aside)
+    if redis.call('ZCARD', turns) == 1 then redis.call('ZREM', turns, '') end
+  end
+  return is_stopped or quota.looked_past > 0 and quota.jobs > 0
 end
 

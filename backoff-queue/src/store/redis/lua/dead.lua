@@ -1,5 +1,5 @@
 -- ARGV: an id; or the place to start after, a limit, and the bytes of payload that end a page.
--- Returns ids, places, payloads and letters.
+-- Returns ids, places, payloads, letters and keys.
 local ids = ARGV
 if #ARGV == 3 then
   local page = redis.call('ZRANGE', dead, '(' .. ARGV[1], '+inf', 'BYSCORE', 'LIMIT', 0, ARGV[2])
@@ -12,4 +12,7 @@ if #ARGV == 3 then
 elseif not redis.call('ZSCORE', dead, ARGV[1]) then
   ids = {}
 end
-return { ids, each('ZMSCORE', dead, ids), each('HMGET', jobs, ids), each('HMGET', letters, ids) }
+return {
+  ids, each('ZMSCORE', dead, ids), each('HMGET', jobs, ids), each('HMGET', letters, ids),
+  each('HMGET', keys, ids),
+}

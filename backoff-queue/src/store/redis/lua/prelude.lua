@@ -1,23 +1,23 @@
 -- Heads every script. An error in a script rolls nothing back, so all checks come before any write.
 
-local format  = KEYS[1] -- string: the version of this layout
-local live    = KEYS[2] -- sorted set: id, by when it is due or its lease ends; also the wake channel
-local jobs    = KEYS[3] -- hash: id to payload, dead letters included
-local states  = KEYS[4] -- hash: id to retry state, after a failure
-local leases  = KEYS[5] -- hash: id to the token of its claim
-local losses  = KEYS[6] -- hash: id to the leases lost since its last finished attempt
-local dead    = KEYS[7] -- sorted set: id, by its place among the dead letters
-local letters = KEYS[8] -- hash: id to "DIED_AT ATTEMPTS REASON ERROR"
-local receipt = KEYS[9] -- string, expiring: what this connection's last call did
--- KEYS[10] never exists, so a cluster refuses the whole script while the slot is moving. Otherwise
+-- The manual's "Stored format" says what each of these holds. `live` is also the wake channel.
+local format, jobs, states, leases, losses, dead, letters, live = unpack(KEYS, 1, 8)
+local keys, keyed, lines, running, slots, turns, full = unpack(KEYS, 9, 15)
+local breakers, paused, failures, done, receipt = unpack(KEYS, 16, 20)
+-- KEYS[21] never exists, so a cluster refuses the whole script while the slot is moving. Otherwise
 -- it would let the script begin, and fail it at the first use of a key that it has just emptied.
 
-local FORMAT = '1'
+local FORMAT = '2'
 local RECEIPT_MS = 600000
 
 local found = redis.call('GET', format)
-if found and found ~= FORMAT then
+local is_format_1 = found == '1'
+if found and found ~= FORMAT and not is_format_1 then
   return redis.error_reply('BACKOFF_FORMAT ' .. (tonumber(found) or 'unknown'))
+end
+
+local function needs_upgrade()
+  return redis.error_reply('BACKOFF_OLDER the queue is in format 1')
 end
 
 -- Milliseconds, because Lua prints only 14 digits of a number.
@@ -29,7 +29,7 @@ local function each(command, key, list)
   return #list > 0 and redis.call(command, key, unpack(list)) or {}
 end
 
--- Like `each`, for a hash that is usually absent.
+-- Like `each`, for a key that is usually absent.
 local function rarely(command, key, list)
   return #list > 0 and redis.call('EXISTS', key) == 1 and each(command, key, list) or {}
 end
@@ -39,17 +39,19 @@ local function append(list, first, second)
   list[length + 1], list[length + 2] = first, second
 end
 
-local function first_visible()
-  return tonumber(redis.call('ZRANGE', live, 0, 0, 'WITHSCORES')[2])
+local function first_score(index)
+  return tonumber(redis.call('ZRANGE', index, 0, 0, 'WITHSCORES')[2])
 end
 
--- Adds pairs of time and id to the index. Workers sleep until its first time, so only an earlier
--- one need wake them. The message is a hint, which an ACL may forbid.
-local function schedule(entries, earliest)
-  if #entries == 0 then return end
-  local first = first_visible()
-  each('ZADD', live, entries)
-  if not first or earliest < first then redis.pcall('PUBLISH', live, '') end
+-- Tells workers to look for jobs. The message is a hint, which an ACL may forbid.
+local function wake()
+  redis.pcall('PUBLISH', live, '')
+end
+
+-- Deletes what is kept of jobs that are in no line.
+local function forget(ids)
+  each('HDEL', jobs, ids)
+  for _, hash in ipairs({ keys, failures, letters }) do rarely('HDEL', hash, ids) end
 end
 
 local function read_receipt()

@@ -1,6 +1,6 @@
 -- A worker's turn: it settles the jobs that have ended (settle.lua), and claims more (claim.lua).
 --
--- A claim writes the turn's token to `leases`, and moves the job in `live` to the end of the lease.
+-- A claim writes the turn's token to `leases`, and gives the job the lease's end as its score.
 -- Only that token settles the job. If the lease ends first, the next claim finds the old token
 -- still there, and counts a loss.
 --
@@ -14,48 +14,73 @@
 --                              settlements that the two share
 --   an answered turn, or none  is all new
 --
--- ARGV: this turn's number, the last that was answered, the token and the length of a lease; the
--- eight numbers of `quota`; then the settlements. Those in a row that differ only in their ids are
--- sent as one run: the token, the action, how many there are, and the ids.
--- Returns the time, when a job is next visible, whether the claim was blocked, the indexes of stale
--- settlements, and the ids, payloads, states and losses of the jobs claimed.
+-- ARGV: this turn's number, the last that was answered, the token and the length of a lease;
+-- whether the worker needs format 2; the ten numbers of `quota`; how many writes to breakers there
+-- are, and those; then the settlements. Those in a row that differ only in their ids are sent as one
+-- run: the token, the action, the note, how many there are, and the ids.
+-- Returns the fields of `Reply` in turn.rs.
 local number, answered, token = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
-local lease_end = tostring(now + ARGV[4])
+if is_format_1 and ARGV[5] == '1' then return needs_upgrade() end
 local quota = {
-  jobs = tonumber(ARGV[5]), suspects = tonumber(ARGV[6]), idle = ARGV[7] == '1',
-  bytes = tonumber(ARGV[8]), counts_losses = ARGV[9] == '1',
-  suspect_at = tonumber(ARGV[10]), isolated_at = tonumber(ARGV[11]), condemned_at = tonumber(ARGV[12]),
+  jobs = tonumber(ARGV[6]), suspects = tonumber(ARGV[7]), idle = ARGV[8] == '1',
+  per_key = tonumber(ARGV[9]), bytes = tonumber(ARGV[10]), counts_losses = ARGV[11] == '1',
+  suspect_at = tonumber(ARGV[12]), isolated_at = tonumber(ARGV[13]), condemned_at = tonumber(ARGV[14]),
+  probe_choice = tonumber(ARGV[15]), looked_past = 0,
 }
+local writes = tonumber(ARGV[16])
 
-local ids, orders, settlements, run = {}, {}, 0, 13
+local ids, orders, settlements, run = {}, {}, 0, 17 + 5 * writes
 while ARGV[run] do
-  local order, length = { token = padded[ARGV[run]], action = ARGV[run + 1] }, tonumber(ARGV[run + 2])
-  for n = 1, length do ids[settlements + n], orders[settlements + n] = ARGV[run + 2 + n], order end
-  settlements, run = settlements + length, run + 3 + length
+  local order = { token = padded[ARGV[run]], action = ARGV[run + 1], note = ARGV[run + 2] }
+  local length = tonumber(ARGV[run + 3])
+  for n = 1, length do ids[settlements + n], orders[settlements + n] = ARGV[run + 3 + n], order end
+  settlements, run = settlements + length, run + 4 + length
 end
 
 local last, last_token, unheard, repeated, stale = read_receipt()
-if number <= last then
-  return redis.error_reply('BACKOFF_LATE a later turn has already run')
-elseif last > answered then
+if number <= last then return redis.error_reply('BACKOFF_LATE a later turn has already run') end
+
+-- Before the settlements, which delete the breaker of a key that they leave with no jobs.
+local conflicts = writes > 0 and not is_format_1 and write_breakers(17, writes) or {}
+-- A plain queue uses nothing of format 2 that a turn must look at.
+local plain = is_format_1 or redis.call('EXISTS', keyed, running, turns, breakers, paused, done) == 0
+
+if last > answered then
   local hand_backs = {}
-  for n = 1, #unheard do hand_backs[n] = { token = padded[last_token], action = 'h' } end
-  settle(unheard, hand_backs)
+  for n = 1, #unheard do hand_backs[n] = { token = padded[last_token], action = 'h', note = '' } end
+  settle(unheard, hand_backs, plain)
   ids, orders = { unpack(ids, repeated + 1) }, { unpack(orders, repeated + 1) }
 else
   repeated, stale = 0, {}
 end
-for _, index in ipairs(settle(ids, orders)) do append(stale, repeated + index) end
+for _, index in ipairs(settle(ids, orders, plain)) do append(stale, repeated + index) end
 
-local claimed, payloads, lost, blocked = claim(quota, padded[token], lease_end)
--- An idle turn writes nothing, unless one that went unanswered may still come and must find itself late.
-if #claimed > 0 or settlements > 0 or number > answered + 1 then
-  write_receipt(number, token, claimed, settlements, stale)
+if not plain then
+  local expired = redis.call('ZRANGE', done, '-inf', now, 'BYSCORE', 'LIMIT', 0, MOST)
+  each('ZREM', done, expired)
+  forget(expired)
 end
 
--- A damaged time that is too large for an integer would come out as long past.
-local first = first_visible()
+local is_paused = not plain and redis.call('SISMEMBER', paused, '') == 1
+local haul = {
+  token = padded[token], lease_end = tostring(now + ARGV[4]),
+  ids = {}, payloads = {}, keys = {}, lost = {}, probes = {},
+}
+local blocked = quota.jobs > 0 and not is_paused and claim(quota, haul, plain)
+-- An idle turn leaves no receipt, unless one that went unanswered may still come and must find itself late.
+if #haul.ids > 0 or settlements > 0 or number > answered + 1 then
+  write_receipt(number, token, haul.ids, settlements, stale)
+end
+
+-- The latest time that an integer can carry. A damaged one past it would come out as long ago.
+local NEVER = 2 ^ 53
+local first = next_unkeyed(plain)
+if not plain and redis.call('EXISTS', live, keyed, running) > 0 then
+  local turn = (first_score(turns) or math.huge) / 1000
+  first = is_paused and NEVER or math.min(first or NEVER, turn, first_score(running) or NEVER)
+end
 return {
-  now, first and math.min(first, 2 ^ 53) or false, blocked and 1 or 0, stale,
-  claimed, payloads, rarely('HMGET', states, claimed), lost,
+  now, first and math.min(first, NEVER) or false, blocked and 1 or 0, is_format_1 and 1 or 0,
+  stale, conflicts,
+  haul.ids, haul.payloads, rarely('HMGET', states, haul.ids), haul.keys, haul.lost, haul.probes,
 }

@@ -5,4 +5,3 @@ SET visible_at = NULL, token = NULL, lost = 0, state = NULL,
     died_at = ?4, attempts = ?5, reason = ?6, error = ?7,
     position = max(?4 * 1000, 1 + ifnull(
         (SELECT max(position) FROM jobs WHERE queue = ?1 AND position IS NOT NULL), 0))
-WHERE queue = ?1 AND id = ?2 AND token = ?3

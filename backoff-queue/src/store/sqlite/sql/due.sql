@@ -1,4 +1,4 @@
 -- A column can hold any type, and one row that failed to read would hold up every job.
 SELECT rowid, id, CAST(payload AS BLOB), CAST(state AS BLOB),
        min(max(CAST(lost AS INTEGER), 0), 1000) + (token IS NOT NULL AND ?4) AS losses
-FROM jobs WHERE queue = ?1 AND visible_at <= ?2 AND (?3 IS NULL OR losses != ?3) ORDER BY visible_at
+FROM jobs

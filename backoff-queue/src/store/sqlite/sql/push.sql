@@ -1,2 +1,3 @@
-INSERT INTO jobs (queue, id, visible_at, state, payload) VALUES (?1, ?2, ?3, ?4, ?5)
+INSERT INTO jobs (queue, id, visible_at, state, payload, key, pushed_at)
+VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
 ON CONFLICT DO NOTHING

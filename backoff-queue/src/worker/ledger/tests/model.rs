@@ -68,7 +68,7 @@ impl Model {
         };
         self.receipts.insert(from.worker, receipt);
         let next_in = self.live.values().map(|job| job.visible_at.saturating_sub(now)).min();
-        Worked { stale, claimed, blocked, now, next_in }
+        Worked { stale, claimed, blocked, now, next_in, ..Worked::default() }
     }
 
     pub(super) fn renew(&mut self, renewal: &Renewal, now: Duration) -> Vec<usize> {
@@ -90,14 +90,14 @@ impl Model {
         }
         match action {
             Action::HandBack => job.visible_at = now,
-            Action::Retry { wait, state } => {
+            Action::Retry { wait, state, .. } => {
                 *job = Stored {
                     visible_at: now + *wait,
                     state: Some(state.clone()),
                     ..Stored::default()
                 };
             }
-            Action::Done => {
+            Action::Done | Action::Keep { .. } => {
                 self.live.remove(&lease.id);
                 self.done.push(lease.id.clone());
             }
@@ -131,7 +131,14 @@ impl Model {
             (quota.jobs, quota.idle) = (quota.jobs - 1, false);
             (job.visible_at, job.token, job.losses) = (now + turn.span, Some(turn.token), losses);
             let state = job.state.clone().map(String::into_bytes);
-            claimed.push(Claimed { id: id.clone(), payload: Vec::new(), state, standing });
+            claimed.push(Claimed {
+                id: id.clone(),
+                key: None,
+                payload: Vec::new(),
+                state,
+                standing,
+                probes: None,
+            });
         }
         (claimed, passed && quota.jobs > 0)
     }

@@ -13,7 +13,9 @@ use super::model::{Envelope, Model};
 use super::ms;
 use crate::limits::{BATCH, CALL_TIMEOUT};
 use crate::store::{Renewal, Standing, Turn};
-use crate::worker::ledger::{Assignment, Ending, Event, Failure, Ledger, Order, Route, Settings};
+use crate::worker::ledger::{
+    Assignment, Ending, Event, Failure, Ledger, News, Order, Route, Settings,
+};
 use crate::{Error, ErrorKind, HandlerError, Reason};
 
 /// What each attempt at a job does.
@@ -98,7 +100,15 @@ impl World {
             random: Rng::with_seed(seed),
             store: Model::default(),
             workers: Vec::new(),
-            settings: Settings { lease, concurrency, grace: ms(20_000), until_empty: false },
+            settings: Settings {
+                lease,
+                concurrency,
+                per_key: 4,
+                keep_done: Duration::ZERO,
+                needs_format_2: false,
+                grace: ms(20_000),
+                until_empty: false,
+            },
             started: Vec::new(),
             reported: Vec::new(),
             scripts: HashMap::new(),
@@ -239,8 +249,8 @@ impl World {
                     renewal_answer(route),
                 );
             }
-            Order::ReportBurial(id, _) => self.reported.push(id),
-            Order::Warn(_) => {}
+            Order::Report(News::Buried { id, .. }) => self.reported.push(id),
+            Order::Report(News::Breaker(..)) | Order::Warn(_) => {}
             Order::Exit(outcome) => {
                 worker.exit = Some((self.now, outcome));
                 self.kill(index);
@@ -268,7 +278,7 @@ impl World {
             }
             Fate::FailsOnce | Fate::Succeeds => (script.takes, Handled::Done),
         };
-        self.plan(takes, index, Happening::TaskEnds(number, Ending::Finished(outcome)));
+        self.plan(takes, index, Happening::TaskEnds(number, Ending::Finished(outcome.into())));
     }
 
     fn request<R>(&mut self, worker: usize, arrival: Happening, answer: Answer<R>) {

@@ -1,0 +1,157 @@
+//! All that a queue knows of one job, its history included.
+
+use std::fmt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use backoff_core::machine::State;
+
+use crate::store::StoredJob;
+
+/// A job as [`Queue::job`](crate::Queue::job) found it. Times are by the store's clock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobRecord {
+    id: String,
+    key: Option<String>,
+    state: JobState,
+    payload: Vec<u8>,
+    attempts: u32,
+    at: Option<SystemTime>,
+    pushed_at: Option<SystemTime>,
+    failures: Vec<FailedAttempt>,
+}
+
+/// Where a job is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum JobState {
+    /// No worker holds it, whether it is due or not.
+    Waiting,
+    /// A worker holds its lease.
+    Running,
+    /// It was given up.
+    Dead,
+    /// It succeeded under a worker with [`keep_done`](crate::Worker::keep_done).
+    Done,
+}
+
+/// One failure in a job's history.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FailedAttempt {
+    at: SystemTime,
+    attempt: u32,
+    error: String,
+}
+
+impl JobRecord {
+    /// The job's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Its [key](crate::NewJob::key).
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
+    /// Where it is in its life.
+    pub fn state(&self) -> JobState {
+        self.state
+    }
+
+    /// The payload's bytes, exactly as they were stored: JSON, unless something else wrote them.
+    pub fn payload(&self) -> &[u8] {
+        &self.payload
+    }
+
+    /// How many attempts have ended and counted, since it was pushed or last redriven.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// When it is due, if it is waiting.
+    pub fn due_at(&self) -> Option<SystemTime> {
+        self.at.filter(|_| self.state == JobState::Waiting)
+    }
+
+    /// When it succeeded or was given up.
+    pub fn ended_at(&self) -> Option<SystemTime> {
+        self.at.filter(|_| matches!(self.state, JobState::Dead | JobState::Done))
+    }
+
+    /// When it was pushed, unless that was in format 1.
+    pub fn pushed_at(&self) -> Option<SystemTime> {
+        self.pushed_at
+    }
+
+    /// Its last five failures, oldest first, those from before a redrive too. Format 1 keeps none.
+    pub fn failures(&self) -> &[FailedAttempt] {
+        &self.failures
+    }
+
+    pub(crate) fn new(id: String, stored: StoredJob) -> Self {
+        let StoredJob { state, key, payload, .. } = stored;
+        let so_far = || Some(State::from_stored(&stored.retry_state?).ok()?.attempt() - 1);
+        let attempts = stored.attempts.or_else(so_far).unwrap_or(0);
+        let history = stored.failures.unwrap_or_default();
+        let failures =
+            history.split(|&byte| byte == b'\n').filter_map(FailedAttempt::read).collect();
+        let (at, pushed_at) = (stored.at_ms.map(time), stored.pushed_at_ms.map(time));
+        Self { id, key, state, payload, attempts, at, pushed_at, failures }
+    }
+}
+
+impl JobState {
+    /// `waiting`, `running`, `dead` or `done`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Running => "running",
+            Self::Dead => "dead",
+            Self::Done => "done",
+        }
+    }
+
+    pub(crate) fn from_stored(name: &str) -> Self {
+        let others = [Self::Running, Self::Dead, Self::Done];
+        others.into_iter().find(|state| state.as_str() == name).unwrap_or(Self::Waiting)
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FailedAttempt {
+    /// When the store was told of it.
+    pub fn at(&self) -> SystemTime {
+        self.at
+    }
+
+    /// The attempt's number, from 1. A snooze or a failed probe spends none, so a number can repeat.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The first 1,000 characters of the error's text.
+    pub fn error(&self) -> &str {
+        &self.error
+    }
+
+    /// A line of a history is `AT ATTEMPT ERROR`, the error as JSON. This is all but the time.
+    pub(crate) fn to_stored(attempt: u32, error: &str) -> String {
+        format!("{attempt} {}", serde_json::Value::from(error))
+    }
+
+    fn read(line: &[u8]) -> Option<Self> {
+        let mut fields = str::from_utf8(line).ok()?.splitn(3, ' ');
+        let (at, attempt) = (time(fields.next()?.parse().ok()?), fields.next()?.parse().ok()?);
+        Some(Self { at, attempt, error: serde_json::from_str(fields.next()?).ok()? })
+    }
+}
+
+/// From milliseconds since 1970.
+pub(crate) fn time(millis: u64) -> SystemTime {
+    UNIX_EPOCH.checked_add(Duration::from_millis(millis)).unwrap_or(UNIX_EPOCH)
+}

@@ -1,0 +1,1 @@
+DELETE FROM keys WHERE queue = ?1 AND key = ?2

@@ -1,0 +1,1 @@
+INSERT INTO pauses (queue, key) VALUES (?1, ?2) ON CONFLICT DO NOTHING
