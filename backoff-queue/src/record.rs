@@ -141,7 +141,7 @@ impl FailedAttempt {
 
     /// A line of a history is `AT ATTEMPT ERROR`, the error as JSON. This is all but the time.
     pub(crate) fn to_stored(attempt: u32, error: &str) -> String {
-        format!("{attempt} {}", serde_json::Value::from(error))
+        format!("{attempt} {}", serde_json::to_string(error).unwrap_or_default())
     }
 
     fn read(line: &[u8]) -> Option<Self> {

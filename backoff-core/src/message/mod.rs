@@ -236,7 +236,12 @@ impl<M, E: Display> Handler<M, E> {
         let is_failed_probe = is_probe && is_down && self.breaker().is_some();
         let excuse = snooze.map(Excuse::Snooze).or(is_failed_probe.then_some(Excuse::Probe));
         let (decision, state) = call.fail_message(&self.origin(key.as_ref()), failure, excuse);
-        let text = describe(&error, contain(|| self.text(&error).chain()).flatten());
+        let text = match self.text(&error) {
+            caused @ ErrorText::Caused(..) => {
+                describe(&error, contain(|| caused.chain()).flatten())
+            }
+            _ => describe(&error, None),
+        };
         let outcome = match decision {
             Decision::Wait(wait) => {
                 self.report(id, key.as_ref(), attempt, decision, &error);

@@ -46,6 +46,15 @@ pub(crate) struct Turn {
     pub(crate) counts_losses: bool,
 }
 
+impl Turn {
+    /// How many keys the first round of the claim visits. Usually that is one for each job. But
+    /// a turn that both settles and claims many is waiting mostly for the store, and up to four jobs
+    /// of one key cost that little more than one.
+    pub(crate) fn first_round(&self) -> usize {
+        self.quota.jobs / (self.quota.jobs.min(self.settlements.len()) / 32).clamp(1, 4)
+    }
+}
+
 /// Replaces a breaker's state, if it is still the one `expected`. A store does not read a state,
 /// except that an empty one is not kept. Format 1 keeps none at all.
 #[derive(Clone, Debug, PartialEq, Eq)]

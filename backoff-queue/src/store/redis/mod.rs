@@ -175,8 +175,10 @@ impl Backend for Redis {
         );
         let bytes = turn::encode(turn, script.arg(self.turns));
         let reply = self.run_patiently(queue, &mut script, bytes)?;
+        let garbled = || Error::new(ErrorKind::Other, "the server's list of jobs is garbled");
+        let worked = turn::decode(reply).ok_or_else(garbled)?;
         self.turns.1 = self.turns.0;
-        Ok(turn::decode(reply))
+        Ok(worked)
     }
 
     fn renew(&mut self, queue: &str, renewal: &Renewal) -> Result<Vec<usize>, Error> {
@@ -257,6 +259,3 @@ impl Backend for Redis {
         self.run(queue, script!("#!lua flags=no-writes", "oldest_dead").arg(limit))
     }
 }
-
-/// The reply to `HMGET`.
-type Texts = Vec<Option<Vec<u8>>>;

@@ -1,27 +1,25 @@
 //! Jobs and dead letters, from what Redis holds of them.
 
-use super::Texts;
 use crate::store::StoredJob;
 use crate::{DeadLetter, Error, JobState, Reason};
 
 type Text = Option<Vec<u8>>;
+type Texts = Vec<Text>;
 
 /// Parts a value of `jobs` into when it was pushed, if that was in format 2, and the payload.
-pub(super) fn split_header(stored: Text) -> (Option<u64>, Vec<u8>) {
-    let mut stored = stored.unwrap_or_default();
-    let header = || {
-        let digits = stored.strip_prefix(b"@")?.split(|&byte| byte == b' ').next()?;
-        Some((str::from_utf8(digits).ok()?.parse().ok()?, stored.len().min(digits.len() + 2)))
+pub(super) fn split_header(stored: &[u8]) -> (Option<u64>, &[u8]) {
+    let split = || {
+        let mut parts = stored.strip_prefix(b"@")?.splitn(2, |&byte| byte == b' ');
+        Some((Some(str::from_utf8(parts.next()?).ok()?.parse().ok()?), parts.next()?))
     };
-    let (pushed_at_ms, length) = header().unzip();
-    stored.drain(..length.unwrap_or(0));
-    (pushed_at_ms, stored)
+    split().unwrap_or((None, stored))
 }
 
 /// From the reply of `lua/job.lua`.
 pub(super) fn job(reply: (String, u64, Text, Text, Text, Text, Text)) -> StoredJob {
     let (state, visible_at, payload, key, retry_state, failures, letter) = reply;
-    let (state, (pushed_at_ms, payload)) = (JobState::from_stored(&state), split_header(payload));
+    let (pushed_at_ms, payload) = split_header(payload.as_deref().unwrap_or_default());
+    let (state, payload) = (JobState::from_stored(&state), payload.to_vec());
     let (ended_at, attempts) = letter.as_deref().and_then(|letter| Some(ending(letter)?.0)).unzip();
     let at_ms = match state {
         JobState::Waiting | JobState::Running => Some(visible_at),
@@ -48,7 +46,8 @@ pub(super) fn dead_letters(
         // A cursor that fell short of its letter would give the same page for ever.
         let position = Some(score as u64).filter(|&whole| whole as f64 == score);
         let position = position.ok_or_else(|| DeadLetter::damaged(&id))?;
-        let mut letter = DeadLetter::bare(id, text(key), split_header(payload).1, position);
+        let (_, payload) = split_header(payload.as_deref().unwrap_or_default());
+        let mut letter = DeadLetter::bare(id, text(key), payload.to_vec(), position);
         let story = || {
             let ((died_at_ms, attempts), rest) = ending(stored.as_deref()?)?;
             let (reason, error) = rest.split_once(' ')?;

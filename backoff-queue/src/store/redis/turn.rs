@@ -1,8 +1,9 @@
 //! A turn as `lua/work.lua` takes it, and its reply.
 
 use redis::ScriptInvocation;
+use rmp::Marker;
+use rmp::decode::ValueReadError;
 
-use super::Texts;
 use super::reading::split_header;
 use crate::limits::CLAIM_BYTES;
 use crate::store::{
@@ -15,7 +16,11 @@ pub(super) fn encode(turn: &Turn, script: &mut ScriptInvocation<'_>) -> usize {
     let Quota { jobs, suspects, idle } = turn.quota;
     script.arg(turn.token).arg(millis_ahead(turn.span)).arg(turn.needs_format_2);
     script.arg((jobs, suspects, idle, turn.per_key, CLAIM_BYTES, turn.counts_losses));
-    script.arg(&Standing::LOSSES).arg(PROBE_CHOICE).arg(turn.breakers.len());
+    script
+        .arg(&Standing::LOSSES)
+        .arg(PROBE_CHOICE)
+        .arg(turn.first_round())
+        .arg(turn.breakers.len());
     for BreakerWrite { key, expected, state, probing } in &turn.breakers {
         script.arg(key.as_deref().unwrap_or("")).arg(expected).arg(state);
         match probing {
@@ -62,48 +67,34 @@ type Reply = (
     bool,
     Vec<usize>,
     Sparse<Vec<u8>>,
-    Texts,
-    Texts,
-    Texts,
-    Sparse<Vec<u8>>,
     Sparse<u32>,
     Sparse<Vec<u8>>,
+    Vec<u8>,
 );
 
-pub(super) fn decode(reply: Reply) -> Worked {
-    let (
-        now,
-        next,
-        blocked,
-        is_format_1,
-        stale,
-        conflicts,
-        ids,
-        payloads,
-        states,
-        keys,
-        lost,
-        probes,
-    ) = reply;
-    let mut states = states.into_iter();
-    let claim = |(id, payload): (Vec<u8>, Option<Vec<u8>>)| {
-        let ((_, payload), state) = (split_header(payload), states.next().flatten());
-        let id = str::from_utf8(&id).map_err(|_| pass_over(&id)).ok()?.into();
-        Some(Claimed { id, key: None, payload, state, standing: Standing::Trusted, probes: None })
+pub(super) fn decode(reply: Reply) -> Option<Worked> {
+    let (now, next, blocked, is_format_1, stale, conflicts, lost, probes, jobs) = reply;
+    let jobs = &mut &jobs[..];
+    let (ids, payloads, states, keys) = (texts(jobs)?, texts(jobs)?, texts(jobs)?, texts(jobs)?);
+    let claim = |(index, id): (usize, &[u8])| {
+        let [payload, state, key] = [&payloads, &states, &keys].map(|list| *list.get(index)?);
+        Some(Claimed {
+            id: str::from_utf8(id).map_err(|_| pass_over(id)).ok()?.into(),
+            key: key.filter(|key| !key.is_empty()).map(|key| String::from_utf8_lossy(key).into()),
+            payload: split_header(payload.unwrap_or_default()).1.to_vec(),
+            state: state.map(<[u8]>::to_vec),
+            standing: Standing::Trusted,
+            probes: None,
+        })
     };
-    let mut claimed: Vec<_> = ids.into_iter().flatten().zip(payloads).map(claim).collect();
-    for (index, key) in keys {
-        claimed[index]
-            .iter_mut()
-            .for_each(|job| job.key = Some(String::from_utf8_lossy(&key).into()));
-    }
+    let mut claimed: Vec<_> = ids.into_iter().flatten().enumerate().map(claim).collect();
     for (index, losses) in lost {
         claimed[index].iter_mut().for_each(|job| job.standing = Standing::after(losses));
     }
     for (index, state) in probes {
         claimed[index].iter_mut().for_each(|job| job.probes = Some(state.clone()));
     }
-    Worked {
+    Some(Worked {
         stale,
         conflicts: conflicts.into_iter().map(|(index, state)| Conflict { index, state }).collect(),
         claimed: claimed.into_iter().flatten().collect(),
@@ -111,5 +102,17 @@ pub(super) fn decode(reply: Reply) -> Worked {
         now: from_millis(now),
         next_in: next.map(|next| from_millis(next.saturating_sub(now))),
         is_format_1,
-    }
+    })
+}
+
+/// Reads a list in which `false` stands for a missing text. The jobs come as MessagePack, which both
+/// sides handle in a fraction of the time of as many replies.
+fn texts<'a>(packed: &mut &'a [u8]) -> Option<Vec<Option<&'a [u8]>>> {
+    let count = rmp::decode::read_array_len(packed).ok()?;
+    let text = |_| match rmp::decode::read_str_len(packed) {
+        Ok(length) => packed.split_off(..length as usize).map(Some),
+        Err(ValueReadError::TypeMismatch(Marker::False)) => Some(None),
+        Err(_) => None,
+    };
+    (0..count).map(text).collect()
 }

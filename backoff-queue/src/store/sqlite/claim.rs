@@ -67,12 +67,12 @@ impl<'a> Claim<'a> {
         }
 
         // The keys that have no more to give. The next turn goes on, if they are many.
-        let mut spent = HashSet::new();
+        let (mut spent, mut most_keys) = (HashSet::new(), turn.first_round());
         while self.quota.jobs > 0 && spent.len() < self.turn.quota.jobs + BATCH {
             let round: Vec<String> = sql!(step, "keys/due")
                 .query_map(params![queue, step.horizon()], |row| row.get(0))?
                 .filter(|key| !key.as_ref().is_ok_and(|key| spent.contains(key)))
-                .take(self.quota.jobs)
+                .take(most_keys)
                 .collect::<Result<_, _>>()?;
             let Some(share) = self.quota.jobs.checked_div(round.len()) else { break };
             for key in round {
@@ -80,6 +80,7 @@ impl<'a> Claim<'a> {
                     spent.insert(key);
                 }
             }
+            most_keys = self.quota.jobs;
         }
         sql!(step, "keys/drop_lone_unkeyed").execute([queue])?;
         Ok(())

@@ -8,14 +8,14 @@ end
 
 local function write_open(key, breaker)
   local fields = { breaker.state, breaker.probed_at, breaker.gap, breaker.patience, breaker.probe }
-  redis.call('HSET', breakers, key, table.concat(fields, ' '))
+  call('HSET', breakers, key, table.concat(fields, ' '))
 end
 
 -- When a key's next probe may go, or nil if its breaker is closed.
 local function next_probe(key, breaker)
   if not breaker.probed_at then return nil end
-  local lease_end = redis.call('HEXISTS', leases, breaker.probe) == 1
-    and redis.call('ZSCORE', key == '' and live or running, breaker.probe)
+  local lease_end = call('HEXISTS', leases, breaker.probe) == 1
+    and call('ZSCORE', key == '' and live or running, breaker.probe)
   local awaited_until = math.min(tonumber(lease_end) or 0, breaker.probed_at + breaker.patience)
   return math.max(breaker.probed_at + breaker.gap, awaited_until)
 end
@@ -37,7 +37,7 @@ local function write_breakers(first, count)
       write_open(key, { state = state, probed_at = probed_at, gap = gap, patience = patience, probe = probe })
       changed[key] = true
     elseif state ~= (stored or '') then
-      if state == '' then redis.call('HDEL', breakers, key) else redis.call('HSET', breakers, key, state) end
+      if state == '' then call('HDEL', breakers, key) else call('HSET', breakers, key, state) end
       changed[key] = true
     end
   end

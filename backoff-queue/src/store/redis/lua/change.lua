@@ -1,8 +1,8 @@
 -- ARGV: the call's number; cancel, redrive or purge; then ids. Returns how many jobs changed.
 local function is_waiting(id)
-  local at = redis.call('ZSCORE', live, id) or redis.call('ZSCORE', running, id)
-  if not at then return redis.call('ZSCORE', keyed, id) end
-  return tonumber(at) <= now or redis.call('HEXISTS', leases, id) == 0
+  local at = call('ZSCORE', live, id) or call('ZSCORE', running, id)
+  if not at then return call('ZSCORE', keyed, id) end
+  return tonumber(at) <= now or call('HEXISTS', leases, id) == 0
 end
 
 return once(tonumber(ARGV[1]), function()
@@ -11,7 +11,7 @@ return once(tonumber(ARGV[1]), function()
     local id = ARGV[i]
     if not seen[id] then
       local fits
-      if change == 'cancel' then fits = is_waiting(id) else fits = redis.call('ZSCORE', dead, id) end
+      if change == 'cancel' then fits = is_waiting(id) else fits = call('ZSCORE', dead, id) end
       if fits then append(ids, id) end
     end
     seen[id] = true

@@ -2,21 +2,22 @@
 -- `owners` (here '' for no key) and, for those with keys, their `entries` in `lines`.
 
 local function new_round()
-  return { ids = {}, owners = {}, entries = {} }
+  return { ids = {}, owners = {}, entries = {}, length = 0 }
 end
 
 local function add(round, id, key, entry)
-  local place = #round.ids + 1
-  round.ids[place], round.owners[place], round.entries[place] = id, key, entry
+  local place = round.length + 1
+  round.ids[place], round.owners[place], round.entries[place], round.length = id, key, entry, place
 end
 
 -- Adds up to `count` of a key's due jobs, after the first `skip`. Returns when the one after them
 -- is due, if there is one; with no key, only 0 if it may be due now.
 local function add_due(round, key, skip, count)
-  local ids, owners, entries, length = round.ids, round.owners, round.entries, #round.ids
+  local ids, owners, entries, length = round.ids, round.owners, round.entries, round.length
   if key == '' then
-    local due = redis.call('ZRANGE', live, '-inf', '(' .. now + 1, 'BYSCORE', 'LIMIT', skip, count)
+    local due = call('ZRANGE', live, '-inf', '(' .. now + 1, 'BYSCORE', 'LIMIT', skip, count)
     for n = 1, #due do ids[length + n], owners[length + n] = due[n], key end
+    round.length = length + #due
     return #due == count and 0 or nil
   end
   local line, last = line_of(key, skip, count + 1), horizon()
@@ -25,16 +26,17 @@ local function add_due(round, key, skip, count)
     local due = due_in(entry, key)
     if n > count or due > last then return due end
     ids[length + n], owners[length + n], entries[length + n] = id_in(entry, key), key, entry
+    round.length = length + n
   end
 end
 
 local function add_newest_due(round, key, count)
   if key == '' then
-    local due = redis.call('ZRANGE', live, '(' .. now + 1, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, count)
+    local due = call('ZRANGE', live, '(' .. now + 1, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, count)
     for _, id in ipairs(due) do add(round, id, key) end
   else
     local first, last = '[' .. key .. '\0', '(' .. key .. '\0' .. digits(horizon() + 1)
-    local due = redis.call('ZRANGE', lines, last, first, 'BYLEX', 'REV', 'LIMIT', 0, count)
+    local due = call('ZRANGE', lines, last, first, 'BYLEX', 'REV', 'LIMIT', 0, count)
     for _, entry in ipairs(due) do add(round, id_in(entry, key), key, entry) end
   end
 end
@@ -59,7 +61,7 @@ local function read_payloads(ids, quota, payloads)
   local before, count, step, bytes = #payloads, 0, 1, quota.bytes
   while count < #ids do
     local last = math.min(count + step, #ids)
-    local read = redis.call('HMGET', jobs, unpack(ids, count + 1, last))
+    local read = call('HMGET', jobs, unpack(ids, count + 1, last))
     for n = 1, #read do
       local payload = read[n]
       payloads[before + count + n] = payload

@@ -2,14 +2,14 @@
 -- Returns ids, places, payloads, letters and keys.
 local ids = ARGV
 if #ARGV == 3 then
-  local page = redis.call('ZRANGE', dead, '(' .. ARGV[1], '+inf', 'BYSCORE', 'LIMIT', 0, ARGV[2])
+  local page = call('ZRANGE', dead, '(' .. ARGV[1], '+inf', 'BYSCORE', 'LIMIT', 0, ARGV[2])
   local room = tonumber(ARGV[3])
   ids = {}
   for n, id in ipairs(page) do
-    ids[n], room = id, room - redis.call('HSTRLEN', jobs, id)
+    ids[n], room = id, room - call('HSTRLEN', jobs, id)
     if room <= 0 then break end
   end
-elseif not redis.call('ZSCORE', dead, ARGV[1]) then
+elseif not call('ZSCORE', dead, ARGV[1]) then
   ids = {}
 end
 return {

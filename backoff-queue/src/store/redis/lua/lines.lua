@@ -16,24 +16,28 @@ end
 
 -- The last microsecond that counts as now.
 local function horizon()
-  return math.max(now * 1000 + 999, micros)
+  local last = now * 1000 + 999
+  return micros > last and micros or last
 end
 
+local format_text, sub = string.format, string.sub
+
 local function digits(due)
-  return string.format('%016d', due)
+  return format_text('%016d', due)
 end
 
 -- An entry of `lines` is the key, a zero byte, 16 digits for when it is due, and the id.
 local function due_in(entry, key)
-  return tonumber(entry:sub(#key + 2, #key + 17))
+  return tonumber(sub(entry, #key + 2, #key + 17))
 end
 
 local function id_in(entry, key)
-  return entry:sub(#key + 18)
+  return sub(entry, #key + 18)
 end
 
 local function line_of(key, skip, count)
-  return redis.call('ZRANGE', lines, '[' .. key .. '\0', '(' .. key .. '\1', 'BYLEX', 'LIMIT', skip, count)
+  local first, last = '[' .. key .. '\0', '(' .. key .. '\1'
+  return call('ZRANGE', lines, first, last, 'BYLEX', 'LIMIT', as_text[skip], as_text[count])
 end
 
 -- Gives each key a turn at its time in `times`, unless it has an earlier one.
@@ -58,18 +62,19 @@ end
 
 -- Puts jobs in line, each to be due in `waits[n]` milliseconds, or at once.
 local function line_up(ids, owners, waits)
-  local unkeyed, count, earliest, by_time, by_key, firsts = {}, 0, math.huge, {}, {}, {}
+  local unkeyed, without, earliest, by_time, by_key, with, firsts = {}, 0, math.huge, {}, {}, 0, {}
   for n = 1, #ids do
     local id, key, wait = ids[n], owners[n], waits[n] or 0
     local due = is_format_1 and (now + wait) * 1000 or stamp() + wait * 1000
     if key then
       local text = digits(due)
-      append(by_time, text, id)
-      append(by_key, '0', key .. '\0' .. text .. id)
+      with = with + 2
+      by_time[with - 1], by_time[with] = text, id
+      by_key[with - 1], by_key[with] = '0', key .. '\0' .. text .. id
       if due < (firsts[key] or math.huge) then firsts[key] = due end
     else
-      count = count + 2
-      unkeyed[count - 1], unkeyed[count] = string.format('%de-3', due), id
+      without = without + 2
+      unkeyed[without - 1], unkeyed[without] = format_text('%de-3', due), id
       if due < earliest then earliest = due end
     end
   end
@@ -80,43 +85,55 @@ local function line_up(ids, owners, waits)
   offer(firsts)
 end
 
--- Adds `changes[key]` to the slots that each key fills.
-local function count_slots(changes)
-  local names, filled, emptied, if_full = {}, {}, {}, { 'XX' }
-  for key in pairs(changes) do names[#names + 1] = key end
-  if #names == 0 then return end
-  local any_full = redis.call('EXISTS', full) == 1
+-- Counts one slot more, or fewer if `change` is -1, for each time that a key is in `owners`.
+local function count_slots(owners, change)
+  if #owners == 0 then return end
+  local names, changes, filled, emptied, lowered = {}, {}, {}, {}, { 'XX' }
+  for n = 1, #owners do
+    local key = owners[n]
+    if not changes[key] then names[#names + 1] = key end
+    changes[key] = (changes[key] or 0) + change
+  end
+  local any_full = call('EXISTS', full) == 1
   for n, before in ipairs(each('HMGET', slots, names)) do
     local key = names[n]
     local count = (tonumber(before) or 0) + changes[key]
     if count > 0 then append(filled, key, padded[count]) else emptied[#emptied + 1] = key end
-    if any_full then append(if_full, count, key) end
+    if any_full then append(lowered, as_text[count], key) end
   end
   each('HSET', slots, filled)
   each('HDEL', slots, emptied)
-  if any_full then each('ZADD', full, if_full) end
+  if any_full then each('ZADD', full, lowered) end
 end
 
 -- Takes the jobs that have keys out of their slots, or out of line. Returns the keys to `tend`,
 -- as a set, once the jobs are where they are going.
 local function take_out(ids, owners)
-  local taken, names, changes, untended = {}, {}, {}, {}
+  local taken, names, count, untended = {}, {}, 0, {}
   for n = 1, #ids do
-    if owners[n] then taken[#taken + 1], names[#names + 1] = ids[n], owners[n] end
-  end
-  if #taken == 0 then return untended end
-  local dues = each('ZREM', running, taken) < #taken and each('ZMSCORE', keyed, taken) or {}
-  local has_breaker = rarely('HMGET', breakers, names)
-  for n, key in ipairs(names) do
-    if dues[n] then
-      redis.call('ZREM', keyed, taken[n])
-      redis.call('ZREM', lines, key .. '\0' .. digits(tonumber(dues[n])) .. taken[n])
-    else
-      changes[key] = (changes[key] or 0) - 1
+    if owners[n] then
+      count = count + 1
+      taken[count], names[count] = ids[n], owners[n]
     end
-    if dues[n] or has_breaker[n] then untended[key] = true end
   end
-  count_slots(changes)
+  if count == 0 then return untended end
+  for n, breaker in ipairs(rarely('HMGET', breakers, names)) do
+    if breaker then untended[names[n]] = true end
+  end
+  local were_running = names
+  if each('ZREM', running, taken) < count then
+    were_running = {}
+    for n, due in ipairs(each('ZMSCORE', keyed, taken)) do
+      if due then
+        call('ZREM', keyed, taken[n])
+        call('ZREM', lines, names[n] .. '\0' .. digits(tonumber(due)) .. taken[n])
+        untended[names[n]] = true
+      else
+        append(were_running, names[n])
+      end
+    end
+  end
+  count_slots(were_running, -1)
   return untended
 end
 
@@ -126,15 +143,15 @@ local function tend(untended)
   for key in pairs(untended) do
     local is_idle
     if key == '' then
-      is_idle = redis.call('EXISTS', live) == 0
+      is_idle = call('EXISTS', live) == 0
     else
       local first = line_of(key, 0, 1)[1]
       if first then times[key] = math.max(due_in(first, key), stamp()) end
-      is_idle = not first and redis.call('HEXISTS', slots, key) == 0
-      redis.call('ZREM', full, key)
+      is_idle = not first and call('HEXISTS', slots, key) == 0
+      call('ZREM', full, key)
     end
-    if not times[key] and (key ~= '' or is_idle) then redis.call('ZREM', turns, key) end
-    if is_idle then redis.call('HDEL', breakers, key) end
+    if not times[key] and (key ~= '' or is_idle) then call('ZREM', turns, key) end
+    if is_idle then call('HDEL', breakers, key) end
   end
   offer(times)
 end

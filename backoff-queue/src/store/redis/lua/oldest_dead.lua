@@ -1,2 +1,2 @@
 -- ARGV: a limit. Returns ids.
-return redis.call('ZRANGE', dead, '-inf', '+inf', 'BYSCORE', 'LIMIT', 0, ARGV[1])
+return call('ZRANGE', dead, '-inf', '+inf', 'BYSCORE', 'LIMIT', 0, ARGV[1])

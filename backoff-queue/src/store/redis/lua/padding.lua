@@ -1,11 +1,18 @@
+-- Redis keeps a small hash or sorted set of short texts as a list, in which a batch takes quadratic
+-- time. One text past `hash-max-listpack-value` or `zset-max-listpack-value` makes it a real table.
+local PADDING = string.rep(' ', 64)
+
+local function cached(make)
+  return setmetatable({}, {
+    __index = function(cache, number)
+      cache[number] = make(number)
+      return cache[number]
+    end,
+  })
+end
+
 -- `padded[number]` is a token as `leases` holds it, or a count as `slots` does.
---
--- Redis keeps a small hash of short values as a list, in which a batch takes quadratic time.
--- Padding each value past `hash-max-listpack-value` makes it a real hash table.
-local padded = setmetatable({}, {
-  __index = function(cache, number)
-    cache[number] = number .. string.rep(' ', 64)
-    return cache[number]
-  end,
-})
+local padded = cached(function(number) return number .. PADDING end)
+-- Redis is slow to print a number that it is given as an argument.
+local as_text = cached(tostring)
 

@@ -7,10 +7,13 @@ local breakers, paused, failures, done, receipt = unpack(KEYS, 16, 20)
 -- KEYS[21] never exists, so a cluster refuses the whole script while the slot is moving. Otherwise
 -- it would let the script begin, and fail it at the first use of a key that it has just emptied.
 
+-- Lua finds a local sooner than a global.
+local ARGV, call, tonumber, unpack = ARGV, redis.call, tonumber, unpack
+
 local FORMAT = '2'
 local RECEIPT_MS = 600000
 
-local found = redis.call('GET', format)
+local found = call('GET', format)
 local is_format_1 = found == '1'
 if found and found ~= FORMAT and not is_format_1 then
   return redis.error_reply('BACKOFF_FORMAT ' .. (tonumber(found) or 'unknown'))
@@ -21,17 +24,17 @@ local function needs_upgrade()
 end
 
 -- Milliseconds, because Lua prints only 14 digits of a number.
-local time = redis.call('TIME')
+local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 -- Runs a command on a list of arguments that may be empty.
 local function each(command, key, list)
-  return #list > 0 and redis.call(command, key, unpack(list)) or {}
+  return #list > 0 and call(command, key, unpack(list)) or {}
 end
 
 -- Like `each`, for a key that is usually absent.
 local function rarely(command, key, list)
-  return #list > 0 and redis.call('EXISTS', key) == 1 and each(command, key, list) or {}
+  return #list > 0 and call('EXISTS', key) == 1 and each(command, key, list) or {}
 end
 
 local function append(list, first, second)
@@ -40,7 +43,7 @@ local function append(list, first, second)
 end
 
 local function first_score(index)
-  return tonumber(redis.call('ZRANGE', index, 0, 0, 'WITHSCORES')[2])
+  return tonumber(call('ZRANGE', index, 0, 0, 'WITHSCORES')[2])
 end
 
 -- Tells workers to look for jobs. The message is a hint, which an ACL may forbid.
@@ -55,13 +58,13 @@ local function forget(ids)
 end
 
 local function read_receipt()
-  local text = redis.call('GET', receipt)
+  local text = call('GET', receipt)
   if text then return cmsgpack.unpack(text) end
   return 0
 end
 
 local function write_receipt(...)
-  redis.call('SET', receipt, cmsgpack.pack(...), 'PX', RECEIPT_MS)
+  call('SET', receipt, cmsgpack.pack(...), 'PX', RECEIPT_MS)
 end
 
 -- A call that timed out may have run. Sent again under its number, it gets the first answer.

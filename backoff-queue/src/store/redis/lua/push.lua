@@ -5,9 +5,9 @@ if is_format_1 and ARGV[2] == '1' then return needs_upgrade() end
 
 -- Whether an id that `jobs` has is free, because its job is done and has been kept for long enough.
 local function has_expired(id)
-  local kept_until = tonumber(redis.call('ZSCORE', done, id))
+  local kept_until = tonumber(call('ZSCORE', done, id))
   if not kept_until or kept_until > now then return false end
-  redis.call('ZREM', done, id)
+  call('ZREM', done, id)
   forget({ id })
   return true
 end
@@ -20,7 +20,7 @@ return once(tonumber(ARGV[1]), function()
     count, run = count + length, run + 4 + 2 * length
   end
   local taken, seen, arrivals = each('HMGET', jobs, ids), {}, {}
-  if not found then redis.call('SET', format, FORMAT) end
+  if not found then call('SET', format, FORMAT) end
 
   local header = is_format_1 and '' or '@' .. now .. ' '
   local added, owners, waits, payloads, resumed, named, place = {}, {}, {}, {}, {}, {}, 0
@@ -30,7 +30,7 @@ return once(tonumber(ARGV[1]), function()
     for n = count + 1, count + length do
       local id = ids[n]
       if seen[id] or taken[n] and not has_expired(id) then
-        arrivals[n] = redis.call('ZSCORE', dead, id) and '2' or '0'
+        arrivals[n] = call('ZSCORE', dead, id) and '2' or '0'
       else
         arrivals[n], seen[id], place = '1', true, place + 1
         added[place], waits[place] = id, delay

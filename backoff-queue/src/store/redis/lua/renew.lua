@@ -3,7 +3,7 @@
 local lease_end, ids, stale = tostring(now + ARGV[1]), {}, {}
 for i = 2, #ARGV, 2 do append(ids, ARGV[i]) end
 local owners, unkeyed, with_keys = rarely('HMGET', keys, ids), { 'GT' }, { 'GT' }
-local dues, reaped, reaped_owners, changes = rarely('ZMSCORE', keyed, ids), {}, {}, {}
+local dues, reaped, reaped_owners = rarely('ZMSCORE', keyed, ids), {}, {}
 for n, held in ipairs(each('HMGET', leases, ids)) do
   local id, key = ids[n], owners[n]
   if held ~= padded[ARGV[2 * n + 1]] then
@@ -14,12 +14,11 @@ for n, held in ipairs(each('HMGET', leases, ids)) do
     if key and dues[n] then
       append(reaped, id)
       append(reaped_owners, key)
-      changes[key] = (changes[key] or 0) + 1
     end
   end
 end
 local untended = take_out(reaped, reaped_owners)
-count_slots(changes)
+count_slots(reaped_owners, 1)
 if #unkeyed > 1 then each('ZADD', live, unkeyed) end
 if #with_keys > 1 then each('ZADD', running, with_keys) end
 tend(untended)

@@ -15,7 +15,7 @@
 --   an answered turn, or none  is all new
 --
 -- ARGV: this turn's number, the last that was answered, the token and the length of a lease;
--- whether the worker needs format 2; the ten numbers of `quota`; how many writes to breakers there
+-- whether the worker needs format 2; the eleven numbers of `quota`; how many writes to breakers there
 -- are, and those; then the settlements. Those in a row that differ only in their ids are sent as one
 -- run: the token, the action, the note, how many there are, and the ids.
 -- Returns the fields of `Reply` in turn.rs.
@@ -25,14 +25,13 @@ local quota = {
   jobs = tonumber(ARGV[6]), suspects = tonumber(ARGV[7]), idle = ARGV[8] == '1',
   per_key = tonumber(ARGV[9]), bytes = tonumber(ARGV[10]), counts_losses = ARGV[11] == '1',
   suspect_at = tonumber(ARGV[12]), isolated_at = tonumber(ARGV[13]), condemned_at = tonumber(ARGV[14]),
-  probe_choice = tonumber(ARGV[15]), looked_past = 0,
+  probe_choice = tonumber(ARGV[15]), first_round = tonumber(ARGV[16]), looked_past = 0,
 }
-local writes = tonumber(ARGV[16])
+local writes = tonumber(ARGV[17])
 
-local ids, orders, settlements, run = {}, {}, 0, 17 + 5 * writes
+local ids, orders, settlements, run = {}, {}, 0, 18 + 5 * writes
 while ARGV[run] do
-  local order = { token = padded[ARGV[run]], action = ARGV[run + 1], note = ARGV[run + 2] }
-  local length = tonumber(ARGV[run + 3])
+  local order, length = new_order(unpack(ARGV, run, run + 2)), tonumber(ARGV[run + 3])
   for n = 1, length do ids[settlements + n], orders[settlements + n] = ARGV[run + 3 + n], order end
   settlements, run = settlements + length, run + 4 + length
 end
@@ -41,13 +40,13 @@ local last, last_token, unheard, repeated, stale = read_receipt()
 if number <= last then return redis.error_reply('BACKOFF_LATE a later turn has already run') end
 
 -- Before the settlements, which delete the breaker of a key that they leave with no jobs.
-local conflicts = writes > 0 and not is_format_1 and write_breakers(17, writes) or {}
+local conflicts = writes > 0 and not is_format_1 and write_breakers(18, writes) or {}
 -- A plain queue uses nothing of format 2 that a turn must look at.
-local plain = is_format_1 or redis.call('EXISTS', keyed, running, turns, breakers, paused, done) == 0
+local plain = is_format_1 or call('EXISTS', keyed, running, turns, breakers, paused, done) == 0
 
 if last > answered then
-  local hand_backs = {}
-  for n = 1, #unheard do hand_backs[n] = { token = padded[last_token], action = 'h', note = '' } end
+  local hand_backs, hand_back = {}, new_order(last_token, 'h', '')
+  for n = 1, #unheard do hand_backs[n] = hand_back end
   settle(unheard, hand_backs, plain)
   ids, orders = { unpack(ids, repeated + 1) }, { unpack(orders, repeated + 1) }
 else
@@ -56,12 +55,12 @@ end
 for _, index in ipairs(settle(ids, orders, plain)) do append(stale, repeated + index) end
 
 if not plain then
-  local expired = redis.call('ZRANGE', done, '-inf', now, 'BYSCORE', 'LIMIT', 0, MOST)
+  local expired = call('ZRANGE', done, '-inf', now, 'BYSCORE', 'LIMIT', 0, MOST)
   each('ZREM', done, expired)
   forget(expired)
 end
 
-local is_paused = not plain and redis.call('SISMEMBER', paused, '') == 1
+local is_paused = not plain and call('SISMEMBER', paused, '') == 1
 local haul = {
   token = padded[token], lease_end = tostring(now + ARGV[4]),
   ids = {}, payloads = {}, keys = {}, lost = {}, probes = {},
@@ -75,12 +74,12 @@ end
 -- The latest time that an integer can carry. A damaged one past it would come out as long ago.
 local NEVER = 2 ^ 53
 local first = next_unkeyed(plain)
-if not plain and redis.call('EXISTS', live, keyed, running) > 0 then
+if not plain and call('EXISTS', live, keyed, running) > 0 then
   local turn = (first_score(turns) or math.huge) / 1000
   first = is_paused and NEVER or math.min(first or NEVER, turn, first_score(running) or NEVER)
 end
 return {
   now, first and math.min(first, NEVER) or false, blocked and 1 or 0, is_format_1 and 1 or 0,
-  stale, conflicts,
-  haul.ids, haul.payloads, rarely('HMGET', states, haul.ids), haul.keys, haul.lost, haul.probes,
+  stale, conflicts, haul.lost, haul.probes,
+  cmsgpack.pack(haul.ids, haul.payloads, rarely('HMGET', states, haul.ids), haul.keys),
 }

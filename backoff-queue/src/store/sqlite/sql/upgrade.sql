@@ -9,7 +9,6 @@ ALTER TABLE jobs ADD COLUMN done_until INTEGER;
 DROP INDEX jobs_live;
 DROP INDEX jobs_running;
 CREATE INDEX jobs_live ON jobs (queue, key, visible_at) WHERE visible_at IS NOT NULL;
-CREATE INDEX jobs_keyed ON jobs (queue, visible_at) WHERE visible_at IS NOT NULL AND key != '';
 CREATE INDEX jobs_running ON jobs (queue, key) WHERE token IS NOT NULL;
 CREATE INDEX jobs_done ON jobs (queue, done_until) WHERE done_until IS NOT NULL;
 
