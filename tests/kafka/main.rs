@@ -64,6 +64,7 @@ suite! {
         dead_letters::a_pattern_that_matches_the_dead_letter_topic_is_refused,
         policies::a_panic_and_a_timeout_are_failed_attempts,
         policies::when_refuses_an_error_and_a_hint_lengthens_a_wait,
+        policies::a_snooze_spends_no_attempt,
         policies::a_hold_spends_no_attempts_and_a_swap_reaches_the_record,
         shutdown::shutdown_waits_for_handlers_and_takes_no_more,
         shutdown::a_record_that_outlasts_the_grace_is_handed_back_at_no_cost,

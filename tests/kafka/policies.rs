@@ -59,6 +59,16 @@ pub(crate) async fn when_refuses_an_error_and_a_hint_lengthens_a_wait(site: &mut
     assert!(attempts.see("busy#2").await - attempts.see("busy").await >= ms(300));
 }
 
+pub(crate) async fn a_snooze_spends_no_attempt(site: &mut Site) {
+    site.fill(&["bad"]).await;
+    let (consumer, attempts) =
+        site.consumer(policy(r#"deadline = "3s", max = 0"#), fail_bad(ALWAYS));
+    let told = told(site, consumer.snooze(|_| Some(ms(100))), 1).await;
+    assert!(told.last().unwrap().ends_with("DeadlineExceeded"), "{told:?}");
+    let story = attempts.story(0);
+    assert!(story.starts_with("bad bad") && !story.contains('#'), "{story}");
+}
+
 pub(crate) async fn a_hold_spends_no_attempts_and_a_swap_reaches_the_record(site: &mut Site) {
     site.fill(&["bad a"]).await;
     install(&site.name, r#"fixed(delay = "1ms"), max = 0, hold = "20ms""#);

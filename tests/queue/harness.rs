@@ -1,10 +1,12 @@
 //! The words in which cases are written.
 
+use std::collections::BTreeMap;
 use std::future::{Ready, pending, ready};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use backoff_core::Policies;
 use backoff_queue::{Error, Job, NewJob, Policy, Queue, Reason, Worker};
 use backoff_tests::{eventually, in_time};
 use tokio::sync::{oneshot, watch};
@@ -24,6 +26,17 @@ pub(crate) fn policy(text: &str) -> Policy {
     text.parse().unwrap()
 }
 
+/// Installing replaces the whole set, so the policies of the other cases go in again.
+pub(crate) fn install(name: &str, text: &str) {
+    static ALL: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+    let (mut all, mut policies) = (ALL.lock().unwrap(), Policies::new());
+    all.insert(name.into(), text.into());
+    for (name, text) in all.iter() {
+        policies.insert(name, policy(text));
+    }
+    policies.install().unwrap();
+}
+
 /// `max` retries, with next to no wait.
 pub(crate) fn retries(max: u32) -> Policy {
     policy(&format!(r#"fixed(delay = "1ms"), max = {max}"#))
@@ -37,6 +50,24 @@ pub(crate) fn job(id: impl ToString) -> NewJob<String> {
 pub(crate) async fn push(queue: &Queue<String>, ids: impl IntoIterator<Item: ToString>) {
     let pushed = queue.push_many(ids.into_iter().map(job)).await.unwrap();
     assert!(pushed.iter().all(|it| !it.is_duplicate()));
+}
+
+/// Pushes `count` jobs of one key, with the ids `KEY1`, `KEY2` and so on.
+pub(crate) async fn push_keyed(queue: &Queue<String>, key: &str, count: usize) {
+    let jobs = (1..=count).map(|n| job(format!("{key}{n}")).key(key));
+    assert!(queue.push_many(jobs).await.unwrap().iter().all(|pushed| !pushed.is_duplicate()));
+}
+
+/// Lets every job succeed, one at a time, and gives their ids.
+pub(crate) async fn finish_in_order(queue: &Queue<String>) -> Vec<String> {
+    let (handler, attempts) = noting(|_| ready(Ok(())));
+    drain(queue.worker(retries(0), handler).concurrency(1)).await;
+    attempts.all().into_iter().map(|(id, _)| id).collect()
+}
+
+/// Long enough for every worker to have looked for jobs, when it should find none.
+pub(crate) async fn let_workers_look() {
+    tokio::time::sleep(ms(600)).await;
 }
 
 /// Waiting, running and dead.

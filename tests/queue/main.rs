@@ -1,13 +1,17 @@
 //! One conformance suite for every store, and then what only one kind of store can get wrong.
 
 mod admin;
+mod breakers;
 mod harness;
+mod history;
 mod input;
+mod keys;
 mod large;
 mod leases;
 mod network;
 mod opening;
 mod outages;
+mod pauses;
 mod payloads;
 mod policies;
 mod pushing;
@@ -16,6 +20,7 @@ mod redis_limits;
 mod sentinel;
 mod site;
 mod sqlite_file;
+mod upgrades;
 mod working;
 
 macro_rules! cases {
@@ -37,16 +42,26 @@ macro_rules! cases {
 }
 
 macro_rules! suite {
-    (everywhere: $everywhere:tt in_format_2: $format_2:tt over_a_network: $network:tt) => {
+    (
+        everywhere: $everywhere:tt
+        in_format_1: $format_1:tt
+        in_format_2: $format_2:tt
+        over_a_network: $network:tt
+    ) => {
         mod sqlite {
             cases!(sqlite, , $everywhere);
             cases!(sqlite, , $format_2);
         }
         mod sqlite_in_format_1 {
             cases!(sqlite_in_format_1, , $everywhere);
+            cases!(sqlite_in_format_1, , $format_1);
         }
         mod redis_in_format_1 {
             cases!(redis_in_format_1, #[ignore = "needs a server: tests/with-servers redis"], $everywhere);
+            cases!(redis_in_format_1, #[ignore = "needs a server: tests/with-servers redis"], $format_1);
+        }
+        mod cluster_in_format_1 {
+            cases!(cluster_in_format_1, #[ignore = "needs a server: tests/with-servers redis-cluster"], $format_1);
         }
         mod redis {
             cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $everywhere);
@@ -132,6 +147,7 @@ suite! {
             a_swapped_policy_reaches_a_job_that_is_being_retried,
             a_hold_spends_no_attempts,
             a_deadline_outlives_the_worker_that_began_it,
+            a_snooze_spends_no_attempt_and_ends_at_the_deadline,
             events_name_the_message,
         },
         admin::{
@@ -156,7 +172,54 @@ suite! {
             a_dead_letter_that_no_cursor_can_pass_is_reported,
         },
     ]
-    in_format_2: []
+    in_format_1: [
+        upgrades::{
+            what_needs_format_2_names_the_command_and_changes_nothing,
+            a_push_with_a_key_fails_no_push_beside_it,
+            it_keeps_no_history_and_a_breaker_that_is_swapped_in_only_warns,
+            an_upgrade_keeps_each_count_due_time_and_lease_and_workers_run_on,
+        },
+    ]
+    in_format_2: [
+        keys::{
+            keys_take_turns_and_jobs_with_no_key_are_one_more,
+            a_claim_is_shared_equally_among_the_keys,
+            jobs_that_are_due_together_run_in_the_order_of_their_pushes,
+            a_key_at_its_limit_holds_up_no_other_and_the_limit_spans_workers,
+            jobs_with_no_key_have_no_limit,
+            under_load_no_key_passes_its_limit_and_no_job_is_lost,
+            a_lost_workers_slots_come_back_with_its_leases,
+            a_lease_that_ran_out_unclaimed_is_still_renewed_and_settled,
+            suspects_hold_up_neither_their_own_key_nor_another,
+            a_keyed_job_that_lost_three_workers_runs_alone,
+            a_claim_of_many_keys_ends_once_it_holds_a_mebibyte,
+            a_keyed_job_is_never_early_and_is_not_held_up_by_a_later_one,
+            a_key_stays_text_and_outlives_a_burial_and_a_redrive,
+            a_key_past_its_limits_is_refused,
+        },
+        pauses::{
+            a_paused_key_waits_and_holds_up_no_other,
+            a_claim_gets_past_more_paused_keys_than_it_may_visit,
+            a_pause_outlasts_a_deadline_and_the_job_still_gets_an_attempt,
+        },
+        breakers::{
+            an_outage_costs_no_job_and_holds_up_no_other_key,
+            an_open_breaker_stops_every_worker_and_jobs_with_no_key_share_one,
+            the_failures_of_several_workers_add_up_unless_a_success_comes_between,
+            neither_one_bad_job_nor_errors_that_are_answers_open_it,
+            probes_go_one_at_a_time_to_fresh_jobs_and_spend_no_attempt,
+            a_probe_comes_back_with_its_lease,
+            a_probe_that_hangs_cannot_keep_it_open,
+            only_a_deadline_gives_up_a_job_whose_breaker_is_open,
+            taking_the_breaker_out_of_the_policy_frees_its_jobs,
+        },
+        history::{
+            a_record_follows_its_job_through_each_state,
+            the_last_five_failures_are_kept_through_a_redrive,
+            a_kept_job_is_visible_and_a_duplicate_but_is_nothing_else,
+            a_kept_job_goes_when_its_time_is_up,
+        },
+    ]
     over_a_network: [
         network::{
             a_push_whose_reply_is_lost_is_one_job_and_no_duplicate,

@@ -1,29 +1,16 @@
 //! Policies, options and telemetry, as the attribute has them.
 
-use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt;
 use std::future::{pending, ready};
-use std::sync::Mutex;
 use std::time::Instant;
 
-use backoff_core::{Policies, TimedOut};
+use backoff_core::TimedOut;
 use backoff_queue::{Job, Reason};
 use backoff_tests::logs;
 
 use crate::harness::*;
 use crate::site::Site;
-
-/// Installing replaces the whole set, so the policies of the other cases go in again.
-fn install(name: &str, text: &str) {
-    static ALL: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    let (mut all, mut policies) = (ALL.lock().unwrap(), Policies::new());
-    all.insert(name.into(), text.into());
-    for (name, text) in all.iter() {
-        policies.insert(name, policy(text));
-    }
-    policies.install().unwrap();
-}
 
 pub(crate) async fn retries_follow_the_policy_and_hooks_are_told(site: &Site) {
     let (queue, began, told) = (site.open().await, Notes::new(), Notes::new());
@@ -139,6 +126,19 @@ pub(crate) async fn a_deadline_outlives_the_worker_that_began_it(site: &Site) {
     drain(queue.worker(hasty, fail)).await;
     let made = attempts.all().len() as u32 + 1;
     assert_eq!(fate(&queue, "a").await, (Reason::DeadlineExceeded, made, "no".into()));
+}
+
+pub(crate) async fn a_snooze_spends_no_attempt_and_ends_at_the_deadline(site: &Site) {
+    let (queue, (handler, attempts), began) = (site.open().await, noting(fail), Instant::now());
+    push(&queue, ["a"]).await;
+    let worker = queue.worker(retries(0), handler).when(|_| false).snooze(|_| Some(ms(50)));
+    worker.run(attempts.reach(4)).await.unwrap();
+    assert!(began.elapsed() >= ms(150));
+    assert!(attempts.all().iter().all(|made| *made == attempt("a", 1)));
+    assert_eq!(counts(&queue).await, (1, 0, 0));
+
+    drain(queue.worker(policy(r#"deadline = "200ms""#), fail).snooze(|_| Some(HOUR))).await;
+    assert_eq!(fate(&queue, "a").await, (Reason::DeadlineExceeded, 1, "no".into()));
 }
 
 pub(crate) async fn events_name_the_message(site: &Site) {

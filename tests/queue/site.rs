@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -15,7 +14,7 @@ pub(crate) struct Site {
     pub(crate) url: String,
     /// Unique, so it also serves as an id or a policy's name that no other test has.
     pub(crate) name: String,
-    folder: Option<Arc<TempDir>>,
+    folder: Option<TempDir>,
 }
 
 /// A way to the store that can be blocked.
@@ -27,7 +26,7 @@ pub(crate) enum Gate {
 impl Site {
     pub(crate) fn sqlite() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self::new(format!("sqlite://{}/jobs.db", folder.path().display()), Some(folder.into()))
+        Self::new(format!("sqlite://{}/jobs.db", folder.path().display()), Some(folder))
     }
 
     pub(crate) fn redis() -> Self {
@@ -46,24 +45,19 @@ impl Site {
         Self::redis().in_format_1()
     }
 
-    /// Another queue in the same store.
-    pub(crate) fn neighbour(&self) -> Self {
-        Self::new(self.url.clone(), self.folder.clone())
-    }
-
     /// Makes a store that has not been opened yet an empty one of format 1.
-    pub(crate) fn in_format_1(&self) -> Self {
+    fn in_format_1(self) -> Self {
         let schema = include_str!("../../backoff-queue/src/store/sqlite/sql/format-1/schema.sql");
         let sql = format!("{schema} PRAGMA application_id = 0x626b6671; PRAGMA user_version = 1");
         self.tamper(&sql, "SET", "format", &["1"]);
-        Self { url: self.url.clone(), name: self.name.clone(), folder: self.folder.clone() }
+        self
     }
 
-    pub(crate) fn is_one_file(&self) -> bool {
-        self.folder.is_some()
+    pub(crate) fn cluster_in_format_1() -> Self {
+        Self::cluster().in_format_1()
     }
 
-    fn new(url: String, folder: Option<Arc<TempDir>>) -> Self {
+    fn new(url: String, folder: Option<TempDir>) -> Self {
         static MADE: AtomicU32 = AtomicU32::new(0);
         logs();
         let time = UNIX_EPOCH.elapsed().unwrap().as_micros();
@@ -165,8 +159,28 @@ impl Site {
         self.tamper(&sql, "HSET", "letters", &[id, "garbage"]);
     }
 
+    /// Changes how long an open breaker waits between two probes that do not overlap.
+    pub(crate) fn set_probe_gap(&self, key: &str, millis: u32) {
+        if self.folder.is_some() {
+            return self.tamper(&format!("UPDATE breakers SET gap = {millis}"), "", "", &[]);
+        }
+        let (stored, gap) = (self.ask::<String>("HGET", "breakers", &[key]), millis.to_string());
+        let mut fields: Vec<_> = stored.split(' ').collect();
+        fields[2] = &gap;
+        self.ask("HSET", "breakers", &[key, &fields.join(" ")])
+    }
+
     pub(crate) fn set_format(&self, format: &str) {
         self.tamper(&format!("PRAGMA user_version = {format}"), "SET", "format", &[format]);
+    }
+
+    pub(crate) fn format(&self) -> u32 {
+        match self.folder {
+            Some(_) => {
+                self.database().query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap()
+            }
+            None => self.ask("GET", "format", &[]),
+        }
     }
 
     /// The leases that the queue's jobs are on record as having lost.

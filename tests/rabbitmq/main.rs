@@ -27,6 +27,7 @@ mod waits;
 cases! { waits:
     a_failed_message_waits_in_the_broker_and_is_never_early,
     jitter_uses_few_queues_and_no_message_is_early,
+    a_snooze_spends_no_attempt,
     a_short_wait_is_not_stuck_behind_a_long_one,
     a_message_leaves_its_tier_at_its_own_expiration,
     a_wait_of_zero_goes_through_the_broker,

@@ -22,6 +22,17 @@ pub(crate) async fn a_failed_message_waits_in_the_broker_and_is_never_early() {
     assert_eq!(header(&waiting, "backoff-state"), "v1;retries=3");
 }
 
+pub(crate) async fn a_snooze_spends_no_attempt() {
+    let (site, seen) = (Site::new().await, Seen::default());
+    site.push("a").await;
+    let running =
+        start(site.consumer(policy("max = 0"), seen.failing(1)).snooze(|_| Some(ms(100))));
+    seen.reaches(3).await;
+    running.stop().await;
+    assert_eq!(seen.attempts("a")[..3], [1, 1, 1]);
+    assert!(seen.gaps("a").iter().all(|&gap| gap >= ms(100)));
+}
+
 pub(crate) async fn jitter_uses_few_queues_and_no_message_is_early() {
     let (site, seen, waits) =
         (Site::new().await, Seen::default(), Arc::new(Mutex::new(HashMap::new())));

@@ -197,11 +197,11 @@ impl<M, E: Display> Handler<M, E> {
         state: State,
         now: impl FnOnce() -> Duration,
     ) -> Outcome<E> {
-        let key = || admitted.key.map(KeyText::new);
-        let mut call = Call::resuming(&self.origin(key().as_ref()), state);
+        let key = admitted.key.map(KeyText::new);
+        let mut call = Call::resuming(&self.origin(key.as_ref()), state);
         let (outcome, sign) = match self.run(&mut call, message).await {
             Ok(()) => {
-                call.succeed(|| self.origin(None));
+                call.succeed(|| self.origin(key.as_ref()));
                 (Handled::Done.into(), Sign::Up)
             }
             Err(error) => self.decide(id, admitted, call, error, now()),
