@@ -3,9 +3,11 @@
 //! - `queue-client push URL QUEUE COUNT BYTES` prints `pushed ID` for each job that is accepted.
 //! - `queue-client work URL QUEUE [CONCURRENCY]` does as each payload says until the queue is empty,
 //!   and prints `opened`, `began ID ATTEMPT` and `done ID ATTEMPT`.
+//! - `queue-client work-keys URL QUEUE` does the same with a breaker. It also prints `early ID`, and
+//!   `ran ID ATTEMPT KEY START END`. Times, in payloads too, are microseconds since 1970.
 
 use std::future::pending;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use backoff_queue::{Error, Job, Policy, Queue};
 use tokio::time::sleep;
@@ -29,8 +31,36 @@ async fn main() -> Result<(), Error> {
             println!("opened");
             worker.lease(Duration::from_secs(1)).until_empty().run(pending::<()>()).await
         }
+        ["work-keys", url, name] => {
+            let policy = r#"fixed(delay = "10ms"), max = 2, deadline = "1h", breaker(after = 5, probe = "50ms")"#;
+            let worker = Queue::open(url, name)
+                .await?
+                .worker(policy.parse::<Policy>().unwrap(), obey_in_time);
+            println!("opened");
+            let worker = worker.down_when(|&error| error == "down").lease(Duration::from_secs(1));
+            worker.until_empty().run(pending::<()>()).await
+        }
         _ => panic!("bad usage"),
     }
+}
+
+/// Also obeys `due at TIME` and `down until TIME`.
+async fn obey_in_time(job: Job<String>) -> Result<(), &'static str> {
+    let now = || UNIX_EPOCH.elapsed().unwrap().as_micros();
+    let (start, name) = (now(), format!("{} {}", job.id(), job.attempt()));
+    let is_before = |prefix| {
+        job.payload().strip_prefix(prefix).is_some_and(|time| start < time.parse().unwrap())
+    };
+    if is_before("due at ") {
+        println!("early {}", job.id());
+    }
+    if is_before("down until ") {
+        return Err("down");
+    }
+    let key = job.key().map(str::to_owned);
+    let outcome = obey(job).await;
+    key.inspect(|key| println!("ran {name} {key} {start} {}", now()));
+    outcome
 }
 
 async fn obey(job: Job<String>) -> Result<(), &'static str> {

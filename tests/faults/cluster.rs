@@ -98,7 +98,7 @@ async fn a_failover_under_load_loses_no_job_that_was_replicated() {
     // These wait for the failover.
     fleet.push(1000).await;
     assert_eq!(cluster.nodes[3].info("role"), "master");
-    fleet.finish().await;
+    fleet.finish_after_failover().await;
 }
 
 #[tokio::test]

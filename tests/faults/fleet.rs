@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use backoff_queue::{NewJob, Queue, Reason};
 use backoff_tests::{Process, eventually};
@@ -14,7 +14,7 @@ pub(crate) struct Fleet {
     /// What the workers that were killed had written.
     history: String,
     /// Each job's id, and its payload.
-    accepted: BTreeMap<String, &'static str>,
+    accepted: BTreeMap<String, String>,
 }
 
 pub(crate) const QUEUE: &str = "faults";
@@ -35,14 +35,15 @@ impl Fleet {
         fleet
     }
 
-    /// Pushes jobs in many small calls. Some are to fail once, and a few every time.
+    /// Pushes jobs in many small calls. Most have keys. Some are delayed, some are to fail once, a few
+    /// every time, and those of one key are refused for a second.
     pub(crate) async fn push(&mut self, count: usize) {
         for _ in 0..count / 50 {
             let jobs: Vec<_> = (self.accepted.len()..).take(50).map(nth_job).collect();
-            let new = jobs.iter().map(|(id, payload)| NewJob::new(payload.to_string()).id(id));
-            let pushed = self.queue.push_many(new).await.unwrap();
+            let pushed =
+                self.queue.push_many(jobs.iter().map(|(_, job)| job.clone())).await.unwrap();
             assert!(pushed.iter().all(|it| !it.is_duplicate()));
-            self.accepted.extend(jobs);
+            self.accepted.extend(jobs.into_iter().map(|(account, _)| account));
         }
     }
 
@@ -59,8 +60,14 @@ impl Fleet {
         self.hire().await;
     }
 
-    /// Lets the workers empty the queue, and checks that each job is done or dead, as it should be.
-    pub(crate) async fn finish(mut self) {
+    /// Lets the workers empty the queue, and checks that each job is done or dead, as it should be,
+    /// and that no key passed its limit.
+    pub(crate) async fn finish(self) {
+        check_limits(&self.finish_after_failover().await);
+    }
+
+    /// A failover can undo a claim, so that its key runs more jobs than its limit. Gives the history.
+    pub(crate) async fn finish_after_failover(mut self) -> String {
         assert_eq!(self.queue.cancel([KEEPER]).await.unwrap(), 1);
         for worker in &mut self.workers {
             self.history += &worker.succeeded().await;
@@ -73,38 +80,82 @@ impl Fleet {
         let began: Vec<_> = self.history.lines().filter(|it| it.starts_with("began ")).collect();
         let repeated = began.len() - began.iter().collect::<HashSet<_>>().len();
         println!("the faults made {repeated} attempts run again");
-        let mut unlucky = 0;
-        for (id, &payload) in &self.accepted {
-            let attempt = if payload == "fail once" { "2" } else { "1" };
-            if done.contains(&(id, attempt)) {
+        let (mut unlucky, mut refused) = (0, 0);
+        for (id, payload) in &self.accepted {
+            let attempts: &[_] = match &**payload {
+                "fail once" => &["2"],
+                _ if payload.starts_with("down") => &["1", "2", "3"],
+                _ => &["1"],
+            };
+            if attempts.iter().any(|attempt| done.contains(&(id, attempt))) {
                 continue;
             }
             let letter = self.queue.dead_letter(id).await.unwrap();
             let letter = letter.unwrap_or_else(|| panic!("job {id} ({payload}) was lost"));
-            match (letter.reason(), letter.attempts(), payload) {
+            match (letter.reason(), letter.attempts(), &**payload) {
                 (Reason::RetriesExhausted, 3, "fail") => {}
                 (Reason::WorkerLost, ..) => unlucky += 1,
+                // Too few others were there to fail with it, and open the breaker.
+                (Reason::RetriesExhausted, 3, _) if letter.error() == "down" => refused += 1,
                 _ => panic!("{letter:?}"),
             }
         }
         // A job runs alone for its last lease, so each such death takes a fault of its own.
         assert!(unlucky <= 10, "{unlucky} jobs died with their workers");
+        assert!(refused <= self.accepted.len() / 100, "{refused} jobs died of the outage");
+        assert!(!self.history.contains("early"), "a job ran early");
+        self.history
     }
 
     async fn hire(&mut self) {
         let mut command = Command::new(env!("CARGO_BIN_EXE_queue-client"));
-        let worker = Process::start(command.args(["work", &self.url, QUEUE]));
+        let worker = Process::start(command.args(["work-keys", &self.url, QUEUE]));
         // Opening is not retried, so the server must outlast it.
         eventually("a worker to start", async || worker.output().contains("opened")).await;
         self.workers.push(worker);
     }
 }
 
-fn nth_job(n: usize) -> (String, &'static str) {
+/// Its id and payload, and the job.
+fn nth_job(n: usize) -> ((String, String), NewJob<String>) {
+    let ahead = |wait| (UNIX_EPOCH.elapsed().unwrap() + wait).as_micros();
+    let (mut key, mut delay) = (Some(format!("k{}", n % 7)).filter(|_| n % 7 < 5), Duration::ZERO);
     let payload = match n % 100 {
-        0 => "fail",
-        1..10 => "fail once",
-        _ => "succeed",
+        0 => "fail".into(),
+        1..10 => "fail once".into(),
+        10..20 => {
+            delay = Duration::from_millis(n as u64 % 300);
+            format!("due at {}", ahead(delay))
+        }
+        20..30 => {
+            key = Some("down".into());
+            format!("down until {}", ahead(Duration::from_secs(1)))
+        }
+        _ => "succeed".into(),
     };
-    (n.to_string(), payload)
+    let job = NewJob::new(payload.clone()).id(n.to_string()).delay(delay);
+    ((n.to_string(), payload), key.into_iter().fold(job, NewJob::key))
+}
+
+/// An attempt that was begun twice has lost a lease, and is left out.
+fn check_limits(history: &str) {
+    let mut seen = HashSet::new();
+    let began = history.lines().filter_map(|line| line.strip_prefix("began "));
+    let repeated: HashSet<_> = began.filter(|&attempt| !seen.insert(attempt)).collect();
+    let mut changes = Vec::new();
+    for line in history.lines().filter_map(|line| line.strip_prefix("ran ")) {
+        // A kill may have cut the line short.
+        if let [end, start, key, attempt] = line.rsplitn(4, ' ').collect::<Vec<_>>()[..]
+            && end.len() == start.len()
+            && !repeated.contains(attempt)
+        {
+            changes.extend([(key, start, 1), (key, end, -1)]);
+        }
+    }
+    changes.sort();
+    let running = changes.iter().scan(0, |running, (.., change)| {
+        *running += change;
+        Some(*running)
+    });
+    assert_eq!(running.max(), Some(4), "the most jobs of one key that ran at once");
 }

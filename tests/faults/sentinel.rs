@@ -55,7 +55,7 @@ async fn a_failover_loses_no_job_that_was_replicated() {
     servers.master.kill();
     servers.replica.is_promoted().await;
     fleet.push(1000).await;
-    fleet.finish().await;
+    fleet.finish_after_failover().await;
 }
 
 /// The manual's table says: "writes that the replica had not received".

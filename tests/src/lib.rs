@@ -39,6 +39,7 @@ mod manual {
         policies: "docs/policies.md",
         production: "docs/production.md",
         queue: "docs/queue.md",
+        queue_keys: "docs/queue-keys.md",
         rabbitmq: "docs/rabbitmq.md",
         recipes: "docs/recipes.md",
     }

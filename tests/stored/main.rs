@@ -1,35 +1,85 @@
 //! Holds every release to the queues that earlier ones stored. The script `write` made each `format-N`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, UNIX_EPOCH};
 
-use backoff_queue::{Job, Policy, Queue, Reason};
+use backoff_queue::{Job, JobState, Policy, Queue, Reason, Store};
 use backoff_tests::{RedisServer, eventually};
 use serde_json::{Value, json};
 
-fn copy(file: &str, folder: &Path) -> PathBuf {
-    let copy = folder.join(file);
-    std::fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("stored/format-1").join(file), &copy)
-        .unwrap();
-    copy
+fn copy(format: u32, file: &str, folder: &Path) -> PathBuf {
+    let stored = format!("{}/stored/format-{format}/{file}", env!("CARGO_MANIFEST_DIR"));
+    std::fs::copy(stored, folder.join(file)).unwrap();
+    folder.join(file)
 }
 
+/// Each format, and whether to upgrade it first.
+const CASES: [(u32, bool); 3] = [(1, false), (1, true), (2, false)];
+
 #[tokio::test]
-async fn a_sqlite_queue_of_format_1_opens_whole() {
-    let folder = tempfile::tempdir().unwrap();
-    opens_whole(&format!("sqlite://{}", copy("jobs.db", folder.path()).display())).await;
+async fn a_sqlite_queue_of_each_format_opens_whole() {
+    for (format, upgrades) in CASES {
+        let folder = tempfile::tempdir().unwrap();
+        let url = format!("sqlite://{}", copy(format, "jobs.db", folder.path()).display());
+        check(&url, format, upgrades).await;
+    }
 }
 
 #[tokio::test]
 #[ignore = "needs a server: tests/with-servers redis"]
-async fn a_redis_dump_of_format_1_opens_whole() {
-    let folder = tempfile::tempdir().unwrap();
-    copy("dump.rdb", folder.path());
-    opens_whole(&RedisServer::start(&format!("dir {:?}", folder.path())).await.url()).await;
+async fn a_redis_dump_of_each_format_opens_whole() {
+    for (format, upgrades) in CASES {
+        let folder = tempfile::tempdir().unwrap();
+        copy(format, "dump.rdb", folder.path());
+        let server = RedisServer::start(&format!("dir {:?}", folder.path())).await;
+        check(&server.url(), format, upgrades).await;
+    }
 }
 
-async fn opens_whole(url: &str) {
+async fn check(url: &str, format: u32, upgrades: bool) {
+    if upgrades {
+        assert!(Store::open(url).await.unwrap().upgrade().await.unwrap());
+    }
+    // The day on which it was written.
+    opens_whole(url, [20_812, 20_816][format as usize - 1]).await;
+    if format == 2 {
+        keeps_its_keys(url).await;
+    }
+}
+
+async fn keeps_its_keys(url: &str) {
+    let queue = Queue::<Value>::open(url, "keyed").await.unwrap();
+    let record = async |id| queue.job(id).await.unwrap().unwrap();
+    let (kept, dead) = (record("kept").await, record("dead").await);
+    assert_eq!((kept.state(), kept.key(), kept.attempts()), (JobState::Done, Some("ké"), 1));
+    assert_eq!(kept.payload(), r#"{"id":"kept","to":"ké"}"#.as_bytes());
+    assert!(kept.pushed_at().unwrap() <= kept.ended_at().unwrap());
+    let failures = dead.failures().iter().map(|failure| (failure.attempt(), failure.error()));
+    assert!(failures.eq([1, 2].map(|attempt| (attempt, "exit status 3: refused ✗"))));
+    assert_eq!(queue.redrive(["dead"]).await.unwrap(), 1);
+
+    // The open breaker lets through one probe, which fails. The full key's lease has long ended.
+    let seen = Arc::new(Mutex::new(BTreeSet::new()));
+    let run = async |count| {
+        let noted = seen.clone();
+        let handler = move |job: Job<Value>| {
+            noted.lock().unwrap().insert(format!("{} {}", job.key().unwrap(), job.id()));
+            std::future::ready(if job.key() == Some("down") { Err("again") } else { Ok(()) })
+        };
+        let policy: Policy = r#"breaker(probe = "1h"), deadline = "1h""#.parse().unwrap();
+        let ran = eventually("the jobs to run", async || seen.lock().unwrap().len() >= count);
+        queue.worker(policy, handler).per_key(1).run(ran).await.unwrap();
+        std::mem::take(&mut *seen.lock().unwrap())
+    };
+    assert!(run(4).await.iter().eq(["down probe", "full abandoned", "full waiting", "ké dead"]));
+    queue.resume_key("paused").await.unwrap();
+    assert!(run(1).await.iter().eq(["paused held"]));
+    assert_eq!(queue.cancel(["tripped-1", "tripped-2", "probe", "behind"]).await.unwrap(), 4);
+}
+
+async fn opens_whole(url: &str, day: u64) {
     let payload = |id: &str| json!({ "id": id, "text": "naïve ✓" });
     let queue = Queue::<Value>::open(url, "mail").await.unwrap();
     let stats = queue.stats().await.unwrap();
@@ -45,7 +95,7 @@ async fn opens_whole(url: &str) {
     );
     assert_eq!(serde_json::from_slice::<Value>(letter.payload()).unwrap(), payload("dead"));
     assert_eq!(letter.error(), "exit status 3: refused ✗");
-    assert_eq!(letter.died_at().duration_since(UNIX_EPOCH).unwrap().as_secs() / 86_400, 20_812);
+    assert_eq!(letter.died_at().duration_since(UNIX_EPOCH).unwrap().as_secs() / 86_400, day);
     assert_eq!(queue.redrive_all().await.unwrap(), 1);
 
     // Every job fails once more. Only `retried` has a deadline that has been running since it was stored.

@@ -49,6 +49,11 @@ impl Fields {
                 let attempts = count(attempt.parse().unwrap_or_default(), "attempt");
                 format!("job {id} is a dead letter after {attempts} ({}): {error}", field("reason"))
             }
+            "breaker opened" => {
+                let jobs = count(field("failures").parse().unwrap_or_default(), "job");
+                format!("{} has opened, after {jobs} failed", self.breaker())
+            }
+            "breaker closed" => format!("{} has closed", self.breaker()),
             "policies installed" => format!("loaded the policies of {}", field("source")),
             "policies refused" => format!("{error} (the last good policies stay)"),
             message => {
@@ -56,6 +61,10 @@ impl Fields {
                 others.fold(message.into(), |text, (name, value)| format!("{text} {name}={value}"))
             }
         }
+    }
+
+    fn breaker(&self) -> String {
+        self.0.get("key").map_or("the breaker".into(), |key| format!("the breaker of key {key}"))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `backoff`, run as a real process. Its queues are on SQLite.
+//! `backoff`, run as a real process. Its queues are on SQLite, unless a test says otherwise.
 
 #![cfg(unix)]
 
@@ -12,4 +12,5 @@ mod schema;
 mod shell;
 mod simulate;
 mod surprises;
+mod upgrade;
 mod work;

@@ -120,3 +120,33 @@ fn a_reader_that_leaves_costs_no_input() {
     assert!(!shell.path("jobs.db-wal").exists());
     assert_eq!(shell.stats(), [3000, 0, 0]);
 }
+
+#[test]
+fn a_key_field_reaches_the_command_and_the_dead_letter() {
+    let (shell, by_key) = (Shell::new(), ["--key-field", "to", "--id-field", "n"]);
+    let input = r#"{"n":1,"to":"a $(b)\n"}
+        {"n":2,"to":"a $(b)\n"}
+        {"n":3,"to":17}"#;
+    shell.pipe("push", &by_key, input).ok();
+    shell.pipe("push", &by_key[2..], r#"{"n":4,"to":"unused"}"#).ok();
+    let ran =
+        shell.drain("max = 0", r#"printf '%s=%s;' $BACKOFF_JOB_ID "$BACKOFF_JOB_KEY"; false"#);
+    let mut seen: Vec<_> = ran.out.split_terminator(';').collect();
+    assert_eq!(seen.pop(), Some("2=a $(b)\n"));
+    seen.sort();
+    assert_eq!(seen, ["1=a $(b)\n", "3=17", "4="]);
+    let key = |id| shell.run("dead", &[id, "--json"]).json()["key"].clone();
+    assert_eq!([key("3"), key("4")], [serde_json::json!("17"), serde_json::Value::Null]);
+
+    let long = format!(r#"{{"to":"{}"}}"#, "x".repeat(257));
+    for (bad, says) in [
+        ("{}", r#"has no field "to" for its key"#),
+        (r#"{"to":null}"#, "neither a string nor a number"),
+        (r#"{"to":""}"#, "has a key of 0 bytes"),
+        (&long, "has a key of 257 bytes"),
+        (r#"{"to":"\u0000"}"#, "NUL"),
+    ] {
+        shell.file("push", &by_key[..2], format!("{{\"to\":1}}\n{bad}")).fails(1, says);
+    }
+    assert_eq!(shell.stats(), [0, 0, 4]);
+}

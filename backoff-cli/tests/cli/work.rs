@@ -173,3 +173,38 @@ fn bad_options_are_bad_usage() {
     shell.run("work", &["--policy", "max=1", "--lease", "1ms", "--", "true"]).fails(2, "lease");
     shell.run("work", &["--policy", "max=1", "--env", "live", "--", "true"]).fails(2, "--config");
 }
+
+#[test]
+fn per_key_limits_the_commands_and_keep_done_keeps_their_ids() {
+    let (shell, fields) = (Shell::new(), ["--key-field", "to", "--id-field", "n"]);
+    let input: String = (0..6).map(|n| format!("{{\"n\":{n},\"to\":\"a\"}}\n")).collect();
+    shell.pipe("push", &fields, &input).ok();
+    let alone = ["--until-empty", "--", "sh", "-c", "mkdir lock && sleep 0.02 && rmdir lock"];
+    let work = |per_key| {
+        let options = ["--policy", "max = 0", "--concurrency", "6", "--keep-done", "1h"];
+        shell.run("work", &[&options[..], &["--per-key", per_key], &alone].concat())
+    };
+    work("0").fails(2, "at least 1");
+    work("1").ok();
+    assert_eq!(shell.stats(), [0, 0, 0]);
+    assert_eq!(
+        shell.pipe("push", &fields, &input).ok().out,
+        "pushed 0 jobs, skipped 6 duplicates\n"
+    );
+}
+
+#[test]
+fn a_breaker_says_when_it_opens_and_closes() {
+    let shell = Shell::new();
+    shell.pipe("push", &["--key-field", "to"], "{\"to\":\"shop\"}\n".repeat(5)).ok();
+    let policy = r#"fixed(delay = "1ms"), max = 1, breaker(after = 2, probe = "10ms")"#;
+    let ran = shell.drain(policy, "echo >>tries; [ $(wc -l <tries) -gt 12 ]");
+    for said in [
+        "warning: the policy has a `breaker` and no `deadline`",
+        "warning: the breaker of key shop has opened, after 2 jobs failed",
+        "the breaker of key shop has closed",
+    ] {
+        assert_eq!(ran.err.matches(said).count(), 1, "{ran:?}");
+    }
+    assert_eq!(shell.stats(), [0, 0, 0]);
+}

@@ -162,10 +162,11 @@ impl<M, E: Display> Handler<M, E> {
             self.origin(None).read(|policy| (policy.breaker, policy.deadline));
         if breaker.is_some() && deadline.is_none() {
             self.warned_of_breaker.call_once(|| {
+                let name = self.policy.choice().name().map(|name| format!(" `{name}`"));
                 telemetry::warn(&format_args!(
-                    "the policy of `{}` has a `breaker` and no `deadline`, so the messages of a \
+                    "the policy{} has a `breaker` and no `deadline`, so the messages of a \
                      destination that never comes back are never given up",
-                    self.function,
+                    name.unwrap_or_default(),
                 ));
             });
         }

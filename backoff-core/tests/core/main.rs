@@ -8,6 +8,7 @@ mod callers;
 mod cancel;
 mod closures;
 mod errors;
+mod excuses;
 mod futures;
 mod harness;
 mod jitter;

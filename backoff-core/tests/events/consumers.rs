@@ -87,3 +87,14 @@ fn a_required_name_is_refused_in_place_of_that_event_and_a_policy_needs_no_name(
     });
     assert_eq!(events, [""; 0]);
 }
+
+#[test]
+fn a_breaker_with_no_deadline_is_warned_of_once() {
+    let warnings = |text| {
+        let handler = Handler::new(policy(text), ship);
+        events(|| assert!(handler.breaker().and(handler.breaker()).is_some()))
+    };
+    assert_eq!(warnings("breaker, deadline = 1h"), [""; 0]);
+    let [warning] = &warnings("breaker")[..] else { panic!("not one warning") };
+    assert!(warning.starts_with("WARN") && warning.contains("no `deadline`"), "{warning}");
+}

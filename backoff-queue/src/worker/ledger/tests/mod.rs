@@ -1,5 +1,6 @@
 //! The ledger in a simulated world. Every test also has the checks that `world` makes at each step.
 
+mod breakers;
 mod model;
 mod world;
 
