@@ -1,23 +1,10 @@
 //! Policies and options, as the attribute has them.
 
-use std::collections::BTreeMap;
 use std::future::pending;
-use std::sync::Mutex;
 
-use backoff_core::Policies;
+use backoff_tests::install;
 
 use crate::harness::*;
-
-/// Installing replaces the whole set, so the policies of the other cases go in again.
-fn install(name: &str, text: &str) {
-    static ALL: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    let (mut all, mut policies) = (ALL.lock().unwrap(), Policies::new());
-    all.insert(name.into(), text.into());
-    for (name, text) in all.iter() {
-        policies.insert(name, policy(text));
-    }
-    policies.install().unwrap();
-}
 
 /// Runs until `end` is committed, and gives what the hooks were told.
 async fn told(site: &Site, consumer: Consumer<String>, end: i64) -> Vec<String> {

@@ -1,13 +1,12 @@
 //! The words in which cases are written.
 
-use std::collections::BTreeMap;
 use std::future::{Ready, pending, ready};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use backoff_core::Policies;
 use backoff_queue::{Error, Job, NewJob, Policy, Queue, Reason, Worker};
+pub(crate) use backoff_tests::install;
 use backoff_tests::{eventually, in_time};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
@@ -24,17 +23,6 @@ pub(crate) fn ms(millis: u64) -> Duration {
 
 pub(crate) fn policy(text: &str) -> Policy {
     text.parse().unwrap()
-}
-
-/// Installing replaces the whole set, so the policies of the other cases go in again.
-pub(crate) fn install(name: &str, text: &str) {
-    static ALL: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    let (mut all, mut policies) = (ALL.lock().unwrap(), Policies::new());
-    all.insert(name.into(), text.into());
-    for (name, text) in all.iter() {
-        policies.insert(name, policy(text));
-    }
-    policies.install().unwrap();
 }
 
 /// `max` retries, with next to no wait.

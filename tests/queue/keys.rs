@@ -144,6 +144,18 @@ pub(crate) async fn a_lost_workers_slots_come_back_with_its_leases(site: &Site) 
     assert_eq!(site.contents(), [""; 0]);
 }
 
+pub(crate) async fn a_job_whose_lease_has_ended_has_been_due_since_then(site: &Site) {
+    let (queue, lost) = (site.open().await, Latch::default());
+    push_keyed(&queue, "a", 1).await;
+    let worker = Running::start(lost.worker(&queue).concurrency(1));
+    lost.holds(1).await;
+    site.expire_lease("a1");
+    queue.push_job(job("later").key("a")).await.unwrap();
+    assert_eq!(finish_in_order(&queue).await, ["a1", "later"]);
+    lost.release(Ok(()));
+    worker.stop().await;
+}
+
 pub(crate) async fn a_lease_that_ran_out_unclaimed_is_still_renewed_and_settled(site: &Site) {
     let (queue, key) = (site.open().await, "a");
     for is_renewed in [false, true] {

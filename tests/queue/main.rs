@@ -189,6 +189,7 @@ suite! {
             jobs_with_no_key_have_no_limit,
             under_load_no_key_passes_its_limit_and_no_job_is_lost,
             a_lost_workers_slots_come_back_with_its_leases,
+            a_job_whose_lease_has_ended_has_been_due_since_then,
             a_lease_that_ran_out_unclaimed_is_still_renewed_and_settled,
             suspects_hold_up_neither_their_own_key_nor_another,
             a_keyed_job_that_lost_three_workers_runs_alone,

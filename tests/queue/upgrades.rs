@@ -3,7 +3,7 @@
 use std::future::{pending, ready};
 
 use backoff_queue::{ErrorKind, JobState, Store};
-use backoff_tests::{RedisServer, logs};
+use backoff_tests::{RedisServer, eventually, logs};
 
 use crate::harness::*;
 use crate::site::Site;
@@ -105,9 +105,29 @@ async fn a_store_upgrades_all_its_queues_and_a_queue_only_itself() {
     let store = Store::open(&server.url()).await.unwrap();
     assert!(store.queue::<()>("a").await.unwrap().upgrade().await.unwrap());
     assert_eq!(formats(), [2, 1, 1]);
-    assert!(!store.queue::<()>("absent").await.unwrap().upgrade().await.unwrap());
     assert!(store.upgrade().await.unwrap());
     assert!(!store.upgrade().await.unwrap());
     assert_eq!(formats(), [2, 2, 2]);
-    assert!(!server.ask::<bool>("EXISTS backoff:{absent}:format"));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: tests/with-servers redis"]
+async fn a_queue_that_has_had_no_push_is_in_format_1_only_if_an_old_worker_listens() {
+    let server = RedisServer::start("").await;
+    let store = Store::open(&server.url()).await.unwrap();
+    let mut old_worker = redis::Client::open(server.url()).unwrap().get_connection().unwrap();
+    let mut old_worker = old_worker.as_pubsub();
+    old_worker.subscribe(&["backoff:{old}:live", "backoff:{upgraded}:live"]).unwrap();
+    for (name, listeners, format) in [("new", 1, 2), ("old", 2, 1), ("upgraded", 2, 2)] {
+        let queue = store.queue(name).await.unwrap();
+        let worker = Running::start(queue.worker(retries(0), fail));
+        let ask = format!("PUBSUB NUMSUB backoff:{{{name}}}:live");
+        eventually("it to listen", async || server.ask::<(String, u32)>(&ask).1 == listeners).await;
+        if name == "upgraded" {
+            assert!(queue.upgrade().await.unwrap());
+        }
+        push(&queue, ["a"]).await;
+        worker.stop().await;
+        assert_eq!(server.ask::<u32>(&format!("GET backoff:{{{name}}}:format")), format, "{name}");
+    }
 }

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod consumers;
 mod logs;
+mod policies;
 mod port;
 mod process;
 mod proxy;
@@ -12,6 +13,7 @@ mod surface;
 mod wait;
 
 pub use logs::logs;
+pub use policies::install;
 pub use port::free_port;
 pub use process::Process;
 pub use proxy::{Loss, Proxy};

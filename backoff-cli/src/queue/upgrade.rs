@@ -24,7 +24,7 @@ impl Upgrade {
         store.close().await;
         output::print(match upgraded? {
             true => "upgraded to format 2\n",
-            false => "nothing to upgrade: no such queue is in format 1\n",
+            false => "nothing to upgrade: no queue in format 1 was found\n",
         })
     }
 }

@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 
 use backoff_core::__private::consumers::Reconnect;
 
-use super::ledger::{Event, Failure, Route};
+use super::ledger::{Event, Failure, Route, is_fatal};
 use super::mailbox::Mailbox;
 use crate::store::{Backend, Renewal, Turn};
 use crate::{Error, threads};
@@ -33,9 +33,10 @@ impl Lane {
             let mut reconnect = Reconnect::default();
             for errand in received {
                 let event = catch_unwind(AssertUnwindSafe(|| match errand {
-                    Errand::Turn(turn) => {
-                        Event::TurnAnswered(paced(backend.work(&queue, &turn), &mut reconnect))
-                    }
+                    Errand::Turn(turn) => match backend.work(&queue, &turn) {
+                        Err(error) if is_fatal(&error) => Event::Broken(error),
+                        answer => Event::TurnAnswered(paced(answer, &mut reconnect)),
+                    },
                     Errand::Renew(renewal, route) => {
                         let answer = backend.renew(&queue, &renewal);
                         Event::RenewalAnswered(route, paced(answer, &mut reconnect))

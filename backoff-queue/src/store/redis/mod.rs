@@ -191,7 +191,11 @@ impl Backend for Redis {
     }
 
     fn listen(&self, queue: &str, wake: Weak<Wake>) {
-        subscriber::spawn(self.servers.clone(), key(queue, "live"), wake);
+        subscriber::spawn(
+            self.servers.clone(),
+            ["live", "format"].map(|name| key(queue, name)),
+            wake,
+        );
     }
 
     fn stats(&mut self, queue: &str) -> Result<Stats, Error> {

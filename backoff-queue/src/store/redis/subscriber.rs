@@ -15,18 +15,21 @@ const TICK: Duration = Duration::from_secs(1);
 /// A connection that has been quiet for this many ticks is pinged, in case its server has vanished.
 const QUIET_TICKS: u32 = 30;
 
-pub(super) fn spawn(servers: Arc<Servers>, channel: String, wake: Weak<Wake>) {
+/// The first channel is the one that wakes. The second shows `lua/prelude.lua` that this worker
+/// knows format 2.
+pub(super) fn spawn(servers: Arc<Servers>, channels: [String; 2], wake: Weak<Wake>) {
     let _ = threads::for_io("backoff-queue-wake", move || {
-        while wake.strong_count() > 0 && listen(&servers, &channel, &wake).is_err() {
+        while wake.strong_count() > 0 && listen(&servers, &channels, &wake).is_err() {
             thread::sleep(TICK);
         }
     });
 }
 
-fn listen(servers: &Servers, channel: &str, wake: &Weak<Wake>) -> RedisResult<()> {
-    let (_, mut connection) = lookup::connect(servers, Some(channel))?;
+fn listen(servers: &Servers, channels: &[String; 2], wake: &Weak<Wake>) -> RedisResult<()> {
+    let (_, mut connection) = lookup::connect(servers, Some(&channels[0]))?;
     let mut subscription = connection.as_pubsub();
-    subscription.subscribe(channel)?;
+    // An ACL may allow only the first.
+    subscription.subscribe(channels).or_else(|_| subscription.subscribe(&channels[0]))?;
     subscription.set_read_timeout(Some(TICK))?;
     // The first round makes up for whatever was missed before subscribing.
     let mut quiet = 0;

@@ -6,6 +6,7 @@
 
 mod breakers;
 mod holdings;
+mod messages;
 mod renewals;
 mod room;
 mod shutdown;
@@ -13,13 +14,13 @@ mod shutdown;
 mod tests;
 mod timing;
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::consumers::{BreakerChange, GiveUp, Outcome, StateError};
+use backoff_core::__private::consumers::StateError;
 use backoff_core::machine::State;
 use breakers::Breakers;
 use holdings::Holdings;
+pub(super) use messages::{Assignment, Ending, Event, Failure, News, Order, StoreClock, is_fatal};
 pub(super) use renewals::Route;
 use renewals::Routes;
 use shutdown::{Progress, Shutdown};
@@ -44,84 +45,6 @@ pub(super) struct Settings {
     pub(super) needs_format_2: bool,
     pub(super) grace: Duration,
     pub(super) until_empty: bool,
-}
-
-pub(super) enum Event<E> {
-    /// The task of this claim has ended.
-    Ended(u64, Ending<E>),
-    /// A job may be due sooner than was thought.
-    Wake,
-    /// Take no more jobs, and give the running ones this long.
-    Stop(Duration),
-    TurnAnswered(Result<Worked, Failure>),
-    RenewalAnswered(Route, Result<Vec<usize>, Failure>),
-    /// Nothing more can be done.
-    Broken(Error),
-}
-
-pub(super) enum Ending<E> {
-    Finished(Outcome<E>),
-    /// By an [`Order::Cancel`], or else by a runtime that is shutting down.
-    Dropped,
-    /// Outside the handler, whose own panics are failed attempts.
-    Panicked,
-}
-
-/// A call that failed, and how long to stay away.
-pub(super) struct Failure {
-    pub(super) error: Error,
-    pub(super) wait: Duration,
-}
-
-impl Failure {
-    /// An error if waiting cannot mend it.
-    fn check(&self) -> Result<(), Error> {
-        use ErrorKind::{Denied, NewerFormat, OlderFormat, Unsupported};
-        match self.error.kind() {
-            Denied | NewerFormat | OlderFormat | Unsupported => Err(self.error.clone()),
-            _ => Ok(()),
-        }
-    }
-}
-
-pub(super) enum Order<E> {
-    Start(Assignment),
-    Cancel(u64),
-    Turn(Turn),
-    Renew(Renewal, Route),
-    Report(News<E>),
-    Warn(String),
-    /// The last order. Any task that is left is to be cancelled.
-    Exit(Result<(), Error>),
-}
-
-/// What is now stored, and so can be told to the user's hooks and logs.
-pub(super) enum News<E> {
-    Buried { id: Arc<str>, key: Option<Arc<str>>, give_up: GiveUp<E> },
-    Breaker(Option<Arc<str>>, BreakerChange),
-}
-
-/// One attempt to make.
-pub(super) struct Assignment {
-    /// Names the claim in orders and events.
-    pub(super) number: u64,
-    pub(super) job: Claimed,
-    pub(super) state: State,
-    pub(super) clock: StoreClock,
-}
-
-/// The store's clock, as last heard.
-#[derive(Clone, Copy)]
-pub(super) struct StoreClock {
-    pub(super) said: Duration,
-    pub(super) heard: Instant,
-}
-
-impl StoreClock {
-    /// No later than what it really says at `now`.
-    pub(super) fn at(self, now: Instant) -> Duration {
-        self.said + (now - self.heard)
-    }
 }
 
 pub(super) struct Ledger<E> {
@@ -256,7 +179,6 @@ impl<E> Ledger<E> {
                 (Some(sent), Ok(worked)) => self.turn_answered(&sent, worked, now),
                 (None, Ok(_)) => {}
                 (_, Err(failure)) => {
-                    failure.check()?;
                     self.breakers.unanswered();
                     (self.turn_at, self.claim_at) = (self.next_try(failure.wait, now), Some(now));
                     self.outage = Some(failure.error);
@@ -275,7 +197,8 @@ impl<E> Ledger<E> {
                     match route {
                         // The other route is tried at once.
                         Route::Own => self.sweep_at = now,
-                        Route::WithTurns => failure.check()?,
+                        Route::WithTurns if is_fatal(&failure.error) => return Err(failure.error),
+                        Route::WithTurns => {}
                     }
                     self.routes.rest(route, self.next_try(failure.wait, now));
                 }

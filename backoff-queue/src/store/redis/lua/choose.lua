@@ -44,9 +44,12 @@ end
 -- Adds the job to probe with, by the rule at `PROBE_CHOICE` in turn.rs. Returns as `add_due` does.
 local function add_probe(round, key, choice)
   local due = new_round()
-  local next_due = add_due(due, key, 0, choice)
+  local next_due = add_due(due, key, 0, 1)
   if #due.ids == 0 then return next_due end
-  add_newest_due(due, key, choice)
+  if call('HEXISTS', states, due.ids[1]) == 1 then
+    add_due(due, key, 1, choice - 1)
+    add_newest_due(due, key, choice)
+  end
   local stored, best = each('HMGET', states, due.ids), 1
   for n = #stored, 1, -1 do
     if not stored[n] then best = n end

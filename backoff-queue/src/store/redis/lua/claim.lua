@@ -5,16 +5,18 @@
 -- The most suspects that a claim looks past, keys that it visits in vain, and leases that it ends.
 local MOST = 1000
 
--- Puts back in line the keyed jobs whose leases have ended. Their tokens stay, as in `live`.
+-- Puts back in line the keyed jobs whose leases have ended, as due since then. Their tokens stay,
+-- as in `live`.
 local function reap()
-  local ids = call('ZRANGE', running, '-inf', now, 'BYSCORE', 'LIMIT', 0, MOST)
+  local ended, ids, waits = call('ZRANGE', running, '-inf', now, 'BYSCORE', 'LIMIT', 0, MOST, 'WITHSCORES'), {}, {}
+  for n = 1, #ended / 2 do ids[n], waits[n] = ended[2 * n - 1], math.max(0, tonumber(ended[2 * n])) - now end
   local owners, names = each('HMGET', keys, ids), {}
   for _, key in ipairs(owners) do
     if key then append(names, key) end
   end
   each('ZREM', running, ids)
   count_slots(names, -1)
-  line_up(ids, owners, {})
+  line_up(ids, owners, waits)
 end
 
 -- Gives turns to the keys that are below this worker's limit.

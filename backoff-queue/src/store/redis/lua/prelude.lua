@@ -13,8 +13,15 @@ local ARGV, call, tonumber, unpack = ARGV, redis.call, tonumber, unpack
 local FORMAT = '2'
 local RECEIPT_MS = 600000
 
+-- A worker of format 1 stores nothing in a queue that has had no push, but it does listen to `live`.
+-- Later ones listen to `format` as well.
+local function has_old_workers()
+  local listeners = redis.pcall('PUBSUB', 'NUMSUB', live, format)
+  return (listeners[2] or 0) > (listeners[4] or 0)
+end
+
 local found = call('GET', format)
-local is_format_1 = found == '1'
+local is_format_1 = found == '1' or not found and has_old_workers()
 if found and found ~= FORMAT and not is_format_1 then
   return redis.error_reply('BACKOFF_FORMAT ' .. (tonumber(found) or 'unknown'))
 end

@@ -20,7 +20,7 @@ return once(tonumber(ARGV[1]), function()
     count, run = count + length, run + 4 + 2 * length
   end
   local taken, seen, arrivals = each('HMGET', jobs, ids), {}, {}
-  if not found then call('SET', format, FORMAT) end
+  if not found then call('SET', format, is_format_1 and '1' or FORMAT) end
 
   local header = is_format_1 and '' or '@' .. now .. ' '
   local added, owners, waits, payloads, resumed, named, place = {}, {}, {}, {}, {}, {}, 0
