@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::{interval, sleep};
 
 use crate::subjects::{BullMq, Ours, Subject};
-use crate::{ROUNDS, drain, fill, payload, quantile};
+use crate::{drain, fill, payload, quantile};
 
 const MILLION: u32 = 1_000_000;
 
@@ -118,7 +118,7 @@ async fn print_drain(stores: &mut Stores) -> Result<()> {
         drain(&queue, 100_000, 1).await
     }
     let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
+    for _ in 0..7 {
         let mut round = vec![rate(BullMq::open(&stores.empty(Store::Redis)?).await?).await?];
         for store in [Store::Redis, Store::Sqlite] {
             round.push(rate(Ours::open(&stores.empty(store)?).await?.over_keys(1000)).await?);

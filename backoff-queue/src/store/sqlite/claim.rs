@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rusqlite::{Rows, params};
 
 use super::database::{Failed, Step};
-use super::keys::{self, OpenBreaker};
+use super::keys::{self, Line, OpenBreaker, UNKEYED};
 use crate::limits::{BATCH, CLAIM_BYTES};
 use crate::store::{Claimed, PROBE_CHOICE, Quota, Standing, Turn, millis_ahead, pass_over};
 
@@ -50,7 +50,7 @@ impl<'a> Claim<'a> {
             is_at_isolated: false,
         };
         if is_plain {
-            claim.take_in_order("", turn.quota.jobs)?;
+            claim.take_in_order("", UNKEYED, turn.quota.jobs)?;
         } else if turn.quota.jobs > 0 && !keys::is_paused(step, queue, "")? {
             claim.take_in_turns()?;
         }
@@ -93,13 +93,14 @@ impl<'a> Claim<'a> {
             let turn_at = at.map(|at| step.turn_at(at));
             Ok(sql!(step, "keys/reschedule").execute(params![queue, key, turn_at, filled])?)
         };
+        let Some(line) = keys::line_of(step, queue, key)? else { return Ok(End::NoMoreDue) };
         let mut wanted = share;
         if !key.is_empty() {
             if keys::is_paused(step, queue, key)? {
                 return reschedule(None, None).map(|_| End::NoMoreDue);
             }
             let (running, first_lease_end): (u32, _) = sql!(step, "keys/running")
-                .query_row(params![queue, key, step.now], |row| row.try_into())?;
+                .query_row(params![queue, line, step.now], |row| row.try_into())?;
             if running >= turn.per_key {
                 return reschedule(first_lease_end, Some(running)).map(|_| End::NoMoreDue);
             }
@@ -108,14 +109,14 @@ impl<'a> Claim<'a> {
 
         let (before, mut held_until) = (self.claimed.len(), 0);
         let end = match keys::open_breaker(step, queue, key)? {
-            None => self.take_in_order(key, wanted)?,
-            Some(open) if open.next_probe <= step.now => self.take_probe(key, open)?,
+            None => self.take_in_order(key, line, wanted)?,
+            Some(open) if open.next_probe <= step.now => self.take_probe(key, line, open)?,
             Some(open) => {
                 held_until = open.next_probe;
                 End::NoMoreDue
             }
         };
-        match keys::first_visible(step, queue, key)?.map(|first| first.max(held_until)) {
+        match keys::first_visible(step, queue, line)?.map(|first| first.max(held_until)) {
             // An isolated job keeps its key at the front.
             _ if self.is_at_isolated && self.claimed.len() == before => 0,
             Some(next) if !key.is_empty() || next <= step.now => reschedule(Some(next), None)?,
@@ -124,11 +125,11 @@ impl<'a> Claim<'a> {
         Ok(end)
     }
 
-    fn take_in_order(&mut self, key: &str, mut wanted: usize) -> Result<End, Failed> {
+    fn take_in_order(&mut self, key: &str, line: Line, mut wanted: usize) -> Result<End, Failed> {
         let Self { step, queue, turn, .. } = *self;
         let mut search = |left_out: Option<u32>| {
             let mut due = select!(step, "due", "due_in_line");
-            let rows = due.query(params![queue, key, step.now, turn.counts_losses, left_out])?;
+            let rows = due.query(params![queue, line, step.now, turn.counts_losses, left_out])?;
             self.take(rows, key, &mut wanted)
         };
         let [suspect, ..] = Standing::LOSSES;
@@ -139,11 +140,11 @@ impl<'a> Claim<'a> {
         }
     }
 
-    fn take_probe(&mut self, key: &str, open: OpenBreaker) -> Result<End, Failed> {
+    fn take_probe(&mut self, key: &str, line: Line, open: OpenBreaker) -> Result<End, Failed> {
         let Self { step, queue, turn, .. } = *self;
         let before = self.claimed.len();
         let mut due = sql!(step, "due", "due_to_probe");
-        let rows = due.query(params![queue, key, step.now, turn.counts_losses, PROBE_CHOICE])?;
+        let rows = due.query(params![queue, line, step.now, turn.counts_losses, PROBE_CHOICE])?;
         let end = self.take(rows, key, &mut 1)?;
         if let Some(probe) = self.claimed.get_mut(before) {
             sql!(step, "breakers/probe").execute(params![queue, key, step.now, &*probe.id])?;

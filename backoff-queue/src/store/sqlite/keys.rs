@@ -15,18 +15,37 @@ pub(super) fn is_plain(step: &Step<'_>, queue: &str) -> Result<bool, Failed> {
 /// The key of a job, if there is such a job.
 pub(super) fn key_of(step: &Step<'_>, queue: &str, id: &str) -> Result<Option<String>, Failed> {
     Ok(select!(step, "key_of")
-        .query_row([queue, id], |row| Ok(row.get(0).ok()))
-        .optional()?
-        .flatten())
+        .query_row([queue, id], |row| Ok(row.get(0).unwrap_or_default()))
+        .optional()?)
 }
 
-/// When the first of a key's jobs is due, or loses its lease.
+/// The number under which a key's live jobs are indexed.
+pub(super) type Line = i64;
+pub(super) const UNKEYED: Line = 0;
+
+/// `None` if the key has no live jobs.
+pub(super) fn line_of(step: &Step<'_>, queue: &str, key: &str) -> Result<Option<Line>, Failed> {
+    match key {
+        "" => Ok(Some(UNKEYED)),
+        _ => Ok(sql!(step, "keys/line").query_row([queue, key], |row| row.get(0)).optional()?),
+    }
+}
+
+/// The line for a job to join. The key must then be tended.
+pub(super) fn open_line(step: &Step<'_>, queue: &str, key: &str) -> Result<Line, Failed> {
+    match line_of(step, queue, key)? {
+        Some(line) => Ok(line),
+        None => Ok(sql!(step, "keys/add").insert([queue, key])?),
+    }
+}
+
+/// When the first job of a line is due, or loses its lease.
 pub(super) fn first_visible(
     step: &Step<'_>,
     queue: &str,
-    key: &str,
+    line: Line,
 ) -> Result<Option<i64>, Failed> {
-    Ok(select!(step, "next").query_row([queue, key], |row| row.get(0)).optional()?)
+    Ok(select!(step, "next").query_row(params![queue, line], |row| row.get(0)).optional()?)
 }
 
 /// Follows every change to the jobs of these keys, other than a claim or a renewal. It gives each
@@ -37,14 +56,15 @@ pub(super) fn tend(
     keys: BTreeSet<impl AsRef<str>>,
 ) -> Result<(), Failed> {
     for key in keys.iter().map(AsRef::as_ref).filter(|_| !step.is_format_1) {
-        match first_visible(step, queue, key)? {
+        let line = line_of(step, queue, key)?;
+        match line.map(|line| first_visible(step, queue, line)).transpose()?.flatten() {
             None => {
                 sql!(step, "keys/delete").execute([queue, key])?;
                 sql!(step, "breakers/delete").execute([queue, key])?;
             }
             Some(_) if key.is_empty() => {}
             Some(first) => {
-                sql!(step, "keys/offer").execute(params![queue, key, step.turn_at(first)])?;
+                sql!(step, "keys/offer").execute(params![line, step.turn_at(first)])?;
             }
         }
     }
@@ -73,7 +93,7 @@ pub(super) fn open_breaker(
 
 /// When a job with no key can next be claimed.
 pub(super) fn next_unkeyed(step: &Step<'_>, queue: &str) -> Result<Option<i64>, Failed> {
-    let Some(first) = first_visible(step, queue, "")? else { return Ok(None) };
+    let Some(first) = first_visible(step, queue, UNKEYED)? else { return Ok(None) };
     Ok(Some(open_breaker(step, queue, "")?.map_or(first, |open| open.next_probe.max(first))))
 }
 

@@ -79,7 +79,8 @@ impl Backend for Sqlite {
             };
             let add = |Row { id, key, payload, delay, state }: &Row| {
                 let (due, key) = (step.now + millis_ahead(*delay), key.as_deref().unwrap_or(""));
-                let job = params![queue, id, due, state, payload, key, step.now];
+                let line = keys::open_line(step, queue, key)?;
+                let job = params![queue, id, due, state, payload, key, line, step.now];
                 let job = &job[..push.parameter_count()];
                 Ok(
                     if push.execute(job)? > 0 || expire(step, queue, id)? && push.execute(job)? > 0
@@ -149,12 +150,18 @@ impl Backend for Sqlite {
         let changed = self.database.write(|step| {
             let (mut changed, mut touched) = (0, BTreeSet::new());
             for id in ids {
-                touched.extend(keys::key_of(step, queue, id)?);
-                changed += match change {
+                let Some(key) = keys::key_of(step, queue, id)? else { continue };
+                let count = match change {
                     Change::Cancel => sql!(step, "cancel").execute(params![queue, id, step.now]),
                     Change::Redrive => sql!(step, "redrive").execute(params![queue, id, step.now]),
                     Change::Purge => sql!(step, "purge").execute(params![queue, id]),
-                }? as u64;
+                }?;
+                if count > 0 && matches!(change, Change::Redrive) && !key.is_empty() {
+                    let line = keys::open_line(step, queue, &key)?;
+                    sql!(step, "set_line").execute(params![queue, id, line])?;
+                }
+                changed += count as u64;
+                touched.insert(key);
             }
             keys::tend(step, queue, touched)?;
             Ok(changed)

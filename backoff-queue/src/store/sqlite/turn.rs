@@ -55,7 +55,7 @@ fn check_format(step: &Step<'_>, turn: &Turn) -> Result<(), Failed> {
 
 fn look_ahead(step: &Step<'_>, queue: &str, is_plain: bool) -> Result<Worked, Failed> {
     let next = if is_plain {
-        keys::first_visible(step, queue, "")?
+        keys::first_visible(step, queue, keys::UNKEYED)?
     } else if !sql!(step, "has_live").exists([queue])? {
         None
     } else if keys::is_paused(step, queue, "")? {

@@ -20,14 +20,21 @@ local function add_due(round, key, skip, count)
     round.length = length + #due
     return #due == count and 0 or nil
   end
-  local line, last = line_of(key, skip, count + 1), horizon()
-  for n = 1, #line do
-    local entry = line[n]
-    local due = due_in(entry, key)
-    if n > count or due > last then return due end
-    ids[length + n], owners[length + n], entries[length + n] = id_in(entry, key), key, entry
-    round.length = length + n
+  local line, last, next_due = line_of(key, skip, count + 1), horizon(), nil
+  local listed = #line
+  -- From the back, since all that are before a due job are due.
+  while listed > 0 and not (next_due and next_due <= last) do
+    local due = due_in(line[listed], key)
+    if listed <= count and due <= last then break end
+    listed, next_due = listed - 1, due
   end
+  local id_start = #key + 18
+  for n = 1, listed do
+    local entry = line[n]
+    ids[length + n], owners[length + n], entries[length + n] = sub(entry, id_start), key, entry
+  end
+  round.length = length + listed
+  return next_due
 end
 
 local function add_newest_due(round, key, count)
@@ -37,7 +44,7 @@ local function add_newest_due(round, key, count)
   else
     local first, last = '[' .. key .. '\0', '(' .. key .. '\0' .. digits(horizon() + 1)
     local due = call('ZRANGE', lines, last, first, 'BYLEX', 'REV', 'LIMIT', 0, count)
-    for _, entry in ipairs(due) do add(round, id_in(entry, key), key, entry) end
+    for _, entry in ipairs(due) do add(round, sub(entry, #key + 18), key, entry) end
   end
 end
 

@@ -31,10 +31,6 @@ local function due_in(entry, key)
   return tonumber(sub(entry, #key + 2, #key + 17))
 end
 
-local function id_in(entry, key)
-  return sub(entry, #key + 18)
-end
-
 local function line_of(key, skip, count)
   local first, last = '[' .. key .. '\0', '(' .. key .. '\1'
   return call('ZRANGE', lines, first, last, 'BYLEX', 'LIMIT', as_text[skip], as_text[count])

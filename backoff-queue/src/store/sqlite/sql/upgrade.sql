@@ -1,5 +1,8 @@
 -- Format 2: what it adds to format-1/schema.sql. A new file gets both.
 ALTER TABLE jobs ADD COLUMN key TEXT NOT NULL DEFAULT '';
+-- While it is live, its key's `line`, or 0 for no key. Indexes use this and not the key, so that the
+-- jobs of new keys are written side by side.
+ALTER TABLE jobs ADD COLUMN line INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN pushed_at INTEGER;
 -- Its last failures, a line each.
 ALTER TABLE jobs ADD COLUMN failures TEXT;
@@ -8,18 +11,19 @@ ALTER TABLE jobs ADD COLUMN done_until INTEGER;
 
 DROP INDEX jobs_live;
 DROP INDEX jobs_running;
-CREATE INDEX jobs_live ON jobs (queue, key, visible_at) WHERE visible_at IS NOT NULL;
-CREATE INDEX jobs_running ON jobs (queue, key) WHERE token IS NOT NULL;
+CREATE INDEX jobs_live ON jobs (queue, line, visible_at) WHERE visible_at IS NOT NULL;
+CREATE INDEX jobs_running ON jobs (queue, line) WHERE token IS NOT NULL;
 CREATE INDEX jobs_done ON jobs (queue, done_until) WHERE done_until IS NOT NULL;
 
 -- The keys that have waiting or running jobs. '' is here only while it takes turns with others.
 CREATE TABLE keys (
+    line    INTEGER PRIMARY KEY,
     queue   TEXT NOT NULL,
     key     TEXT NOT NULL,
     turn_at INTEGER, -- in microseconds, no later than it can be served; NULL if it was found paused
     filled  INTEGER, -- how many of its jobs were running, if it was found at a worker's limit
-    PRIMARY KEY (queue, key)
-) WITHOUT ROWID;
+    UNIQUE (queue, key)
+);
 CREATE INDEX keys_turns ON keys (queue, turn_at) WHERE turn_at IS NOT NULL;
 CREATE INDEX keys_full ON keys (queue, filled) WHERE filled IS NOT NULL;
 

@@ -1,2 +1,1 @@
-INSERT INTO keys (queue, key, turn_at) VALUES (?1, ?2, ?3)
-ON CONFLICT (queue, key) DO UPDATE SET turn_at = min(ifnull(turn_at, ?3), ?3), filled = NULL
+UPDATE keys SET turn_at = min(ifnull(turn_at, ?2), ?2), filled = NULL WHERE line = ?1

@@ -1,0 +1,1 @@
+INSERT INTO keys (queue, key) VALUES (?1, ?2)

@@ -1,0 +1,1 @@
+SELECT line FROM keys WHERE queue = ?1 AND key = ?2

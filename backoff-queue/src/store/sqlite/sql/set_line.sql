@@ -1,0 +1,1 @@
+UPDATE jobs SET line = ?3 WHERE queue = ?1 AND id = ?2
