@@ -13,6 +13,8 @@ pub(crate) enum Stop {
     Usage(String),
     /// Whoever read the output has had enough, which is no fault.
     ClosedPipe,
+    /// With a status that is not ours to choose. Whatever there was to say has been said.
+    Status(u8),
 }
 
 impl Stop {
@@ -21,8 +23,14 @@ impl Stop {
         match self {
             Self::Failure(message) => Self::Failure(format!("{message}\n{note}")),
             Self::Usage(message) => Self::Usage(format!("{message}\n{note}")),
-            Self::ClosedPipe => self,
+            Self::ClosedPipe | Self::Status(_) => self,
         }
+    }
+
+    /// Prints the message now, and stops with `status` in place of its own.
+    pub(crate) fn with_status(self, status: u8) -> Self {
+        report(Err(self));
+        Self::Status(status)
     }
 }
 
@@ -44,6 +52,7 @@ impl From<backoff_config::Error> for Stop {
 pub(crate) fn report(outcome: Outcome) -> ExitCode {
     let (message, code) = match outcome {
         Ok(()) | Err(Stop::ClosedPipe) => return ExitCode::SUCCESS,
+        Err(Stop::Status(status)) => return ExitCode::from(status),
         Err(Stop::Failure(message)) => (message, 1),
         Err(Stop::Usage(message)) => (message, 2),
     };

@@ -1,19 +1,23 @@
 //! The `backoff` command.
 
 mod check;
+mod child;
 mod exit;
 mod explain;
 mod outlook;
 mod output;
 mod policy;
 mod queue;
+mod run;
+mod signals;
 mod simulate;
+mod stdin;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::exit::Outcome;
+use crate::exit::{Outcome, Stop};
 use crate::output::{escape, secrets};
 
 /// Retry policies and durable queues, from a shell
@@ -33,7 +37,14 @@ enum Command {
     /// Compare policies under load, in virtual time
     #[command(subcommand)]
     Simulate(simulate::Command),
-    /// Push jobs to a durable queue, run them, and mend its dead letters
+    /// Run a command, and retry it by a policy
+    ///
+    /// COMMAND runs with no shell, and has BACKOFF_ATTEMPT in its environment. Its output and our
+    /// signals pass through. Each attempt gets the whole of standard input: a file from where the
+    /// first began, and a pipe again from its start. After 64 MiB of a pipe there is no retry.
+    /// The exit status is the last attempt's, or 124 if that timed out.
+    Run(run::Command),
+    /// Push jobs to a durable queue, run them, and look into it and mend it
     #[command(subcommand)]
     Queue(queue::Command),
     /// Print the JSON Schema of a policy file, for editors
@@ -52,10 +63,16 @@ fn main() -> ExitCode {
         Command::Check(command) => check::run(&command),
         Command::Explain(command) => explain::run(&command),
         Command::Simulate(command) => simulate::run(command),
-        Command::Queue(command) => queue::run(command),
+        Command::Run(command) => block_on(run::run(&command)),
+        Command::Queue(command) => block_on(queue::run(command)),
         Command::Schema => output::print_exactly(include_str!("../backoff.schema.json")),
         Command::Completions { shell } => completions(shell),
     })
+}
+
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(|error| Stop::Failure(format!("cannot start: {error}")))?.block_on(command)
 }
 
 fn completions(shell: clap_complete::Shell) -> Outcome {

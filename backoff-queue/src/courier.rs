@@ -13,7 +13,7 @@ use crate::limits::{BATCH, BATCH_BYTES};
 use crate::store::{Backend, CallNumber, Row};
 use crate::{Error, ErrorKind, Pushed, threads};
 
-/// How long a call keeps trying while the store is unavailable: enough for a usual failover.
+/// How long a call keeps trying, by default, while the store is unavailable: enough for a usual failover.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
 /// How long closing waits for a thread that is held up by such a store.
 const CLOSING: Duration = Duration::from_secs(1);
@@ -75,8 +75,13 @@ impl Courier {
     }
 
     /// Stores at most a batch of rows.
-    pub(crate) async fn push(&self, queue: Arc<str>, rows: Vec<Row>) -> Result<Vec<Pushed>, Error> {
-        let deadline = Deadline::after(PATIENCE);
+    pub(crate) async fn push(
+        &self,
+        patience: Duration,
+        queue: Arc<str>,
+        rows: Vec<Row>,
+    ) -> Result<Vec<Pushed>, Error> {
+        let deadline = Deadline::after(patience);
         self.request(deadline, |reply| Request::Push { queue, rows, deadline, reply }).await
     }
 
@@ -179,7 +184,9 @@ impl Link {
 
     fn push(&mut self, queue: &str, Group { rows, callers }: Group) {
         let is_awaited = || callers.iter().any(|(reply, ..)| !reply.is_closed());
-        let Some(&(.., deadline)) = callers.last().filter(|_| is_awaited()) else { return };
+        let latest =
+            callers.iter().map(|&(.., deadline)| deadline).max_by_key(|deadline| deadline.left());
+        let Some(deadline) = latest.filter(|_| is_awaited()) else { return };
         match self.persist(deadline, is_awaited, |backend, call| backend.push(queue, call, &rows)) {
             Ok(arrivals) => {
                 let mut outcomes = rows

@@ -41,6 +41,8 @@ pub enum ErrorKind {
     /// The queue is in a format that lacks what was asked for, and must first be
     /// [upgraded](crate::Queue::upgrade). Nothing was changed.
     OlderFormat,
+    /// The SQLite file of a store that was [opened as existing](crate::Store::open_existing) is missing.
+    NotFound,
 }
 
 impl Error {
@@ -73,8 +75,8 @@ impl Error {
     }
 
     pub(crate) fn older_format() -> Self {
-        let message = "the queue is in format 1, which has no keys, breakers, pauses or kept jobs; \
-            once all its workers and producers run this release, run `backoff queue upgrade`";
+        let message = "the queue is in format 1, which has no keys, breakers, pauses, history or kept \
+            jobs; once all its workers and producers run this release, run `backoff queue upgrade`";
         Self::new(ErrorKind::OlderFormat, message)
     }
 

@@ -33,30 +33,38 @@
 //! |---|---|---|
 //! | `sqlite` | yes | the embedded store, which the processes of one machine can share |
 //! | `redis` | no | Redis 7 or later: standalone, Cluster or Sentinel, with or without TLS |
-//! | `tracing`, `metrics` | yes, no | core's events and metrics, for each retry and dead letter |
+//! | `tracing` | yes | core's events, for each retry and dead letter |
+//! | `metrics` | no | core's metrics, and each worker's of its queue: counts, lateness, outcomes and lost leases |
 
 // With no store the crate can only say so.
 #![cfg_attr(not(any(feature = "sqlite", feature = "redis")), allow(unused, unreachable_code))]
 
 mod admin;
 mod courier;
+mod dead_letter;
 mod error;
 mod job;
 mod json;
 mod limits;
+mod listing;
 mod open;
+mod plan;
 mod queue;
 mod record;
+mod stats;
 mod store;
 mod threads;
 mod worker;
 
-pub use admin::{Cursor, DeadLetter, Stats};
 pub use backoff_core::{GiveUpEvent, HandlerError, Policy, Reason, RetryEvent};
+pub use dead_letter::{Cursor, DeadLetter};
 pub use error::{Error, ErrorKind};
 pub use job::{Job, NewJob, Pushed};
 pub use limits::MAX_PAYLOAD_BYTES;
+pub use listing::{Bookmark, Filter, Jobs};
 pub use open::Store;
+pub use plan::{Change, Plan, Progress};
 pub use queue::Queue;
-pub use record::{FailedAttempt, JobRecord, JobState};
+pub use record::{FailedAttempt, JobRecord, JobState, JobSummary};
+pub use stats::{KeyStats, OpenBreaker, Stats};
 pub use worker::Worker;

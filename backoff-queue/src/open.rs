@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::courier::{Courier, PATIENCE};
 use crate::limits::check_name;
-use crate::store::Address;
+use crate::store::{Address, IfMissing};
 use crate::{Error, Queue};
 
 /// An opened store, for a program with many queues. They share its thread and its connection, or
@@ -34,6 +34,7 @@ use crate::{Error, Queue};
 pub struct Store {
     pub(crate) courier: Arc<Courier>,
     pub(crate) address: Address,
+    pub(crate) patience: Duration,
 }
 
 impl Store {
@@ -52,19 +53,47 @@ impl Store {
     ///
     /// As for `open`. Only an [`Unavailable`](crate::ErrorKind::Unavailable) store is waited for.
     pub async fn open_within(url: &str, patience: Duration) -> Result<Self, Error> {
-        let store = Self::unchecked(url)?;
-        store.courier.call(patience, |backend, _| backend.reach()).await?;
-        Ok(store)
+        Self::unchecked(Address::parse(url)?)?.reach(patience).await
     }
 
-    /// Opens the queue `name`, creating it if need be.
+    /// Like [`open`](Self::open), but never makes a SQLite file, so that a mistyped path leaves nothing
+    /// behind. For as long as the file is missing it reads as a store with no queues, and a push, a
+    /// pause, an upgrade or a worker fails with [`NotFound`](crate::ErrorKind::NotFound).
+    ///
+    /// # Errors
+    ///
+    /// As for `open`.
+    pub async fn open_existing(url: &str) -> Result<Self, Error> {
+        let address = Address::parse(url)?.if_missing(IfMissing::Leave);
+        Self::unchecked(address)?.reach(Duration::ZERO).await
+    }
+
+    /// For how long a call keeps trying while the store is unavailable; 15 seconds by default, and
+    /// one at least. It applies to this handle, and to the queues that are then opened from it.
+    #[must_use]
+    pub fn patience(self, patience: Duration) -> Self {
+        // With none, a call would fail on the news of the last outage before it was tried.
+        Self { patience: patience.max(Duration::from_secs(1)), ..self }
+    }
+
+    /// The names of the queues that [exist](crate::Stats::exists), in order. In a SQLite file of
+    /// format 1, those are the ones that have jobs. On Redis this scans the server's keys, in batches.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails or stays unavailable.
+    pub async fn queues(&self) -> Result<Vec<String>, Error> {
+        self.courier.call(self.patience, |backend, _| backend.queues()).await
+    }
+
+    /// Opens the queue `name`, whether or not it has had a job yet.
     ///
     /// # Errors
     ///
     /// If the name is bad, the queue is forbidden or in a newer format, or the store stays
-    /// unavailable for 15 seconds.
+    /// unavailable.
     pub async fn queue<T>(&self, name: &str) -> Result<Queue<T>, Error> {
-        self.clone().into_queue(name, PATIENCE).await
+        self.clone().into_queue(name, self.patience).await
     }
 
     /// [Upgrades](Queue::upgrade) every queue in the store, and says whether any needed it.
@@ -74,7 +103,7 @@ impl Store {
     /// If the store fails or stays unavailable. On Redis some queues may be upgraded by then, and
     /// another call does the rest.
     pub async fn upgrade(&self) -> Result<bool, Error> {
-        self.courier.call(PATIENCE, |backend, call| backend.upgrade(None, call)).await
+        self.courier.call(self.patience, |backend, call| backend.upgrade(None, call)).await
     }
 
     /// Drops this handle and, if no other is left to the store or its queues, waits until the
@@ -86,9 +115,14 @@ impl Store {
     }
 
     /// A store that will connect at its first call.
-    pub(crate) fn unchecked(url: &str) -> Result<Self, Error> {
-        let address = Address::parse(url)?;
-        Ok(Self { courier: Arc::new(Courier::start(address.backend())?), address })
+    pub(crate) fn unchecked(address: Address) -> Result<Self, Error> {
+        let courier = Arc::new(Courier::start(address.backend())?);
+        Ok(Self { courier, address, patience: PATIENCE })
+    }
+
+    async fn reach(self, patience: Duration) -> Result<Self, Error> {
+        self.courier.call(patience, |backend, _| backend.reach()).await?;
+        Ok(self)
     }
 
     pub(crate) async fn into_queue<T>(

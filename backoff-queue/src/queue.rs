@@ -9,9 +9,8 @@ use std::time::Duration;
 use backoff_core::PolicyOrName;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::courier::PATIENCE;
 use crate::limits::{BATCH, BATCH_BYTES};
-use crate::store::{Backend, CallNumber, Row};
+use crate::store::{Address, Backend, CallNumber, Row};
 use crate::{Error, Job, NewJob, Pushed, Store, Worker};
 
 /// A named queue of jobs whose payloads are `T`, stored as JSON.
@@ -54,7 +53,7 @@ impl<T> Queue<T> {
     ///
     /// As for `open`. Only an [`Unavailable`](crate::ErrorKind::Unavailable) store is waited for.
     pub async fn open_within(url: &str, name: &str, patience: Duration) -> Result<Self, Error> {
-        Store::unchecked(url)?.into_queue(name, patience).await
+        Store::unchecked(Address::parse(url)?)?.into_queue(name, patience).await
     }
 
     /// The queue's name.
@@ -72,12 +71,17 @@ impl<T> Queue<T> {
         Self { store, name: name.into(), payload: PhantomData }
     }
 
+    /// A handle for calls that decode no payload.
+    pub(crate) fn untyped(&self) -> Queue<()> {
+        Queue { store: self.store.clone(), name: self.name.clone(), payload: PhantomData }
+    }
+
     /// Makes a call to the store, which is given the queue's name.
     pub(crate) async fn call<R: Send + 'static>(
         &self,
         call: impl FnMut(&mut dyn Backend, &str, CallNumber) -> Result<R, Error> + Send + 'static,
     ) -> Result<R, Error> {
-        self.call_within(PATIENCE, call).await
+        self.call_within(self.store.patience, call).await
     }
 
     pub(crate) async fn call_within<R: Send + 'static>(
@@ -90,7 +94,7 @@ impl<T> Queue<T> {
     }
 
     async fn push_rows(&self, rows: Vec<Row>) -> Result<Vec<Pushed>, Error> {
-        self.store.courier.push(self.name.clone(), rows).await
+        self.store.courier.push(self.store.patience, self.name.clone(), rows).await
     }
 }
 

@@ -1,23 +1,34 @@
 //! All that a queue knows of one job, its history included.
 
 use std::fmt;
+use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use backoff_core::machine::State;
 
 use crate::store::StoredJob;
+use crate::{Error, Reason};
 
-/// A job as [`Queue::job`](crate::Queue::job) found it. Times are by the store's clock.
+/// A job as [`Queue::job`](crate::Queue::job) found it: its summary, its payload and its history.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JobRecord {
+    summary: JobSummary,
+    payload: Vec<u8>,
+    pushed_at: Option<SystemTime>,
+    failures: Vec<FailedAttempt>,
+}
+
+/// A job as a [list](crate::Queue::jobs) has it. Times are by the store's clock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobSummary {
     id: String,
     key: Option<String>,
     state: JobState,
-    payload: Vec<u8>,
     attempts: u32,
     at: Option<SystemTime>,
-    pushed_at: Option<SystemTime>,
-    failures: Vec<FailedAttempt>,
+    reason: Option<Reason>,
+    error: Option<String>,
+    failed_at: Option<SystemTime>,
 }
 
 /// Where a job is in its life.
@@ -43,6 +54,35 @@ pub struct FailedAttempt {
 }
 
 impl JobRecord {
+    /// Its id, key, state, attempts, times and last error.
+    pub fn summary(&self) -> &JobSummary {
+        &self.summary
+    }
+
+    /// The payload's bytes, exactly as they were stored: JSON, unless something else wrote them.
+    pub fn payload(&self) -> &[u8] {
+        &self.payload
+    }
+
+    /// When it was pushed, unless that was in format 1.
+    pub fn pushed_at(&self) -> Option<SystemTime> {
+        self.pushed_at
+    }
+
+    /// Its last five failures, oldest first, those from before a redrive too. Format 1 keeps none.
+    pub fn failures(&self) -> &[FailedAttempt] {
+        &self.failures
+    }
+
+    pub(crate) fn new(id: String, mut stored: StoredJob) -> Self {
+        let (payload, pushed_at) =
+            (std::mem::take(&mut stored.payload), stored.pushed_at_ms.map(time));
+        let failures = history(&stored).collect();
+        Self { summary: JobSummary::new(id, stored), payload, pushed_at, failures }
+    }
+}
+
+impl JobSummary {
     /// The job's id.
     pub fn id(&self) -> &str {
         &self.id
@@ -56,11 +96,6 @@ impl JobRecord {
     /// Where it is in its life.
     pub fn state(&self) -> JobState {
         self.state
-    }
-
-    /// The payload's bytes, exactly as they were stored: JSON, unless something else wrote them.
-    pub fn payload(&self) -> &[u8] {
-        &self.payload
     }
 
     /// How many attempts have ended and counted, since it was pushed or last redriven.
@@ -78,29 +113,40 @@ impl JobRecord {
         self.at.filter(|_| matches!(self.state, JobState::Dead | JobState::Done))
     }
 
-    /// When it was pushed, unless that was in format 1.
-    pub fn pushed_at(&self) -> Option<SystemTime> {
-        self.pushed_at
+    /// Why it was given up, if it is dead.
+    pub fn reason(&self) -> Option<Reason> {
+        self.reason
     }
 
-    /// Its last five failures, oldest first, those from before a redrive too. Format 1 keeps none.
-    pub fn failures(&self) -> &[FailedAttempt] {
-        &self.failures
+    /// The first 1,000 characters of its last error. In format 1 only a dead letter has one.
+    pub fn error(&self) -> Option<&str> {
+        self.error.as_deref()
+    }
+
+    pub(crate) fn failed_at(&self) -> Option<SystemTime> {
+        self.failed_at
     }
 
     pub(crate) fn new(id: String, stored: StoredJob) -> Self {
-        let StoredJob { state, key, payload, .. } = stored;
-        let so_far = || Some(State::from_stored(&stored.retry_state?).ok()?.attempt() - 1);
-        let attempts = stored.attempts.or_else(so_far).unwrap_or(0);
-        let history = stored.failures.unwrap_or_default();
-        let failures =
-            history.split(|&byte| byte == b'\n').filter_map(FailedAttempt::read).collect();
-        let (at, pushed_at) = (stored.at_ms.map(time), stored.pushed_at_ms.map(time));
-        Self { id, key, state, payload, attempts, at, pushed_at, failures }
+        let last = history(&stored).next_back();
+        let (failed_at, last_error) = last.map(|last| (last.at, last.error)).unzip();
+        let StoredJob { state, key, at_ms, retry_state, attempts, verdict, .. } = stored;
+        let so_far = || Some(State::from_stored(&retry_state?).ok()?.attempt() - 1);
+        let (attempts, (reason, error)) = (attempts.or_else(so_far).unwrap_or(0), verdict.unzip());
+        let (at, error) = (at_ms.map(time), error.or(last_error));
+        Self { id, key, state, attempts, at, reason, error, failed_at }
     }
 }
 
+fn history(stored: &StoredJob) -> impl DoubleEndedIterator<Item = FailedAttempt> {
+    let lines = stored.failures.as_deref().unwrap_or_default().split(|&byte| byte == b'\n');
+    lines.filter_map(FailedAttempt::read)
+}
+
 impl JobState {
+    /// In the order in which they are listed.
+    pub(crate) const ALL: [Self; 4] = [Self::Waiting, Self::Running, Self::Dead, Self::Done];
+
     /// `waiting`, `running`, `dead` or `done`.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -111,9 +157,20 @@ impl JobState {
         }
     }
 
-    pub(crate) fn from_stored(name: &str) -> Self {
-        let others = [Self::Running, Self::Dead, Self::Done];
-        others.into_iter().find(|state| state.as_str() == name).unwrap_or(Self::Waiting)
+    /// Its index in `ALL`.
+    pub(crate) fn rank(self) -> usize {
+        self as usize
+    }
+}
+
+impl FromStr for JobState {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let state = Self::ALL.into_iter().find(|state| state.as_str() == name);
+        state.ok_or_else(|| {
+            Error::invalid("a job's state is `waiting`, `running`, `dead` or `done`")
+        })
     }
 }
 

@@ -18,7 +18,7 @@ fn breaker(probe: &str) -> Policy {
 }
 
 /// Fails the first three jobs, once each. They wait an hour, and the next probe is due after `probe`.
-async fn trip(queue: &Queue<String>, probe: &str) {
+pub(crate) async fn trip(queue: &Queue<String>, probe: &str) {
     let (handler, attempts) = noting(fail);
     let worker = queue.worker(breaker(probe), handler).retry_after(|_| Some(HOUR));
     worker.concurrency(3).run(attempts.reach(3)).await.unwrap();
@@ -142,7 +142,7 @@ pub(crate) async fn probes_go_one_at_a_time_to_fresh_jobs_and_spend_no_attempt(s
     assert_eq!(first, ["a1", "a2", "a3"].map(|id| attempt(id, 1)));
     assert!(most.all().iter().all(|&running| running == 1));
     assert_eq!(counts(&queue).await, (153, 0, 0));
-    assert_eq!(queue.job("a1").await.unwrap().unwrap().attempts(), 0);
+    assert_eq!(queue.job("a1").await.unwrap().unwrap().summary().attempts(), 0);
 }
 
 pub(crate) async fn a_probe_comes_back_with_its_lease(site: &Site) {

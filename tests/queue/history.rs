@@ -26,26 +26,32 @@ pub(crate) async fn a_record_follows_its_job_through_each_state(site: &Site) {
         let later = record(&queue, "later").await;
         let pushed_at = later.pushed_at().unwrap();
         assert!((before..SystemTime::now()).contains(&pushed_at));
-        assert_eq!((later.state(), later.key(), later.attempts()), (JobState::Waiting, key, 2));
-        assert_eq!((later.id(), later.payload()), ("later", &br#""later""#[..]));
-        assert!((pushed_at + HOUR..pushed_at + HOUR + ms(5)).contains(&later.due_at().unwrap()));
+        assert_eq!(
+            (later.summary().state(), later.summary().key(), later.summary().attempts()),
+            (JobState::Waiting, key, 2)
+        );
+        assert_eq!((later.summary().id(), later.payload()), ("later", &br#""later""#[..]));
+        assert!(
+            (pushed_at + HOUR..pushed_at + HOUR + ms(5))
+                .contains(&later.summary().due_at().unwrap())
+        );
 
         let worker = Running::start(latch.worker(&queue));
         latch.holds(1).await;
         let running = record(&queue, "now").await;
         assert_eq!(
-            (running.state(), running.due_at(), running.ended_at()),
+            (running.summary().state(), running.summary().due_at(), running.summary().ended_at()),
             (JobState::Running, None, None)
         );
         latch.release(Err("no".into()));
         worker.stop().await;
         let dead = record(&queue, "now").await;
         assert_eq!(
-            (dead.state(), dead.attempts(), failures(&dead)),
+            (dead.summary().state(), dead.summary().attempts(), failures(&dead)),
             (JobState::Dead, 1, vec![(1, "no")])
         );
         assert_eq!(
-            (dead.pushed_at(), dead.ended_at()),
+            (dead.pushed_at(), dead.summary().ended_at()),
             (Some(pushed_at), Some(dead.failures()[0].at()))
         );
 
@@ -64,7 +70,7 @@ pub(crate) async fn the_last_five_failures_are_kept_through_a_redrive(site: &Sit
     drain(queue.worker(retries(3), handler)).await;
     queue.redrive(["a"]).await.unwrap();
     let redriven = record(&queue, "a").await;
-    assert_eq!((redriven.attempts(), redriven.failures().len()), (0, 4));
+    assert_eq!((redriven.summary().attempts(), redriven.failures().len()), (0, 4));
 
     drain(queue.worker(retries(2), handler)).await;
     let (dead, texts) = (record(&queue, "a").await, [3, 4, 1, 2, 3].map(|n| (n, text(n))));
@@ -88,9 +94,12 @@ pub(crate) async fn a_kept_job_is_visible_and_a_duplicate_but_is_nothing_else(si
         assert_eq!(changed.map(Result::unwrap), [0; 3]);
         assert_eq!(queue.dead_letter(id).await.unwrap(), None);
         let done = record(&queue, id).await;
-        assert_eq!((done.state(), done.key(), done.attempts()), (JobState::Done, key, 2));
+        assert_eq!(
+            (done.summary().state(), done.summary().key(), done.summary().attempts()),
+            (JobState::Done, key, 2)
+        );
         assert_eq!(failures(&done), [(1, "no")]);
-        assert!(done.ended_at() >= Some(done.failures()[0].at()));
+        assert!(done.summary().ended_at() >= Some(done.failures()[0].at()));
     }
     assert_eq!((counts(&queue).await, finish(&queue).await), ((0, 0, 0), vec![]));
 }
@@ -109,7 +118,10 @@ pub(crate) async fn a_kept_job_goes_when_its_time_is_up(site: &Site) {
     eventually("the last to expire", async || queue.job("a1500").await.unwrap().is_none()).await;
     assert!(!queue.push_job(job("a1500").delay(HOUR)).await.unwrap().is_duplicate());
     let again = record(&queue, "a1500").await;
-    assert_eq!((again.state(), again.key(), again.attempts()), (JobState::Waiting, None, 0));
+    assert_eq!(
+        (again.summary().state(), again.summary().key(), again.summary().attempts()),
+        (JobState::Waiting, None, 0)
+    );
     assert_eq!(queue.cancel(["a1500"]).await.unwrap(), 1);
 
     // Any worker deletes them, even one with nothing else to do.

@@ -8,11 +8,15 @@ mod input;
 mod keys;
 mod large;
 mod leases;
+mod listing;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod network;
 mod opening;
 mod outages;
 mod pauses;
 mod payloads;
+mod plans;
 mod policies;
 mod pushing;
 mod redis_access;
@@ -20,6 +24,7 @@ mod redis_limits;
 mod sentinel;
 mod site;
 mod sqlite_file;
+mod stats;
 mod upgrades;
 mod working;
 
@@ -74,6 +79,21 @@ macro_rules! suite {
             cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $network);
         }
     };
+}
+
+#[cfg(feature = "metrics")]
+mod with_metrics {
+    suite! {
+        everywhere: [
+            metrics::{
+                attempts_lateness_and_lost_leases_are_counted,
+                the_gauges_follow_the_store_while_every_handler_hangs,
+            },
+        ]
+        in_format_1: []
+        in_format_2: []
+        over_a_network: []
+    }
 }
 
 suite! {
@@ -160,6 +180,22 @@ suite! {
             the_oldest_dead_letters_come_first,
             a_redriven_job_starts_afresh,
         },
+        listing::{
+            a_list_has_each_job_in_its_own_state,
+            pages_give_each_job_once_though_the_last_of_each_has_gone,
+            a_damaged_job_hides_no_other_from_a_list,
+        },
+        plans::{
+            run_now_wakes_a_worker_and_touches_only_waiting_jobs,
+            a_spread_is_even_across_batches_and_puts_no_job_off,
+            a_count_changes_nothing_and_later_letters_are_spared,
+            a_redrive_ends_though_its_jobs_die_again_at_once,
+            a_plan_that_is_dropped_leaves_the_rest_to_the_next,
+        },
+        stats::{
+            due_jobs_are_told_from_delayed_ones_and_have_an_age,
+            a_store_lists_its_queues,
+        },
         input::{
             text_that_looks_like_code_stays_text,
             a_job_past_a_limit_is_refused_and_nothing_is_stored,
@@ -173,6 +209,9 @@ suite! {
         },
     ]
     in_format_1: [
+        listing::{
+            a_filter_that_format_1_cannot_answer_is_an_error,
+        },
         upgrades::{
             what_needs_format_2_names_the_command_and_changes_nothing,
             a_push_with_a_key_fails_no_push_beside_it,
@@ -213,6 +252,21 @@ suite! {
             a_probe_that_hangs_cannot_keep_it_open,
             only_a_deadline_gives_up_a_job_whose_breaker_is_open,
             taking_the_breaker_out_of_the_policy_frees_its_jobs,
+        },
+        listing::{
+            waiting_jobs_come_as_they_fall_due_whatever_their_keys,
+            a_filter_takes_the_whole_key_and_part_of_the_last_error,
+            a_search_reads_a_thousand_jobs_at_a_time,
+        },
+        plans::{
+            each_change_takes_the_jobs_of_one_key_and_no_other,
+            run_now_gives_each_job_one_attempt_though_it_fails_meanwhile,
+        },
+        stats::{
+            a_queue_exists_from_its_first_push_even_once_it_is_empty,
+            the_busiest_keys_come_first_and_then_those_that_are_held,
+            a_long_key_is_found_among_thirty_thousand,
+            an_open_breaker_is_counted_until_it_closes_or_its_jobs_go,
         },
         history::{
             a_record_follows_its_job_through_each_state,

@@ -54,7 +54,10 @@ pub(crate) async fn it_keeps_no_history_and_a_breaker_that_is_swapped_in_only_wa
     worker.stop().await;
     assert!(logs().contains("the policy's `breaker` has no effect: the queue is in format 1"));
     let dead = queue.job("3").await.unwrap().unwrap();
-    assert_eq!((dead.state(), dead.attempts(), dead.payload()), (JobState::Dead, 2, &b"\"3\""[..]));
+    assert_eq!(
+        (dead.summary().state(), dead.summary().attempts(), dead.payload()),
+        (JobState::Dead, 2, &b"\"3\""[..])
+    );
     assert_eq!((dead.pushed_at(), dead.failures(), site.format()), (None, &[][..], 1));
 }
 

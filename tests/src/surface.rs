@@ -32,6 +32,7 @@ fn handles_and_messages_cross_threads() {
     check::<(backoff_core::Backoff, backoff_core::Caller)>();
     check::<(backoff_config::Loader, backoff_config::Watcher, backoff_config::Installed)>();
     check::<(Queue<Rc<str>>, Store, DeadLetter, backoff_rabbitmq::Broker)>();
+    check::<(backoff_queue::Jobs, backoff_queue::JobRecord, backoff_queue::KeyStats)>();
     check::<(Job<String>, Record, Message)>();
     check::<(backoff_http::RetryMiddleware, backoff_http::RetryLayer, backoff_http::CallerLayer)>();
 }

@@ -53,11 +53,17 @@ async fn keeps_its_keys(url: &str) {
     let queue = Queue::<Value>::open(url, "keyed").await.unwrap();
     let record = async |id| queue.job(id).await.unwrap().unwrap();
     let (kept, dead) = (record("kept").await, record("dead").await);
-    assert_eq!((kept.state(), kept.key(), kept.attempts()), (JobState::Done, Some("ké"), 1));
+    assert_eq!(
+        (kept.summary().state(), kept.summary().key(), kept.summary().attempts()),
+        (JobState::Done, Some("ké"), 1)
+    );
     assert_eq!(kept.payload(), r#"{"id":"kept","to":"ké"}"#.as_bytes());
-    assert!(kept.pushed_at().unwrap() <= kept.ended_at().unwrap());
+    assert!(kept.pushed_at().unwrap() <= kept.summary().ended_at().unwrap());
     let failures = dead.failures().iter().map(|failure| (failure.attempt(), failure.error()));
     assert!(failures.eq([1, 2].map(|attempt| (attempt, "exit status 3: refused ✗"))));
+    let stats = queue.stats().await.unwrap();
+    assert_eq!((stats.done(), stats.paused_keys(), stats.open_breakers()), (1, 1, 1));
+    assert_eq!(Store::open(url).await.unwrap().queues().await.unwrap(), ["keyed", "mail", "other"]);
     assert_eq!(queue.redrive(["dead"]).await.unwrap(), 1);
 
     // The open breaker lets through one probe, which fails. The full key's lease has long ended.

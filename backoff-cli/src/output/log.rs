@@ -28,7 +28,10 @@ impl<S: Subscriber> Layer<S> for Messages {
         };
         let mut fields = Fields::default();
         event.record(&mut fields);
-        tell(level, &escape::line(&fields.sentence()));
+        // `backoff run` tells of its own attempts.
+        if fields.0.contains_key("message_id") || !fields.0.contains_key("attempt") {
+            tell(level, &escape::line(&fields.sentence()));
+        }
     }
 }
 

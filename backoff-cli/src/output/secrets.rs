@@ -16,7 +16,7 @@ pub(crate) fn mask(argument: &str) -> String {
 }
 
 /// A message in which each of this process's arguments is masked.
-pub(super) fn hide(message: &str) -> String {
+pub(crate) fn hide(message: &str) -> String {
     static MASKS: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
         let mask = |argument: std::ffi::OsString| {
             let argument = argument.to_string_lossy();

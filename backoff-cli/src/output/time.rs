@@ -1,7 +1,7 @@
-//! Lengths of time, for people and for JSON.
+//! Times and their lengths, for people and for JSON.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Serialize, Serializer};
 
@@ -18,6 +18,11 @@ const YEAR: u128 = 365 * DAY + 6 * HOUR;
 
 impl Time {
     pub(crate) const HOUR: Self = Self(HOUR);
+
+    /// Rounded down to a millisecond.
+    pub(crate) fn in_millis(self) -> Self {
+        Self(self.0 - self.0 % MILLISECOND)
+    }
 
     /// The largest unit of which this is at least one: its nanoseconds, and its suffix.
     pub(crate) fn unit(self) -> (u128, &'static str) {
@@ -71,5 +76,57 @@ impl Serialize for Time {
             Ok(whole) if self.0.is_multiple_of(MILLISECOND) => serializer.serialize_u64(whole),
             _ => serializer.serialize_f64(self.0 as f64 / MILLISECOND as f64),
         }
+    }
+}
+
+/// `45s`, `4m`, `3h 5m`, `2d 7h`: rounded down, to what one reads at a glance.
+pub(crate) fn roughly(length: Duration) -> String {
+    let time = Time::from(length);
+    let (size, suffix) = time.unit();
+    let (smaller, its_suffix) = match size {
+        HOUR => (MINUTE, "m"),
+        DAY => (HOUR, "h"),
+        SECOND | MINUTE | YEAR => return format!("{}{suffix}", time.0 / size),
+        _ => return "<1s".into(),
+    };
+    match time.0 % size / smaller {
+        0 => format!("{}{suffix}", time.0 / size),
+        rest => format!("{}{suffix} {rest}{its_suffix}", time.0 / size),
+    }
+}
+
+/// `in 4m`, `now`, `3h 5m ago`.
+pub(crate) fn from_now(time: SystemTime) -> String {
+    match time.elapsed().map_err(|ahead| ahead.duration()) {
+        Ok(length) | Err(length) if length.as_secs() == 0 => "now".into(),
+        Ok(past) => format!("{} ago", roughly(past)),
+        Err(ahead) => format!("in {}", roughly(ahead)),
+    }
+}
+
+/// RFC 3339 in UTC, to the second.
+pub(crate) fn to_the_second(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(printable(time)).to_string()
+}
+
+/// RFC 3339 in UTC, to the millisecond.
+pub(crate) fn to_the_millisecond(time: SystemTime) -> String {
+    humantime::format_rfc3339_millis(printable(time)).to_string()
+}
+
+/// RFC 3339 ends with the year 9999, and a damaged row need not.
+fn printable(time: SystemTime) -> SystemTime {
+    time.min(UNIX_EPOCH + Duration::from_secs(253_402_300_799))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rough_length_has_a_second_unit_only_where_the_first_is_coarse() {
+        let seconds = [0, 1, 59, 299, 3600, 11_159, 86_400, 198_000, 100_000_000];
+        let rough = ["<1s", "1s", "59s", "4m", "1h", "3h 5m", "1d", "2d 7h", "3y"];
+        assert_eq!(seconds.map(|seconds| roughly(Duration::from_secs(seconds))), rough);
     }
 }

@@ -1,83 +1,235 @@
-//! `backoff queue redrive`, `cancel` and `purge`, which choose jobs and report alike.
+//! `backoff queue run-now`, `redrive`, `cancel` and `purge`, which choose jobs and report alike.
 
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
+use backoff_queue::{Plan, Stats};
 use clap::ArgGroup;
 
+use super::filter::Conditions;
 use super::lines::Lines;
 use super::payloads::MAX_ID_BYTES;
+use super::words::{self, Verb};
 use super::{Place, Queue};
 use crate::exit::{Outcome, Stop};
+use crate::output::time::Time;
 use crate::output::{self, Level, count, progress};
-
-/// How many jobs are changed between updates of the progress bar.
-const STEP: u64 = 5000;
+use crate::signals::Signals;
 
 #[derive(clap::Args)]
-#[command(override_usage = "backoff queue redrive [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all>")]
+#[command(
+    override_usage = "backoff queue run-now [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all|--key <K>|--error <TEXT>>"
+)]
+pub(crate) struct RunNow {
+    #[command(flatten)]
+    choice: Choice,
+    /// Take every waiting job
+    #[arg(long, group = "which", conflicts_with_all = ["ids", "stdin", "filter"])]
+    all: bool,
+    /// Make them due evenly over this time, such as 10m, and none later than it was
+    #[arg(long, value_name = "DURATION", value_parser = backoff_core::__private::cli::parse_duration)]
+    spread: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "backoff queue redrive [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all|--key <K>|--error <TEXT>>"
+)]
 pub(crate) struct Redrive {
     #[command(flatten)]
-    pub(super) place: Place,
-    #[command(flatten)]
     choice: Choice,
     /// Take every dead letter
-    #[arg(long, group = "which")]
+    #[arg(long, group = "which", conflicts_with_all = ["ids", "stdin", "filter"])]
     all: bool,
+    /// Make them due evenly over this time, such as 10m, and not all at once
+    #[arg(long, value_name = "DURATION", value_parser = backoff_core::__private::cli::parse_duration)]
+    spread: Option<Duration>,
 }
 
 #[derive(clap::Args)]
-#[command(override_usage = "backoff queue cancel [OPTIONS] <URL> <QUEUE> <ID...|--stdin>")]
+#[command(
+    override_usage = "backoff queue cancel [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--key <K>|--error <TEXT>>"
+)]
 pub(crate) struct Cancel {
     #[command(flatten)]
-    pub(super) place: Place,
-    #[command(flatten)]
     choice: Choice,
 }
 
 #[derive(clap::Args)]
-#[command(override_usage = "backoff queue purge [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all>")]
+#[command(
+    override_usage = "backoff queue purge [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all|--key <K>|--error <TEXT>>"
+)]
 pub(crate) struct Purge {
-    #[command(flatten)]
-    pub(super) place: Place,
     #[command(flatten)]
     choice: Choice,
     /// Take every dead letter
-    #[arg(long, group = "which")]
+    #[arg(long, group = "which", conflicts_with_all = ["ids", "stdin", "filter"])]
     all: bool,
     /// Do not ask first
     #[arg(long, short)]
     yes: bool,
 }
 
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("which").args(["key", "error"]).required(true).multiple(true))]
+struct Choice {
+    #[command(flatten)]
+    place: Place,
+    /// The jobs' ids
+    #[arg(value_name = "ID", group = "which", conflicts_with_all = ["stdin", "filter"])]
+    ids: Vec<String>,
+    /// Read the ids from standard input, one a line
+    #[arg(long, group = "which", conflicts_with = "filter")]
+    stdin: bool,
+    #[command(flatten)]
+    conditions: Conditions,
+    /// Say how many jobs would change, and change none
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the counts as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl RunNow {
+    pub(super) async fn run(&self) -> Outcome {
+        Order { spread: self.spread, ..Order::new(Verb::RUN_NOW, &self.choice) }.run().await
+    }
+}
+
 impl Redrive {
-    pub(super) async fn run(&self, queue: &Queue) -> Outcome {
-        let jobs = self.choice.jobs(queue, self.all).await?;
-        Change::Redrive.run(queue, &jobs, self.choice.json).await
+    pub(super) async fn run(&self) -> Outcome {
+        Order { spread: self.spread, ..Order::new(Verb::REDRIVE, &self.choice) }.run().await
     }
 }
 
 impl Cancel {
-    pub(super) async fn run(&self, queue: &Queue) -> Outcome {
-        let jobs = self.choice.jobs(queue, false).await?;
-        Change::Cancel.run(queue, &jobs, self.choice.json).await
+    pub(super) async fn run(&self) -> Outcome {
+        Order::new(Verb::CANCEL, &self.choice).run().await
     }
 }
 
 impl Purge {
-    pub(super) async fn run(&self, queue: &Queue) -> Outcome {
-        let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
-        if !self.yes && !can_ask {
+    pub(super) async fn run(&self) -> Outcome {
+        let asks = !self.yes && !self.choice.dry_run;
+        if asks && !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
             let message =
                 "purging cannot be undone, and there is no terminal to ask at; add `--yes`";
             return Err(Stop::Usage(message.into()));
         }
+        Order { asks, ..Order::new(Verb::PURGE, &self.choice) }.run().await
+    }
+}
+
+/// Any of the four commands.
+struct Order<'a> {
+    verb: Verb,
+    choice: &'a Choice,
+    spread: Option<Duration>,
+    asks: bool,
+}
+
+impl<'a> Order<'a> {
+    fn new(verb: Verb, choice: &'a Choice) -> Self {
+        Self { verb, choice, spread: None, asks: false }
+    }
+
+    async fn run(&self) -> Outcome {
+        self.choice.place.visit(async |queue, stats| self.carry_out(queue, &stats).await).await
+    }
+
+    async fn carry_out(&self, queue: &Queue, stats: &Stats) -> Outcome {
+        let (Self { verb, choice, .. }, ids) = (self, self.choice.named()?);
+        let plan = match &ids {
+            Some(ids) => queue.plan_ids(verb.change, ids),
+            None => queue.plan(verb.change, choice.conditions.filter()),
+        };
+        let counter = progress::bar("searching", None);
+        let shown = counter.clone();
+        let mut plan = plan
+            .spread(self.spread.unwrap_or_default())
+            .on_progress(move |progress| shown.set_position(progress.searched()));
+        let total = match &ids {
+            Some(ids) if !choice.dry_run => ids.len() as u64,
+            _ => plan.count().await?,
+        };
+        counter.finish_and_clear();
+
         // Letters that arrive while the question is open are not among these.
-        let jobs = self.choice.jobs(queue, self.all).await?;
-        if !self.yes && jobs.count() > 0 {
-            confirm(jobs.count(), queue.name())?;
+        if self.asks && total > 0 {
+            confirm(total, queue.name())?;
         }
-        Change::Purge.run(queue, &jobs, self.choice.json).await
+        let changed = if choice.dry_run { total } else { self.apply(plan, total).await? };
+        let not_found = ids.as_ref().map_or(0, |ids| ids.len() as u64 - changed);
+        let printed = self.print(changed, not_found);
+        if verb.makes_due() && changed > 0 {
+            self.tell_obstacles(queue, stats, ids.as_deref()).await;
+        }
+        match (not_found, ids.as_deref()) {
+            (0, _) | (_, None) => printed,
+            (_, Some([id])) => Err(Stop::Failure(format!("no {} has the id {id:?}", verb.noun()))),
+            (_, Some(ids)) => Err(Stop::Failure(format!(
+                "{not_found} of the {} ids named no {}",
+                ids.len(),
+                verb.noun()
+            ))),
+        }
+    }
+
+    async fn apply(&self, plan: Plan, total: u64) -> Outcome<u64> {
+        let (mut signals, bar) = (Signals::catch()?, progress::bar(self.verb.doing, Some(total)));
+        let shown = bar.clone();
+        let plan = plan.on_progress(move |progress| shown.set_position(progress.changed()));
+        let outcome = tokio::select! {
+            biased;
+            _ = signals.next() => Err(Stop::Failure("interrupted".into())),
+            changed = plan.apply() => changed.map_err(Stop::from),
+        };
+        outcome.map_err(|stop| {
+            let changed = count(bar.position(), self.verb.noun());
+            stop.note(&format!(
+                "at least {changed} {}; run this again to do the rest",
+                self.verb.done
+            ))
+        })
+    }
+
+    fn print(&self, changed: u64, not_found: u64) -> Outcome {
+        let Self { verb, choice: &Choice { dry_run, json, .. }, spread, .. } = *self;
+        if json {
+            let mut counts = serde_json::json!({ verb.field: changed, "not_found": not_found });
+            if dry_run {
+                counts["dry_run"] = true.into();
+            }
+            return output::print_json(&counts);
+        }
+        let mood = if dry_run { " would be" } else { "" };
+        let spread = spread
+            .filter(|_| changed > 1)
+            .map(|spread| format!(", spread over {}", Time::from(spread)));
+        output::print(&format!(
+            "{}{mood} {}{}\n",
+            count(changed, verb.noun()),
+            verb.done,
+            spread.unwrap_or_default()
+        ))
+    }
+
+    /// Warns of what keeps the jobs from running. The change is made by now, so a failure here is none of its.
+    async fn tell_obstacles(&self, queue: &Queue, stats: &Stats, ids: Option<&[String]>) {
+        let job = match ids {
+            Some([id]) => queue.job(id).await.ok().flatten(),
+            _ => None,
+        };
+        let key = job.as_ref().and_then(|job| job.summary().key()).or(self
+            .choice
+            .conditions
+            .key
+            .as_deref());
+        for obstacle in words::obstacles(queue, stats, key).await.unwrap_or_default() {
+            output::tell(Level::Warning, &obstacle);
+        }
     }
 }
 
@@ -91,30 +243,17 @@ fn confirm(letters: u64, queue: &str) -> Outcome {
     }
 }
 
-#[derive(clap::Args)]
-#[command(group = ArgGroup::new("which").required(true))]
-struct Choice {
-    /// The jobs' ids
-    #[arg(value_name = "ID", group = "which")]
-    ids: Vec<String>,
-    /// Read the ids from standard input, one a line
-    #[arg(long, group = "which")]
-    stdin: bool,
-    /// Print the counts as JSON
-    #[arg(long)]
-    json: bool,
-}
-
 impl Choice {
-    /// All ids are read first, so that bad input changes nothing and a repeat is not missed.
-    async fn jobs(&self, queue: &Queue, all: bool) -> Outcome<Jobs> {
-        if all {
-            return Ok(Jobs::Oldest(queue.stats().await?.dead()));
+    /// The ids, if the jobs are chosen by those. All are read first, so that bad input changes nothing
+    /// and a repeat is not missed.
+    fn named(&self) -> Outcome<Option<Vec<String>>> {
+        if !self.stdin && self.ids.is_empty() {
+            return Ok(None);
         }
         let mut ids = if self.stdin { read_ids()? } else { self.ids.clone() };
         let mut seen = HashSet::new();
         ids.retain(|id| seen.insert(id.clone()));
-        Ok(Jobs::Named(ids))
+        Ok(Some(ids))
     }
 }
 
@@ -124,79 +263,4 @@ fn read_ids() -> Outcome<Vec<String>> {
         ids.extend((!id.is_empty()).then(|| id.to_owned()));
     }
     Ok(ids)
-}
-
-enum Jobs {
-    Named(Vec<String>),
-    Oldest(u64),
-}
-
-impl Jobs {
-    fn count(&self) -> u64 {
-        match self {
-            Self::Named(ids) => ids.len() as u64,
-            Self::Oldest(count) => *count,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Change {
-    Redrive,
-    Cancel,
-    Purge,
-}
-
-impl Change {
-    async fn run(self, queue: &Queue, jobs: &Jobs, json: bool) -> Outcome {
-        let (doing, done, noun) = match self {
-            Self::Redrive => ("redriving", "redriven", "dead letter"),
-            Self::Cancel => ("cancelling", "cancelled", "waiting job"),
-            Self::Purge => ("purging", "purged", "dead letter"),
-        };
-        let (total, mut changed) = (jobs.count(), 0);
-        let bar = progress::bar(doing, Some(total));
-        for start in (0..total).step_by(STEP as usize) {
-            let end = total.min(start + STEP);
-            changed += self.step(queue, jobs, start, end).await.map_err(|error| {
-                Stop::from(error).note(&format!("at least {} {done}", count(changed, noun)))
-            })?;
-            bar.set_position(end);
-        }
-        drop(bar);
-
-        let not_found = if let Jobs::Named(_) = jobs { total - changed } else { 0 };
-        let printed = match json {
-            true => {
-                output::print_json(&serde_json::json!({ done: changed, "not_found": not_found }))
-            }
-            false => output::print(&format!("{} {done}\n", count(changed, noun))),
-        };
-        match (not_found, jobs) {
-            (0, _) => printed,
-            (_, Jobs::Named(ids)) if total == 1 => {
-                Err(Stop::Failure(format!("no {noun} has the id {:?}", ids[0])))
-            }
-            _ => Err(Stop::Failure(format!("{not_found} of the {total} ids named no {noun}"))),
-        }
-    }
-
-    async fn step(
-        self,
-        queue: &Queue,
-        jobs: &Jobs,
-        start: u64,
-        end: u64,
-    ) -> Result<u64, backoff_queue::Error> {
-        let range = start as usize..end as usize;
-        match (self, jobs) {
-            (Self::Redrive, Jobs::Named(ids)) => queue.redrive(&ids[range]).await,
-            (Self::Cancel, Jobs::Named(ids)) => queue.cancel(&ids[range]).await,
-            (Self::Purge, Jobs::Named(ids)) => queue.purge(&ids[range]).await,
-            (Self::Redrive, Jobs::Oldest(_)) => queue.redrive_oldest(end - start).await,
-            (Self::Purge, Jobs::Oldest(_)) => queue.purge_oldest(end - start).await,
-            // The oldest are dead letters, and none of those is waiting.
-            (Self::Cancel, Jobs::Oldest(_)) => Ok(0),
-        }
-    }
 }

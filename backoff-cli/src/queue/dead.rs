@@ -1,14 +1,11 @@
 //! `backoff queue dead`.
 
-use std::borrow::Cow;
-use std::time::{Duration, UNIX_EPOCH};
+use backoff_queue::{Cursor, DeadLetter, JobState, Stats};
 
-use backoff_queue::{Cursor, DeadLetter};
-use serde_json::value::RawValue;
-
-use super::{Place, Queue, id_lines};
+use super::filter::Conditions;
+use super::{Place, Queue, id_lines, json};
 use crate::exit::{Outcome, Stop};
-use crate::output::{self, Level, table};
+use crate::output::{self, Level, progress, table, time};
 
 const TABLE_ROWS: u64 = 50;
 /// How many letters are held at a time. Each may have a megabyte of payload.
@@ -17,10 +14,12 @@ const PAGE: u64 = 100;
 #[derive(clap::Args)]
 pub(crate) struct Dead {
     #[command(flatten)]
-    pub(super) place: Place,
+    place: Place,
     /// Show this dead letter in full
-    #[arg(conflicts_with_all = ["limit", "after", "ids"])]
+    #[arg(conflicts_with_all = ["limit", "after", "ids", "filter"])]
     id: Option<String>,
+    #[command(flatten)]
+    conditions: Conditions,
     /// List at most this many [default: 50 in a table, otherwise all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
@@ -36,17 +35,21 @@ pub(crate) struct Dead {
 }
 
 impl Dead {
-    pub(super) async fn run(&self, queue: &Queue) -> Outcome {
+    pub(super) async fn run(&self) -> Outcome {
+        self.place.visit(async |queue, stats| self.print(queue, &stats).await).await
+    }
+
+    async fn print(&self, queue: &Queue, stats: &Stats) -> Outcome {
         match &self.id {
             Some(id) => self.show(queue, id).await,
-            None if self.json => self.list_json(queue).await,
+            None if self.json => self.list_json(queue, stats).await,
             None if self.ids => {
                 let print = |page: &[DeadLetter]| {
                     output::print_exactly(&id_lines(page.iter().map(DeadLetter::id)))
                 };
-                self.each_page(queue, u64::MAX, print).await.map(drop)
+                self.each_page(queue, stats, u64::MAX, print).await.map(drop)
             }
-            None => self.list_table(queue).await,
+            None => self.list_table(queue, stats).await,
         }
     }
 
@@ -59,7 +62,7 @@ impl Dead {
         }
         let mut fields = vec![
             ("id", letter.id().into()),
-            ("died", died_at(&letter)),
+            ("died", time::to_the_second(letter.died_at())),
             ("attempts", letter.attempts().to_string()),
             ("reason", letter.reason().as_str().into()),
             ("error", letter.error().into()),
@@ -71,25 +74,19 @@ impl Dead {
         output::print(&table::record(&fields))
     }
 
-    async fn list_json(&self, queue: &Queue) -> Outcome {
-        let mut is_empty = true;
-        let print = |page: &[DeadLetter]| {
-            let mut text = String::new();
-            for letter in page {
-                text += if std::mem::take(&mut is_empty) { "[\n" } else { ",\n" };
-                text += &output::json(&Letter::from(letter))?;
-            }
-            output::print_exactly(&text)
-        };
-        self.each_page(queue, u64::MAX, print).await?;
-        output::print_exactly(if is_empty { "[]\n" } else { "\n]\n" })
+    async fn list_json(&self, queue: &Queue, stats: &Stats) -> Outcome {
+        let mut list = json::List::default();
+        self.each_page(queue, stats, u64::MAX, |page| list.add(page.iter().map(Letter::from)))
+            .await?;
+        list.end()
     }
 
-    async fn list_table(&self, queue: &Queue) -> Outcome {
+    async fn list_table(&self, queue: &Queue, stats: &Stats) -> Outcome {
         let row = |letter: &DeadLetter| {
             [
                 letter.id().into(),
-                died_at(letter),
+                letter.key().map_or("-".into(), |key| table::clip(key, 32)),
+                time::from_now(letter.died_at()),
                 letter.attempts().to_string(),
                 table::clip(letter.error(), 48),
                 table::clip(&String::from_utf8_lossy(letter.payload()), 32),
@@ -100,34 +97,55 @@ impl Dead {
             rows.extend(page.iter().map(row));
             Ok(())
         };
-        let last = self.each_page(queue, TABLE_ROWS, gather).await?;
+        let rest = self.each_page(queue, stats, TABLE_ROWS, gather).await?;
+        let is_filtered = !self.conditions.is_empty();
         if rows.is_empty() {
-            return output::print("no dead letters\n");
+            return output::print(if is_filtered {
+                "no dead letters match\n"
+            } else {
+                "no dead letters\n"
+            });
         }
-        output::print(&table::columns(["ID", "DIED", "ATTEMPTS", "ERROR", "PAYLOAD"], &rows))?;
-        if let Some(cursor) = last
-            && !queue.dead_letters(last, 1).await?.is_empty()
+        output::print(&table::columns(
+            ["ID", "KEY", "DIED", "ATTEMPTS", "ERROR", "PAYLOAD"],
+            &rows,
+        ))?;
+        if let Some(cursor) = rest
+            && !queue.dead_letters(rest, 1).await?.is_empty()
         {
-            let cursor = u64::from(cursor);
-            output::tell(Level::Note, &format!("there are more; go on with `--after {cursor}`"));
+            let (are, cursor) = (if is_filtered { "may be" } else { "are" }, u64::from(cursor));
+            output::tell(Level::Note, &format!("there {are} more; go on with `--after {cursor}`"));
         }
         Ok(())
     }
 
-    /// Visits the chosen letters, and returns the cursor of the last.
+    /// Visits the chosen letters, and returns the cursor of the last that it looked at.
     async fn each_page(
         &self,
         queue: &Queue,
+        stats: &Stats,
         default_limit: u64,
         mut visit: impl FnMut(&[DeadLetter]) -> Outcome,
     ) -> Outcome<Option<Cursor>> {
-        // Counted first, or jobs that keep dying would keep the list from ending.
-        let mut left = self.limit.unwrap_or(default_limit).min(queue.stats().await?.dead());
-        let mut after = self.after.map(Cursor::from);
-        while left > 0 {
-            let page = queue.dead_letters(after, left.min(PAGE) as usize).await?;
-            let Some(last) = page.last() else { break };
-            (after, left) = (Some(last.cursor()), left.saturating_sub(page.len() as u64));
+        let filter = self.conditions.filter();
+        if !self.conditions.is_empty() {
+            // This fails if the queue's format cannot answer the filter.
+            queue.jobs(filter.clone()).state(JobState::Dead).next_batch(0).await?;
+        }
+        let bar = progress::bar("searching", Some(stats.dead()));
+        let (mut wanted, mut after) =
+            (self.limit.unwrap_or(default_limit), self.after.map(Cursor::from));
+        // Up to the first count, or jobs that keep dying would keep the list from ending.
+        while wanted > 0 && bar.position() < stats.dead() {
+            let size = (stats.dead() - bar.position()).min(PAGE);
+            let size = if self.conditions.is_empty() { size.min(wanted) } else { size };
+            let mut page = queue.dead_letters(after, size as usize).await?;
+            let Some(last) = page.last().map(DeadLetter::cursor) else { break };
+            bar.inc(page.len() as u64);
+            page.retain(|letter| filter.matches(letter.key(), Some(letter.error())));
+            page.truncate(wanted.min(PAGE) as usize);
+            wanted -= page.len() as u64;
+            after = if wanted == 0 { page.last().map(DeadLetter::cursor) } else { Some(last) };
             visit(&page)?;
         }
         Ok(after)
@@ -143,32 +161,22 @@ struct Letter<'a> {
     attempts: u32,
     reason: &'static str,
     error: &'a str,
-    payload: Option<&'a RawValue>,
-    /// Only for a payload that is not JSON, which something else must have stored.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    payload_text: Option<Cow<'a, str>>,
+    #[serde(flatten)]
+    payload: json::Payload<'a>,
     cursor: u64,
 }
 
 impl<'a> From<&'a DeadLetter> for Letter<'a> {
     fn from(letter: &'a DeadLetter) -> Self {
-        let payload = serde_json::from_slice::<&RawValue>(letter.payload()).ok();
         Self {
             id: letter.id(),
             key: letter.key(),
-            died_at: died_at(letter),
+            died_at: time::to_the_second(letter.died_at()),
             attempts: letter.attempts(),
             reason: letter.reason().as_str(),
             error: letter.error(),
-            payload,
-            payload_text: payload.is_none().then(|| String::from_utf8_lossy(letter.payload())),
+            payload: json::Payload::new(letter.payload()),
             cursor: letter.cursor().into(),
         }
     }
-}
-
-fn died_at(letter: &DeadLetter) -> String {
-    // RFC 3339 ends with the year 9999, and a damaged row need not.
-    let latest = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-    humantime::format_rfc3339_seconds(letter.died_at().min(latest)).to_string()
 }

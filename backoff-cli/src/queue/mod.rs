@@ -1,23 +1,32 @@
 //! `backoff queue`: a file for each command, beside what they share.
 
+mod attempt;
+mod census;
 mod change;
-mod child;
 mod dead;
+mod filter;
+mod jobs;
+mod json;
+mod keys;
 mod lines;
+mod pause;
 mod payloads;
 mod push;
-mod signals;
+mod serve;
+mod show;
 mod stats;
 mod upgrade;
+mod words;
 mod work;
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use backoff_queue::{Stats, Store};
 use serde_json::value::RawValue;
 
-use crate::exit::{Outcome, Stop};
-use crate::output::escape;
+use crate::exit::Outcome;
+use crate::output::{self, Level, escape};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -32,11 +41,25 @@ pub(crate) enum Command {
     /// BACKOFF_JOB_KEY, BACKOFF_ATTEMPT and BACKOFF_QUEUE in its environment.
     /// Exit status 0 is success.
     Work(work::Work),
-    /// Count the waiting, running and dead jobs
+    /// List the store's queues, with their counts
+    List(stats::List),
+    /// Count a queue's jobs, and say what holds them up
     Stats(stats::Stats),
+    /// List the keys that have the most waiting jobs, and those that are paused or have an open breaker
+    Keys(keys::Keys),
+    /// List jobs: when each is due, and why it last failed
+    Jobs(jobs::Jobs),
+    /// Show one job in any state, with its payload and its failures
+    Show(show::Show),
     /// List the dead letters, oldest first, or show one
     Dead(dead::Dead),
-    /// Make dead letters jobs again, due at once and with no attempts
+    /// Keep workers from claiming the jobs of a queue, or of one key
+    Pause(pause::Switch),
+    /// Undo a pause
+    Resume(pause::Switch),
+    /// Make waiting jobs due
+    RunNow(change::RunNow),
+    /// Make dead letters jobs again, with no attempts
     Redrive(change::Redrive),
     /// Remove waiting jobs
     Cancel(change::Cancel),
@@ -47,23 +70,32 @@ pub(crate) enum Command {
     /// Run it once every worker and producer is of this release: those run on through it, and older
     /// ones stop with an error. No job is lost. There is no way back.
     Upgrade(upgrade::Upgrade),
+    /// Serve a web page of the store's queues, and their counts at /metrics
+    ///
+    /// On an address other than loopback, set BACKOFF_SERVE_TOKEN to a secret of 16 characters or
+    /// more. A browser gives it as the password, with any user name, and Prometheus as a bearer token.
+    Serve(serve::Serve),
 }
 
-pub(crate) fn run(command: Command) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Stop::Failure(format!("cannot start: {error}")))?;
-    runtime.block_on(async {
-        match command {
-            Command::Push(it) => it.place.open(async |queue| it.run(queue).await).await,
-            Command::Work(it) => it.run().await,
-            Command::Stats(it) => it.place.open(async |queue| it.run(queue).await).await,
-            Command::Dead(it) => it.place.open(async |queue| it.run(queue).await).await,
-            Command::Redrive(it) => it.place.open(async |queue| it.run(queue).await).await,
-            Command::Cancel(it) => it.place.open(async |queue| it.run(queue).await).await,
-            Command::Purge(it) => it.place.open(async |queue| it.run(queue).await).await,
-            Command::Upgrade(upgrade) => upgrade.run().await,
-        }
-    })
+pub(crate) async fn run(command: Command) -> Outcome {
+    match command {
+        Command::Push(push) => push.place.open(async |queue| push.run(queue).await).await,
+        Command::Work(work) => work.run().await,
+        Command::List(list) => list.run().await,
+        Command::Stats(stats) => stats.run().await,
+        Command::Keys(keys) => keys.run().await,
+        Command::Jobs(jobs) => jobs.run().await,
+        Command::Show(show) => show.run().await,
+        Command::Dead(dead) => dead.run().await,
+        Command::Pause(switch) => switch.pause().await,
+        Command::Resume(switch) => switch.resume().await,
+        Command::RunNow(run_now) => run_now.run().await,
+        Command::Redrive(redrive) => redrive.run().await,
+        Command::Cancel(cancel) => cancel.run().await,
+        Command::Purge(purge) => purge.run().await,
+        Command::Upgrade(upgrade) => upgrade.run().await,
+        Command::Serve(serve) => serve.run().await,
+    }
 }
 
 /// A payload is never decoded, so that it stays as it was written.
@@ -94,6 +126,36 @@ impl Place {
         let outcome = command(&queue).await;
         queue.close().await;
         outcome
+    }
+
+    /// Like `open`, but creates nothing, and gives `command` the queue's counts as well.
+    async fn open_existing(&self, command: impl AsyncFnOnce(&Queue, Stats) -> Outcome) -> Outcome {
+        let queue = Store::open_existing(&self.url).await?.queue(&self.queue).await?;
+        let outcome = async { command(&queue, queue.stats().await?).await }.await;
+        queue.close().await;
+        outcome
+    }
+
+    /// The same, with a warning if the queue does not exist.
+    async fn visit(&self, command: impl AsyncFnOnce(&Queue, Stats) -> Outcome) -> Outcome {
+        self.open_existing(async |queue, stats| {
+            self.warn_if_missing(&stats);
+            command(queue, stats).await
+        })
+        .await
+    }
+
+    fn warn_if_missing(&self, stats: &Stats) {
+        if !stats.exists() {
+            output::tell(Level::Warning, &self.missing());
+        }
+    }
+
+    fn missing(&self) -> String {
+        let Self { url, queue } = self;
+        format!(
+            "the queue `{queue}` does not exist in {url}: check the URL and the name, or nothing has been pushed to it yet"
+        )
     }
 }
 

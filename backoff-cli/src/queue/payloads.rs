@@ -1,7 +1,6 @@
 //! Reads the input of `push`: JSON Lines, checked and in batches.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
 use backoff_queue::MAX_PAYLOAD_BYTES;
@@ -34,7 +33,7 @@ pub(super) struct Entry {
 
 /// If standard input is a file, checks it all, rewinds it and says how many payloads it has.
 pub(super) fn check_file(fields: &Fields) -> Outcome<Option<u64>> {
-    let Some((mut file, start)) = input_file() else { return Ok(None) };
+    let Some((mut file, start)) = crate::stdin::regular_file() else { return Ok(None) };
     let bar = progress::bar("checking", None);
     let (mut lines, mut payloads) = (Lines::new(&file, MAX_PAYLOAD_BYTES), 0);
     while let Some((number, text)) = lines.next()? {
@@ -148,15 +147,4 @@ fn text_of(
             Err(format!("has {a} {what} of {bytes} bytes in {field:?}; use 1 to {most_bytes}"))
         }
     }
-}
-
-/// Standard input and its position, if it is a regular file. The two handles share that position.
-fn input_file() -> Option<(File, u64)> {
-    #[cfg(unix)]
-    let handle = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned();
-    #[cfg(windows)]
-    let handle = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned();
-    let mut file = File::from(handle.ok()?);
-    let start = file.stream_position().ok()?;
-    file.metadata().ok()?.is_file().then_some((file, start))
 }

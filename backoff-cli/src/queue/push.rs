@@ -7,10 +7,10 @@ use backoff_queue::{ErrorKind, NewJob, Pushed};
 use indicatif::ProgressBar;
 
 use super::payloads::{self, Entry, Fields};
-use super::signals::Signals;
 use super::{Place, Queue, id_lines};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, count, progress};
+use crate::signals::Signals;
 
 #[derive(clap::Args)]
 pub(crate) struct Push {
@@ -83,7 +83,7 @@ impl Push {
             // A signal is heeded between batches, where it leaves no doubt about what was stored.
             let batch = tokio::select! {
                 biased;
-                () = signals.next() => return Err(Stop::Failure("interrupted".into())),
+                _ = signals.next() => return Err(Stop::Failure("interrupted".into())),
                 batch = batches.recv() => batch,
             };
             let Some(batch) = batch.transpose()? else { return Ok(()) };

@@ -16,7 +16,7 @@ pub(crate) struct Upgrade {
 
 impl Upgrade {
     pub(super) async fn run(&self) -> Outcome {
-        let store = Store::open(&self.url).await?;
+        let store = Store::open_existing(&self.url).await?;
         let upgraded = match &self.queue {
             Some(name) => async { store.queue::<Payload>(name).await?.upgrade().await }.await,
             None => store.upgrade().await,

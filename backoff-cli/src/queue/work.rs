@@ -9,12 +9,13 @@ use backoff_core::PolicyOrName;
 use backoff_queue::Job;
 use tokio::sync::watch;
 
-use super::child::{Exit, Program};
-use super::signals::Signals;
+use super::attempt::{self, Exit};
 use super::{Payload, Place, Queue};
+use crate::child::Program;
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, count};
 use crate::policy::Source;
+use crate::signals::{Signal, Signals};
 
 /// How long a stop without grace waits for the store to take its jobs back. It is just short of
 /// the two seconds after which the worker gives up, so a worker that ends sooner has succeeded.
@@ -69,27 +70,13 @@ struct Shift {
 impl Work {
     pub(super) async fn run(&self) -> Outcome {
         let policy = self.source.resolve(&self.policy)?;
-        let program = self.program()?;
+        let program = Program::find(&self.command)?;
         let watcher = self.source.loader().map(|loader| loader.watch()).transpose()?;
         let work = async |queue: &Queue| match watcher {
             Some(_) => self.supervise(queue, self.policy.as_str(), program).await,
             None => self.supervise(queue, policy, program).await,
         };
         self.place.open_within(self.wait_for_store, work).await
-    }
-
-    /// Looks the program up now, so that a typo shows before the first job does.
-    fn program(&self) -> Outcome<Program> {
-        let mut words = self.command.iter().cloned();
-        let name = words.next().unwrap_or_default();
-        if which::which(&name).is_err() {
-            let stop = Stop::Failure(format!("cannot run {name:?}: no such executable file"));
-            return Err(match name.to_string_lossy().contains(' ') {
-                true => stop.note("no shell reads COMMAND; for one, write `-- sh -c '…'`"),
-                false => stop,
-            });
-        }
-        Ok(Program { name, arguments: words.collect(), queue: self.place.queue.clone() })
     }
 
     async fn supervise(
@@ -103,10 +90,10 @@ impl Work {
         // The worker owns its handler, so `finished` closes when the worker's thread has ended.
         let (finished, alive) = watch::channel(());
         let handler = {
-            let shift = shift.clone();
+            let (shift, queue) = (shift.clone(), Arc::<str>::from(queue.name()));
             move |job| {
                 let _alive = &alive;
-                handle(program.clone(), shift.clone(), job)
+                handle(program.clone(), queue.clone(), shift.clone(), job)
             }
         };
         let worker = queue.worker(policy, handler).concurrency(self.concurrency);
@@ -154,15 +141,18 @@ async fn until(shift: &watch::Sender<Shift>, condition: impl FnMut(&Shift) -> bo
 /// Runs the command. What is no fault of the job's must not cost it an attempt, so never returns.
 async fn handle(
     program: Arc<Program>,
+    queue: Arc<str>,
     shift: watch::Sender<Shift>,
     job: Job<Payload>,
 ) -> Result<(), Exit> {
     if !shift.borrow().stopping {
         let _running = Running::start(&shift);
-        match program.run(&job).await {
-            Ok(exit) if exit.status.success() => return Ok(()),
+        match attempt::run(&program, &queue, &job).await {
+            Ok(exit) if exit.status.is_success() => return Ok(()),
             // A service manager may send its signal to every process, not only to ours.
-            Ok(exit) if exit.was_interrupted() && shift.borrow().stopping => {}
+            Ok(exit)
+                if matches!(exit.status.signal(), Some(Signal::INTERRUPT | Signal::TERMINATE))
+                    && shift.borrow().stopping => {}
             Ok(exit) => return Err(exit),
             Err(error) => shift.send_modify(|shift| {
                 shift.failure = Some(format!("cannot run {:?}: {error}", program.name));

@@ -78,7 +78,7 @@ fn purge_needs_consent_and_spares_waiting_jobs() {
 
 #[test]
 fn a_closed_pipe_ends_quietly() {
-    let shell = Shell::new();
+    let shell = Shell::with_jobs("1");
     let (_, writer) = std::io::pipe().unwrap();
     assert_eq!(finish(shell.queue("stats", &[]).stdout(writer).spawn().unwrap()).ok().err, "");
 }
@@ -97,6 +97,11 @@ fn a_password_never_shows_wherever_the_url_is_put() {
         "queue stats DB mail --json=URL",
         "queue push DB mail --delay URL",
         "queue dead DB mail URL",
+        "queue list URL",
+        "queue serve URL",
+        "queue show DB mail URL",
+        "queue jobs DB mail --after URL",
+        "run --policy max=1 -- URL",
         "queue cancel DB mail URL",
         "queue work DB mail --policy URL -- true",
         "queue work DB mail --policy a --config=URL -- true",

@@ -126,6 +126,11 @@ impl Circuit {
         change
     }
 
+    /// When it last opened or closed.
+    pub fn changed_at(&self) -> Duration {
+        self.changed
+    }
+
     /// `None` while it is closed. It follows the settings that `latest` was taken under.
     pub fn probing(
         &self,

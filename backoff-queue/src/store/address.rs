@@ -6,9 +6,16 @@ use crate::Error;
 #[derive(Clone, Debug)]
 pub(crate) enum Address {
     #[cfg(feature = "sqlite")]
-    Sqlite(std::path::PathBuf),
+    Sqlite(std::path::PathBuf, IfMissing),
     #[cfg(feature = "redis")]
     Redis(std::sync::Arc<super::redis::Servers>),
+}
+
+/// What a connection does about a SQLite file that is not there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum IfMissing {
+    Create,
+    Leave,
 }
 
 impl Address {
@@ -18,7 +25,9 @@ impl Address {
         let (base, topology) = scheme.split_once('+').unwrap_or((&scheme, ""));
         match (base, topology) {
             #[cfg(feature = "sqlite")]
-            ("sqlite", "") => super::sqlite::parse_path(rest).map(Self::Sqlite),
+            ("sqlite", "") => {
+                super::sqlite::parse_path(rest).map(|path| Self::Sqlite(path, IfMissing::Create))
+            }
             #[cfg(not(feature = "sqlite"))]
             ("sqlite", "") => {
                 Err(Error::invalid("this URL needs backoff-queue's `sqlite` feature"))
@@ -39,11 +48,23 @@ impl Address {
         }
     }
 
+    #[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
+    pub(crate) fn if_missing(self, if_missing: IfMissing) -> Self {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(path, _) => Self::Sqlite(path, if_missing),
+            #[cfg(feature = "redis")]
+            Self::Redis(_) => self,
+        }
+    }
+
     /// A connection of its own, which is made at its first call and again after a failure.
     pub(crate) fn backend(&self) -> Box<dyn Backend> {
         match *self {
             #[cfg(feature = "sqlite")]
-            Self::Sqlite(ref path) => Box::new(super::sqlite::Sqlite::new(path)),
+            Self::Sqlite(ref path, if_missing) => {
+                Box::new(super::sqlite::Sqlite::new(path, if_missing))
+            }
             #[cfg(feature = "redis")]
             Self::Redis(ref servers) => Box::new(super::redis::Redis::new(servers)),
         }

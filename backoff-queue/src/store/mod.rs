@@ -8,6 +8,7 @@
 mod address;
 #[cfg(feature = "redis")]
 mod redis;
+mod search;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod turn;
@@ -15,8 +16,9 @@ mod turn;
 use std::sync::Weak;
 use std::time::Duration;
 
-pub(crate) use address::Address;
+pub(crate) use address::{Address, IfMissing};
 use backoff_core::__private::consumers::warn;
+pub(crate) use search::{Detail, Found, Place, Search, StoredJob};
 use turn::PROBE_CHOICE;
 pub(crate) use turn::{
     Action, BreakerWrite, Claimed, Conflict, Lease, Quota, Renewal, Settlement, Standing, Turn,
@@ -24,7 +26,7 @@ pub(crate) use turn::{
 };
 
 use crate::limits::MAX_DELAY;
-use crate::{DeadLetter, Error, JobState, Stats};
+use crate::{Change, DeadLetter, Error, KeyStats, Stats};
 
 /// The format of a new store. One of format 1 stays so until it is upgraded.
 pub(crate) const FORMAT: i64 = 2;
@@ -50,7 +52,17 @@ pub(crate) trait Backend: Send {
     /// Has `wake` called, while it lives, when a job may be due sooner than before. It is a hint.
     fn listen(&self, queue: &str, wake: Weak<Wake>);
 
+    /// The names of the queues, in order.
+    fn queues(&mut self) -> Result<Vec<String>, Error>;
+
     fn stats(&mut self, queue: &str) -> Result<Stats, Error>;
+
+    /// At least `limit` each, if there are so many, of the keys that have the most waiting jobs, that
+    /// have running ones, that are paused, and whose breakers are open.
+    fn notable_keys(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error>;
+
+    /// The empty key stands for the jobs with none.
+    fn key_stats(&mut self, queue: &str, keys: &[String]) -> Result<Vec<KeyStats>, Error>;
 
     /// Changes those of the jobs that are in the right state, and counts them.
     fn change(
@@ -58,7 +70,7 @@ pub(crate) trait Backend: Send {
         queue: &str,
         call: CallNumber,
         change: Change,
-        ids: &[String],
+        targets: &[Target],
     ) -> Result<u64, Error>;
 
     /// Pauses or resumes one key, or else the whole queue.
@@ -73,7 +85,15 @@ pub(crate) trait Backend: Send {
     /// Upgrades at least this queue, or else all. Returns whether any was in format 1.
     fn upgrade(&mut self, queue: Option<&str>, call: CallNumber) -> Result<bool, Error>;
 
-    fn job(&mut self, queue: &str, id: &str) -> Result<Option<StoredJob>, Error>;
+    fn places(&mut self, queue: &str, search: &Search) -> Result<Found, Error>;
+
+    /// The job of each id, if there is one.
+    fn jobs(
+        &mut self,
+        queue: &str,
+        ids: &[String],
+        detail: Detail,
+    ) -> Result<Vec<Option<StoredJob>>, Error>;
 
     fn dead_letters(&mut self, queue: &str, which: &Letters) -> Result<Vec<DeadLetter>, Error>;
 
@@ -105,31 +125,17 @@ pub(crate) enum Arrival {
     AlreadyDead,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Change {
-    Cancel,
-    Redrive,
-    Purge,
+/// A job to change.
+pub(crate) struct Target {
+    pub(crate) id: String,
+    /// Until it is to be due, if the change makes it so.
+    pub(crate) wait: Duration,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Switch {
     Pause,
     Resume,
-}
-
-/// One job, in any state. What is missing, or damaged, is `None`.
-pub(crate) struct StoredJob {
-    pub(crate) state: JobState,
-    /// When it is due, loses its lease, or ended.
-    pub(crate) at_ms: Option<u64>,
-    pub(crate) key: Option<String>,
-    pub(crate) payload: Vec<u8>,
-    pub(crate) pushed_at_ms: Option<u64>,
-    /// A live job has a retry state, and one that has ended a count of attempts.
-    pub(crate) retry_state: Option<Vec<u8>>,
-    pub(crate) attempts: Option<u32>,
-    pub(crate) failures: Option<Vec<u8>>,
 }
 
 pub(crate) enum Letters {

@@ -142,6 +142,12 @@ pub(crate) struct Worked {
     /// In order.
     pub(crate) conflicts: Vec<Conflict>,
     pub(crate) claimed: Vec<Claimed>,
+    /// How many of those had been claimed before, under a lease that ran out.
+    #[cfg_attr(not(feature = "metrics"), allow(dead_code))]
+    pub(crate) lost_leases: u64,
+    /// For how long each had been due. A store need say so only with the `metrics` feature.
+    #[cfg_attr(not(feature = "metrics"), allow(dead_code))]
+    pub(crate) lateness: Vec<Duration>,
     /// Whether jobs are due that this worker may not take until one of its own has ended.
     pub(crate) blocked: bool,
     /// The store's clock.

@@ -67,6 +67,8 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
         loop {
             let events = self.tasks.mailbox.receive(ledger.next_deadline(), ledger.patience());
             for event in &events {
+                #[cfg(feature = "metrics")]
+                self.tasks.meters.note(event);
                 if let Event::Ended(number, _) = event {
                     crew.tasks.remove(number);
                 }

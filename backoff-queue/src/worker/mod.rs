@@ -8,6 +8,8 @@ mod dispatcher;
 mod lane;
 mod ledger;
 mod mailbox;
+#[cfg(feature = "metrics")]
+mod meters;
 mod task;
 
 use std::fmt::{self, Display};
@@ -165,8 +167,16 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
 
         let (handler, mailbox) = (Arc::new(handler), Arc::new(Mailbox::new()));
         let (reports, mut reported) = tokio::sync::mpsc::unbounded_channel();
-        let tasks =
-            Tasks { runtime, handler: handler.clone(), undecodable, mailbox: mailbox.clone() };
+        #[cfg(feature = "metrics")]
+        let _gauges = meters::Gauges::start(&address, queue.clone())?;
+        let tasks = Tasks {
+            runtime,
+            handler: handler.clone(),
+            undecodable,
+            mailbox: mailbox.clone(),
+            #[cfg(feature = "metrics")]
+            meters: Arc::new(meters::Meters::new(&queue)),
+        };
         let dispatcher = Dispatcher { address, queue, settings, tasks, reports };
         let thread = thread::Builder::new().name("backoff-queue-worker".into());
         thread.spawn(move || dispatcher.run()).map_err(Error::no_thread)?;

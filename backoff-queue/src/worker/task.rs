@@ -20,6 +20,8 @@ pub(super) struct Tasks<T, E> {
     pub(super) handler: Arc<Handler<Job<T>, E>>,
     pub(super) undecodable: Undecodable,
     pub(super) mailbox: Arc<Mailbox<E>>,
+    #[cfg(feature = "metrics")]
+    pub(super) meters: Arc<super::meters::Meters>,
 }
 
 /// What becomes of a job whose payload does not decode.
@@ -37,6 +39,8 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T,
     ) -> AbortHandle {
         let (handler, undecodable) = (self.handler.clone(), self.undecodable);
         let mut notice = Notice { number, outcome: None, mailbox: self.mailbox.clone() };
+        #[cfg(feature = "metrics")]
+        let meters = self.meters.clone();
         let task = async move {
             let give_up = |reason, error| {
                 Handled::GiveUp(GiveUp::new(state.attempt() - 1, reason, error)).into()
@@ -61,6 +65,8 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T,
                             attempt: state.attempt(),
                             payload,
                         };
+                        #[cfg(feature = "metrics")]
+                        let _stopwatch = meters.stopwatch();
                         handler.attempt_as(admitted, &id, job, state, now).await
                     }
                 }

@@ -1,43 +1,10 @@
 //! The store for many machines. Each call is one Lua script on keys that share a `{queue}` tag.
 
-mod census;
-mod connections;
-mod failure;
-mod lookup;
-mod reading;
-mod servers;
-mod subscriber;
-mod turn;
-
-use std::sync::{Arc, LazyLock, Weak};
-use std::time::Duration;
-
-use backoff_core::__private::consumers::warn;
-use connections::Connections;
-use redis::{FromRedisValue, RedisError, Script, ScriptInvocation};
-pub(super) use servers::Servers;
-use uuid::Uuid;
-
-use super::{
-    Arrival, Backend, CallNumber, Change, Lease, Letters, Renewal, Row, StoredJob, Switch, Turn,
-    Wake, Worked, millis_ahead,
-};
-use crate::limits::{BATCH_BYTES, CALL_TIMEOUT};
-use crate::{DeadLetter, Error, ErrorKind, Stats};
-
-/// What follows `backoff:{QUEUE}:`, in the order that `lua/prelude.lua` names them.
-const KEYS: [&str; 19] = [
-    "format", "jobs", "states", "leases", "losses", "dead", "letters", "live", "keys", "keyed",
-    "lines", "running", "slots", "turns", "full", "breakers", "paused", "failures", "done",
-];
-/// The bytes a second that a worker's link is trusted to carry.
-const SLOWEST_LINK: usize = 8 << 10;
-
 /// The script in the files `lua/NAME.lua`, after a first line that says when the server may run it.
 macro_rules! script {
     ($shebang:literal, $($name:literal),+) => {{
-        static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
-            Script::new(concat!(
+        static SCRIPT: std::sync::LazyLock<redis::Script> = std::sync::LazyLock::new(|| {
+            redis::Script::new(concat!(
                 $shebang,
                 "\n",
                 include_str!("lua/prelude.lua"),
@@ -47,6 +14,40 @@ macro_rules! script {
         SCRIPT.prepare_invoke()
     }};
 }
+
+mod census;
+mod connections;
+mod counts;
+mod failure;
+mod lookup;
+mod reading;
+mod servers;
+mod subscriber;
+mod turn;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use backoff_core::__private::consumers::warn;
+use connections::Connections;
+use redis::{FromRedisValue, RedisError, ScriptInvocation};
+pub(super) use servers::Servers;
+use uuid::Uuid;
+
+use super::{
+    Arrival, Backend, CallNumber, Detail, Found, Lease, Letters, Renewal, Row, Search, StoredJob,
+    Switch, Target, Turn, Wake, Worked, millis_ahead,
+};
+use crate::limits::{BATCH_BYTES, CALL_TIMEOUT};
+use crate::{Change, DeadLetter, Error, ErrorKind, KeyStats, Stats};
+
+/// What follows `backoff:{QUEUE}:`, in the order that `lua/prelude.lua` names them.
+const KEYS: [&str; 20] = [
+    "format", "jobs", "states", "leases", "losses", "dead", "letters", "live", "keys", "keyed",
+    "lines", "running", "slots", "turns", "full", "breakers", "open", "paused", "failures", "done",
+];
+/// The bytes a second that a worker's link is trusted to carry.
+const SLOWEST_LINK: usize = 8 << 10;
 
 pub(super) struct Redis {
     servers: Arc<Servers>,
@@ -104,6 +105,10 @@ impl Redis {
 
 fn key(queue: &str, name: &str) -> String {
     ["backoff:{", queue, "}:", name].concat()
+}
+
+fn garbled() -> Error {
+    Error::new(ErrorKind::Other, "the server's list of jobs is garbled")
 }
 
 impl Backend for Redis {
@@ -175,7 +180,6 @@ impl Backend for Redis {
         );
         let bytes = turn::encode(turn, script.arg(self.turns));
         let reply = self.run_patiently(queue, &mut script, bytes)?;
-        let garbled = || Error::new(ErrorKind::Other, "the server's list of jobs is garbled");
         let worked = turn::decode(reply).ok_or_else(garbled)?;
         self.turns.1 = self.turns.0;
         Ok(worked)
@@ -198,10 +202,20 @@ impl Backend for Redis {
         );
     }
 
+    fn queues(&mut self) -> Result<Vec<String>, Error> {
+        census::queues(&self.servers).map_err(|error| self.explain(&error))
+    }
+
     fn stats(&mut self, queue: &str) -> Result<Stats, Error> {
-        let (live, running, dead): (u64, u64, u64) =
-            self.run(queue, &mut script!("#!lua flags=no-writes", "stats"))?;
-        Ok(Stats { waiting: live.saturating_sub(running), running, dead })
+        counts::stats(self, queue)
+    }
+
+    fn notable_keys(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error> {
+        counts::notable_keys(self, queue, limit)
+    }
+
+    fn key_stats(&mut self, queue: &str, keys: &[String]) -> Result<Vec<KeyStats>, Error> {
+        counts::key_stats(self, queue, keys)
     }
 
     fn change(
@@ -209,15 +223,20 @@ impl Backend for Redis {
         queue: &str,
         call: CallNumber,
         change: Change,
-        ids: &[String],
+        targets: &[Target],
     ) -> Result<u64, Error> {
         let change = match change {
+            Change::RunNow => "run-now",
             Change::Cancel => "cancel",
             Change::Redrive => "redrive",
             Change::Purge => "purge",
         };
         let mut script = script!("#!lua flags=allow-oom", "padding", "lines", "change");
-        self.run(queue, script.arg(call.0).arg(change).arg(ids))
+        script.arg(call.0).arg(change);
+        for Target { id, wait } in targets {
+            script.arg(id).arg(millis_ahead(*wait));
+        }
+        self.run(queue, &mut script)
     }
 
     fn switch(
@@ -238,16 +257,30 @@ impl Backend for Redis {
     fn upgrade(&mut self, queue: Option<&str>, call: CallNumber) -> Result<bool, Error> {
         let queues = match queue {
             Some(queue) => vec![queue.to_owned()],
-            None => census::queues(&self.servers).map_err(|error| self.explain(&error))?,
+            None => self.queues()?,
         };
         queues.iter().try_fold(false, |any, queue| {
             Ok(self.run(queue, script!("#!lua flags=allow-oom", "upgrade").arg(call.0))? || any)
         })
     }
 
-    fn job(&mut self, queue: &str, id: &str) -> Result<Option<StoredJob>, Error> {
-        let reply: Option<_> = self.run(queue, script!("#!lua flags=no-writes", "job").arg(id))?;
-        Ok(reply.map(reading::job))
+    fn places(&mut self, queue: &str, search: &Search) -> Result<Found, Error> {
+        let Search { state, key, after, size } = search;
+        let mut script = script!("#!lua flags=no-writes", "padding", "lines", "places");
+        script.arg(state.as_str()).arg(key.as_deref().unwrap_or(""));
+        self.run(queue, script.arg(after.at).arg(&after.id).arg(size)).map(reading::places)
+    }
+
+    fn jobs(
+        &mut self,
+        queue: &str,
+        ids: &[String],
+        detail: Detail,
+    ) -> Result<Vec<Option<StoredJob>>, Error> {
+        let mut script = script!("#!lua flags=no-writes", "jobs");
+        let (now, lists): (u64, Vec<u8>) =
+            self.run(queue, script.arg(detail == Detail::Whole).arg(ids))?;
+        reading::jobs(ids.len(), now, &lists).ok_or_else(garbled)
     }
 
     fn dead_letters(&mut self, queue: &str, which: &Letters) -> Result<Vec<DeadLetter>, Error> {

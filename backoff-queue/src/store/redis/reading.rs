@@ -1,6 +1,9 @@
 //! Jobs and dead letters, from what Redis holds of them.
 
-use crate::store::StoredJob;
+use rmp::Marker;
+use rmp::decode::ValueReadError;
+
+use crate::store::{Found, Place, StoredJob};
 use crate::{DeadLetter, Error, JobState, Reason};
 
 type Text = Option<Vec<u8>>;
@@ -15,26 +18,51 @@ pub(super) fn split_header(stored: &[u8]) -> (Option<u64>, &[u8]) {
     split().unwrap_or((None, stored))
 }
 
-/// From the reply of `lua/job.lua`.
-pub(super) fn job(reply: (String, u64, Text, Text, Text, Text, Text)) -> StoredJob {
-    let (state, visible_at, payload, key, retry_state, failures, letter) = reply;
-    let (pushed_at_ms, payload) = split_header(payload.as_deref().unwrap_or_default());
-    let (state, payload) = (JobState::from_stored(&state), payload.to_vec());
-    let (ended_at, attempts) = letter.as_deref().and_then(|letter| Some(ending(letter)?.0)).unzip();
-    let at_ms = match state {
-        JobState::Waiting | JobState::Running => Some(visible_at),
-        JobState::Dead | JobState::Done => ended_at,
+/// What to multiply the scores by, and ids with their scores.
+type Index = (f64, Vec<(Vec<u8>, f64)>);
+
+/// From the reply of `lua/places.lua`.
+pub(super) fn places((now_ms, is_format_1, indexes): (u64, bool, Vec<Index>)) -> Found {
+    let places = indexes.into_iter().flat_map(|(scale, entries)| {
+        entries.into_iter().map(move |(id, score)| Place { at: score * scale, row: 0, id })
+    });
+    Found { places: places.collect(), now_ms, is_format_1 }
+}
+
+/// From the reply of `lua/jobs.lua` for `count` ids.
+pub(super) fn jobs(count: usize, now: u64, mut packed: &[u8]) -> Option<Vec<Option<StoredJob>>> {
+    let lists: Vec<_> = (0..11).map(|_| texts(&mut packed)).collect::<Option<_>>()?;
+    let fields = |job| std::array::from_fn(|list| *lists[list].get(job)?);
+    Some((0..count).map(|index| job(fields(index), now)).collect())
+}
+
+fn job(fields: [Option<&[u8]>; 11], now: u64) -> Option<StoredJob> {
+    let [live, running, keyed, dead, done, lease, key, retry_state, letter, failures, payload] =
+        fields;
+    let number =
+        |score: Option<&[u8]>| Some(str::from_utf8(score?).ok()?.parse::<f64>().ok()? as u64);
+    let ending = letter.and_then(ending);
+    let (ended_at, attempts) = ending.map(|(ending, _)| ending).unzip();
+    let (state, at_ms) = match (number(live.or(running)), number(keyed)) {
+        (Some(lease_end), _) if lease.is_some() && lease_end > now => (JobState::Running, None),
+        (Some(due), _) => (JobState::Waiting, Some(due)),
+        (_, Some(due)) => (JobState::Waiting, Some(due / 1000)),
+        _ if dead.is_some() => (JobState::Dead, ended_at),
+        _ if number(done)? > now => (JobState::Done, ended_at),
+        _ => return None,
     };
-    StoredJob {
+    let (pushed_at_ms, payload) = split_header(payload.unwrap_or_default());
+    Some(StoredJob {
         state,
         at_ms,
-        key: text(key),
-        payload,
+        key: text(key.map(<[u8]>::to_vec)),
+        payload: payload.to_vec(),
         pushed_at_ms,
-        retry_state,
+        retry_state: retry_state.map(<[u8]>::to_vec),
         attempts,
-        failures,
-    }
+        verdict: ending.and_then(|(_, rest)| verdict(rest)),
+        failures: failures.map(<[u8]>::to_vec),
+    })
 }
 
 /// From the reply of `lua/dead.lua`.
@@ -50,8 +78,8 @@ pub(super) fn dead_letters(
         let mut letter = DeadLetter::bare(id, text(key), payload.to_vec(), position);
         let story = || {
             let ((died_at_ms, attempts), rest) = ending(stored.as_deref()?)?;
-            let (reason, error) = rest.split_once(' ')?;
-            Some((died_at_ms, attempts, Reason::of_dead_letter(reason)?, error.into()))
+            let (reason, error) = verdict(rest)?;
+            Some((died_at_ms, attempts, reason, error))
         };
         if let Some(story) = story() {
             (letter.died_at_ms, letter.attempts, letter.reason, letter.error) = story;
@@ -68,6 +96,24 @@ fn ending(letter: &[u8]) -> Option<((u64, u32), &str)> {
     Some((ending, fields.next().unwrap_or_default()))
 }
 
+/// From the rest of a dead letter's.
+fn verdict(rest: &str) -> Option<(Reason, String)> {
+    let (reason, error) = rest.split_once(' ')?;
+    Some((Reason::of_dead_letter(reason)?, error.into()))
+}
+
 fn text(bytes: Text) -> Option<String> {
     bytes.map(|bytes| String::from_utf8_lossy(&bytes).into())
+}
+
+/// Reads a list in which `false` stands for a missing text. The jobs come as MessagePack, which both
+/// sides handle in a fraction of the time of as many replies.
+pub(super) fn texts<'a>(packed: &mut &'a [u8]) -> Option<Vec<Option<&'a [u8]>>> {
+    let count = rmp::decode::read_array_len(packed).ok()?;
+    let text = |_| match rmp::decode::read_str_len(packed) {
+        Ok(length) => packed.split_off(..length as usize).map(Some),
+        Err(ValueReadError::TypeMismatch(Marker::False)) => Some(None),
+        Err(_) => None,
+    };
+    (0..count).map(text).collect()
 }

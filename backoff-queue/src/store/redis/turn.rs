@@ -1,10 +1,8 @@
 //! A turn as `lua/work.lua` takes it, and its reply.
 
 use redis::ScriptInvocation;
-use rmp::Marker;
-use rmp::decode::ValueReadError;
 
-use super::reading::split_header;
+use super::reading::{split_header, texts};
 use crate::limits::CLAIM_BYTES;
 use crate::store::{
     Action, BreakerWrite, Claimed, Conflict, PROBE_CHOICE, Quota, Settlement, Standing, Turn,
@@ -20,6 +18,7 @@ pub(super) fn encode(turn: &Turn, script: &mut ScriptInvocation<'_>) -> usize {
         .arg(&Standing::LOSSES)
         .arg(PROBE_CHOICE)
         .arg(turn.first_round())
+        .arg(cfg!(feature = "metrics"))
         .arg(turn.breakers.len());
     for BreakerWrite { key, expected, state, probing } in &turn.breakers {
         script.arg(key.as_deref().unwrap_or("")).arg(expected).arg(state);
@@ -69,11 +68,25 @@ type Reply = (
     Sparse<Vec<u8>>,
     Sparse<u32>,
     Sparse<Vec<u8>>,
+    u64,
+    Vec<i64>,
     Vec<u8>,
 );
 
 pub(super) fn decode(reply: Reply) -> Option<Worked> {
-    let (now, next, blocked, is_format_1, stale, conflicts, lost, probes, jobs) = reply;
+    let (
+        now,
+        next,
+        blocked,
+        is_format_1,
+        stale,
+        conflicts,
+        lost,
+        probes,
+        lost_leases,
+        lateness,
+        jobs,
+    ) = reply;
     let jobs = &mut &jobs[..];
     let (ids, payloads, states, keys) = (texts(jobs)?, texts(jobs)?, texts(jobs)?, texts(jobs)?);
     let claim = |(index, id): (usize, &[u8])| {
@@ -98,21 +111,11 @@ pub(super) fn decode(reply: Reply) -> Option<Worked> {
         stale,
         conflicts: conflicts.into_iter().map(|(index, state)| Conflict { index, state }).collect(),
         claimed: claimed.into_iter().flatten().collect(),
+        lost_leases,
+        lateness: lateness.into_iter().map(from_millis).collect(),
         blocked,
         now: from_millis(now),
         next_in: next.map(|next| from_millis(next.saturating_sub(now))),
         is_format_1,
     })
-}
-
-/// Reads a list in which `false` stands for a missing text. The jobs come as MessagePack, which both
-/// sides handle in a fraction of the time of as many replies.
-fn texts<'a>(packed: &mut &'a [u8]) -> Option<Vec<Option<&'a [u8]>>> {
-    let count = rmp::decode::read_array_len(packed).ok()?;
-    let text = |_| match rmp::decode::read_str_len(packed) {
-        Ok(length) => packed.split_off(..length as usize).map(Some),
-        Err(ValueReadError::TypeMismatch(Marker::False)) => Some(None),
-        Err(_) => None,
-    };
-    (0..count).map(text).collect()
 }

@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rusqlite::{Rows, params};
 
 use super::database::{Failed, Step};
 use super::keys::{self, Line, OpenBreaker, UNKEYED};
 use crate::limits::{BATCH, CLAIM_BYTES};
-use crate::store::{Claimed, PROBE_CHOICE, Quota, Standing, Turn, millis_ahead, pass_over};
+use crate::store::{
+    Claimed, PROBE_CHOICE, Quota, Standing, Turn, Worked, from_millis, millis_ahead, pass_over,
+};
 
 /// A claim in progress.
 pub(super) struct Claim<'a> {
@@ -19,6 +22,8 @@ pub(super) struct Claim<'a> {
     quota: Quota,
     bytes: usize,
     claimed: Vec<Claimed>,
+    lost_leases: u64,
+    lateness: Vec<Duration>,
     has_passed_suspects: bool,
     is_at_isolated: bool,
 }
@@ -32,13 +37,13 @@ enum End {
 }
 
 impl<'a> Claim<'a> {
-    /// Returns the jobs, and [`Worked::blocked`](crate::store::Worked::blocked).
+    /// Returns the part of the turn's answer that is about the claim.
     pub(super) fn make(
         step: &'a Step<'a>,
         queue: &'a str,
         turn: &'a Turn,
         is_plain: bool,
-    ) -> Result<(Vec<Claimed>, bool), Failed> {
+    ) -> Result<Worked, Failed> {
         let mut claim = Self {
             step,
             queue,
@@ -46,6 +51,8 @@ impl<'a> Claim<'a> {
             quota: turn.quota,
             bytes: 0,
             claimed: Vec::new(),
+            lost_leases: 0,
+            lateness: Vec::new(),
             has_passed_suspects: false,
             is_at_isolated: false,
         };
@@ -55,7 +62,8 @@ impl<'a> Claim<'a> {
             claim.take_in_turns()?;
         }
         let blocked = claim.is_at_isolated || claim.has_passed_suspects && claim.quota.jobs > 0;
-        Ok((claim.claimed, blocked))
+        let Self { claimed, lost_leases, lateness, .. } = claim;
+        Ok(Worked { claimed, lost_leases, lateness, blocked, ..Worked::default() })
     }
 
     /// Goes in rounds, each of which takes an equal share from the keys whose turns have come.
@@ -182,6 +190,8 @@ impl<'a> Claim<'a> {
             quota.jobs = if self.bytes < CLAIM_BYTES { quota.jobs - 1 } else { 0 };
             (quota.idle, *wanted) = (false, *wanted - 1);
             taken.push((row.get(0)?, losses));
+            self.lost_leases += u64::from(row.get::<_, bool>(5)?);
+            self.lateness.push(from_millis(self.step.now.saturating_sub(row.get(6)?)));
             match row.get(1) {
                 Ok(id) => {
                     let (key, state) = (key.clone(), row.get(3)?);

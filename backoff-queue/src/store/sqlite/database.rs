@@ -1,6 +1,7 @@
 //! The database file: opening it, recognising it, and transactions.
 
 use std::cell::Cell;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::limits::CALL_TIMEOUT;
-use crate::store::FORMAT;
+use crate::store::{FORMAT, IfMissing};
 use crate::{Error, ErrorKind};
 
 /// "bkfq", in the file's header.
@@ -17,6 +18,7 @@ const APPLICATION_ID: i64 = 0x626b_6671;
 
 pub(super) struct Database {
     pub(super) path: PathBuf,
+    if_missing: IfMissing,
     connection: Option<Connection>,
 }
 
@@ -66,8 +68,20 @@ pub(crate) fn parse_path(path: &str) -> Result<PathBuf, Error> {
 }
 
 impl Database {
-    pub(super) fn new(path: &Path) -> Self {
-        Self { path: path.into(), connection: None }
+    pub(super) fn new(path: &Path, if_missing: IfMissing) -> Self {
+        Self { path: path.into(), if_missing, connection: None }
+    }
+
+    /// Whether there is no database, and none is to be made. Any other fault shows when it is opened.
+    pub(super) fn is_missing(&self) -> bool {
+        let is_absent = || match self.path.metadata() {
+            Ok(file) => file.is_file() && file.len() == 0,
+            Err(error) => {
+                error.kind() == io::ErrorKind::NotFound
+                    && self.path.parent().is_some_and(Path::is_dir)
+            }
+        };
+        self.connection.is_none() && self.if_missing == IfMissing::Leave && is_absent()
     }
 
     /// Runs `f` in a transaction that is synced before it returns.
@@ -78,11 +92,14 @@ impl Database {
         self.transact(TransactionBehavior::Immediate, f)
     }
 
-    /// Like `write`, but takes no lock that others would wait for.
-    pub(super) fn read<R>(
+    /// Like `write`, but takes no lock that others would wait for. A missing file gives the default.
+    pub(super) fn read<R: Default>(
         &mut self,
         f: impl FnOnce(&Step<'_>) -> Result<R, Failed>,
     ) -> Result<R, Error> {
+        if self.is_missing() {
+            return Ok(R::default());
+        }
         self.transact(TransactionBehavior::Deferred, f)
     }
 
@@ -92,6 +109,9 @@ impl Database {
         f: impl FnOnce(&Step<'_>) -> Result<R, Failed>,
     ) -> Result<R, Error> {
         let run = || {
+            if self.is_missing() {
+                return Err(Failed(Error::new(ErrorKind::NotFound, "there is no such database")));
+            }
             let connection = match &mut self.connection {
                 Some(connection) => connection,
                 none => none.insert(open(&self.path)?),

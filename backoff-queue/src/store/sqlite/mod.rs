@@ -18,8 +18,10 @@ macro_rules! select {
 }
 
 mod claim;
+mod counts;
 mod database;
 mod keys;
+mod reading;
 mod turn;
 mod version;
 
@@ -29,14 +31,13 @@ use std::sync::{Mutex, PoisonError, Weak};
 
 pub(super) use database::parse_path;
 use database::{Database, Failed, Step};
-use rusqlite::{OptionalExtension, params};
+use rusqlite::params;
 
 use super::{
-    Arrival, Backend, CallNumber, Change, Lease, Letters, Renewal, Row, StoredJob, Switch, Turn,
-    Wake, Worked, millis_ahead,
+    Arrival, Backend, CallNumber, Detail, Found, IfMissing, Lease, Letters, Renewal, Row, Search,
+    StoredJob, Switch, Target, Turn, Wake, Worked, millis_ahead,
 };
-use crate::limits::BATCH_BYTES;
-use crate::{DeadLetter, Error, JobState, Reason, Stats};
+use crate::{Change, DeadLetter, Error, KeyStats, Stats};
 
 /// The workers of this process, by file and queue. Those of other processes must poll.
 static LISTENERS: Mutex<Vec<(PathBuf, String, Weak<Wake>)>> = Mutex::new(Vec::new());
@@ -46,8 +47,8 @@ pub(super) struct Sqlite {
 }
 
 impl Sqlite {
-    pub(super) fn new(path: &Path) -> Self {
-        Self { database: Database::new(path) }
+    pub(super) fn new(path: &Path, if_missing: IfMissing) -> Self {
+        Self { database: Database::new(path, if_missing) }
     }
 
     fn wake_workers(&self, queue: &str) {
@@ -75,7 +76,10 @@ impl Backend for Sqlite {
             let mut push = match step.is_format_1 {
                 true if !touched.is_empty() => return Err(Failed(Error::older_format())),
                 true => sql!(step, "format-1/push"),
-                false => sql!(step, "push"),
+                false => {
+                    sql!(step, "queues/add").execute([queue])?;
+                    sql!(step, "push")
+                }
             };
             let add = |Row { id, key, payload, delay, state }: &Row| {
                 let (due, key) = (step.now + millis_ahead(*delay), key.as_deref().unwrap_or(""));
@@ -130,14 +134,24 @@ impl Backend for Sqlite {
         listeners.push((self.database.path.clone(), queue.into(), wake));
     }
 
+    fn queues(&mut self) -> Result<Vec<String>, Error> {
+        self.database.read(counts::queues)
+    }
+
     fn stats(&mut self, queue: &str) -> Result<Stats, Error> {
-        self.database.read(|step| {
-            let counts = |row: &rusqlite::Row<'_>| <(i64, i64, i64)>::try_from(row);
-            let (live, running, dead) =
-                sql!(step, "stats").query_row(params![queue, step.now], counts)?;
-            let [waiting, running, dead] = [live - running, running, dead].map(i64::unsigned_abs);
-            Ok(Stats { waiting, running, dead })
-        })
+        Ok(self.database.read(|step| counts::stats(step, queue).map(Some))?.unwrap_or(Stats::NONE))
+    }
+
+    fn notable_keys(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error> {
+        self.database.read(|step| counts::notable_keys(step, queue, limit))
+    }
+
+    fn key_stats(&mut self, queue: &str, keys: &[String]) -> Result<Vec<KeyStats>, Error> {
+        let empty = |key: &String| KeyStats { key: key.clone(), ..KeyStats::default() };
+        let mut all: Vec<_> = keys.iter().map(empty).collect();
+        self.database
+            .read(|step| all.iter_mut().try_for_each(|key| counts::fill(step, queue, key)))?;
+        Ok(all)
     }
 
     fn change(
@@ -145,18 +159,23 @@ impl Backend for Sqlite {
         queue: &str,
         _: CallNumber,
         change: Change,
-        ids: &[String],
+        targets: &[Target],
     ) -> Result<u64, Error> {
+        if self.database.is_missing() {
+            return Ok(0);
+        }
         let changed = self.database.write(|step| {
             let (mut changed, mut touched) = (0, BTreeSet::new());
-            for id in ids {
+            for Target { id, wait } in targets {
                 let Some(key) = keys::key_of(step, queue, id)? else { continue };
+                let (now, due) = (step.now, step.now + millis_ahead(*wait));
                 let count = match change {
-                    Change::Cancel => sql!(step, "cancel").execute(params![queue, id, step.now]),
-                    Change::Redrive => sql!(step, "redrive").execute(params![queue, id, step.now]),
+                    Change::RunNow => sql!(step, "run_now").execute(params![queue, id, now, due]),
+                    Change::Redrive => sql!(step, "redrive").execute(params![queue, id, due]),
+                    Change::Cancel => sql!(step, "cancel").execute(params![queue, id, now]),
                     Change::Purge => sql!(step, "purge").execute(params![queue, id]),
                 }?;
-                if count > 0 && matches!(change, Change::Redrive) && !key.is_empty() {
+                if count > 0 && change == Change::Redrive && !key.is_empty() {
                     let line = keys::open_line(step, queue, &key)?;
                     sql!(step, "set_line").execute(params![queue, id, line])?;
                 }
@@ -181,7 +200,10 @@ impl Backend for Sqlite {
         self.database.write(|step| {
             match switch {
                 _ if step.is_format_1 => return Err(Failed(Error::older_format())),
-                Switch::Pause => sql!(step, "pauses/add").execute([queue, key])?,
+                Switch::Pause => {
+                    sql!(step, "queues/add").execute([queue])?;
+                    sql!(step, "pauses/add").execute([queue, key])?
+                }
                 Switch::Resume => sql!(step, "pauses/delete").execute([queue, key])?,
             };
             keys::tend(step, queue, [key].into())
@@ -194,32 +216,22 @@ impl Backend for Sqlite {
         self.database.write(|step| step.upgrade())
     }
 
-    fn job(&mut self, queue: &str, id: &str) -> Result<Option<StoredJob>, Error> {
-        self.database.read(|step| {
-            let job = params![queue, id, step.now];
-            Ok(select!(step, "job").query_row(job, stored_job).optional()?)
-        })
+    fn places(&mut self, queue: &str, search: &Search) -> Result<Found, Error> {
+        self.database.read(|step| reading::places(step, queue, search))
+    }
+
+    fn jobs(
+        &mut self,
+        queue: &str,
+        ids: &[String],
+        detail: Detail,
+    ) -> Result<Vec<Option<StoredJob>>, Error> {
+        let jobs = self.database.read(|step| reading::jobs(step, queue, ids, detail).map(Some))?;
+        Ok(jobs.unwrap_or_else(|| vec![None; ids.len()]))
     }
 
     fn dead_letters(&mut self, queue: &str, which: &Letters) -> Result<Vec<DeadLetter>, Error> {
-        self.database.read(|step| match which {
-            Letters::Page { after, limit } => {
-                let page = params![queue, i64::try_from(*after).unwrap_or(i64::MAX), *limit as i64];
-                let (mut letters, mut bytes) = (Vec::new(), 0);
-                for letter in select!(step, "dead_page").query_and_then(page, dead_letter)? {
-                    let letter = letter?;
-                    bytes += letter.payload.len();
-                    letters.push(letter);
-                    if bytes >= BATCH_BYTES {
-                        break;
-                    }
-                }
-                Ok(letters)
-            }
-            Letters::One(id) => {
-                select!(step, "dead_one").query_and_then([queue, id], dead_letter)?.collect()
-            }
-        })
+        self.database.read(|step| reading::dead_letters(step, queue, which))
     }
 
     fn oldest_dead(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error> {
@@ -233,37 +245,4 @@ impl Backend for Sqlite {
 /// Deletes the job of this id if it is done and has been kept for long enough, and says so.
 fn expire(step: &Step<'_>, queue: &str, id: &str) -> Result<bool, Failed> {
     Ok(!step.is_format_1 && sql!(step, "expire_one").execute(params![queue, id, step.now])? > 0)
-}
-
-fn key_in(row: &rusqlite::Row<'_>, column: usize) -> Option<String> {
-    row.get(column).ok().filter(|key: &String| !key.is_empty())
-}
-
-fn stored_job(row: &rusqlite::Row<'_>) -> rusqlite::Result<StoredJob> {
-    let number = |column| u64::try_from(row.get::<_, i64>(column).ok()?).ok();
-    Ok(StoredJob {
-        state: JobState::from_stored(&row.get::<_, String>(0)?),
-        at_ms: number(1),
-        payload: row.get(2)?,
-        key: key_in(row, 3),
-        retry_state: row.get(4)?,
-        failures: row.get(5)?,
-        attempts: row.get(6).ok(),
-        pushed_at_ms: number(7),
-    })
-}
-
-fn dead_letter(row: &rusqlite::Row<'_>) -> Result<DeadLetter, Failed> {
-    let id: String = row.get(0)?;
-    let number = |column| u64::try_from(row.get::<_, i64>(column).ok()?).ok();
-    let position = number(6).ok_or_else(|| Failed(DeadLetter::damaged(&id)))?;
-    let mut letter = DeadLetter::bare(id, key_in(row, 7), row.get(1)?, position);
-    let story = || {
-        let reason = Reason::of_dead_letter(&row.get::<_, String>(3).ok()?)?;
-        Some((number(5)?, row.get(2).ok()?, reason, row.get(4).ok()?))
-    };
-    if let Some(story) = story() {
-        (letter.died_at_ms, letter.attempts, letter.reason, letter.error) = story;
-    }
-    Ok(letter)
 }

@@ -42,8 +42,9 @@ pub(super) fn take(step: &Step<'_>, queue: &str, turn: &Turn) -> Result<Worked, 
         keys::tend(step, queue, touched)?;
         sql!(step, "expire").execute(params![queue, step.now, BATCH as i64])?;
     }
-    let (claimed, blocked) = Claim::make(step, queue, turn, is_plain)?;
-    Ok(Worked { stale, conflicts, claimed, blocked, ..look_ahead(step, queue, is_plain)? })
+    let claim = Claim::make(step, queue, turn, is_plain)?;
+    let Worked { now, next_in, is_format_1, .. } = look_ahead(step, queue, is_plain)?;
+    Ok(Worked { stale, conflicts, now, next_in, is_format_1, ..claim })
 }
 
 fn check_format(step: &Step<'_>, turn: &Turn) -> Result<(), Failed> {

@@ -39,8 +39,8 @@ pub(crate) struct Failure {
 
 /// Whether waiting cannot mend it.
 pub(crate) fn is_fatal(error: &Error) -> bool {
-    use ErrorKind::{Denied, NewerFormat, OlderFormat, Unsupported};
-    matches!(error.kind(), Denied | NewerFormat | OlderFormat | Unsupported)
+    use ErrorKind::{Denied, NewerFormat, NotFound, OlderFormat, Unsupported};
+    matches!(error.kind(), Denied | NewerFormat | NotFound | OlderFormat | Unsupported)
 }
 
 pub(crate) enum Order<E> {

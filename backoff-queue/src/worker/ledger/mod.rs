@@ -209,7 +209,8 @@ impl<E> Ledger<E> {
     }
 
     fn turn_answered(&mut self, sent: &Sent<usize>, worked: Worked, now: Instant) {
-        let Worked { stale, conflicts, claimed, blocked, now: said, next_in, is_format_1 } = worked;
+        let Worked { stale, conflicts, claimed, blocked, now: said, next_in, is_format_1, .. } =
+            worked;
         self.unheard_claim = false;
         if self.outage.take().is_some() {
             self.aftermath_end = now + AFTERMATH;

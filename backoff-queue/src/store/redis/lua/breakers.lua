@@ -1,7 +1,6 @@
 -- A breaker's state is text that only workers read. An open one is followed by what a claim needs:
 -- "PROBED_AT GAP PATIENCE PROBE", the last of which is the id of its latest probe, if any.
 local function read_breaker(text)
-  text = text or ''
   local probed_at, gap, patience, probe = text:match('^%S* (%d+) (%d+) (%d+) (.*)')
   return { state = text:match('^%S*'), probed_at = probed_at, gap = gap, patience = patience, probe = probe }
 end
@@ -35,9 +34,11 @@ local function write_breakers(first, count)
     elseif gap ~= '' then
       local probed_at, probe = old and old.probed_at or now, old and old.probe or ''
       write_open(key, { state = state, probed_at = probed_at, gap = gap, patience = patience, probe = probe })
+      call('SADD', open, key)
       changed[key] = true
     elseif state ~= (stored or '') then
       if state == '' then call('HDEL', breakers, key) else call('HSET', breakers, key, state) end
+      call('SREM', open, key)
       changed[key] = true
     end
   end

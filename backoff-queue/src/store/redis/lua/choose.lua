@@ -28,10 +28,9 @@ local function add_due(round, key, skip, count)
     if listed <= count and due <= last then break end
     listed, next_due = listed - 1, due
   end
-  local id_start = #key + 18
   for n = 1, listed do
     local entry = line[n]
-    ids[length + n], owners[length + n], entries[length + n] = sub(entry, id_start), key, entry
+    ids[length + n], owners[length + n], entries[length + n] = id_in(entry, key), key, entry
   end
   round.length = length + listed
   return next_due
@@ -44,7 +43,7 @@ local function add_newest_due(round, key, count)
   else
     local first, last = '[' .. key .. '\0', '(' .. key .. '\0' .. digits(horizon() + 1)
     local due = call('ZRANGE', lines, last, first, 'BYLEX', 'REV', 'LIMIT', 0, count)
-    for _, entry in ipairs(due) do add(round, sub(entry, #key + 18), key, entry) end
+    for _, entry in ipairs(due) do add(round, id_in(entry, key), key, entry) end
   end
 end
 

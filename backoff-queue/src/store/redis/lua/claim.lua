@@ -104,6 +104,15 @@ local function move_in_turns(round, count, visits, haul)
   add_running(with_keys)
 end
 
+-- Adds to `lateness` for how many milliseconds each of the first `count` jobs of `round` has been due.
+local function note_lateness(round, count, lateness)
+  local scores = rarely('ZMSCORE', live, { unpack(round.ids, 1, count) })
+  for n = 1, count do
+    local due = tonumber(scores[n]) or due_in(round.entries[n], round.owners[n]) / 1000
+    lateness[#lateness + 1] = math.min(now - math.floor(due), now)
+  end
+end
+
 -- Leases the first `count` of `ids`, and adds them to `haul`. In a plain queue it moves them too.
 local function lease(ids, count, losses_of, haul, plain)
   local all, before, token, entries = haul.ids, #haul.ids, haul.token, {}
@@ -115,7 +124,8 @@ local function lease(ids, count, losses_of, haul, plain)
       call('HSET', losses, id, losses_of[id])
     end
   end
-  each('HSET', leases, entries)
+  -- A job that still has a token has lost its lease.
+  if count > 0 then haul.lost_leases = haul.lost_leases + count - call('HSET', leases, unpack(entries)) end
   if plain then
     local lease_end = haul.lease_end
     for n = 1, count do entries[2 * n - 1], entries[2 * n] = lease_end, ids[n] end
@@ -165,6 +175,7 @@ local function claim(quota, haul, plain)
     local chosen, losses_of
     chosen, losses_of, is_stopped = choose(visit_keys(names, visits, quota, plain), visits, quota)
     local count = read_payloads(chosen.ids, quota, haul.payloads)
+    if quota.tells_lateness then note_lateness(chosen, count, haul.lateness) end
     lease(chosen.ids, count, losses_of, haul, plain)
     if not plain then
       move_in_turns(chosen, count, visits, haul)

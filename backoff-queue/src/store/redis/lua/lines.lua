@@ -31,6 +31,10 @@ local function due_in(entry, key)
   return tonumber(sub(entry, #key + 2, #key + 17))
 end
 
+local function id_in(entry, key)
+  return sub(entry, #key + 18)
+end
+
 local function line_of(key, skip, count)
   local first, last = '[' .. key .. '\0', '(' .. key .. '\1'
   return call('ZRANGE', lines, first, last, 'BYLEX', 'LIMIT', as_text[skip], as_text[count])
@@ -147,7 +151,7 @@ local function tend(untended)
       call('ZREM', full, key)
     end
     if not times[key] and (key ~= '' or is_idle) then call('ZREM', turns, key) end
-    if is_idle then call('HDEL', breakers, key) end
+    if is_idle and call('HDEL', breakers, key) == 1 then call('SREM', open, key) end
   end
   offer(times)
 end

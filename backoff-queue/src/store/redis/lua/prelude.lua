@@ -3,8 +3,8 @@
 -- The manual's "Stored format" says what each of these holds. `live` is also the wake channel.
 local format, jobs, states, leases, losses, dead, letters, live = unpack(KEYS, 1, 8)
 local keys, keyed, lines, running, slots, turns, full = unpack(KEYS, 9, 15)
-local breakers, paused, failures, done, receipt = unpack(KEYS, 16, 20)
--- KEYS[21] never exists, so a cluster refuses the whole script while the slot is moving. Otherwise
+local breakers, open, paused, failures, done, receipt = unpack(KEYS, 16, 21)
+-- KEYS[22] never exists, so a cluster refuses the whole script while the slot is moving. Otherwise
 -- it would let the script begin, and fail it at the first use of a key that it has just emptied.
 
 -- Lua finds a local sooner than a global.

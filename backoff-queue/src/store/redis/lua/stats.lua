@@ -1,11 +1,14 @@
--- Returns the numbers of live, running and dead jobs. A job whose lease has ended is not running.
-local claimed = call('HKEYS', leases)
-local held = is_format_1 and 0 or call('ZCOUNT', running, '(' .. now, '+inf')
-for first = 1, #claimed, 1000 do
-  local some = { unpack(claimed, first, math.min(first + 999, #claimed)) }
-  for _, lease_end in ipairs(each('ZMSCORE', live, some)) do
-    if lease_end and tonumber(lease_end) > now then held = held + 1 end
-  end
-end
-local alive = call('ZCARD', live) + call('ZCARD', keyed) + call('ZCARD', running)
-return { alive, held, call('ZCARD', dead) }
+-- Returns the fields of `Counts` in counts.rs.
+local waiting, due, held = count_unkeyed()
+local lapsed = call('ZCOUNT', running, '-inf', now)
+waiting = waiting + call('ZCARD', keyed) + lapsed
+due = due + call('ZCOUNT', keyed, '-inf', last_due_keyed) + lapsed
+held = held + call('ZCARD', running) - lapsed
+
+local oldest = math.min(first_score(live) or now, (first_score(keyed) or math.huge) / 1000, first_score(running) or now)
+local is_paused = call('SISMEMBER', paused, '')
+return {
+  waiting, due, held, call('ZCARD', dead), call('ZCOUNT', done, '(' .. now, '+inf'),
+  due > 0 and math.min(now - math.floor(oldest), now),
+  is_paused, call('SCARD', paused) - is_paused, call('SCARD', open), found,
+}

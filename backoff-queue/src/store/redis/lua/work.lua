@@ -15,7 +15,7 @@
 --   an answered turn, or none  is all new
 --
 -- ARGV: this turn's number, the last that was answered, the token and the length of a lease;
--- whether the worker needs format 2; the eleven numbers of `quota`; how many writes to breakers there
+-- whether the worker needs format 2; the twelve numbers of `quota`; how many writes to breakers there
 -- are, and those; then the settlements. Those in a row that differ only in their ids are sent as one
 -- run: the token, the action, the note, how many there are, and the ids.
 -- Returns the fields of `Reply` in turn.rs.
@@ -25,11 +25,12 @@ local quota = {
   jobs = tonumber(ARGV[6]), suspects = tonumber(ARGV[7]), idle = ARGV[8] == '1',
   per_key = tonumber(ARGV[9]), bytes = tonumber(ARGV[10]), counts_losses = ARGV[11] == '1',
   suspect_at = tonumber(ARGV[12]), isolated_at = tonumber(ARGV[13]), condemned_at = tonumber(ARGV[14]),
-  probe_choice = tonumber(ARGV[15]), first_round = tonumber(ARGV[16]), looked_past = 0,
+  probe_choice = tonumber(ARGV[15]), first_round = tonumber(ARGV[16]), tells_lateness = ARGV[17] == '1',
+  looked_past = 0,
 }
-local writes = tonumber(ARGV[17])
+local writes = tonumber(ARGV[18])
 
-local ids, orders, settlements, run = {}, {}, 0, 18 + 5 * writes
+local ids, orders, settlements, run = {}, {}, 0, 19 + 5 * writes
 while ARGV[run] do
   local order, length = new_order(unpack(ARGV, run, run + 2)), tonumber(ARGV[run + 3])
   for n = 1, length do ids[settlements + n], orders[settlements + n] = ARGV[run + 3 + n], order end
@@ -40,7 +41,7 @@ local last, last_token, unheard, repeated, stale = read_receipt()
 if number <= last then return redis.error_reply('BACKOFF_LATE a later turn has already run') end
 
 -- Before the settlements, which delete the breaker of a key that they leave with no jobs.
-local conflicts = writes > 0 and not is_format_1 and write_breakers(18, writes) or {}
+local conflicts = writes > 0 and not is_format_1 and write_breakers(19, writes) or {}
 -- A plain queue uses nothing of format 2 that a turn must look at.
 local plain = is_format_1 or call('EXISTS', keyed, running, turns, breakers, paused, done) == 0
 
@@ -63,7 +64,7 @@ end
 local is_paused = not plain and call('SISMEMBER', paused, '') == 1
 local haul = {
   token = padded[token], lease_end = tostring(now + ARGV[4]),
-  ids = {}, payloads = {}, keys = {}, lost = {}, probes = {},
+  ids = {}, payloads = {}, keys = {}, lost = {}, probes = {}, lost_leases = 0, lateness = {},
 }
 local blocked = quota.jobs > 0 and not is_paused and claim(quota, haul, plain)
 -- An idle turn leaves no receipt, unless one that went unanswered may still come and must find itself late.
@@ -80,6 +81,6 @@ if not plain and call('EXISTS', live, keyed, running) > 0 then
 end
 return {
   now, first and math.min(first, NEVER) or false, blocked and 1 or 0, is_format_1 and 1 or 0,
-  stale, conflicts, haul.lost, haul.probes,
+  stale, conflicts, haul.lost, haul.probes, haul.lost_leases, haul.lateness,
   cmsgpack.pack(haul.ids, haul.payloads, rarely('HMGET', states, haul.ids), haul.keys),
 }

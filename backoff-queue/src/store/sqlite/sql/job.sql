@@ -4,6 +4,7 @@ SELECT CASE
            WHEN position IS NOT NULL THEN 'dead'
            ELSE 'done'
        END,
-       CAST(ifnull(visible_at, died_at) AS INTEGER), CAST(payload AS BLOB), key, CAST(state AS BLOB),
-       CAST(failures AS BLOB), CAST(attempts AS INTEGER), CAST(pushed_at AS INTEGER)
+       CAST(ifnull(visible_at, died_at) AS INTEGER), iif(?4, CAST(payload AS BLOB), NULL), key,
+       CAST(state AS BLOB), CAST(failures AS BLOB), CAST(attempts AS INTEGER),
+       CAST(pushed_at AS INTEGER), reason, error
 FROM jobs WHERE queue = ?1 AND id = ?2 AND ifnull(done_until > ?3, TRUE)

@@ -12,8 +12,14 @@ ALTER TABLE jobs ADD COLUMN done_until INTEGER;
 DROP INDEX jobs_live;
 DROP INDEX jobs_running;
 CREATE INDEX jobs_live ON jobs (queue, line, visible_at) WHERE visible_at IS NOT NULL;
+-- Only for listing jobs in the order that they fall due. The others are in that order in `jobs_live`.
+CREATE INDEX jobs_keyed ON jobs (queue, visible_at) WHERE line > 0 AND token IS NULL AND visible_at IS NOT NULL;
 CREATE INDEX jobs_running ON jobs (queue, line) WHERE token IS NOT NULL;
 CREATE INDEX jobs_done ON jobs (queue, done_until) WHERE done_until IS NOT NULL;
+
+-- The queues that have had a push or a pause.
+CREATE TABLE queues (name TEXT PRIMARY KEY) WITHOUT ROWID;
+INSERT INTO queues SELECT DISTINCT queue FROM jobs;
 
 -- The keys that have waiting or running jobs. '' is here only while it takes turns with others.
 CREATE TABLE keys (

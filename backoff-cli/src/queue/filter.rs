@@ -1,0 +1,32 @@
+//! FILTER: `--key` and `--error`.
+
+use backoff_queue::Filter;
+use clap::builder::NonEmptyStringValueParser;
+
+/// An empty text is refused, since it is most likely an unset shell variable.
+#[derive(clap::Args, Clone, Default)]
+#[group(id = "filter", multiple = true)]
+pub(super) struct Conditions {
+    /// Only the jobs of this key
+    #[arg(long, value_name = "K", value_parser = NonEmptyStringValueParser::new())]
+    pub(super) key: Option<String>,
+    /// Only the jobs whose last error contains this text, in the same case
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    pub(super) error: Option<String>,
+}
+
+impl Conditions {
+    /// A form sends the fields that were left blank, too.
+    pub(super) fn from_form(key: Option<String>, error: Option<String>) -> Self {
+        let [key, error] = [key, error].map(|field| field.filter(|text| !text.is_empty()));
+        Self { key, error }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.key.is_none() && self.error.is_none()
+    }
+
+    pub(super) fn filter(&self) -> Filter {
+        self.error.iter().fold(self.key.iter().fold(Filter::new(), Filter::key), Filter::error)
+    }
+}

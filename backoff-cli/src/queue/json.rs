@@ -1,0 +1,175 @@
+//! The JSON forms of jobs, counts and keys. Each may gain fields, and never loses one.
+
+use std::borrow::Cow;
+
+use backoff_queue::{FailedAttempt, JobRecord, JobSummary, KeyStats, Reason, Stats};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::exit::Outcome;
+use crate::output::{self, time::to_the_millisecond};
+
+/// Prints a JSON list a part at a time, with an item on each line.
+#[derive(Default)]
+pub(super) struct List {
+    has_begun: bool,
+}
+
+impl List {
+    pub(super) fn add(&mut self, items: impl IntoIterator<Item: Serialize>) -> Outcome {
+        let mut text = String::new();
+        for item in items {
+            text += if std::mem::replace(&mut self.has_begun, true) { ",\n" } else { "[\n" };
+            text += &output::json(&item)?;
+        }
+        output::print_exactly(&text)
+    }
+
+    pub(super) fn end(self) -> Outcome {
+        output::print_exactly(if self.has_begun { "\n]\n" } else { "[]\n" })
+    }
+
+    pub(super) fn print(items: impl IntoIterator<Item: Serialize>) -> Outcome {
+        let mut list = Self::default();
+        list.add(items)?;
+        list.end()
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Payload<'a> {
+    payload: Option<&'a RawValue>,
+    /// Only for a payload that is not JSON, which something else must have stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload_text: Option<Cow<'a, str>>,
+}
+
+impl<'a> Payload<'a> {
+    pub(super) fn new(stored: &'a [u8]) -> Self {
+        let payload = serde_json::from_slice::<&RawValue>(stored).ok();
+        Self { payload, payload_text: payload.is_none().then(|| String::from_utf8_lossy(stored)) }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Summary<'a> {
+    id: &'a str,
+    key: Option<&'a str>,
+    state: &'static str,
+    attempts: u32,
+    due_at: Option<String>,
+    error: Option<&'a str>,
+}
+
+impl<'a> From<&'a JobSummary> for Summary<'a> {
+    fn from(job: &'a JobSummary) -> Self {
+        Self {
+            id: job.id(),
+            key: job.key(),
+            state: job.state().as_str(),
+            attempts: job.attempts(),
+            due_at: job.due_at().map(to_the_millisecond),
+            error: job.error(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Record<'a> {
+    #[serde(flatten)]
+    summary: Summary<'a>,
+    reason: Option<&'static str>,
+    pushed_at: Option<String>,
+    ended_at: Option<String>,
+    failures: Vec<Failure<'a>>,
+    #[serde(flatten)]
+    payload: Payload<'a>,
+}
+
+#[derive(Serialize)]
+struct Failure<'a> {
+    at: String,
+    attempt: u32,
+    error: &'a str,
+}
+
+impl<'a> From<&'a JobRecord> for Record<'a> {
+    fn from(record: &'a JobRecord) -> Self {
+        let failure = |failure: &'a FailedAttempt| Failure {
+            at: to_the_millisecond(failure.at()),
+            attempt: failure.attempt(),
+            error: failure.error(),
+        };
+        Self {
+            summary: record.summary().into(),
+            reason: record.summary().reason().map(Reason::as_str),
+            pushed_at: record.pushed_at().map(to_the_millisecond),
+            ended_at: record.summary().ended_at().map(to_the_millisecond),
+            failures: record.failures().iter().map(failure).collect(),
+            payload: Payload::new(record.payload()),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Counts<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    waiting: u64,
+    running: u64,
+    dead: u64,
+    due: u64,
+    delayed: u64,
+    done: u64,
+    oldest_due_ms: Option<u128>,
+    paused: bool,
+    paused_keys: u64,
+    open_breakers: u64,
+    exists: bool,
+    format: Option<u32>,
+}
+
+impl<'a> Counts<'a> {
+    pub(super) fn new(name: Option<&'a str>, stats: &Stats) -> Self {
+        Self {
+            name,
+            waiting: stats.waiting(),
+            running: stats.running(),
+            dead: stats.dead(),
+            due: stats.due(),
+            delayed: stats.delayed(),
+            done: stats.done(),
+            oldest_due_ms: stats.oldest_due().map(|age| age.as_millis()),
+            paused: stats.is_paused(),
+            paused_keys: stats.paused_keys(),
+            open_breakers: stats.open_breakers(),
+            exists: stats.exists(),
+            format: stats.format(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Key<'a> {
+    key: Option<&'a str>,
+    waiting: u64,
+    due: u64,
+    running: u64,
+    paused: bool,
+    breaker_opened_at: Option<String>,
+    next_probe_at: Option<String>,
+}
+
+impl<'a> From<&'a KeyStats> for Key<'a> {
+    fn from(key: &'a KeyStats) -> Self {
+        Self {
+            key: key.key(),
+            waiting: key.waiting(),
+            due: key.due(),
+            running: key.running(),
+            paused: key.is_paused(),
+            breaker_opened_at: key.open_breaker().map(|open| to_the_millisecond(open.opened_at())),
+            next_probe_at: key.open_breaker().map(|open| to_the_millisecond(open.next_probe_at())),
+        }
+    }
+}

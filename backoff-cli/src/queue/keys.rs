@@ -1,0 +1,49 @@
+//! `backoff queue keys`.
+
+use backoff_queue::KeyStats;
+
+use super::{Place, json, words};
+use crate::exit::Outcome;
+use crate::output::{self, table};
+
+#[derive(clap::Args)]
+pub(crate) struct Keys {
+    #[command(flatten)]
+    place: Place,
+    /// How many of the keys with the most waiting jobs to list
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    limit: u16,
+    /// Print a list of {"key", "waiting", "due", "running", "paused", "breaker_opened_at", "next_probe_at"}
+    #[arg(long)]
+    json: bool,
+}
+
+impl Keys {
+    pub(super) async fn run(&self) -> Outcome {
+        self.place.visit(async |queue, _| self.print(&queue.keys(self.limit.into()).await?)).await
+    }
+
+    fn print(&self, keys: &[KeyStats]) -> Outcome {
+        if self.json {
+            return json::List::print(keys.iter().map(json::Key::from));
+        }
+        if keys.is_empty() {
+            return output::print("no key has waiting or running jobs\n");
+        }
+        let row = |key: &KeyStats| {
+            [
+                key.key().unwrap_or("(no key)").into(),
+                key.waiting().to_string(),
+                key.due().to_string(),
+                key.running().to_string(),
+                if key.is_paused() { "yes" } else { "-" }.into(),
+                key.open_breaker().map_or("-".into(), words::breaker),
+            ]
+        };
+        let rows: Vec<_> = keys.iter().map(row).collect();
+        output::print(&table::columns(
+            ["KEY", "WAITING", "DUE", "RUNNING", "PAUSED", "BREAKER"],
+            &rows,
+        ))
+    }
+}

@@ -1,0 +1,95 @@
+//! `backoff queue pause` and `resume`.
+
+use clap::builder::NonEmptyStringValueParser;
+
+use super::{Place, Queue, words};
+use crate::exit::Outcome;
+use crate::output::{self, Level, count};
+
+#[derive(clap::Args)]
+pub(crate) struct Switch {
+    #[command(flatten)]
+    place: Place,
+    /// Only this key
+    #[arg(long, value_name = "K", value_parser = NonEmptyStringValueParser::new())]
+    key: Option<String>,
+}
+
+/// A queue, or one of its keys, as it was found.
+pub(super) struct Subject {
+    key: Option<String>,
+    pub(super) name: String,
+    pub(super) is_paused: bool,
+    pub(super) waiting: u64,
+}
+
+impl Subject {
+    pub(super) async fn find(
+        queue: &Queue,
+        key: Option<&str>,
+    ) -> Result<Self, backoff_queue::Error> {
+        let (name, is_paused, waiting) = match key {
+            Some(key) => {
+                let stats = queue.key_stats(key).await?;
+                (format!("the key {key:?}"), stats.is_paused(), stats.waiting())
+            }
+            None => {
+                let stats = queue.stats().await?;
+                (format!("the queue {}", queue.name()), stats.is_paused(), stats.waiting())
+            }
+        };
+        Ok(Self { key: key.map(String::from), name, is_paused, waiting })
+    }
+
+    /// Pauses it, and says so.
+    pub(super) async fn pause(&self, queue: &Queue) -> Result<String, backoff_queue::Error> {
+        match &self.key {
+            Some(key) => queue.pause_key(key).await?,
+            None => queue.pause().await?,
+        }
+        Ok(self.report(if self.is_paused { "was already paused" } else { "is paused" }))
+    }
+
+    /// Resumes it, and says so.
+    pub(super) async fn resume(&self, queue: &Queue) -> Result<String, backoff_queue::Error> {
+        match &self.key {
+            Some(key) => queue.resume_key(key).await?,
+            None => queue.resume().await?,
+        }
+        Ok(self.report(if self.is_paused { "is resumed" } else { "was not paused" }))
+    }
+
+    fn report(&self, outcome: &str) -> String {
+        format!("{} {outcome}, and has {}", self.name, count(self.waiting, "waiting job"))
+    }
+}
+
+impl Switch {
+    pub(super) async fn pause(&self) -> Outcome {
+        let pause = async |queue: &Queue| {
+            self.place.warn_if_missing(&queue.stats().await?);
+            let report = Subject::find(queue, self.key.as_deref()).await?.pause(queue).await?;
+            output::print(&(output::escape::line(&report) + "\n"))
+        };
+        self.place.open(pause).await
+    }
+
+    pub(super) async fn resume(&self) -> Outcome {
+        let resume = async |queue: &Queue, _| {
+            let key = self.key.as_deref();
+            let report = Subject::find(queue, key).await?.resume(queue).await?;
+            let stats = queue.stats().await?;
+            let mut obstacles = words::obstacles(queue, &stats, key).await?;
+            if key.is_none() && stats.paused_keys() > 0 {
+                obstacles.push(format!(
+                    "{} paused still; see `backoff queue keys`",
+                    count(stats.paused_keys(), "key")
+                ));
+            }
+            output::print(&(output::escape::line(&report) + "\n"))?;
+            obstacles.iter().for_each(|obstacle| output::tell(Level::Note, obstacle));
+            Ok(())
+        };
+        self.place.visit(resume).await
+    }
+}

@@ -1,0 +1,178 @@
+//! What every page shares: its frame, its way of showing values, and the page of a problem.
+
+use std::time::{Duration, SystemTime};
+
+use askama::Template;
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
+use backoff_queue::{Error, ErrorKind};
+use indicatif::HumanCount;
+
+use super::{Shared, Site, links};
+use crate::output::{escape, secrets, time};
+
+/// How often a page that refreshes itself does so, unless it shows progress.
+pub(super) const REFRESH: Duration = Duration::from_secs(3);
+
+/// What `base.html` needs.
+pub(super) struct Frame {
+    pub(super) title: String,
+    pub(super) store: String,
+    pub(super) allows_changes: bool,
+    /// How often it refreshes itself, if it does.
+    pub(super) refresh: Option<Duration>,
+    pub(super) read_at: String,
+}
+
+impl Frame {
+    pub(super) fn new(site: &Site, title: impl Into<String>) -> Self {
+        let (store, read_at) = (site.label.clone(), time::to_the_second(SystemTime::now()));
+        Self {
+            title: title.into(),
+            store,
+            allows_changes: site.allows_changes,
+            refresh: None,
+            read_at,
+        }
+    }
+
+    pub(super) fn refreshing(self, period: Duration) -> Self {
+        Self { refresh: Some(period), ..self }
+    }
+}
+
+pub(super) struct Link {
+    pub(super) text: String,
+    pub(super) url: String,
+}
+
+impl Link {
+    pub(super) fn new(text: &str, url: String) -> Self {
+        Self { text: escape::line(text), url }
+    }
+
+    /// A button that proposes a change. Its subject goes in the URL, since a form's field would alter a
+    /// line break in a key.
+    pub(super) fn proposing(
+        text: &str,
+        action: &str,
+        queue: &str,
+        subject: &[(&str, Option<&str>)],
+    ) -> Self {
+        Self::new(
+            text,
+            links::with(&links::to("/changes", queue, &[("action", Some(action))]), subject),
+        )
+    }
+
+    /// The button that resumes a paused queue or key, or else pauses it.
+    pub(super) fn switch(is_paused: bool, what: &str, queue: &str, key: Option<&str>) -> Self {
+        let (verb, action) = if is_paused { ("Resume", "resume") } else { ("Pause", "pause") };
+        Self::proposing(format!("{verb} {what}").trim_end(), action, queue, &[("key", key)])
+    }
+}
+
+/// A time, shown from now, with the exact one beside it or on hovering.
+pub(super) struct Moment {
+    pub(super) from_now: String,
+    pub(super) exactly: String,
+}
+
+impl From<SystemTime> for Moment {
+    fn from(at: SystemTime) -> Self {
+        Self { from_now: time::from_now(at), exactly: time::to_the_second(at) }
+    }
+}
+
+pub(super) fn number(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+/// "1 job", "1,200 jobs".
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+/// Text that keeps its lines, and in which no character is hidden or reorders the rest.
+pub(super) fn paragraph(text: &str) -> String {
+    text.lines()
+        .map(|line| escape::line(&line.replace('\t', "    ")))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+pub(super) fn sentence(text: &str) -> String {
+    let mut characters = text.chars();
+    let first = characters.next().into_iter().flat_map(char::to_uppercase);
+    escape::line(&first.chain(characters).chain(['.']).collect::<String>())
+}
+
+pub(super) fn explain(error: &Error) -> String {
+    escape::line(&secrets::hide(&error.to_string()))
+}
+
+pub(super) fn render(page: &impl Template) -> Response {
+    match page.render() {
+        Ok(html) => Html(html).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+/// Why there is no page to show.
+pub(super) struct Problem {
+    status: StatusCode,
+    heading: &'static str,
+    detail: String,
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+struct ProblemPage {
+    frame: Frame,
+    detail: String,
+}
+
+impl Problem {
+    pub(super) fn bad_request(detail: &str) -> Self {
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            heading: "This request cannot be answered",
+            detail: escape::line(detail),
+        }
+    }
+
+    pub(super) fn not_found(heading: &'static str, detail: &str) -> Self {
+        Self { status: StatusCode::NOT_FOUND, heading, detail: escape::line(detail) }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let (status, heading) = match error.kind() {
+            ErrorKind::InvalidInput => return Self::bad_request(&explain(&error)),
+            ErrorKind::OlderFormat => (StatusCode::CONFLICT, "This needs format 2"),
+            ErrorKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "The store is down"),
+            _ => (StatusCode::BAD_GATEWAY, "The store cannot be read"),
+        };
+        Self { status, heading, detail: explain(&error) }
+    }
+}
+
+/// The page, or that of its problem. One that is the store's fault keeps trying.
+pub(super) async fn answer(
+    site: &Site,
+    page: impl Future<Output = Result<Response, Problem>>,
+) -> Response {
+    page.await.unwrap_or_else(|Problem { status, heading, detail }| {
+        let frame = Frame {
+            refresh: status.is_server_error().then_some(REFRESH),
+            ..Frame::new(site, heading)
+        };
+        (status, render(&ProblemPage { frame, detail })).into_response()
+    })
+}
+
+pub(super) async fn not_found(site: Shared) -> Response {
+    answer(&site, async { Err(Problem::not_found("There is no such page", "Check its address.")) })
+        .await
+}

@@ -1,0 +1,197 @@
+//! One change that the page was asked for. It runs in a task of its own, so it outlasts any request.
+//!
+//! ```text
+//! counting ──▶ asking ──▶ applying ──▶ ended
+//!     └──────────┴───────────┴─ stopped, failed or left unanswered ─▶ ended
+//! ```
+
+use std::time::Duration;
+
+use backoff_queue::{Error, Plan};
+use tokio::sync::watch;
+
+use super::page::{counted, explain, sentence};
+use crate::output::time::Time;
+use crate::output::{self, Level};
+use crate::queue::Queue;
+use crate::queue::filter::Conditions;
+use crate::queue::pause::Subject;
+use crate::queue::words::{self, Verb};
+
+/// After this, a count is too old to be agreed to.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Action {
+    Change(Verb),
+    Pause,
+    Resume,
+}
+
+pub(super) struct Proposal {
+    pub(super) queue: Queue,
+    pub(super) action: Action,
+    /// One job, or else those that meet the conditions.
+    pub(super) id: Option<String>,
+    pub(super) conditions: Conditions,
+    pub(super) stage: watch::Sender<Stage>,
+}
+
+#[derive(Clone)]
+pub(super) enum Stage {
+    Counting { searched: u64 },
+    Asking { count: u64 },
+    Applying { count: u64, spread: Duration, changed: u64 },
+    Ended { is_success: bool, report: Vec<String> },
+}
+
+impl Stage {
+    fn failure(report: &[&str]) -> Self {
+        Self::Ended {
+            is_success: false,
+            report: report.iter().map(|line| sentence(line)).collect(),
+        }
+    }
+}
+
+impl Proposal {
+    /// Says yes. A second answer, as from a double click, changes nothing.
+    pub(super) fn confirm(&self, spread: Duration) {
+        self.stage.send_modify(|stage| {
+            if let Stage::Asking { count } = *stage {
+                *stage = Stage::Applying { count, spread, changed: 0 };
+            }
+        });
+    }
+
+    /// Ends it where it is, for this reason.
+    pub(super) fn stop(&self, reason: &str) {
+        let stage = self.stage.borrow().clone();
+        let extent = match (stage, self.action) {
+            (Stage::Ended { .. }, _) => return,
+            (Stage::Applying { changed, .. }, Action::Change(verb)) => {
+                let extent = format!(
+                    "at least {} {}; make the change again to do the rest",
+                    counted(changed, verb.noun()),
+                    verb.done
+                );
+                self.log(&format!("{reason}; {extent}"));
+                extent
+            }
+            (Stage::Applying { .. }, _) => "it may or may not have taken effect".into(),
+            _ => "nothing was changed".into(),
+        };
+        self.stage.send_replace(Stage::failure(&[reason, &extent]));
+    }
+
+    pub(super) async fn run(&self) {
+        let mut stage = self.stage.subscribe();
+        let stopped =
+            async { drop(stage.wait_for(|stage| matches!(stage, Stage::Ended { .. })).await) };
+        let outcome = tokio::select! {
+            biased;
+            () = stopped => return,
+            outcome = self.carry_out() => outcome,
+        };
+        match outcome {
+            Ok(Some(report)) => {
+                let report = report.iter().map(|line| sentence(line)).collect();
+                self.stage.send_replace(Stage::Ended { is_success: true, report });
+            }
+            Ok(None) => self.stop("the question was left unanswered for too long"),
+            Err(error) => self.stop(&explain(&error)),
+        }
+    }
+
+    /// Returns what it did and what else is worth knowing, or `None` if it was never confirmed.
+    async fn carry_out(&self) -> Result<Option<Vec<String>>, Error> {
+        let (queue, key) = (&self.queue, self.conditions.key.as_deref());
+        let (done, key) = match self.action {
+            Action::Change(verb) => {
+                let mut plan = self.plan(verb);
+                let count = plan.count().await?;
+                if count == 0 {
+                    return Ok(Some(vec![format!(
+                        "no {} matches, so nothing was changed",
+                        verb.noun()
+                    )]));
+                }
+                let Some(spread) = self.ask(count).await else { return Ok(None) };
+                let job = match &self.id {
+                    Some(id) => queue.job(id).await?,
+                    None => None,
+                };
+                let mut done = format!(
+                    "{} {}",
+                    counted(plan.spread(spread).apply().await?, verb.noun()),
+                    verb.done
+                );
+                if !spread.is_zero() && verb.makes_due() {
+                    done += &format!(", spread over {}", Time::from(spread));
+                }
+                (done, job.as_ref().and_then(|job| job.summary().key()).or(key).map(String::from))
+            }
+            action => {
+                let Some(_) = self.ask(Subject::find(queue, key).await?.waiting).await else {
+                    return Ok(None);
+                };
+                let subject = Subject::find(queue, key).await?;
+                let done = match action {
+                    Action::Pause => subject.pause(queue).await?,
+                    _ => subject.resume(queue).await?,
+                };
+                (done, key.map(String::from))
+            }
+        };
+        self.log(&done);
+        let are_to_run = self.action == Action::Resume
+            || matches!(self.action, Action::Change(verb) if verb.makes_due());
+        // The change is made by now, so a failure here is none of its.
+        let obstacles = match are_to_run {
+            true => async { words::obstacles(queue, &queue.stats().await?, key.as_deref()).await }
+                .await
+                .unwrap_or_default(),
+            false => Vec::new(),
+        };
+        Ok(Some([done].into_iter().chain(obstacles).collect()))
+    }
+
+    fn plan(&self, verb: Verb) -> Plan {
+        let plan = match &self.id {
+            Some(id) => self.queue.plan_ids(verb.change, [id]),
+            None => self.queue.plan(verb.change, self.conditions.filter()),
+        };
+        let stage = self.stage.clone();
+        plan.on_progress(move |progress| {
+            stage.send_modify(|stage| match stage {
+                Stage::Counting { searched } => *searched = progress.searched(),
+                Stage::Applying { changed, .. } => *changed = progress.changed(),
+                Stage::Asking { .. } | Stage::Ended { .. } => {}
+            });
+        })
+    }
+
+    /// Waits for a yes, and returns its spread.
+    async fn ask(&self, count: u64) -> Option<Duration> {
+        self.stage.send_replace(Stage::Asking { count });
+        let mut stage = self.stage.subscribe();
+        let answer = stage.wait_for(|stage| !matches!(stage, Stage::Asking { .. }));
+        match *tokio::time::timeout(LONGEST_WAIT, answer).await.ok()?.ok()? {
+            Stage::Applying { spread, .. } => Some(spread),
+            _ => None,
+        }
+    }
+
+    /// The record of changes, on standard error.
+    fn log(&self, outcome: &str) {
+        let Self { queue, id, conditions: Conditions { key, error }, .. } = self;
+        let chosen = [("id", id), ("key", key), ("error", error)];
+        let chosen = chosen
+            .iter()
+            .filter_map(|(name, value)| Some(format!(" {name}={:?}", value.as_ref()?)));
+        output::tell(
+            Level::Note,
+            &format!("queue={}{}: {outcome}", queue.name(), chosen.collect::<String>()),
+        );
+    }
+}

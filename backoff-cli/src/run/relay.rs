@@ -1,0 +1,90 @@
+//! Passes this process's signals on to the attempt that is running.
+
+use std::cell::Cell;
+
+use tokio::sync::watch;
+
+use crate::child::{Group, Recipient};
+use crate::exit::Outcome;
+use crate::signals::{Signal, Signals};
+
+/// These also mean that no attempt is to follow.
+const STOPS: [Signal; 4] = [Signal::INTERRUPT, Signal::TERMINATE, Signal::QUIT, Signal::HANG_UP];
+
+#[derive(Default)]
+pub(super) struct Relay {
+    recipient: Cell<Option<Recipient>>,
+    stop: watch::Sender<Option<Signal>>,
+}
+
+/// Keeps an attempt as the one to be signalled, until it is dropped.
+pub(super) struct Attached<'a>(&'a Relay);
+
+impl Relay {
+    pub(super) fn catch() -> Outcome<Signals> {
+        // To catch it would undo `nohup`, for the command too.
+        let stops =
+            STOPS.into_iter().filter(|&signal| signal != Signal::HANG_UP || !ignores(signal));
+        #[cfg(unix)]
+        let stops = {
+            use tokio::signal::unix::SignalKind;
+            let others = [SignalKind::user_defined1(), SignalKind::user_defined2()];
+            stops.chain(others.map(|kind| Signal(kind.into())))
+        };
+        Signals::catch_these(stops)
+    }
+
+    pub(super) fn attach(&self, recipient: Option<Recipient>) -> Attached<'_> {
+        self.recipient.set(recipient);
+        Attached(self)
+    }
+
+    pub(super) fn pass_on(&self, signal: Signal) {
+        // A terminal sends these to the whole of our group, and some programs take a second as an order
+        // to quit without tidying up.
+        let is_from_keyboard = [Signal::INTERRUPT, Signal::QUIT].contains(&signal);
+        let lacks_it = |recipient: &Recipient| recipient.group == Group::Own || !is_from_keyboard;
+        self.recipient
+            .get()
+            .filter(lacks_it)
+            .into_iter()
+            .for_each(|recipient| recipient.send(signal));
+        if STOPS.contains(&signal) {
+            self.stop.send_replace(Some(signal));
+        }
+    }
+
+    /// The signal that has asked for no more attempts, if one has.
+    pub(super) fn stop(&self) -> Option<Signal> {
+        *self.stop.borrow()
+    }
+
+    pub(super) async fn stopped(&self) {
+        let _ = self.stop.subscribe().wait_for(Option::is_some).await;
+    }
+}
+
+impl Drop for Attached<'_> {
+    fn drop(&mut self) {
+        self.0.recipient.set(None);
+    }
+}
+
+/// Whether this process was started with the signal ignored. Only Linux says so to safe code.
+fn ignores(signal: Signal) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (signal.0 - 1) & 1 == 1)
+}
+
+/// Whether this process's group is the one that its terminal serves.
+pub(super) fn is_in_foreground() -> bool {
+    #[cfg(unix)]
+    return std::fs::File::open("/dev/tty").is_ok_and(|terminal| {
+        rustix::termios::tcgetpgrp(terminal) == Ok(rustix::process::getpgrp())
+    });
+    #[cfg(not(unix))]
+    true
+}

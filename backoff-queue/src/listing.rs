@@ -1,0 +1,243 @@
+//! Listing a queue's jobs, a bounded batch at a time.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+
+use crate::limits::{BATCH, check_key};
+use crate::store::{Backend, Detail, Place, Search};
+use crate::{Error, JobState, JobSummary, Queue, record};
+
+impl<T> Queue<T> {
+    /// The jobs that match, without their payloads: the waiting, the running, the dead and the done.
+    ///
+    /// ```
+    /// use backoff_queue::{Filter, JobState, NewJob, Queue};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let queue = Queue::<u64>::open(&format!("sqlite://{}/jobs.db", folder.path().display()), "mail").await?;
+    /// queue.push_many([NewJob::new(7).id("a").key("acme"), NewJob::new(8).id("b")]).await?;
+    ///
+    /// let mut jobs = queue.jobs(Filter::new().key("acme")).state(JobState::Waiting);
+    /// let mut ids = Vec::new();
+    /// while let Some(batch) = jobs.next_batch(100).await? {
+    ///     ids.extend(batch.iter().map(|job| job.id().to_owned()));
+    /// }
+    /// assert_eq!(ids, ["a"]);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn jobs(&self, filter: Filter) -> Jobs {
+        let next = Some(Bookmark::start_of(JobState::ALL[0]));
+        Jobs { queue: self.untyped(), filter, only: None, next, searched: 0, began: None }
+    }
+}
+
+/// Which jobs to list or change. A new filter matches every job, and each condition narrows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filter {
+    key: Option<String>,
+    error: Option<String>,
+}
+
+impl Filter {
+    /// A filter that matches every job.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only the jobs of exactly this key.
+    #[must_use]
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Only the jobs whose last error contains this text, in the same case. In format 1 only a dead
+    /// letter has an error.
+    #[must_use]
+    pub fn error(self, text: impl Into<String>) -> Self {
+        Self { error: Some(text.into()), ..self }
+    }
+
+    /// Whether a job with this key and this last error matches.
+    pub fn matches(&self, key: Option<&str>, error: Option<&str>) -> bool {
+        let has_text = |text| error.is_some_and(|error| error.contains(text));
+        self.key.as_deref().is_none_or(|wanted| key == Some(wanted))
+            && self.error.as_deref().is_none_or(has_text)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::new()
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        self.key.as_deref().map_or(Ok(()), check_key)?;
+        match self.error.as_deref() {
+            Some("") => Err(Error::invalid("the error to look for is empty")),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A list of jobs that is read as it goes. [`Queue::jobs`] makes one.
+///
+/// Waiting jobs come in the order that they fall due, running ones by id, dead ones oldest first,
+/// and done ones in the order that they expire. The list is no snapshot: a job that moves meanwhile
+/// may come twice, or not at all. Every other job comes once.
+#[derive(Debug)]
+#[must_use = "call `next_batch` to read it"]
+pub struct Jobs {
+    queue: Queue<()>,
+    filter: Filter,
+    only: Option<JobState>,
+    /// `None` at the end.
+    next: Option<Bookmark>,
+    searched: u64,
+    /// The store's clock at the first batch.
+    began: Option<SystemTime>,
+}
+
+impl Jobs {
+    /// Only the jobs in this state.
+    pub fn state(self, state: JobState) -> Self {
+        Self { only: Some(state), ..self }
+    }
+
+    /// Starts where an earlier list [had got to](Self::bookmark).
+    pub fn after(self, bookmark: Bookmark) -> Self {
+        Self { next: Some(bookmark), ..self }
+    }
+
+    /// Searches the next 1,000 jobs at most, and gives at most `limit` that match. **A batch may be
+    /// empty**: only `None` means that there are no more.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails or stays unavailable, or the filter has an empty text. Also if the queue is
+    /// in format 1, and the filter has a key, or an error and a state other than dead.
+    pub async fn next_batch(&mut self, limit: usize) -> Result<Option<Vec<JobSummary>>, Error> {
+        let batch = self.next_placed(limit).await?;
+        Ok(batch.map(|batch| batch.into_iter().map(|(_, job)| job).collect()))
+    }
+
+    /// Where the next batch would start, or `None` if the end has been reached.
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        let next = self.next.clone()?;
+        match self.only {
+            Some(only) if next.state.rank() < only.rank() => Some(Bookmark::start_of(only)),
+            Some(only) if next.state != only => None,
+            _ => Some(next),
+        }
+    }
+
+    /// How many jobs have been searched so far, whether they matched or not.
+    pub fn searched(&self) -> u64 {
+        self.searched
+    }
+
+    pub(crate) fn began(&self) -> Option<SystemTime> {
+        self.began
+    }
+
+    /// Like `next_batch`, with the place of each job.
+    pub(crate) async fn next_placed(
+        &mut self,
+        limit: usize,
+    ) -> Result<Option<Vec<(Place, JobSummary)>>, Error> {
+        self.filter.check()?;
+        let Some(Bookmark { state, place: after }) = self.bookmark() else { return Ok(None) };
+        // One more than is wanted shows whether the list ends there.
+        let size = if self.filter.is_empty() { limit.saturating_add(1).min(BATCH) } else { BATCH };
+        let search = Search { state, key: self.filter.key.clone(), after, size };
+        let batch = self.queue.call(move |backend, queue, _| read(backend, queue, &search)).await?;
+
+        let needs_history =
+            self.filter.error.is_some() && self.only.is_some_and(|only| only != JobState::Dead);
+        if batch.is_format_1 && (self.filter.key.is_some() || needs_history) {
+            return Err(Error::older_format());
+        }
+        self.began.get_or_insert(batch.now);
+        let (is_last, mut matches) = (batch.jobs.len() < size, Vec::new());
+        for (place, job) in batch.jobs {
+            let job = job.filter(|job| job.state() == state);
+            let is_match =
+                job.as_ref().is_some_and(|job| self.filter.matches(job.key(), job.error()));
+            if is_match && matches.len() == limit {
+                return Ok(Some(matches));
+            }
+            self.searched += u64::from(job.is_some());
+            matches.extend(job.filter(|_| is_match).map(|job| (place.clone(), job)));
+            self.next = Some(Bookmark { state, place });
+        }
+        if is_last {
+            self.next = JobState::ALL.get(state.rank() + 1).copied().map(Bookmark::start_of);
+        }
+        Ok(Some(matches))
+    }
+}
+
+struct Batch {
+    /// In order. A job is `None` if it has gone since its place was read, or is damaged.
+    jobs: Vec<(Place, Option<JobSummary>)>,
+    now: SystemTime,
+    is_format_1: bool,
+}
+
+fn read(backend: &mut dyn Backend, queue: &str, search: &Search) -> Result<Batch, Error> {
+    let found = backend.places(queue, search)?;
+    let mut places = found.places;
+    places.retain(|place| place.order(&search.after).is_gt());
+    places.sort_by(Place::order);
+    places.truncate(search.size);
+
+    let ids: Vec<_> =
+        places.iter().map(|place| String::from_utf8_lossy(&place.id).into()).collect();
+    let stored = backend.jobs(queue, &ids, Detail::Summary)?;
+    let jobs = ids.into_iter().zip(stored).map(|(id, job)| Some(JobSummary::new(id, job?)));
+    let (now, is_format_1) = (record::time(found.now_ms), found.is_format_1);
+    Ok(Batch { jobs: places.into_iter().zip(jobs).collect(), now, is_format_1 })
+}
+
+/// A place in a list of [`Jobs`], which stays valid whatever becomes of the jobs round it.
+///
+/// It converts to and from text, to cross a request. That text needs no quoting in a shell.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bookmark {
+    state: JobState,
+    place: Place,
+}
+
+impl Bookmark {
+    fn start_of(state: JobState) -> Self {
+        Self { state, place: Place::START }
+    }
+}
+
+impl fmt::Display for Bookmark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+        let Place { at, row, id } = &self.place;
+        write!(f, "{}:{at}:{row}:{}", self.state, percent_encode(id, ESCAPED))
+    }
+}
+
+impl FromStr for Bookmark {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let read = || {
+            let mut fields = text.splitn(4, ':');
+            let state = fields.next()?.parse().ok()?;
+            let at = fields.next()?.parse().ok().filter(|at: &f64| !at.is_nan())?;
+            let row = fields.next()?.parse().ok()?;
+            let id = percent_decode_str(fields.next()?).collect();
+            Some(Self { state, place: Place { at, row, id } })
+        };
+        read()
+            .ok_or_else(|| Error::invalid("this is no bookmark; use one that a list of jobs gave"))
+    }
+}

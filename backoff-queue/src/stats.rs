@@ -1,0 +1,226 @@
+//! Counts of a queue's jobs: all together, and by key.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
+
+use backoff_core::__private::consumers::Circuit;
+
+use crate::limits::{BATCH, check_key};
+use crate::{Error, JobState, Queue, record};
+
+impl<T> Queue<T> {
+    /// Counts the jobs.
+    ///
+    /// # Errors
+    ///
+    /// Like every call to a queue, if the store fails or stays unavailable.
+    pub async fn stats(&self) -> Result<Stats, Error> {
+        self.call(|backend, queue, _| backend.stats(queue)).await
+    }
+
+    /// The `limit` keys with the most waiting jobs, most first. After them come other keys that are
+    /// paused or have an open breaker, up to `limit` of each. A `limit` past 1,000 counts as 1,000.
+    ///
+    /// The jobs with no key count as one more key. In a Redis queue of over 10,000 keys, one that has
+    /// less than a 10,000th of the waiting jobs may be passed over.
+    pub async fn keys(&self, limit: usize) -> Result<Vec<KeyStats>, Error> {
+        let limit = limit.min(BATCH);
+        let mut keys = self
+            .call(move |backend, queue, _| {
+                let mut names = BTreeSet::from_iter(backend.notable_keys(queue, limit)?);
+                names.insert(String::new());
+                let names = Vec::from_iter(names);
+                names.chunks(BATCH).map(|names| backend.key_stats(queue, names)).collect()
+            })
+            .await
+            .map(|batches: Vec<_>| batches.concat())?;
+        let is_held = |key: &KeyStats| key.is_paused || key.breaker.is_some();
+        keys.retain(|key| key.waiting + key.running > 0 || is_held(key));
+        keys.sort_by_key(|key| Reverse((key.waiting, key.running)));
+        let others = keys.split_off(limit.min(keys.len()));
+        keys.extend(others.into_iter().filter(is_held));
+        Ok(keys)
+    }
+
+    /// The same for one key, whether or not it has jobs.
+    pub async fn key_stats(&self, key: &str) -> Result<KeyStats, Error> {
+        check_key(key)?;
+        let names = [key.to_owned()];
+        let mut stats =
+            self.call(move |backend, queue, _| backend.key_stats(queue, &names)).await?;
+        stats.pop().ok_or_else(|| Error::no_thread("no reply"))
+    }
+}
+
+/// How many jobs a queue holds, and what holds them up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stats {
+    pub(crate) waiting: u64,
+    pub(crate) due: u64,
+    pub(crate) running: u64,
+    pub(crate) dead: u64,
+    pub(crate) done: u64,
+    pub(crate) oldest_due: Option<Duration>,
+    pub(crate) is_paused: bool,
+    pub(crate) paused_keys: u64,
+    pub(crate) open_breakers: u64,
+    /// `None` if the queue does not exist.
+    pub(crate) format: Option<u32>,
+}
+
+impl Stats {
+    /// Those of a queue that does not exist.
+    pub(crate) const NONE: Self = Self {
+        waiting: 0,
+        due: 0,
+        running: 0,
+        dead: 0,
+        done: 0,
+        oldest_due: None,
+        is_paused: false,
+        paused_keys: 0,
+        open_breakers: 0,
+        format: None,
+    };
+
+    /// Jobs that no worker holds, whether [due](Self::due) or [delayed](Self::delayed).
+    pub fn waiting(&self) -> u64 {
+        self.waiting
+    }
+
+    /// Waiting jobs whose time has come, those that a pause or a breaker holds too.
+    pub fn due(&self) -> u64 {
+        self.due
+    }
+
+    /// Waiting jobs whose time has not come.
+    pub fn delayed(&self) -> u64 {
+        self.waiting.saturating_sub(self.due)
+    }
+
+    /// Jobs that a worker holds. A lost worker's count here until their leases end.
+    pub fn running(&self) -> u64 {
+        self.running
+    }
+
+    /// Dead letters.
+    pub fn dead(&self) -> u64 {
+        self.dead
+    }
+
+    /// Jobs that have succeeded, and are still [kept](crate::Worker::keep_done).
+    pub fn done(&self) -> u64 {
+        self.done
+    }
+
+    /// The jobs in a state.
+    pub fn count(&self, state: JobState) -> u64 {
+        match state {
+            JobState::Waiting => self.waiting,
+            JobState::Running => self.running,
+            JobState::Dead => self.dead,
+            JobState::Done => self.done,
+        }
+    }
+
+    /// For how long the oldest due job has been due, if any is.
+    pub fn oldest_due(&self) -> Option<Duration> {
+        self.oldest_due
+    }
+
+    /// Whether the whole queue is paused.
+    pub fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    /// How many keys are paused.
+    pub fn paused_keys(&self) -> u64 {
+        self.paused_keys
+    }
+
+    /// How many breakers are open.
+    pub fn open_breakers(&self) -> u64 {
+        self.open_breakers
+    }
+
+    /// Whether the queue has ever had a push or a pause. A SQLite file of format 1 keeps no record of
+    /// that, so every queue exists in it.
+    pub fn exists(&self) -> bool {
+        self.format.is_some()
+    }
+
+    /// The format in which the queue is stored, 1 or 2, if it exists.
+    pub fn format(&self) -> Option<u32> {
+        self.format
+    }
+}
+
+/// The live jobs of one key, and what holds them up.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KeyStats {
+    /// Empty for the jobs with none.
+    pub(crate) key: String,
+    pub(crate) waiting: u64,
+    pub(crate) due: u64,
+    pub(crate) running: u64,
+    pub(crate) is_paused: bool,
+    pub(crate) breaker: Option<OpenBreaker>,
+}
+
+impl KeyStats {
+    /// The key, or `None` for the jobs that have none.
+    pub fn key(&self) -> Option<&str> {
+        Some(self.key.as_str()).filter(|key| !key.is_empty())
+    }
+
+    /// Its jobs that no worker holds.
+    pub fn waiting(&self) -> u64 {
+        self.waiting
+    }
+
+    /// Those of them whose time has come.
+    pub fn due(&self) -> u64 {
+        self.due
+    }
+
+    /// Its jobs that a worker holds.
+    pub fn running(&self) -> u64 {
+        self.running
+    }
+
+    /// Whether this key is paused, whatever the whole queue is.
+    pub fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    /// Its breaker, if that is open.
+    pub fn open_breaker(&self) -> Option<OpenBreaker> {
+        self.breaker
+    }
+}
+
+/// A key's breaker, while it is open. Times are by the store's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OpenBreaker {
+    opened_at: SystemTime,
+    next_probe_at: SystemTime,
+}
+
+impl OpenBreaker {
+    /// When it opened.
+    pub fn opened_at(&self) -> SystemTime {
+        self.opened_at
+    }
+
+    /// When the next probe may go, if a job is due by then.
+    pub fn next_probe_at(&self) -> SystemTime {
+        self.next_probe_at
+    }
+
+    pub(crate) fn new(state: &[u8], next_probe_ms: i64) -> Self {
+        let opened_ms = Circuit::from_stored(state).changed_at().as_millis() as u64;
+        let next_probe_ms = next_probe_ms.max(0).unsigned_abs();
+        Self { opened_at: record::time(opened_ms), next_probe_at: record::time(next_probe_ms) }
+    }
+}

@@ -1,0 +1,88 @@
+//! Counting jobs and keys.
+
+use std::cmp::Reverse;
+
+use super::Redis;
+use crate::store::from_millis;
+use crate::{Error, KeyStats, OpenBreaker, Stats};
+
+/// How many keys one call visits, in a search for those with the most jobs.
+const WALK: usize = 500;
+/// It visits this many one by one, and then at most as many again, spread evenly over the jobs left.
+const MOST_VISITS: usize = 10_000;
+
+/// In the order in which `stats` names them.
+type Counts = (u64, u64, u64, u64, u64, Option<i64>, bool, u64, u64, Option<u32>);
+/// In the order in which `key_stats` names them.
+type KeyCounts = (u64, u64, u64, bool, Vec<u8>, Option<i64>);
+
+pub(super) fn stats(redis: &mut Redis, queue: &str) -> Result<Stats, Error> {
+    let mut script = script!("#!lua flags=no-writes", "padding", "lines", "counting", "stats");
+    let (
+        waiting,
+        due,
+        running,
+        dead,
+        done,
+        oldest_due,
+        is_paused,
+        paused_keys,
+        open_breakers,
+        format,
+    ): Counts = redis.run(queue, &mut script)?;
+    let oldest_due = oldest_due.map(from_millis);
+    Ok(Stats {
+        waiting,
+        due,
+        running,
+        dead,
+        done,
+        oldest_due,
+        is_paused,
+        paused_keys,
+        open_breakers,
+        format,
+    })
+}
+
+pub(super) fn notable_keys(
+    redis: &mut Redis,
+    queue: &str,
+    limit: usize,
+) -> Result<Vec<String>, Error> {
+    let (mut longest, mut after, mut stride) = (Vec::new(), Vec::new(), 1);
+    for call in 1..=2 * MOST_VISITS / WALK {
+        let mut script = script!("#!lua flags=no-writes", "walk_keys");
+        let (visited, left): (Vec<(Vec<u8>, u64)>, u64) =
+            redis.run(queue, script.arg(&after).arg(WALK).arg(stride))?;
+        after = visited.last().map(|(key, _)| key.clone()).unwrap_or_default();
+        longest.extend(visited);
+        longest.sort_by_key(|&(_, waiting)| Reverse(waiting));
+        longest.truncate(limit);
+        if left == 0 {
+            break;
+        } else if call == MOST_VISITS / WALK {
+            stride = left.div_ceil(MOST_VISITS as u64);
+        }
+    }
+    let held: Vec<Vec<Vec<u8>>> =
+        redis.run(queue, script!("#!lua flags=no-writes", "held_keys").arg(limit))?;
+    let keys = longest.into_iter().map(|(key, _)| key).chain(held.concat());
+    Ok(keys.map(|key| String::from_utf8_lossy(&key).into()).collect())
+}
+
+pub(super) fn key_stats(
+    redis: &mut Redis,
+    queue: &str,
+    keys: &[String],
+) -> Result<Vec<KeyStats>, Error> {
+    let mut script =
+        script!("#!lua flags=no-writes", "padding", "lines", "breakers", "counting", "key_stats");
+    let counts: Vec<KeyCounts> = redis.run(queue, script.arg(keys))?;
+    let read =
+        |(key, (waiting, due, running, is_paused, state, next_probe)): (&String, KeyCounts)| {
+            let breaker = next_probe.map(|next_probe| OpenBreaker::new(&state, next_probe));
+            KeyStats { key: key.clone(), waiting, due, running, is_paused, breaker }
+        };
+    Ok(keys.iter().zip(counts).map(read).collect())
+}
