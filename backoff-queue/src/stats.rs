@@ -43,10 +43,11 @@ impl<T> Queue<T> {
         Ok(keys)
     }
 
-    /// The same for one key, whether or not it has jobs.
-    pub async fn key_stats(&self, key: &str) -> Result<KeyStats, Error> {
-        check_key(key)?;
-        let names = [key.to_owned()];
+    /// The same for one key, whether or not it has jobs. `None` stands for the jobs with no key.
+    pub async fn key_stats(&self, key: impl Into<Option<&str>>) -> Result<KeyStats, Error> {
+        let key = key.into();
+        key.map_or(Ok(()), check_key)?;
+        let names = [key.unwrap_or_default().to_owned()];
         let mut stats =
             self.call(move |backend, queue, _| backend.key_stats(queue, &names)).await?;
         stats.pop().ok_or_else(|| Error::no_thread("no reply"))

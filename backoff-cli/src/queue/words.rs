@@ -60,26 +60,27 @@ pub(super) fn remarks(stats: &Stats) -> Vec<String> {
     remarks.into_iter().flatten().collect()
 }
 
-/// `open for 4m, next probe in 12s`.
+/// `open for 4m; next probe in 12s`.
 pub(super) fn breaker(open: OpenBreaker) -> String {
     let opened = time::roughly(open.opened_at().elapsed().unwrap_or_default());
     match open.next_probe_at() > SystemTime::now() {
-        true => format!("open for {opened}, next probe {}", time::from_now(open.next_probe_at())),
-        false => format!("open for {opened}, ready for a probe"),
+        true => format!("open for {opened}; next probe {}", time::from_now(open.next_probe_at())),
+        false => format!("open for {opened}; ready for a probe"),
     }
 }
 
-/// What keeps the due jobs of a queue, or of one of its keys, from running.
+/// What keeps the due jobs of a key, or those with none, from running.
 pub(super) async fn obstacles(
     queue: &Queue,
     stats: &Stats,
     key: Option<&str>,
 ) -> Result<Vec<String>, Error> {
     let mut obstacles = Vec::from_iter(stats.is_paused().then(|| "the queue is paused".into()));
-    if let Some(key) = key {
+    if key.is_some() || stats.open_breakers() > 0 {
+        let whose = key.map_or("the jobs with no key".into(), |key| format!("the key {key:?}"));
         let of_key = queue.key_stats(key).await?;
-        obstacles.extend(of_key.is_paused().then(|| format!("the key {key:?} is paused")));
-        let open = |open| format!("the breaker of the key {key:?} is {}", breaker(open));
+        obstacles.extend(of_key.is_paused().then(|| format!("{whose} is paused")));
+        let open = |open| format!("the breaker of {whose} has been {}", breaker(open));
         obstacles.extend(of_key.open_breaker().map(open));
     }
     Ok(obstacles)

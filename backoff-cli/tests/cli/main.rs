@@ -3,12 +3,19 @@
 #![cfg(unix)]
 
 mod admin;
+mod browser;
+mod changes;
 mod check;
 mod explain;
 mod files;
+mod incident;
+mod looking;
 mod push;
 mod released;
+mod run;
 mod schema;
+mod serve;
+mod server;
 mod shell;
 mod simulate;
 mod surprises;

@@ -8,7 +8,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-pub(crate) struct Shell(tempfile::TempDir);
+pub(crate) struct Shell {
+    folder: tempfile::TempDir,
+    pub(crate) url: String,
+    pub(crate) name: String,
+}
 
 #[derive(Debug)]
 pub(crate) struct Ran {
@@ -19,7 +23,50 @@ pub(crate) struct Ran {
 
 impl Shell {
     pub(crate) fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            url: "sqlite://jobs.db".into(),
+            name: "mail".into(),
+        }
+    }
+
+    /// With a queue of its own in the shared Redis.
+    pub(crate) fn on_redis() -> Self {
+        let (url, name) =
+            (std::env::var("REDIS_URL").expect("REDIS_URL"), uuid::Uuid::new_v4().to_string());
+        Self { url, name, ..Self::new() }
+    }
+
+    /// With the queue that the release stored.
+    pub(crate) fn in_format_1() -> Self {
+        let (shell, stored) =
+            (Self::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/stored/format-1/jobs.db"));
+        fs::write(shell.path("jobs.db"), fs::read(stored).unwrap()).unwrap();
+        shell
+    }
+
+    /// Pushes a job for each id, with this key.
+    pub(crate) fn push_keyed(
+        &self,
+        key: &str,
+        ids: impl IntoIterator<Item: ToString>,
+        options: &[&str],
+    ) {
+        let lines = ids
+            .into_iter()
+            .map(|id| format!("{}\n", serde_json::json!({ "id": id.to_string(), "to": key })));
+        let options = [&["--id-field", "id", "--key-field", "to"], options].concat();
+        self.file("push", &options, lines.collect::<String>()).ok();
+    }
+
+    /// The ids that `jobs` lists.
+    pub(crate) fn ids(&self, options: &[&str]) -> Vec<String> {
+        self.run("jobs", &[&["--ids"], options].concat())
+            .ok()
+            .out
+            .lines()
+            .map(String::from)
+            .collect()
     }
 
     pub(crate) fn with_jobs(lines: &str) -> Self {
@@ -36,7 +83,7 @@ impl Shell {
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub(crate) fn read(&self, name: &str) -> String {
@@ -45,8 +92,11 @@ impl Shell {
 
     pub(crate) fn backoff(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_backoff"));
-        command.args(arguments).current_dir(&self.0);
-        command.env_remove("BACKOFF_ENV").env_remove("CLICOLOR_FORCE");
+        command.args(arguments).current_dir(&self.folder);
+        command
+            .env_remove("BACKOFF_ENV")
+            .env_remove("CLICOLOR_FORCE")
+            .env_remove("BACKOFF_SERVE_TOKEN");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -57,7 +107,7 @@ impl Shell {
     }
 
     pub(crate) fn queue(&self, verb: &str, arguments: &[&str]) -> Command {
-        self.backoff(&[&["queue", verb, "sqlite://jobs.db", "mail"], arguments].concat())
+        self.backoff(&[&["queue", verb, &self.url, &self.name], arguments].concat())
     }
 
     pub(crate) fn start(&self, verb: &str, arguments: &[&str]) -> Child {
@@ -124,4 +174,8 @@ pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
         assert!(began.elapsed() < Duration::from_secs(20), "it never happened");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+pub(crate) fn signal(child: &Child, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).unwrap();
 }

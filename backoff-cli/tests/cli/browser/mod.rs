@@ -1,0 +1,193 @@
+//! `backoff queue serve` in headless Chromium. Every step is taken by keyboard.
+
+mod tab;
+
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
+
+use tab::{Tab, in_browser};
+
+use crate::looking::with_trouble;
+use crate::server::{Process, Server};
+use crate::shell::{Shell, eventually};
+
+const WIDE: u32 = 1200;
+const NARROW: u32 = 360;
+
+macro_rules! on_both_stores {
+    ($($case:ident: $width:expr,)*) => {
+        mod sqlite {
+            $(#[test]
+            #[ignore = "needs a browser: tests/with-servers chromium"]
+            fn $case() {
+                super::in_browser($width, |tab| super::$case(tab, super::Shell::new()));
+            })*
+        }
+        mod redis {
+            $(#[test]
+            #[ignore = "needs a server and a browser: tests/with-servers redis chromium"]
+            fn $case() {
+                super::in_browser($width, |tab| super::$case(tab, super::Shell::on_redis()));
+            })*
+        }
+    };
+}
+
+on_both_stores! {
+    an_operator_finds_a_job_and_mends_its_key: super::WIDE,
+    pages_cover_every_job_and_each_has_a_link_to_share: super::WIDE,
+    the_overview_refreshes_itself_and_keeps_the_focus: super::WIDE,
+    text_stays_text_and_fits_a_narrow_screen: super::NARROW,
+}
+
+async fn an_operator_finds_a_job_and_mends_its_key(tab: Tab, shell: Shell) {
+    let shell = with_trouble(shell);
+    let server = Server::start(&shell, &["--allow-changes"]);
+    tab.open(&server, "/").await;
+    tab.follow(&shell.name, "Waiting 3").await;
+    tab.enter("id", " a-503 ", "exit status 1: status 503").await;
+    assert_eq!(tab.texts("#payload").await, ["{\n  \"id\": \"a-503\",\n  \"to\": \"a\"\n}"]);
+    tab.follow("Purge", "Purge 1 dead letter?").await;
+    tab.follow("No, go back", "retries_exhausted").await;
+
+    tab.follow("Keys", "Held up by").await;
+    tab.follow("Pause…", "Pause this key?").await;
+    tab.follow("Pause this key", "The key \"a\" is paused, and has 2 waiting jobs.").await;
+    tab.follow("Back to the keys", "1 key paused").await;
+    tab.follow("Dead", "a-410").await;
+    tab.enter("error", "503", "Redrive all that match").await;
+    assert_eq!(tab.texts("tbody th").await, ["a-503", "b-503"]);
+    tab.follow("Redrive all", "Redrive 2 dead letters?").await;
+    assert_eq!(shell.stats(), [3, 0, 3]);
+    tab.tab_to("spread").await;
+    tab.press(&char::from(fantoccini::key::Key::End).to_string()).await;
+    tab.follow("Redrive 2", "2 dead letters redriven, spread over 6h.").await;
+    tab.follow("Back to the jobs", "No dead letters match this filter.").await;
+
+    tab.enter("id", "b-503", "in 2h 5").await;
+    tab.follow("Run now", "Run 1 waiting job now?").await;
+    tab.follow("Run 1", "1 waiting job made due.").await;
+    tab.follow("Back to the job", "Cancel…").await;
+    tab.enter("id", "a1", "The key \"a\" is paused.").await;
+    tab.follow("a", "Resume this key").await;
+    tab.follow("Cancel all", "Cancel 3 waiting jobs?").await;
+    tab.follow("Cancel 3", "3 waiting jobs cancelled.").await;
+    tab.follow("Back to the jobs", "No waiting jobs match this filter.").await;
+    tab.follow("Resume this key", "Resume this key?").await;
+    tab.follow("Resume this key", "is resumed").await;
+    tab.follow("Back to the keys", "Held up by").await;
+    tab.follow("Dead", "a-410").await;
+    tab.follow("Purge all", "Purge 1 dead letter?").await;
+    tab.follow("Purge 1", "1 dead letter purged.").await;
+
+    assert_eq!(shell.ids(&[]), ["b-503", "b1"]);
+    let stats = shell.run("stats", &["--json"]).json();
+    assert_eq!(["due", "paused_keys"].map(|field| stats[field].as_u64()), [Some(1), Some(0)]);
+}
+
+async fn pages_cover_every_job_and_each_has_a_link_to_share(tab: Tab, shell: Shell) {
+    shell.push_keyed("a", 0..60, &[]);
+    shell.push_keyed("b", 60..70, &[]);
+    let server = Server::start(&shell, &[]);
+    tab.open(&server, &format!("/jobs?queue={}", shell.name)).await;
+    tab.enter("key", "a", "Clear").await;
+    let first = tab.texts("tbody th").await;
+    tab.follow("Next page", "First page").await;
+    tab.open_shared_link().await;
+    let second = tab.texts("tbody th").await;
+    assert_eq!((first.len(), [first, second].concat()), (50, shell.ids(&["--key", "a"])));
+    assert_eq!(tab.texts("a[rel=next]").await, [""; 0]);
+    tab.follow("Done", "kept only by a worker with --keep-done").await;
+    tab.enter("id", "70", "No job has the id 70.").await;
+}
+
+async fn the_overview_refreshes_itself_and_keeps_the_focus(tab: Tab, shell: Shell) {
+    shell.push_keyed("a", 0..1, &[]);
+    let server = Server::start(&shell, &[]);
+    tab.open(&server, "/").await;
+    tab.tab_to(&shell.name).await;
+    shell.push_keyed("a", 1..4321, &[]);
+    tab.shows("peak 4,321").await;
+    assert_eq!(tab.focus().await, shell.name);
+    let drawn = "document.activeElement.closest('tr').querySelector('path.due').getBBox().height";
+    assert!(tab.evaluate(drawn).await.as_f64().unwrap() > 30.0);
+    let foreign = "performance.getEntriesByType('resource').filter(entry => !entry.name.startsWith(origin)).length";
+    assert_eq!(tab.evaluate(foreign).await, 0);
+    drop(server);
+    tab.shows("The server does not answer").await;
+}
+
+async fn text_stays_text_and_fits_a_narrow_screen(tab: Tab, shell: Shell) {
+    let markup =
+        format!(r#"</pre>"'><img src=x onerror="document.title=1">&amp;#?/../{}"#, "w".repeat(150));
+    let (id, key) = (format!("i{markup}"), format!("k{markup}\n\u{202e}"));
+    shell.push_keyed(&key, [&id], &[]);
+    shell.drain("max = 0", "echo \"$BACKOFF_JOB_ID\" >&2; false");
+    let server = Server::start(&shell, &["--allow-changes"]);
+    let is_sound = async || {
+        let overflow =
+            "document.documentElement.scrollWidth - document.documentElement.clientWidth";
+        assert_eq!(
+            (tab.evaluate(overflow).await, tab.evaluate("innerWidth").await),
+            (0.into(), NARROW.into())
+        );
+        assert_eq!(tab.texts("img").await, [""; 0]);
+        assert!(!tab.texts("body").await[0].contains('\u{202e}'));
+    };
+    tab.open(&server, "/").await;
+    is_sound().await;
+    for (label, expected) in [
+        (&*shell.name, "No waiting jobs."),
+        ("Dead", &id),
+        ("i</pre>", &format!("exit status 1: {id}")),
+        ("k</pre>", "Redrive all that match"),
+        ("Pause this key", &format!(r"k{markup}\n\u{{202e}}")),
+        ("Pause this key", "is paused"),
+        ("Back to the keys", "Resume…"),
+    ] {
+        tab.follow(label, expected).await;
+        is_sound().await;
+    }
+    assert_eq!(shell.run("keys", &["--json"]).json()[0]["key"], key);
+}
+
+#[test]
+#[ignore = "needs a server and a browser: tests/with-servers redis chromium"]
+fn it_says_when_the_store_is_down_and_comes_back_with_it() {
+    in_browser(WIDE, async |tab| {
+        let mut shell = Shell::new();
+        let port =
+            (24_000..25_000).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap();
+        shell.url = format!("redis://:hunter2@127.0.0.1:{port}");
+        let start_redis = || {
+            let mut redis = Command::new("redis-server");
+            redis.args([
+                "--bind",
+                "127.0.0.1",
+                "--port",
+                &port.to_string(),
+                "--requirepass",
+                "hunter2",
+            ]);
+            let redis =
+                Process(redis.current_dir(shell.path("")).stdout(Stdio::null()).spawn().unwrap());
+            eventually(|| shell.run("stats", &[]).code == Some(0));
+            redis
+        };
+        let redis = start_redis();
+        let server = Server::start(&shell, &[]);
+        tab.open(&server, "/").await;
+        tab.shows("This store has no queues.").await;
+
+        drop(redis);
+        tab.shows("The store is down").await;
+        for path in ["/", "/metrics", "/jobs?queue=mail"] {
+            let answer = server.get(path);
+            assert!(answer.status == 503 && !answer.text.contains("hunter2"), "{}", answer.text);
+        }
+        let _redis = start_redis();
+        shell.push_keyed("a", 0..7, &[]);
+        tab.shows("peak 7").await;
+        assert!(!(server.get("/").text + &shell.read("serve.log")).contains("hunter2"));
+    });
+}

@@ -1,0 +1,181 @@
+//! `list`, `stats`, `keys`, `jobs` and `show`.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::shell::Shell;
+
+/// The key `a` has two dead letters and two jobs that are due in an hour. `b` has one of each.
+pub(crate) fn with_trouble(shell: Shell) -> Shell {
+    shell.push_keyed("a", ["a-503", "a-410"], &[]);
+    shell.push_keyed("b", ["b-503"], &[]);
+    shell.drain("max = 0", "echo status ${BACKOFF_JOB_ID#*-} >&2; false");
+    shell.push_keyed("a", ["a1", "a2"], &["--delay", "1h 30s"]);
+    shell.push_keyed("b", ["b1"], &["--delay", "2h 30s"]);
+    shell
+}
+
+#[test]
+fn reading_a_mistyped_path_warns_and_creates_nothing() {
+    let shell = Shell::new();
+    let stats = shell
+        .run("stats", &["--json"])
+        .fails(0, "the queue `mail` does not exist in sqlite://jobs.db")
+        .json();
+    assert_eq!(
+        (&stats["exists"], &stats["waiting"], &stats["oldest_due_ms"]),
+        (&json!(false), &json!(0), &json!(null))
+    );
+    assert_eq!(shell.run("stats", &["--must-exist"]).fails(1, "does not exist").out, "");
+    for verb in ["jobs", "keys", "dead"] {
+        assert_eq!(shell.run(verb, &["--json"]).fails(0, "does not exist").json(), json!([]));
+    }
+    for verb in ["redrive", "run-now"] {
+        shell.run(verb, &["--all"]).fails(0, "does not exist");
+    }
+    shell.run("show", &["a"]).fails(1, "no job has the id \"a\"");
+    shell.run("upgrade", &[]).fails(1, "there is no such database");
+    assert_eq!(
+        shell.ran(&["queue", "list", &shell.url, "--json"]).fails(0, "has no queues").json(),
+        json!([])
+    );
+    shell
+        .ran(&["queue", "stats", "sqlite://missing/jobs.db", "mail"])
+        .fails(1, "its folder must exist");
+    assert_eq!(fs::read_dir(shell.path("")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_mistyped_name_is_told_from_a_queue_that_has_drained() {
+    let shell = Shell::with_jobs("1");
+    shell.drain("max = 0", "true");
+    assert_eq!(shell.run("stats", &["--must-exist"]).ok().err, "");
+    shell
+        .ran(&["queue", "stats", &shell.url, "male", "--must-exist"])
+        .fails(1, "`male` does not exist");
+    let listed = shell.ran(&["queue", "list", &shell.url, "--json"]).json();
+    assert_eq!((listed.as_array().unwrap().len(), &listed[0]["name"]), (1, &json!("mail")));
+}
+
+fn scripts_get_json_and_people_get_times_from_now(shell: Shell) {
+    let shell = with_trouble(shell);
+    shell.push_keyed("b", ["due"], &[]);
+    shell.run("pause", &["--key", "a"]).ok();
+    let mut stats = shell.run("stats", &["--json"]).json();
+    assert!(stats.as_object_mut().unwrap().remove("oldest_due_ms").unwrap().is_u64());
+    let expected = json!({
+        "waiting": 4, "running": 0, "dead": 3, "due": 1, "delayed": 3, "done": 0,
+        "paused": false, "paused_keys": 1, "open_breakers": 0, "exists": true, "format": 2,
+    });
+    assert_eq!(stats, expected);
+    let key = json!({"key": "a", "waiting": 2, "due": 0, "running": 0, "paused": true, "breaker_opened_at": null, "next_probe_at": null});
+    assert_eq!(shell.run("keys", &["--json"]).json()[0], key);
+
+    let jobs = shell.run("jobs", &["--key", "b", "--json"]).json();
+    let due_at = humantime::parse_rfc3339(jobs[1]["due_at"].as_str().unwrap()).unwrap();
+    assert_eq!(due_at.elapsed().unwrap_err().duration().as_secs() / 600, 12);
+    let dead = json!({"id": "b-503", "key": "b", "state": "dead", "attempts": 1, "due_at": null, "error": "exit status 1: status 503"});
+    assert_eq!((jobs.as_array().unwrap().len(), &jobs[2]), (3, &dead));
+    let shown = shell.run("show", &["b-503", "--json"]).json();
+    assert_eq!(
+        (&shown["payload"]["to"], &shown["failures"][0]["error"]),
+        (&json!("b"), &dead["error"])
+    );
+
+    assert!(shell.run("jobs", &["--state", "waiting"]).ok().out.contains("due in 1h"));
+    assert!(shell.run("show", &["a1"]).ok().out.contains("the key \"a\" is paused"));
+    assert!(
+        shell
+            .ran(&["queue", "list", &shell.url])
+            .ok()
+            .out
+            .lines()
+            .any(|line| line.starts_with(&shell.name) && line.ends_with("1 key paused"))
+    );
+    assert_eq!(shell.run("dead", &["--key", "a", "--error", "503", "--ids"]).ok().out, "a-503\n");
+    assert_eq!(shell.run("jobs", &["--error", "404"]).ok().out, "no jobs match\n");
+}
+
+#[test]
+fn on_sqlite_scripts_get_json_and_people_get_times_from_now() {
+    scripts_get_json_and_people_get_times_from_now(Shell::new());
+}
+
+#[test]
+#[ignore = "needs a server: tests/with-servers redis"]
+fn on_redis_scripts_get_json_and_people_get_times_from_now() {
+    scripts_get_json_and_people_get_times_from_now(Shell::on_redis());
+}
+
+#[test]
+fn a_table_is_a_page_and_says_how_to_go_on() {
+    let shell = Shell::new();
+    shell.push_keyed("a", 0..120, &[]);
+    let next =
+        |page: &str| page.rsplit(' ').next().unwrap().trim_end_matches(['`', '\n']).to_owned();
+    let first = shell.run("jobs", &["--state", "waiting"]).ok();
+    assert_eq!(first.out.lines().count(), 51);
+    assert!(
+        shell
+            .ids(&["--after", &next(&first.err)])
+            .into_iter()
+            .eq((50..120).map(|id| id.to_string()))
+    );
+    shell.run("jobs", &["--after", "50"]).fails(2, "this is no bookmark");
+
+    shell.drain("max = 0", "echo $((BACKOFF_JOB_ID % 2))th >&2; false");
+    let first = shell.run("dead", &["--error", "0th"]).ok();
+    let rest = shell.run("dead", &["--error", "0th", "--ids", "--after", &next(&first.err)]).ok();
+    assert!(rest.out.lines().eq((100..120).step_by(2).map(|id| id.to_string())));
+}
+
+#[test]
+fn keys_ids_and_errors_never_reach_the_terminal_as_controls() {
+    let (shell, key, id) = (Shell::new(), "k\x1b[2J\n\u{202e}", "i\u{202e}");
+    shell.push_keyed(key, [id], &[]);
+    shell.drain("max = 0", r"printf '\033[2J\n' >&2; false");
+    for (verb, arguments) in [
+        ("pause", &["--key", key][..]),
+        ("redrive", &[id]),
+        ("keys", &[]),
+        ("jobs", &[]),
+        ("show", &[id]),
+        ("show", &[id, "--json"]),
+        ("resume", &["--key", key]),
+    ] {
+        let ran = shell.run(verb, arguments).ok();
+        let all = ran.out + &ran.err;
+        assert!(all.is_ascii() && !all.contains('\x1b') && all.contains("202e"), "{verb}: {all}");
+    }
+}
+
+#[test]
+fn on_format_1_each_command_does_what_it_can_and_reading_changes_no_byte() {
+    let shell = Shell::in_format_1();
+    let before = fs::read(shell.path("jobs.db")).unwrap();
+    assert_eq!(shell.ids(&["--state", "waiting"]).len(), 5);
+    assert_eq!(shell.ids(&["--error", "refused"]), ["dead"]);
+    assert_eq!(shell.run("show", &["dead", "--json"]).json()["failures"], json!([]));
+    assert_eq!(shell.run("keys", &["--json"]).json()[0]["waiting"], 5);
+    assert!(shell.ran(&["queue", "list", &shell.url]).ok().out.contains("format 1"));
+    assert_eq!(
+        shell.run("run-now", &["--all", "--dry-run"]).ok().out,
+        "5 waiting jobs would be made due\n"
+    );
+    for (verb, arguments) in [
+        ("pause", &[][..]),
+        ("resume", &[]),
+        ("jobs", &["--key", "a"]),
+        ("dead", &["--key", "a"]),
+        ("cancel", &["--error", "a"]),
+    ] {
+        shell.run(verb, arguments).fails(1, "`backoff queue upgrade`");
+    }
+    assert!(fs::read(shell.path("jobs.db")).unwrap() == before);
+
+    shell.run("run-now", &["delayed"]).ok();
+    shell.run("redrive", &["--error", "refused"]).ok();
+    let stats = shell.run("stats", &["--json"]).json();
+    assert_eq!((&stats["due"], &stats["format"]), (&json!(6), &json!(1)));
+}
