@@ -85,10 +85,9 @@ fn a_listed_status_is_not_retried() {
 
 #[test]
 fn a_policy_may_be_named_and_follows_its_file() {
-    let shell = Shell::with_config(
-        "[policies.deploy]\nhold = \"10ms\"\nfixed = { delay = \"1ms\" }\nmax = 1",
-    );
-    let held = "[ $BACKOFF_ATTEMPT -lt 5 ] || touch ready; exit 3";
+    let shell =
+        Shell::with_config("[policies.deploy]\nfixed = { delay = \"10ms\" }\nmax = \"unlimited\"");
+    let fails = "[ $BACKOFF_ATTEMPT -lt 5 ] || touch ready; exit 3";
     let run = started(
         &shell,
         shell.backoff(&[
@@ -100,7 +99,7 @@ fn a_policy_may_be_named_and_follows_its_file() {
             "--",
             "sh",
             "-c",
-            held,
+            fails,
         ]),
     );
     fs::write(shell.path("backoff.toml"), "[policies.deploy]\nmax = 0").unwrap();

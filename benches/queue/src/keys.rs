@@ -16,7 +16,7 @@ use crate::{drain, fill, payload, quantile};
 const MILLION: u32 = 1_000_000;
 
 #[derive(Clone, Copy, Debug)]
-enum Store {
+pub enum Store {
     Redis,
     Sqlite,
 }
@@ -29,7 +29,7 @@ pub struct Stores {
 }
 
 impl Stores {
-    fn empty(&mut self, store: Store) -> Result<String> {
+    pub fn empty(&mut self, store: Store) -> Result<String> {
         redis::cmd("FLUSHALL").exec(&mut self.server)?;
         self.folder = tempfile::tempdir_in(".")?;
         Ok(match store {

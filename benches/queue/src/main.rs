@@ -2,15 +2,17 @@
 //!
 //! Run it through `tests/with-servers redis`. It empties the Redis at `REDIS_URL`.
 //! With the argument `keys` it prints the tables of `keys.rs`, or those that are named after it.
+//! With `search` it prints those of `search.rs`.
 
 mod keys;
+mod search;
 mod subjects;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use subjects::{BullMq, Ours, Subject};
 use tokio::sync::Notify;
 
@@ -29,8 +31,12 @@ async fn main() -> Result<()> {
     let mut server = redis::Client::open(&*redis)?.get_connection()?;
     let folder = tempfile::tempdir_in(".")?;
     if let [first, names @ ..] = &std::env::args().skip(1).collect::<Vec<_>>()[..] {
-        ensure!(first == "keys", "the only argument is `keys`");
-        return keys::print(&mut keys::Stores { redis, server, folder }, names).await;
+        let stores = &mut keys::Stores { redis, server, folder };
+        return match &**first {
+            "keys" => keys::print(stores, names).await,
+            "search" => search::print(stores).await,
+            _ => bail!("the first argument is `keys` or `search`"),
+        };
     }
     let server = &mut server;
     let sqlite = |name: &str| format!("sqlite://{}/{name}.db", folder.path().display());
