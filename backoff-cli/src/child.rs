@@ -111,6 +111,11 @@ impl Drop for Child {
 }
 
 impl Recipient {
+    /// The child, without the rest of its group.
+    pub(crate) fn alone(self) -> Self {
+        Self { group: Group::Ours, ..self }
+    }
+
     /// On Windows it does nothing.
     #[cfg_attr(not(unix), allow(unused_variables))]
     pub(crate) fn send(self, signal: Signal) {

@@ -15,6 +15,7 @@ impl Signal {
     pub(crate) const INTERRUPT: Self = Self(2);
     pub(crate) const QUIT: Self = Self(3);
     pub(crate) const KILL: Self = Self(9);
+    pub(crate) const BROKEN_PIPE: Self = Self(13);
     pub(crate) const TERMINATE: Self = Self(15);
 
     /// The status that a shell gives a command that this has ended.

@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_e
 
 use crate::limits::{BATCH, check_key};
 use crate::store::{Backend, Detail, Place, Search};
-use crate::{Error, JobState, JobSummary, Queue, record};
+use crate::{DeadLetter, Error, JobState, JobSummary, Queue, record};
 
 impl<T> Queue<T> {
     /// The jobs that match, without their payloads: the waiting, the running, the dead and the done.
@@ -63,8 +63,12 @@ impl Filter {
         Self { error: Some(text.into()), ..self }
     }
 
-    /// Whether a job with this key and this last error matches.
-    pub fn matches(&self, key: Option<&str>, error: Option<&str>) -> bool {
+    /// Whether a letter from [`Queue::dead_letters`] matches.
+    pub fn matches_letter(&self, letter: &DeadLetter) -> bool {
+        self.matches(letter.key(), Some(letter.error()))
+    }
+
+    fn matches(&self, key: Option<&str>, error: Option<&str>) -> bool {
         let has_text = |text| error.is_some_and(|error| error.contains(text));
         self.key.as_deref().is_none_or(|wanted| key == Some(wanted))
             && self.error.as_deref().is_none_or(has_text)
@@ -87,7 +91,10 @@ impl Filter {
 ///
 /// Waiting jobs come in the order that they fall due, running ones by id, dead ones oldest first,
 /// and done ones in the order that they expire. The list is no snapshot: a job that moves meanwhile
-/// may come twice, or not at all. Every other job comes once.
+/// may come again, or not at all. Every other job comes once.
+///
+/// So a list that is read more slowly than its jobs fail or arrive has no end. Bound such a loop by
+/// [`searched`](Self::searched).
 #[derive(Debug)]
 #[must_use = "call `next_batch` to read it"]
 pub struct Jobs {
@@ -97,7 +104,6 @@ pub struct Jobs {
     /// `None` at the end.
     next: Option<Bookmark>,
     searched: u64,
-    /// The store's clock at the first batch.
     began: Option<SystemTime>,
 }
 
@@ -112,15 +118,15 @@ impl Jobs {
         Self { next: Some(bookmark), ..self }
     }
 
-    /// Searches the next 1,000 jobs at most, and gives at most `limit` that match. **A batch may be
-    /// empty**: only `None` means that there are no more.
+    /// Searches the next 1,000 jobs at most, and gives at most `limit` that match; 0 counts as 1.
+    /// **A batch may be empty**: only `None` means that there are no more.
     ///
     /// # Errors
     ///
     /// If the store fails or stays unavailable, or the filter has an empty text. Also if the queue is
     /// in format 1, and the filter has a key, or an error and a state other than dead.
     pub async fn next_batch(&mut self, limit: usize) -> Result<Option<Vec<JobSummary>>, Error> {
-        let batch = self.next_placed(limit).await?;
+        let batch = self.next_placed(limit.max(1)).await?;
         Ok(batch.map(|batch| batch.into_iter().map(|(_, job)| job).collect()))
     }
 
@@ -139,8 +145,9 @@ impl Jobs {
         self.searched
     }
 
-    pub(crate) fn began(&self) -> Option<SystemTime> {
-        self.began
+    /// The store's clock at the first batch, once that has been read.
+    pub(crate) fn began(&self) -> SystemTime {
+        self.began.unwrap_or(SystemTime::UNIX_EPOCH)
     }
 
     /// Like `next_batch`, with the place of each job.
@@ -210,6 +217,9 @@ pub struct Bookmark {
     state: JobState,
     place: Place,
 }
+
+// The time of a place is never NaN.
+impl Eq for Bookmark {}
 
 impl Bookmark {
     fn start_of(state: JobState) -> Self {

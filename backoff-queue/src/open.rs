@@ -83,7 +83,9 @@ impl Store {
     ///
     /// If the store fails or stays unavailable.
     pub async fn queues(&self) -> Result<Vec<String>, Error> {
-        self.courier.call(self.patience, |backend, _| backend.queues()).await
+        let mut names = self.courier.call(self.patience, |backend, _| backend.queues()).await?;
+        names.retain(|name| check_name(name).is_ok());
+        Ok(names)
     }
 
     /// Opens the queue `name`, whether or not it has had a job yet.

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::limits::{BATCH, MAX_DELAY};
-use crate::store::{Detail, Place, Target};
-use crate::{Error, Filter, JobState, Queue};
+use crate::store::{Backend, CallNumber, Detail, End, Place, StoredJob, Target};
+use crate::{Error, Filter, JobState, JobSummary, Queue, record};
 
 impl<T> Queue<T> {
     /// Plans a change to every job that matches, and is in the state that the change needs.
@@ -32,7 +32,7 @@ impl<T> Queue<T> {
     pub fn plan(&self, change: Change, filter: Filter) -> Plan {
         match filter.is_empty() && change.state() == JobState::Dead {
             true => self.plan_oldest(change, u64::MAX),
-            false => Plan::new(self, change, Choice::Matching { filter, last: None }),
+            false => Plan::new(self, change, Choice::Matching { filter, counted: None }),
         }
     }
 
@@ -45,7 +45,7 @@ impl<T> Queue<T> {
     }
 
     pub(crate) fn plan_oldest(&self, change: Change, most: u64) -> Plan {
-        Plan::new(self, change, Choice::OldestDead { most })
+        Plan::new(self, change, Choice::OldestDead { most, last_position: None })
     }
 }
 
@@ -54,6 +54,7 @@ impl<T> Queue<T> {
 #[non_exhaustive]
 pub enum Change {
     /// Makes a waiting job due, and never later than it was. A pause or a breaker still holds it.
+    /// With a filter, it takes only the jobs that are not due yet.
     RunNow,
     /// Makes a dead letter a job again, with no attempts.
     Redrive,
@@ -70,6 +71,12 @@ impl Change {
             Self::RunNow | Self::Cancel => JobState::Waiting,
             Self::Redrive | Self::Purge => JobState::Dead,
         }
+    }
+
+    /// Whether to take a job that was found by a search that `began` then.
+    fn applies_to(self, job: &JobSummary, began: SystemTime) -> bool {
+        // A job that has been made due may fail, and be met again at its new time.
+        self != Self::RunNow || job.due_at() > Some(began) && job.failed_at() <= Some(began)
     }
 }
 
@@ -88,17 +95,26 @@ pub struct Plan {
     report: Box<dyn FnMut(Progress) + Send>,
 }
 
+/// Which jobs. A count narrows it, so that it takes none that came later.
 enum Choice {
     Named(Vec<String>),
-    /// These need no search, and so include letters whose places are damaged.
+    /// These need no search, and so include letters whose positions are damaged.
     OldestDead {
         most: u64,
+        last_position: Option<f64>,
     },
-    /// `last` is the place of the last job that was counted.
     Matching {
         filter: Filter,
-        last: Option<Place>,
+        counted: Option<Counted>,
     },
+}
+
+/// Where the jobs that were counted end.
+struct Counted {
+    last_place: Place,
+    last_due_at: Option<SystemTime>,
+    /// The store's clock as the count began.
+    began: SystemTime,
 }
 
 /// How far a [`Plan`] has got.
@@ -128,6 +144,9 @@ impl Plan {
 
     /// Makes the jobs due one after another over this time, evenly, and not all at once. It has no
     /// effect on a cancel or a purge.
+    ///
+    /// [`RunNow`](Change::RunNow) puts no job off. So a job keeps its own time if that is sooner, and
+    /// with a filter the spread ends no later than the last job was due.
     pub fn spread(self, spread: Duration) -> Self {
         Self { spread, ..self }
     }
@@ -137,10 +156,9 @@ impl Plan {
         Self { report: Box::new(report), ..self }
     }
 
-    /// How many jobs it would change. This changes nothing, and a second call gives the same answer.
-    ///
-    /// Jobs that die after the count are left out of the plan, and so are waiting jobs that are due
-    /// later than all that were counted.
+    /// How many jobs it would change. This changes no job, and **fixes the plan**: however much later
+    /// that is applied, it changes no more than so many, and no job that has died or been pushed since.
+    /// Format 1 does not know when a job was pushed, so there a new one can take an old one's place.
     ///
     /// # Errors
     ///
@@ -150,23 +168,37 @@ impl Plan {
         if let Some(count) = self.count {
             return Ok(count);
         }
-        let (state, mut count) = (self.change.state(), 0);
+        let (queue, state, mut count) = (&self.queue, self.change.state(), 0);
         match &mut self.choice {
             Choice::Named(ids) => {
-                for ids in ids.chunks(BATCH).map(<[_]>::to_vec) {
-                    let jobs = self
-                        .queue
-                        .call(move |backend, queue, _| backend.jobs(queue, &ids, Detail::Summary))
-                        .await?;
-                    count += jobs.iter().flatten().filter(|job| job.state == state).count() as u64;
+                let mut found = Vec::new();
+                for batch in ids.chunks(BATCH) {
+                    let asked = batch.to_vec();
+                    let jobs = queue.call(move |backend, queue, _| {
+                        backend.jobs(queue, &asked, Detail::Summary)
+                    });
+                    let fits = |(id, job): (&String, Option<StoredJob>)| {
+                        (job?.state == state).then(|| id.clone())
+                    };
+                    found.extend(batch.iter().zip(jobs.await?).filter_map(fits));
                 }
+                (count, *ids) = (found.len() as u64, found);
             }
-            Choice::OldestDead { most } => count = self.queue.stats().await?.dead.min(*most),
-            Choice::Matching { filter, last } => {
-                let mut jobs = self.queue.jobs(filter.clone()).state(state);
+            Choice::OldestDead { most, last_position } => {
+                count = queue.stats().await?.dead.min(*most);
+                let newest =
+                    queue.call(|backend, queue, _| backend.dead_ids(queue, End::Newest, 1));
+                *last_position = newest.await?.pop().map(|(_, position)| position);
+            }
+            Choice::Matching { filter, counted } => {
+                let mut jobs = queue.jobs(filter.clone()).state(state);
                 while let Some(mut batch) = jobs.next_placed(BATCH).await? {
+                    let began = jobs.began();
+                    batch.retain(|(_, job)| self.change.applies_to(job, began));
                     count += batch.len() as u64;
-                    *last = batch.pop().map(|(place, _)| place).or(last.take());
+                    if let Some((last_place, last)) = batch.pop() {
+                        *counted = Some(Counted { last_place, last_due_at: last.due_at(), began });
+                    }
                     self.progress.searched = jobs.searched();
                     (self.report)(self.progress);
                 }
@@ -181,9 +213,8 @@ impl Plan {
     ///
     /// As for [`count`](Self::count). The batches before the error stay changed.
     pub async fn apply(mut self) -> Result<u64, Error> {
-        self.check()?;
         let total = match &self.choice {
-            Choice::Named(ids) => ids.len() as u64,
+            Choice::Named(ids) if self.spread.is_zero() => ids.len() as u64,
             _ => self.count().await?,
         };
         let mut slots = Slots { began: Instant::now(), spread: self.spread, total, given: 0 };
@@ -193,20 +224,24 @@ impl Plan {
                     self.change_batch(ids.to_vec(), &mut slots).await?;
                 }
             }
-            Choice::OldestDead { .. } => {
-                // Up to the count, or jobs that die again as fast as they are redriven would never end it.
+            Choice::OldestDead { last_position, .. } => {
                 for start in (0..total).step_by(BATCH) {
                     let size = (total - start).min(BATCH as u64) as usize;
-                    let ids =
-                        self.queue.call(move |backend, queue, _| backend.oldest_dead(queue, size));
-                    let ids = ids.await?;
+                    let oldest = self
+                        .queue
+                        .call(move |backend, queue, _| backend.dead_ids(queue, End::Oldest, size));
+                    let counted = oldest
+                        .await?
+                        .into_iter()
+                        .filter(|&(_, position)| Some(position) <= last_position);
+                    let ids = counted.map(|(id, _)| id).collect();
                     self.change_batch(ids, &mut slots).await?;
                 }
             }
-            Choice::Matching { filter, last: Some(last) } => {
-                self.change_matching(filter, &last, &mut slots).await?;
+            Choice::Matching { filter, counted: Some(counted) } => {
+                self.change_matching(filter, &counted, &mut slots).await?;
             }
-            Choice::Matching { last: None, .. } => {}
+            Choice::Matching { counted: None, .. } => {}
         }
         Ok(self.progress.changed)
     }
@@ -221,20 +256,29 @@ impl Plan {
     async fn change_matching(
         &mut self,
         filter: Filter,
-        last: &Place,
+        counted: &Counted,
         slots: &mut Slots,
     ) -> Result<(), Error> {
         let mut jobs = self.queue.jobs(filter).state(self.change.state());
         while let Some(mut batch) = jobs.next_placed(BATCH).await? {
-            let is_last = batch.last().is_some_and(|(place, _)| place.order(last).is_ge());
-            batch.retain(|(place, _)| place.order(last).is_le());
-            // A job that this has made due may fail, and be met again at its new time.
-            if self.change == Change::RunNow {
-                batch.retain(|(_, job)| job.failed_at() <= jobs.began());
+            if let Some(last_due_at) = counted.last_due_at {
+                slots.spread =
+                    slots.spread.min(last_due_at.duration_since(jobs.began()).unwrap_or_default());
             }
-            let ids = batch.iter().map(|(_, job)| job.id().to_owned()).collect();
+            let is_last =
+                batch.last().is_some_and(|(place, _)| place.order(&counted.last_place).is_ge());
+            batch.retain(|(place, job)| {
+                place.order(&counted.last_place).is_le()
+                    && self.change.applies_to(job, jobs.began())
+            });
+            let mut ids: Vec<_> = batch.iter().map(|(_, job)| job.id().to_owned()).collect();
+            // A new letter is past the last place. A new job may be due before it.
+            if self.change.state() == JobState::Waiting {
+                ids = self.queue.call(pushed_by(ids, counted.began)).await?;
+            }
+            ids.truncate((slots.total - self.progress.changed).min(BATCH as u64) as usize);
             self.change_batch(ids, slots).await?;
-            if is_last {
+            if is_last || self.progress.changed == slots.total {
                 break;
             }
         }
@@ -254,6 +298,22 @@ impl Plan {
             .await?;
         (self.report)(self.progress);
         Ok(())
+    }
+}
+
+/// The call that leaves out the jobs that are known to have been pushed after `time`.
+fn pushed_by(
+    ids: Vec<String>,
+    time: SystemTime,
+) -> impl FnMut(&mut dyn Backend, &str, CallNumber) -> Result<Vec<String>, Error> {
+    move |backend, queue, _| {
+        let is_old = |(_, pushed_at): &(_, Option<u64>)| pushed_at.map(record::time) <= Some(time);
+        Ok(ids
+            .iter()
+            .zip(backend.pushed_at(queue, &ids)?)
+            .filter(is_old)
+            .map(|(id, _)| id.clone())
+            .collect())
     }
 }
 

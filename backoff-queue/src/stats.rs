@@ -19,8 +19,8 @@ impl<T> Queue<T> {
         self.call(|backend, queue, _| backend.stats(queue)).await
     }
 
-    /// The `limit` keys with the most waiting jobs, most first. After them come other keys that are
-    /// paused or have an open breaker, up to `limit` of each. A `limit` past 1,000 counts as 1,000.
+    /// The `limit` keys with the most waiting jobs, most first. After them come up to `limit` others
+    /// that are paused or have an open breaker. A `limit` past 1,000 counts as 1,000.
     ///
     /// The jobs with no key count as one more key. In a Redis queue of over 10,000 keys, one that has
     /// less than a 10,000th of the waiting jobs may be passed over.
@@ -39,7 +39,7 @@ impl<T> Queue<T> {
         keys.retain(|key| key.waiting + key.running > 0 || is_held(key));
         keys.sort_by_key(|key| Reverse((key.waiting, key.running)));
         let others = keys.split_off(limit.min(keys.len()));
-        keys.extend(others.into_iter().filter(is_held));
+        keys.extend(others.into_iter().filter(is_held).take(limit));
         Ok(keys)
     }
 
@@ -145,7 +145,8 @@ impl Stats {
         self.open_breakers
     }
 
-    /// Whether the queue has ever had a push or a pause. A SQLite file of format 1 keeps no record of
+    /// Whether the queue has ever had a push or a pause, or has a worker of release 0.2
+    /// listening for it on Redis. A SQLite file of format 1 keeps no record of
     /// that, so every queue exists in it.
     pub fn exists(&self) -> bool {
         self.format.is_some()

@@ -187,7 +187,9 @@ suite! {
         },
         plans::{
             run_now_wakes_a_worker_and_touches_only_waiting_jobs,
-            a_spread_is_even_across_batches_and_puts_no_job_off,
+            a_spread_is_even_across_batches,
+            a_spread_puts_no_job_off_and_has_no_place_for_an_unknown_id,
+            new_letters_never_take_the_place_of_those_that_were_counted,
             a_count_changes_nothing_and_later_letters_are_spared,
             a_redrive_ends_though_its_jobs_die_again_at_once,
             a_plan_that_is_dropped_leaves_the_rest_to_the_next,
@@ -259,6 +261,7 @@ suite! {
             a_search_reads_a_thousand_jobs_at_a_time,
         },
         plans::{
+            a_cancel_spares_the_jobs_that_were_pushed_after_its_count,
             each_change_takes_the_jobs_of_one_key_and_no_other,
             run_now_gives_each_job_one_attempt_though_it_fails_meanwhile,
         },

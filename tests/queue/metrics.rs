@@ -80,6 +80,7 @@ pub(crate) async fn the_gauges_follow_the_store_while_every_handler_hangs(site: 
     })
     .await;
     assert_eq!(["breakers_open", "paused"].map(|name| value(site, name, "")), [Some(0.0); 2]);
+    assert_eq!(value(site, "readable", ""), Some(1.0));
     latch.release(Ok(()));
     worker.stop().await;
 }

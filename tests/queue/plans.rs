@@ -51,7 +51,7 @@ pub(crate) async fn run_now_wakes_a_worker_and_touches_only_waiting_jobs(site: &
     assert_eq!(minutes(&queue).await, [60]);
 }
 
-pub(crate) async fn a_spread_is_even_across_batches_and_puts_no_job_off(site: &Site) {
+pub(crate) async fn a_spread_is_even_across_batches(site: &Site) {
     let queue = site.open().await;
     bury(&queue, (0..2400).map(job)).await;
     let redrive = queue.plan(Change::Redrive, Filter::new()).spread(2400 * HOUR);
@@ -63,12 +63,45 @@ pub(crate) async fn a_spread_is_even_across_batches_and_puts_no_job_off(site: &S
 
     let run_now =
         async |spread| queue.plan(Change::RunNow, Filter::new()).spread(spread).apply().await;
-    assert_eq!(run_now(4800 * HOUR).await.unwrap(), 2400);
-    assert!(hours().await.into_iter().eq(0..2400));
     assert_eq!(run_now(Duration::MAX).await.unwrap_err().kind(), ErrorKind::InvalidInput);
-    assert_eq!(run_now(Duration::ZERO).await.unwrap(), 2400);
+    // The first is due already, and so takes no place in the spread.
+    assert_eq!(run_now(2399 * HOUR / 60).await.unwrap(), 2399);
+    let has_moved = |(place, minutes): (u64, u64)| minutes + 2 >= place && minutes < place.max(1);
+    assert!((0..).zip(minutes(&queue).await).all(has_moved));
+    assert_eq!(run_now(Duration::ZERO).await.unwrap(), 2398);
     assert_eq!(finish(&queue).await.len(), 2400);
     assert_eq!(site.contents(), [""; 0]);
+}
+
+pub(crate) async fn a_spread_puts_no_job_off_and_has_no_place_for_an_unknown_id(site: &Site) {
+    let queue = site.open().await;
+    queue.push_many(["a", "b", "c", "d"].map(|id| job(id).delay(HOUR))).await.unwrap();
+    let named = queue.plan_ids(Change::RunNow, ["x", "y", "a", "b", "c"]).spread(2 * HOUR);
+    assert_eq!((named.apply().await.unwrap(), minutes(&queue).await), (3, vec![0, 40, 60, 60]));
+    let all = queue.plan(Change::RunNow, Filter::new()).spread(24 * HOUR);
+    assert_eq!((all.apply().await.unwrap(), minutes(&queue).await), (3, vec![0, 0, 20, 40]));
+}
+
+pub(crate) async fn new_letters_never_take_the_place_of_those_that_were_counted(site: &Site) {
+    let queue = site.open().await;
+    bury(&queue, ["a", "b"].map(job)).await;
+    let mut plan = queue.plan(Change::Purge, Filter::new());
+    assert_eq!(plan.count().await.unwrap(), 2);
+    queue.redrive(["a"]).await.unwrap();
+    bury(&queue, [job("c")]).await;
+    assert_eq!((plan.apply().await.unwrap(), counts(&queue).await), (1, (0, 0, 2)));
+}
+
+pub(crate) async fn a_cancel_spares_the_jobs_that_were_pushed_after_its_count(site: &Site) {
+    let queue = site.open().await;
+    queue.push_job(job("counted").key("a").delay(HOUR)).await.unwrap();
+    let mut plan = queue.plan(Change::Cancel, Filter::new());
+    assert_eq!(plan.count().await.unwrap(), 1);
+    tokio::time::sleep(ms(5)).await;
+    // Together they are more than one call may read.
+    queue.push_many((0..9).map(|_| NewJob::new("x".repeat(1_000_000)))).await.unwrap();
+    assert_eq!((plan.apply().await.unwrap(), counts(&queue).await), (1, (9, 0, 0)));
+    assert_eq!(queue.job("counted").await.unwrap(), None);
 }
 
 pub(crate) async fn a_count_changes_nothing_and_later_letters_are_spared(site: &Site) {
@@ -124,7 +157,7 @@ pub(crate) async fn each_change_takes_the_jobs_of_one_key_and_no_other(site: &Si
     assert_eq!(change(Change::Purge, "a", HOUR).await, 1000);
     assert_eq!(change(Change::Redrive, "b", 1000 * HOUR).await, 1000);
     assert_eq!(change(Change::Redrive, "c", 1000 * HOUR).await, 1000);
-    assert_eq!(change(Change::RunNow, "b", Duration::ZERO).await, 1000);
+    assert_eq!(change(Change::RunNow, "b", Duration::ZERO).await, 999);
     assert_eq!(queue.stats().await.unwrap().due(), 1001);
     assert_eq!(change(Change::Cancel, "c", HOUR).await, 1000);
     let ran = finish(&queue).await;

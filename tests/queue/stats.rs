@@ -169,4 +169,7 @@ async fn reading_writes_nothing_to_redis() {
     let server = RedisServer::start("").await;
     read_everything(&Store::open_existing(&server.url()).await.unwrap()).await;
     assert_eq!(server.info("rdb_changes_since_last_save"), "0");
+
+    let mistyped = Queue::<String>::open(&server.url(), "male").await.unwrap();
+    assert!(!mistyped.upgrade().await.unwrap() && !mistyped.stats().await.unwrap().exists());
 }

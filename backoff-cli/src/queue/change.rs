@@ -10,10 +10,9 @@ use clap::ArgGroup;
 use super::filter::Conditions;
 use super::lines::Lines;
 use super::payloads::MAX_ID_BYTES;
-use super::words::{self, Verb};
+use super::words::{self, Verb, Whose};
 use super::{Place, Queue};
 use crate::exit::{Outcome, Stop};
-use crate::output::time::Time;
 use crate::output::{self, Level, count, progress};
 use crate::signals::Signals;
 
@@ -24,7 +23,7 @@ use crate::signals::Signals;
 pub(crate) struct RunNow {
     #[command(flatten)]
     choice: Choice,
-    /// Take every waiting job
+    /// Take every job that is not due yet
     #[arg(long, group = "which", conflicts_with_all = ["ids", "stdin", "filter"])]
     all: bool,
     /// Make them due evenly over this time, such as 10m, and none later than it was
@@ -205,15 +204,8 @@ impl<'a> Order<'a> {
             return output::print_json(&counts);
         }
         let mood = if dry_run { " would be" } else { "" };
-        let spread = spread
-            .filter(|_| changed > 1)
-            .map(|spread| format!(", spread over {}", Time::from(spread)));
-        output::print(&format!(
-            "{}{mood} {}{}\n",
-            count(changed, verb.noun()),
-            verb.done,
-            spread.unwrap_or_default()
-        ))
+        let spread = verb.spread(spread.filter(|_| changed > 1).unwrap_or_default());
+        output::print(&format!("{}{mood} {}{spread}\n", count(changed, verb.noun()), verb.done))
     }
 
     /// Warns of what keeps the jobs from running. The change is made by now, so a failure here is none of its.
@@ -222,12 +214,8 @@ impl<'a> Order<'a> {
             Some([id]) => queue.job(id).await.ok().flatten(),
             _ => None,
         };
-        let key = job.as_ref().and_then(|job| job.summary().key()).or(self
-            .choice
-            .conditions
-            .key
-            .as_deref());
-        for obstacle in words::obstacles(queue, stats, key).await.unwrap_or_default() {
+        let whose = Whose::chosen(job.as_ref(), self.choice.conditions.key.as_deref());
+        for obstacle in words::obstacles(queue, stats, whose).await.unwrap_or_default() {
             output::tell(Level::Warning, &obstacle);
         }
     }

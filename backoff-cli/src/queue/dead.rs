@@ -130,7 +130,7 @@ impl Dead {
         let filter = self.conditions.filter();
         if !self.conditions.is_empty() {
             // This fails if the queue's format cannot answer the filter.
-            queue.jobs(filter.clone()).state(JobState::Dead).next_batch(0).await?;
+            queue.jobs(filter.clone()).state(JobState::Dead).next_batch(1).await?;
         }
         let bar = progress::bar("searching", Some(stats.dead()));
         let (mut wanted, mut after) =
@@ -142,7 +142,7 @@ impl Dead {
             let mut page = queue.dead_letters(after, size as usize).await?;
             let Some(last) = page.last().map(DeadLetter::cursor) else { break };
             bar.inc(page.len() as u64);
-            page.retain(|letter| filter.matches(letter.key(), Some(letter.error())));
+            page.retain(|letter| filter.matches_letter(letter));
             page.truncate(wanted.min(PAGE) as usize);
             wanted -= page.len() as u64;
             after = if wanted == 0 { page.last().map(DeadLetter::cursor) } else { Some(last) };

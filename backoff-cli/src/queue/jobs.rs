@@ -9,6 +9,8 @@ use crate::exit::Outcome;
 use crate::output::{self, Level, progress, table, time};
 
 const TABLE_ROWS: u64 = 50;
+/// A list stops once it has searched this many jobs more than twice as many as there were.
+const SLACK: u64 = 1000;
 
 #[derive(clap::Args)]
 pub(crate) struct Jobs {
@@ -98,7 +100,14 @@ impl Jobs {
             .into_iter()
             .fold(queue.jobs(self.conditions.filter()), backoff_queue::Jobs::state);
         let mut jobs = self.after.iter().cloned().fold(jobs, backoff_queue::Jobs::after);
-        let bar = progress::bar("searching", self.most_to_search(stats));
+        let states = [JobState::Waiting, JobState::Running, JobState::Dead, JobState::Done];
+        let states =
+            states.into_iter().filter(|&state| self.state.is_none_or(|only| only == state));
+        let total: u64 = states.map(|state| stats.count(state)).sum();
+        let reads_all = self.after.is_none()
+            && (self.conditions.key.is_none() || self.state == Some(JobState::Dead));
+        let bar = progress::bar("searching", reads_all.then_some(total));
+
         let mut left = self.limit.unwrap_or(default_limit);
         while left > 0
             && let Some(batch) = jobs.next_batch(left.try_into().unwrap_or(usize::MAX)).await?
@@ -106,19 +115,13 @@ impl Jobs {
             left -= batch.len() as u64;
             bar.set_position(jobs.searched());
             visit(&batch)?;
+            if jobs.searched() > 2 * total + SLACK && jobs.bookmark().is_some() {
+                let warning = "jobs fail or arrive faster than this list is read, so it stops here";
+                output::tell(Level::Warning, warning);
+                break;
+            }
         }
-        Ok(jobs.bookmark())
-    }
-
-    /// `None` where the search skips jobs unread.
-    fn most_to_search(&self, stats: &Stats) -> Option<u64> {
-        let states = [JobState::Waiting, JobState::Running, JobState::Dead, JobState::Done];
-        let searched =
-            states.into_iter().filter(|&state| self.state.is_none_or(|only| only == state));
-        let total = searched.map(|state| stats.count(state)).sum();
-        (self.after.is_none()
-            && (self.conditions.key.is_none() || self.state == Some(JobState::Dead)))
-        .then_some(total)
+        Ok(jobs.bookmark().filter(|_| jobs.searched() != total))
     }
 }
 

@@ -1,10 +1,10 @@
 //! `backoff queue keys`.
 
-use backoff_queue::KeyStats;
+use backoff_queue::{KeyStats, Stats};
 
-use super::{Place, json, words};
+use super::{Place, Queue, json, words};
 use crate::exit::Outcome;
-use crate::output::{self, table};
+use crate::output::{self, Level, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Keys {
@@ -20,7 +20,22 @@ pub(crate) struct Keys {
 
 impl Keys {
     pub(super) async fn run(&self) -> Outcome {
-        self.place.visit(async |queue, _| self.print(&queue.keys(self.limit.into()).await?)).await
+        let list = async |queue: &Queue, stats: Stats| {
+            let keys = queue.keys(self.limit.into()).await?;
+            self.print(&keys)?;
+            let listed =
+                |is_held: fn(&&KeyStats) -> bool| keys.iter().filter(is_held).count() as u64;
+            if listed(|key| key.is_paused()) < stats.paused_keys()
+                || listed(|key| key.open_breaker().is_some()) < stats.open_breakers()
+            {
+                output::tell(
+                    Level::Note,
+                    "more keys are paused or have an open breaker; raise `--limit`",
+                );
+            }
+            Ok(())
+        };
+        self.place.visit(list).await
     }
 
     fn print(&self, keys: &[KeyStats]) -> Outcome {

@@ -2,7 +2,8 @@
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::{Place, Queue, words};
+use super::words::{self, Whose};
+use super::{Place, Queue};
 use crate::exit::Outcome;
 use crate::output::{self, Level, count};
 
@@ -67,7 +68,13 @@ impl Subject {
 impl Switch {
     pub(super) async fn pause(&self) -> Outcome {
         let pause = async |queue: &Queue| {
-            self.place.warn_if_missing(&queue.stats().await?);
+            if !queue.stats().await?.exists() {
+                let warning = format!(
+                    "{}\nthis pause makes it, and holds only what is pushed there later",
+                    self.place.missing()
+                );
+                output::tell(Level::Warning, &warning);
+            }
             let report = Subject::find(queue, self.key.as_deref()).await?.pause(queue).await?;
             output::print(&(output::escape::line(&report) + "\n"))
         };
@@ -79,15 +86,9 @@ impl Switch {
             let key = self.key.as_deref();
             let report = Subject::find(queue, key).await?.resume(queue).await?;
             let stats = queue.stats().await?;
-            let mut obstacles = words::obstacles(queue, &stats, key).await?;
-            if key.is_none() && stats.paused_keys() > 0 {
-                obstacles.push(format!(
-                    "{} paused still; see `backoff queue keys`",
-                    count(stats.paused_keys(), "key")
-                ));
-            }
+            let obstacles = words::obstacles(queue, &stats, Whose::chosen(None, key)).await?;
             output::print(&(output::escape::line(&report) + "\n"))?;
-            obstacles.iter().for_each(|obstacle| output::tell(Level::Note, obstacle));
+            obstacles.iter().for_each(|obstacle| output::tell(Level::Warning, obstacle));
             Ok(())
         };
         self.place.visit(resume).await

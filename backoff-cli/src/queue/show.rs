@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use backoff_queue::{JobState, Stats};
 
-use super::{Place, Queue, json, words};
+use super::words::{self, Whose};
+use super::{Place, Queue, json};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, escape, table, time};
 
@@ -36,7 +37,7 @@ impl Show {
         }
         let job = record.summary();
         let obstacles = match job.state() {
-            JobState::Waiting => words::obstacles(queue, stats, job.key()).await?,
+            JobState::Waiting => words::obstacles(queue, stats, Whose::Key(job.key())).await?,
             _ => Vec::new(),
         };
         let failures = record.failures().iter().map(|failure| {

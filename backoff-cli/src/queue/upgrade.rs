@@ -2,7 +2,7 @@
 
 use backoff_queue::Store;
 
-use super::Payload;
+use super::{Payload, Place};
 use crate::exit::Outcome;
 use crate::output;
 
@@ -17,8 +17,14 @@ pub(crate) struct Upgrade {
 impl Upgrade {
     pub(super) async fn run(&self) -> Outcome {
         let store = Store::open_existing(&self.url).await?;
-        let upgraded = match &self.queue {
-            Some(name) => async { store.queue::<Payload>(name).await?.upgrade().await }.await,
+        let upgrade_one = async |name| {
+            let queue = store.queue::<Payload>(name).await?;
+            Place { url: self.url.clone(), queue: name.into() }
+                .warn_if_missing(&queue.stats().await?);
+            queue.upgrade().await
+        };
+        let upgraded = match self.queue.as_deref() {
+            Some(name) => upgrade_one(name).await,
             None => store.upgrade().await,
         };
         store.close().await;

@@ -1,8 +1,8 @@
 //! What the commands and the web page both say.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use backoff_queue::{Change, Error, JobState, OpenBreaker, Stats};
+use backoff_queue::{Change, Error, JobRecord, JobState, OpenBreaker, Stats};
 
 use super::Queue;
 use crate::output::{count, time};
@@ -31,6 +31,16 @@ impl Verb {
         noun(self.change.state())
     }
 
+    /// What follows `done`, if there was a spread.
+    pub(super) fn spread(self, spread: Duration) -> String {
+        match self.change {
+            _ if spread.is_zero() => String::new(),
+            Change::RunNow => format!(", spread over at most {}", time::Time::from(spread)),
+            Change::Redrive => format!(", spread over {}", time::Time::from(spread)),
+            _ => String::new(),
+        }
+    }
+
     /// Whether its jobs are then to run.
     pub(super) fn makes_due(self) -> bool {
         matches!(self.change, Change::RunNow | Change::Redrive)
@@ -49,15 +59,20 @@ pub(super) fn noun(state: JobState) -> &'static str {
 
 /// What is out of the ordinary about a queue.
 pub(super) fn remarks(stats: &Stats) -> Vec<String> {
-    let counted =
-        |number, noun, state| (number > 0).then(|| format!("{} {state}", count(number, noun)));
-    let remarks = [
+    let (paused, format) = (
         stats.is_paused().then(|| "paused".into()),
-        counted(stats.paused_keys(), "key", "paused"),
-        counted(stats.open_breakers(), "breaker", "open"),
         (stats.format() == Some(1)).then(|| "format 1".into()),
-    ];
-    remarks.into_iter().flatten().collect()
+    );
+    paused.into_iter().chain(held_keys(stats)).chain(format).collect()
+}
+
+fn held_keys(stats: &Stats) -> impl Iterator<Item = String> {
+    let kinds =
+        [(stats.paused_keys(), "key", "paused"), (stats.open_breakers(), "breaker", "open")];
+    kinds
+        .into_iter()
+        .filter(|&(number, ..)| number > 0)
+        .map(|(number, noun, state)| format!("{} {state}", count(number, noun)))
 }
 
 /// `open for 4m; next probe in 12s`.
@@ -69,19 +84,45 @@ pub(super) fn breaker(open: OpenBreaker) -> String {
     }
 }
 
-/// What keeps the due jobs of a key, or those with none, from running.
+/// The jobs whose obstacles are wanted.
+#[derive(Clone, Copy)]
+pub(super) enum Whose<'a> {
+    /// Those of one key, or with none.
+    Key(Option<&'a str>),
+    Any,
+}
+
+impl<'a> Whose<'a> {
+    /// That one job, if a change is to one, or else those that its filter's key allows.
+    pub(super) fn chosen(job: Option<&'a JobRecord>, key: Option<&'a str>) -> Self {
+        match (job, key) {
+            (Some(job), _) => Self::Key(job.summary().key()),
+            (None, Some(key)) => Self::Key(Some(key)),
+            (None, None) => Self::Any,
+        }
+    }
+}
+
+/// What keeps jobs from running once they are due.
 pub(super) async fn obstacles(
     queue: &Queue,
     stats: &Stats,
-    key: Option<&str>,
+    whose: Whose<'_>,
 ) -> Result<Vec<String>, Error> {
     let mut obstacles = Vec::from_iter(stats.is_paused().then(|| "the queue is paused".into()));
-    if key.is_some() || stats.open_breakers() > 0 {
-        let whose = key.map_or("the jobs with no key".into(), |key| format!("the key {key:?}"));
-        let of_key = queue.key_stats(key).await?;
-        obstacles.extend(of_key.is_paused().then(|| format!("{whose} is paused")));
-        let open = |open| format!("the breaker of {whose} has been {}", breaker(open));
-        obstacles.extend(of_key.open_breaker().map(open));
+    match whose {
+        Whose::Key(key) => {
+            let (of_key, name) =
+                (queue.key_stats(key).await?, key.map(|key| format!("the key {key:?}")));
+            let name = name.as_deref().unwrap_or("the jobs with no key");
+            obstacles.extend(of_key.is_paused().then(|| format!("{name} is paused")));
+            let open = |open| format!("the breaker of {name} has been {}", breaker(open));
+            obstacles.extend(of_key.open_breaker().map(open));
+        }
+        Whose::Any => {
+            let held = held_keys(stats).collect::<Vec<_>>().join(" and ");
+            obstacles.extend((!held.is_empty()).then(|| format!("the queue has {held}")));
+        }
     }
     Ok(obstacles)
 }

@@ -53,13 +53,17 @@ impl Input {
         Ok(Self::Pipe(Pipe { stream, is_whole: Cell::new(true) }))
     }
 
-    /// The standard input of the next attempt.
-    pub(super) fn rewind(&self) -> io::Result<Stdio> {
+    /// The standard input of an attempt.
+    pub(super) fn open(&self, attempt: u32) -> io::Result<Stdio> {
         match self {
-            Self::Device => Ok(Stdio::inherit()),
-            Self::File { file, start } => {
-                (&*file).seek(SeekFrom::Start(*start)).map(|_| Stdio::inherit())
+            Self::File { file, start } if attempt > 1 => {
+                // Something that an earlier attempt left running may still be reading. On Linux, a file
+                // that is opened anew has a position of its own.
+                let mut file = File::open("/dev/stdin").or_else(|_| file.try_clone())?;
+                file.seek(SeekFrom::Start(*start))?;
+                Ok(file.into())
             }
+            Self::File { .. } | Self::Device => Ok(Stdio::inherit()),
             Self::Pipe(_) => Ok(Stdio::piped()),
         }
     }

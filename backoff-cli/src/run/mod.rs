@@ -5,6 +5,7 @@ mod relay;
 
 use std::cell::Cell;
 use std::ffi::OsString;
+use std::path::Path;
 use std::{fmt, io};
 
 use backoff_core::{PolicyOrName, Reason, retry_async};
@@ -49,7 +50,10 @@ enum Failure {
 
 pub(crate) async fn run(command: &Command) -> Outcome {
     let policy = command.source.resolve(&command.policy)?;
-    let program = Program::find(&command.command).map_err(|stop| stop.with_status(NOT_FOUND))?;
+    let is_there =
+        |name: &OsString| Path::new(name).components().count() > 1 && Path::new(name).exists();
+    let status = if command.command.first().is_some_and(is_there) { CANNOT_RUN } else { NOT_FOUND };
+    let program = Program::find(&command.command).map_err(|stop| stop.with_status(status))?;
     // A timeout must kill all that the command has started, which needs a group of its own.
     let may_prompt = policy.timeout().is_none() && relay::is_in_foreground();
     let group = if may_prompt { Group::Ours } else { Group::Own };
@@ -117,7 +121,12 @@ impl Run<'_> {
             count(self.attempts.get().into(), "attempt")
         ));
         let while_waiting = self.relay.stop().filter(|_| reason.get() == Reason::Cancelled);
-        Err(Stop::Status(while_waiting.map_or(failure.status(), Signal::exit_status)))
+        let status = while_waiting.map_or(failure.status(), Signal::exit_status);
+        if self.relay.stop() == Some(Signal::INTERRUPT) && status == Signal::INTERRUPT.exit_status()
+        {
+            relay::die_of_interrupt();
+        }
+        Err(Stop::Status(status))
     }
 
     async fn attempt(&self) -> Result<(), Failure> {
@@ -126,7 +135,7 @@ impl Run<'_> {
         }
         self.attempts.set(self.attempts.get().saturating_add(1));
         let mut command = self.program.command(self.attempts.get());
-        command.stdin(self.input.rewind().map_err(Failure::Broken)?);
+        command.stdin(self.input.open(self.attempts.get()).map_err(Failure::Broken)?);
         let child = Child::start(command, self.group).map_err(Failure::Broken)?;
         let _attached = self.relay.attach(child.recipient());
         match child.finish(async |pipe| self.input.feed(pipe).await).await {
@@ -142,6 +151,9 @@ impl Run<'_> {
             Some(error.to_string())
         } else if self.relay.stop().is_some() {
             Some("a signal asked to stop".into())
+        } else if matches!(failure, Failure::Ended(status) if status.signal() == Some(Signal::BROKEN_PIPE))
+        {
+            Some("nothing reads its output any more".into())
         } else if self.give_up_on.contains(&failure.status()) {
             Some("`--give-up-on` lists its status".into())
         } else if !self.input.can_repeat() {

@@ -40,16 +40,23 @@ impl Relay {
     }
 
     pub(super) fn pass_on(&self, signal: Signal) {
-        // A terminal sends these to the whole of our group, and some programs take a second as an order
-        // to quit without tidying up.
-        let is_from_keyboard = [Signal::INTERRUPT, Signal::QUIT].contains(&signal);
-        let lacks_it = |recipient: &Recipient| recipient.group == Group::Own || !is_from_keyboard;
-        self.recipient
-            .get()
-            .filter(lacks_it)
-            .into_iter()
-            .for_each(|recipient| recipient.send(signal));
-        if STOPS.contains(&signal) {
+        let is_stop = STOPS.contains(&signal);
+        match self.recipient.get() {
+            None => {}
+            // It would end the helpers of a command that expects it, since they do not.
+            Some(recipient) if !is_stop => recipient.alone().send(signal),
+            // A terminal sends these to the whole of our group, and some programs take a second as an
+            // order to quit without tidying up.
+            Some(Recipient { group: Group::Ours, .. })
+                if [Signal::INTERRUPT, Signal::QUIT].contains(&signal) => {}
+            Some(recipient) => {
+                recipient.send(signal);
+                // One that has tried to read the terminal from its own group is stopped, and heeds nothing.
+                #[cfg(unix)]
+                recipient.send(Signal(rustix::process::Signal::CONT.as_raw()));
+            }
+        }
+        if is_stop {
             self.stop.send_replace(Some(signal));
         }
     }
@@ -68,6 +75,13 @@ impl Drop for Attached<'_> {
     fn drop(&mut self) {
         self.0.recipient.set(None);
     }
+}
+
+/// Ends this process as SIGINT would have. A shell goes on with its script after a command that merely
+/// exits with 130, since that command seems to have dealt with the Ctrl-C.
+pub(super) fn die_of_interrupt() {
+    #[cfg(unix)]
+    let _ = signal_hook::low_level::emulate_default_handler(Signal::INTERRUPT.0);
 }
 
 /// Whether this process was started with the signal ignored. Only Linux says so to safe code.

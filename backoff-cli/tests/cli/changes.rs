@@ -76,7 +76,7 @@ fn a_pause_says_what_it_holds_and_a_change_what_still_holds_its_jobs() {
     shell
         .run("run-now", &["a1"])
         .fails(0, "warning: the queue is paused\nwarning: the key \"a\" is paused");
-    shell.run("resume", &[]).fails(0, "1 key paused still");
+    shell.run("resume", &[]).fails(0, "warning: the queue has 1 key paused");
     assert!(said("resume", &["--key", "c"]).contains("was not paused"));
     assert!(said("resume", &["--key", "a"]).contains("is resumed"));
     assert_eq!(shell.run("redrive", &["--key", "a"]).ok().err, "");

@@ -1,10 +1,11 @@
 //! `list`, `stats`, `keys`, `jobs` and `show`.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 
 use serde_json::json;
 
-use crate::shell::Shell;
+use crate::shell::{Shell, finish};
 
 /// The key `a` has two dead letters and two jobs that are due in an hour. `b` has one of each.
 pub(crate) fn with_trouble(shell: Shell) -> Shell {
@@ -34,6 +35,7 @@ fn reading_a_mistyped_path_warns_and_creates_nothing() {
     for verb in ["redrive", "run-now"] {
         shell.run(verb, &["--all"]).fails(0, "does not exist");
     }
+    shell.run("resume", &[]).fails(0, "does not exist");
     shell.run("show", &["a"]).fails(1, "no job has the id \"a\"");
     shell.run("upgrade", &[]).fails(1, "there is no such database");
     assert_eq!(
@@ -131,6 +133,40 @@ fn a_table_is_a_page_and_says_how_to_go_on() {
 }
 
 #[test]
+fn a_list_ends_though_jobs_arrive_faster_than_it_is_read() {
+    let shell = Shell::new();
+    // A batch of these is more than a pipe holds.
+    let push =
+        |batch: usize| shell.push_keyed("a", (0..1000).map(|n| format!("{batch}-{n:0200}")), &[]);
+    (0..3).for_each(push);
+    let mut list = shell.start("jobs", &["--ids"]);
+    let lines = BufReader::new(list.stdout.take().unwrap()).lines().take(20_000);
+    let read = lines
+        .enumerate()
+        .inspect(|(line, _)| {
+            if line % 1000 == 0 {
+                push(3 + line)
+            }
+        })
+        .count();
+    finish(list).fails(0, "so it stops here\nthere may be more");
+    assert_eq!(read, 8000);
+}
+
+#[test]
+fn keys_says_when_it_leaves_out_some_that_are_paused() {
+    let shell = Shell::with_jobs("1");
+    for key in ["a", "b", "c"] {
+        shell.run("pause", &["--key", key]).ok();
+    }
+    assert_eq!(
+        shell.run("keys", &["--limit", "1"]).fails(0, "raise `--limit`").out.lines().count(),
+        3
+    );
+    assert_eq!(shell.run("keys", &["--limit", "2"]).ok().err, "");
+}
+
+#[test]
 fn keys_ids_and_errors_never_reach_the_terminal_as_controls() {
     let (shell, key, id) = (Shell::new(), "k\x1b[2J\n\u{202e}", "i\u{202e}");
     shell.push_keyed(key, [id], &[]);
@@ -161,7 +197,7 @@ fn on_format_1_each_command_does_what_it_can_and_reading_changes_no_byte() {
     assert!(shell.ran(&["queue", "list", &shell.url]).ok().out.contains("format 1"));
     assert_eq!(
         shell.run("run-now", &["--all", "--dry-run"]).ok().out,
-        "5 waiting jobs would be made due\n"
+        "1 waiting job would be made due\n"
     );
     for (verb, arguments) in [
         ("pause", &[][..]),

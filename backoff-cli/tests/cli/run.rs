@@ -58,6 +58,7 @@ fn no_shell_reads_the_command() {
     assert_eq!(run(&["printf", "%s|", "$HOME; *", "--policy"]).ok().out, "$HOME; *|--policy|");
     run(&["echo hi"]).fails(127, "no shell reads COMMAND");
     fs::write(shell.path("broken"), "#!/no/such/interpreter\n").unwrap();
+    run(&["./broken"]).fails(126, "no such executable file");
     fs::set_permissions(shell.path("broken"), std::os::unix::fs::PermissionsExt::from_mode(0o755))
         .unwrap();
     assert_eq!(run(&["./broken"]).fails(126, "cannot run").err.lines().count(), 1);
@@ -159,6 +160,28 @@ fn every_attempt_reads_a_file_from_where_the_first_began() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_reader_that_an_earlier_attempt_left_behind_takes_nothing_from_a_later_one() {
+    let shell = Shell::new();
+    fs::write(shell.path("input"), "whole\n").unwrap();
+    let attempts = "await() { for _ in $(seq 600); do [ -e $1 ] && return; sleep 0.1; done; }
+        if [ $BACKOFF_ATTEMPT = 1 ]; then exec 3<&0; (await second; cat <&3 >/dev/null; touch read) & exit 1; fi
+        touch second; await read; cat";
+    let input = File::open(shell.path("input")).unwrap();
+    assert_eq!(
+        finish(script(&shell, QUICK, attempts).stdin(input).spawn().unwrap()).ok().out,
+        "whole\n"
+    );
+}
+
+#[test]
+fn a_command_whose_reader_has_gone_is_not_retried() {
+    let (shell, (_, writer)) = (Shell::new(), std::io::pipe().unwrap());
+    let ran = finish(script(&shell, QUICK, "exec yes").stdout(writer).spawn().unwrap());
+    ran.fails(141, "after 1 attempt");
+}
+
+#[test]
 fn input_that_cannot_be_read_is_never_taken_for_its_end() {
     let shell = Shell::new();
     let folder = File::open(shell.path("")).unwrap();
@@ -182,13 +205,25 @@ fn a_signal_reaches_the_command_and_one_that_asks_to_stop_ends_the_retries() {
 }
 
 #[test]
-fn a_signal_ends_a_wait() {
+fn a_signal_ends_a_wait_and_an_interrupt_ends_the_script_that_called() {
+    for (stop, ending) in [(Signal::TERM, (Some(143), None)), (Signal::INT, (None, Some(2)))] {
+        let shell = Shell::new();
+        let mut command = script(&shell, SLOW, "false");
+        let mut run = command.stderr(File::create(shell.path("log")).unwrap()).spawn().unwrap();
+        eventually(|| shell.read("log").contains("trying again in 1h"));
+        signal(&run, stop);
+        let status = run.wait().unwrap();
+        assert_eq!((status.code(), std::os::unix::process::ExitStatusExt::signal(&status)), ending);
+    }
+}
+
+#[test]
+fn a_signal_reaches_a_command_that_is_stopped() {
     let shell = Shell::new();
-    let mut command = script(&shell, SLOW, "false");
-    let run = command.stderr(File::create(shell.path("log")).unwrap()).spawn().unwrap();
-    eventually(|| shell.read("log").contains("trying again in 1h"));
+    let stops = "(sleep 0.2; touch ready) & kill -STOP $$";
+    let run = started(&shell, script(&shell, SLOW, stops));
     signal(&run, Signal::TERM);
-    assert_eq!(finish(run).code, Some(143));
+    finish(run).fails(143, "a signal asked to stop");
 }
 
 #[test]

@@ -158,6 +158,7 @@ fn a_missing_file_is_not_made_and_format_1_offers_only_what_it_has() {
             && !page.text.contains("Pause")
             && !page.text.contains("Filter")
     );
+    assert!(!page.text.contains("Cancel all"));
     server.get("/keys?queue=mail").is(200, "backoff queue upgrade");
     server.get("/jobs?queue=mail&key=a").is(409, "backoff queue upgrade");
     server.get("/job?queue=mail&id=dead").is(200, "refused ✗");
@@ -170,6 +171,7 @@ fn metrics_have_the_counts_of_each_queue_and_no_key() {
     let metrics = Server::start(&shell, &[]).get("/metrics");
     metrics.is(200, "# TYPE backoff_queue_jobs gauge\n");
     let expected = [
+        r#"backoff_queue_readable{queue="mail"} 1"#,
         r#"backoff_queue_jobs{queue="mail",state="due"} 0"#,
         r#"backoff_queue_jobs{queue="mail",state="delayed"} 3"#,
         r#"backoff_queue_jobs{queue="mail",state="running"} 0"#,

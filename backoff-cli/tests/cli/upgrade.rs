@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs, thread};
 
 use rusqlite::Connection;
 
+use crate::server::Process;
 use crate::shell::{Ran, Shell, eventually, finish};
 
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +54,7 @@ impl Rollout {
     }
 
     /// A job succeeds at its second attempt, so most are begun by one worker and ended by another.
-    fn worker(&self, release: Release) -> Worker {
+    fn worker(&self, release: Release) -> Process {
         let script = format!(
             "sleep 0.02; echo $BACKOFF_JOB_ID $BACKOFF_ATTEMPT {release:?} $(cat) >>log; \
              [ $BACKOFF_ATTEMPT -gt 1 ]"
@@ -63,7 +64,7 @@ impl Rollout {
         let mut work =
             self.command(release, "work", &[&options[..], &["--", "sh", "-c", &script]].concat());
         let errors = fs::File::create(self.shell.path(&format!("{release:?}"))).unwrap();
-        Worker(work.stderr(errors).spawn().unwrap())
+        Process(work.stderr(errors).spawn().unwrap())
     }
 
     /// The jobs that have succeeded, with a release or with any.
@@ -106,16 +107,6 @@ impl Rollout {
         assert!(self.done("").into_iter().eq(0..450));
         assert_eq!(self.run(New, "stats", &["--json"]).json()["dead"], 0);
         assert!(self.run(New, "upgrade", &[]).ok().out.starts_with("nothing to upgrade"));
-    }
-}
-
-/// Is killed if its test fails.
-struct Worker(Child);
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
     }
 }
 

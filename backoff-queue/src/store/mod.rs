@@ -57,8 +57,8 @@ pub(crate) trait Backend: Send {
 
     fn stats(&mut self, queue: &str) -> Result<Stats, Error>;
 
-    /// At least `limit` each, if there are so many, of the keys that have the most waiting jobs, that
-    /// have running ones, that are paused, and whose breakers are open.
+    /// The `limit` keys that have the most waiting jobs, and a batch each of those that have running
+    /// ones, that are paused, and whose breakers are open. It may give more.
     fn notable_keys(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error>;
 
     /// The empty key stands for the jobs with none.
@@ -97,7 +97,16 @@ pub(crate) trait Backend: Send {
 
     fn dead_letters(&mut self, queue: &str, which: &Letters) -> Result<Vec<DeadLetter>, Error>;
 
-    fn oldest_dead(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error>;
+    /// When the job of each id was pushed, in milliseconds, if that is known.
+    fn pushed_at(&mut self, queue: &str, ids: &[String]) -> Result<Vec<Option<u64>>, Error>;
+
+    /// The ids and positions of the first letters from one end, whatever damage they have.
+    fn dead_ids(
+        &mut self,
+        queue: &str,
+        from: End,
+        limit: usize,
+    ) -> Result<Vec<(String, f64)>, Error>;
 }
 
 pub(crate) type Wake = dyn Fn() + Send + Sync;
@@ -136,6 +145,12 @@ pub(crate) struct Target {
 pub(crate) enum Switch {
     Pause,
     Resume,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum End {
+    Oldest,
+    Newest,
 }
 
 pub(crate) enum Letters {

@@ -13,11 +13,12 @@ use backoff_queue::JobState;
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use super::page::{Frame, Link, Problem, answer, counted, number, render};
+use super::page::{Frame, Link, Problem, answer, answer_post, counted, explain, number, render};
 use super::pages::{Asked, open, read};
 use super::proposal::{Action, Proposal, Stage};
 use super::{Shared, links};
 use crate::output::escape;
+use crate::queue::Payload;
 use crate::queue::filter::Conditions;
 use crate::queue::words::Verb;
 
@@ -80,7 +81,7 @@ pub(super) struct Request {
 }
 
 pub(super) async fn propose(site: Shared, request: Asked<Request>) -> Response {
-    answer(&site, async {
+    answer_post(&site, async {
         let Request { queue, action, id, key, error } = read(request)?;
         let conditions = Conditions { key, error };
         let action = match &*action {
@@ -122,7 +123,7 @@ pub(super) async fn confirm(
     Path(id): Path<String>,
     Form(form): Form<Confirmation>,
 ) -> Response {
-    answer(&site, async {
+    answer_post(&site, async {
         let proposal = site.proposals.find(&id)?;
         let spread = form.spread.as_deref().map(parse_duration).transpose();
         proposal.confirm(
@@ -134,10 +135,14 @@ pub(super) async fn confirm(
 }
 
 pub(super) async fn stop(site: Shared, Path(id): Path<String>) -> Response {
-    answer(&site, async {
+    answer_post(&site, async {
         let proposal = site.proposals.find(&id)?;
+        let stage = proposal.stage.borrow().clone();
         proposal.stop("it was stopped");
-        Ok(settled(&id, &proposal).await)
+        Ok(match stage {
+            Stage::Asking { .. } => Redirect::to(&back(&proposal, &stage).url).into_response(),
+            _ => settled(&id, &proposal).await,
+        })
     })
     .await
 }
@@ -161,6 +166,8 @@ struct Page {
     stage: Stage,
     /// How far it has got or, while it asks, what a yes would mean.
     detail: String,
+    /// Why the store does not answer, while that holds the change up.
+    outage: Option<String>,
     yes: String,
     is_final: bool,
     can_spread: bool,
@@ -189,6 +196,10 @@ pub(super) async fn show(site: Shared, Path(id): Path<String>) -> Response {
             }
         };
         let is_moving = matches!(stage, Stage::Counting { .. } | Stage::Applying { .. });
+        let outage = match is_moving {
+            true => site.store.queue::<Payload>(queue.name()).await.err().as_ref().map(explain),
+            false => None,
+        };
         let count = if let Stage::Asking { count } = stage { count } else { 0 };
         let subject = [
             ("Queue", Some(queue.name())),
@@ -204,6 +215,7 @@ pub(super) async fn show(site: Shared, Path(id): Path<String>) -> Response {
                 .filter_map(|(label, value)| Some((label, escape::line(value?))))
                 .collect(),
             detail,
+            outage,
             yes: order(&proposal, count),
             is_final: matches!(action, Action::Change(verb) if !verb.makes_due()),
             can_spread: count > 1 && matches!(action, Action::Change(verb) if verb.makes_due()),
@@ -230,11 +242,8 @@ fn order(proposal: &Proposal, count: u64) -> String {
 fn consequence(proposal: &Proposal, count: u64) -> String {
     let waiting = counted(count, "waiting job");
     match proposal.action {
-        Action::Change(Verb::RUN_NOW) => "A job becomes due, and never later than it was. A pause or an open breaker still holds it.".into(),
+        Action::Change(Verb::RUN_NOW) => "A job that is not due yet becomes so, and never later than it was. A pause or an open breaker still holds it.".into(),
         Action::Change(Verb::REDRIVE) => "A dead letter becomes a waiting job again, with no attempts.".into(),
-        Action::Change(Verb::CANCEL) if proposal.id.is_none() => {
-            "They are deleted and never run. This cannot be undone. Others that match by the time you answer may go with them.".into()
-        }
         Action::Change(_) => "This deletes for good, and cannot be undone.".into(),
         Action::Pause => format!("It has {waiting}. None is claimed until it is resumed. Running jobs finish, and pushes go on."),
         Action::Resume => format!("It has {waiting}. Those that are due start to run at once."),

@@ -14,9 +14,11 @@ async function refresh() {
 
   stale.replaceWith(fresh);
   document.title = page.title;
-  const target = (element) => element.getAttribute("href") ?? element.form?.getAttribute("action");
-  const isSame = (element) => target(element) === target(focused);
-  if (focused) [...fresh.querySelectorAll("a, button")].find(isSame)?.focus({ preventScroll: true });
+  if (focused) {
+    const target = (element) => element.getAttribute("href") ?? element.form?.getAttribute("action");
+    const alike = [...fresh.querySelectorAll("a, button")].filter((other) => target(other) === target(focused));
+    (alike.find((other) => other.textContent === focused.textContent) ?? alike[0])?.focus({ preventScroll: true });
+  }
 }
 
 function schedule() {
@@ -24,6 +26,7 @@ function schedule() {
   if (!period) return;
   setTimeout(async () => {
     // Nobody sees a hidden page, and someone who has selected text is about to copy it.
+    document.getElementById("held").hidden = getSelection().isCollapsed;
     if (!document.hidden && getSelection().isCollapsed) {
       const isOnline = await refresh().then(() => true, () => false);
       document.getElementById("offline").hidden = isOnline;

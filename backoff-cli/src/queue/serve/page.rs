@@ -133,6 +133,11 @@ struct ProblemPage {
 }
 
 impl Problem {
+    fn show(self, site: &Site, refresh: Option<Duration>) -> Response {
+        let frame = Frame { refresh, ..Frame::new(site, self.heading) };
+        (self.status, render(&ProblemPage { frame, detail: self.detail })).into_response()
+    }
+
     pub(super) fn bad_request(detail: &str) -> Self {
         Self {
             status: StatusCode::BAD_REQUEST,
@@ -163,12 +168,21 @@ pub(super) async fn answer(
     site: &Site,
     page: impl Future<Output = Result<Response, Problem>>,
 ) -> Response {
-    page.await.unwrap_or_else(|Problem { status, heading, detail }| {
-        let frame = Frame {
-            refresh: status.is_server_error().then_some(REFRESH),
-            ..Frame::new(site, heading)
-        };
-        (status, render(&ProblemPage { frame, detail })).into_response()
+    page.await.unwrap_or_else(|problem| {
+        let refresh = problem.status.is_server_error().then_some(REFRESH);
+        problem.show(site, refresh)
+    })
+}
+
+/// The same for a POST, which a page cannot send again.
+pub(super) async fn answer_post(
+    site: &Site,
+    page: impl Future<Output = Result<Response, Problem>>,
+) -> Response {
+    page.await.unwrap_or_else(|problem| {
+        let detail =
+            format!("{}. This request changed nothing.", problem.detail.trim_end_matches('.'));
+        Problem { detail, ..problem }.show(site, None)
     })
 }
 

@@ -51,7 +51,13 @@ pub(super) async fn metrics(site: Shared) -> Response {
             return (StatusCode::SERVICE_UNAVAILABLE, explain(&error) + "\n").into_response();
         }
     };
-    let mut text = String::new();
+    let name = "backoff_queue_readable";
+    let mut text =
+        format!("# HELP {name} 0 while the queue cannot be read.\n# TYPE {name} gauge\n");
+    // No name that a store lists has anything to escape.
+    for (queue, stats) in &census {
+        let _ = writeln!(text, r#"{name}{{queue="{queue}"}} {}"#, u8::from(stats.is_ok()));
+    }
     for (name, help, series) in GAUGES {
         let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge");
         for (queue, stats) in
@@ -59,7 +65,6 @@ pub(super) async fn metrics(site: Shared) -> Response {
         {
             for (state, value) in series {
                 let state = state.map(|state| format!(r#",state="{state}""#)).unwrap_or_default();
-                // A valid name has nothing to escape, and a queue with any other cannot be read.
                 let _ = writeln!(text, r#"{name}{{queue="{queue}"{state}}} {}"#, value(stats));
             }
         }

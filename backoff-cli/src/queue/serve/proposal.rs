@@ -11,12 +11,11 @@ use backoff_queue::{Error, Plan};
 use tokio::sync::watch;
 
 use super::page::{counted, explain, sentence};
-use crate::output::time::Time;
 use crate::output::{self, Level};
 use crate::queue::Queue;
 use crate::queue::filter::Conditions;
 use crate::queue::pause::Subject;
-use crate::queue::words::{self, Verb};
+use crate::queue::words::{self, Verb, Whose};
 
 /// After this, a count is too old to be agreed to.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -106,54 +105,47 @@ impl Proposal {
     /// Returns what it did and what else is worth knowing, or `None` if it was never confirmed.
     async fn carry_out(&self) -> Result<Option<Vec<String>>, Error> {
         let (queue, key) = (&self.queue, self.conditions.key.as_deref());
-        let (done, key) = match self.action {
+        let (done, are_to_run) = match self.action {
             Action::Change(verb) => {
                 let mut plan = self.plan(verb);
                 let count = plan.count().await?;
                 if count == 0 {
-                    return Ok(Some(vec![format!(
-                        "no {} matches, so nothing was changed",
+                    let noun = if verb == Verb::RUN_NOW && self.id.is_none() {
+                        "job that is not due yet"
+                    } else {
                         verb.noun()
-                    )]));
+                    };
+                    return Ok(Some(vec![format!("no {noun} matches, so nothing was changed")]));
                 }
                 let Some(spread) = self.ask(count).await else { return Ok(None) };
-                let job = match &self.id {
-                    Some(id) => queue.job(id).await?,
-                    None => None,
-                };
-                let mut done = format!(
-                    "{} {}",
-                    counted(plan.spread(spread).apply().await?, verb.noun()),
-                    verb.done
-                );
-                if !spread.is_zero() && verb.makes_due() {
-                    done += &format!(", spread over {}", Time::from(spread));
-                }
-                (done, job.as_ref().and_then(|job| job.summary().key()).or(key).map(String::from))
+                let changed = counted(plan.spread(spread).apply().await?, verb.noun());
+                (format!("{changed} {}{}", verb.done, verb.spread(spread)), verb.makes_due())
             }
             action => {
                 let Some(_) = self.ask(Subject::find(queue, key).await?.waiting).await else {
                     return Ok(None);
                 };
                 let subject = Subject::find(queue, key).await?;
-                let done = match action {
-                    Action::Pause => subject.pause(queue).await?,
-                    _ => subject.resume(queue).await?,
-                };
-                (done, key.map(String::from))
+                match action {
+                    Action::Pause => (subject.pause(queue).await?, false),
+                    _ => (subject.resume(queue).await?, true),
+                }
             }
         };
         self.log(&done);
-        let are_to_run = self.action == Action::Resume
-            || matches!(self.action, Action::Change(verb) if verb.makes_due());
         // The change is made by now, so a failure here is none of its.
-        let obstacles = match are_to_run {
-            true => async { words::obstacles(queue, &queue.stats().await?, key.as_deref()).await }
-                .await
-                .unwrap_or_default(),
-            false => Vec::new(),
-        };
+        let obstacles =
+            if are_to_run { self.obstacles().await.unwrap_or_default() } else { Vec::new() };
         Ok(Some([done].into_iter().chain(obstacles).collect()))
+    }
+
+    async fn obstacles(&self) -> Result<Vec<String>, Error> {
+        let job = match &self.id {
+            Some(id) => self.queue.job(id).await?,
+            None => None,
+        };
+        let whose = Whose::chosen(job.as_ref(), self.conditions.key.as_deref());
+        words::obstacles(&self.queue, &self.queue.stats().await?, whose).await
     }
 
     fn plan(&self, verb: Verb) -> Plan {

@@ -175,11 +175,17 @@ fn it_says_when_the_store_is_down_and_comes_back_with_it() {
             redis
         };
         let redis = start_redis();
-        let server = Server::start(&shell, &[]);
+        let server = Server::start(&shell, &["--allow-changes"]);
         tab.open(&server, "/").await;
         tab.shows("This store has no queues.").await;
+        shell.push_keyed("a", 0..1, &[]);
+        let cancel = server.post("/changes?queue=mail&action=cancel").location().to_owned();
+        eventually(|| server.get(&cancel).text.contains("Cancel 1 waiting job?"));
 
         drop(redis);
+        server.post("/changes?queue=mail&action=pause").is(503, "This request changed nothing.");
+        server.post(&format!("{cancel}/confirm"));
+        server.get(&cancel).is(200, "The store is down, and this is waiting for it");
         tab.shows("The store is down").await;
         for path in ["/", "/metrics", "/jobs?queue=mail"] {
             let answer = server.get(path);

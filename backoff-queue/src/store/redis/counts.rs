@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Redis;
+use crate::limits::BATCH;
 use crate::store::from_millis;
 use crate::{Error, KeyStats, OpenBreaker, Stats};
 
@@ -66,7 +67,7 @@ pub(super) fn notable_keys(
         }
     }
     let held: Vec<Vec<Vec<u8>>> =
-        redis.run(queue, script!("#!lua flags=no-writes", "held_keys").arg(limit))?;
+        redis.run(queue, script!("#!lua flags=no-writes", "held_keys").arg(BATCH))?;
     let keys = longest.into_iter().map(|(key, _)| key).chain(held.concat());
     Ok(keys.map(|key| String::from_utf8_lossy(&key).into()).collect())
 }

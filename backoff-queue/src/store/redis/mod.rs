@@ -35,8 +35,8 @@ pub(super) use servers::Servers;
 use uuid::Uuid;
 
 use super::{
-    Arrival, Backend, CallNumber, Detail, Found, Lease, Letters, Renewal, Row, Search, StoredJob,
-    Switch, Target, Turn, Wake, Worked, millis_ahead,
+    Arrival, Backend, CallNumber, Detail, End, Found, Lease, Letters, Renewal, Row, Search,
+    StoredJob, Switch, Target, Turn, Wake, Worked, millis_ahead,
 };
 use crate::limits::{BATCH_BYTES, CALL_TIMEOUT};
 use crate::{Change, DeadLetter, Error, ErrorKind, KeyStats, Stats};
@@ -292,7 +292,25 @@ impl Backend for Redis {
         reading::dead_letters(self.run(queue, &mut script)?)
     }
 
-    fn oldest_dead(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error> {
-        self.run(queue, script!("#!lua flags=no-writes", "oldest_dead").arg(limit))
+    fn pushed_at(&mut self, queue: &str, ids: &[String]) -> Result<Vec<Option<u64>>, Error> {
+        let mut times = Vec::new();
+        while times.len() < ids.len() {
+            let mut script = script!("#!lua flags=no-writes", "pushed_at");
+            times.extend(self.run::<Vec<Option<u64>>>(
+                queue,
+                script.arg(BATCH_BYTES).arg(&ids[times.len()..]),
+            )?);
+        }
+        Ok(times)
+    }
+
+    fn dead_ids(
+        &mut self,
+        queue: &str,
+        from: End,
+        limit: usize,
+    ) -> Result<Vec<(String, f64)>, Error> {
+        let mut script = script!("#!lua flags=no-writes", "dead_ids");
+        self.run(queue, script.arg(matches!(from, End::Newest)).arg(limit))
     }
 }

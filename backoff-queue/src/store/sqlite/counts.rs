@@ -4,6 +4,7 @@ use rusqlite::params;
 
 use super::database::{Failed, Step};
 use super::keys;
+use crate::limits::BATCH;
 use crate::store::{FORMAT, from_millis};
 use crate::{KeyStats, OpenBreaker, Stats};
 
@@ -41,7 +42,7 @@ pub(super) fn notable_keys(
     if step.is_format_1 {
         return Ok(Vec::new());
     }
-    let asked = params![queue, limit as i64];
+    let asked = params![queue, limit as i64, BATCH as i64];
     sql!(step, "keys/notable").query_and_then(asked, |row| Ok(row.get(0)?))?.collect()
 }
 

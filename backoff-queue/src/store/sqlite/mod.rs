@@ -34,8 +34,8 @@ use database::{Database, Failed, Step};
 use rusqlite::params;
 
 use super::{
-    Arrival, Backend, CallNumber, Detail, Found, IfMissing, Lease, Letters, Renewal, Row, Search,
-    StoredJob, Switch, Target, Turn, Wake, Worked, millis_ahead,
+    Arrival, Backend, CallNumber, Detail, End, Found, IfMissing, Lease, Letters, Renewal, Row,
+    Search, StoredJob, Switch, Target, Turn, Wake, Worked, millis_ahead,
 };
 use crate::{Change, DeadLetter, Error, KeyStats, Stats};
 
@@ -196,6 +196,9 @@ impl Backend for Sqlite {
         switch: Switch,
         key: Option<&str>,
     ) -> Result<(), Error> {
+        if self.database.is_missing() && matches!(switch, Switch::Resume) {
+            return Ok(());
+        }
         let key = key.unwrap_or_default();
         self.database.write(|step| {
             match switch {
@@ -234,10 +237,26 @@ impl Backend for Sqlite {
         self.database.read(|step| reading::dead_letters(step, queue, which))
     }
 
-    fn oldest_dead(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error> {
+    fn pushed_at(&mut self, queue: &str, ids: &[String]) -> Result<Vec<Option<u64>>, Error> {
+        let jobs = self.jobs(queue, ids, Detail::Summary)?;
+        Ok(jobs.into_iter().map(|job| job?.pushed_at_ms).collect())
+    }
+
+    fn dead_ids(
+        &mut self,
+        queue: &str,
+        from: End,
+        limit: usize,
+    ) -> Result<Vec<(String, f64)>, Error> {
         self.database.read(|step| {
-            let page = params![queue, limit as i64];
-            sql!(step, "dead_oldest").query_and_then(page, |row| Ok(row.get(0)?))?.collect()
+            let mut letters = match from {
+                End::Oldest => sql!(step, "dead_oldest"),
+                End::Newest => sql!(step, "dead_newest"),
+            };
+            // A position that is damaged into text sorts after every number.
+            let read =
+                |row: &rusqlite::Row<'_>| Ok((row.get(0)?, row.get(1).unwrap_or(f64::INFINITY)));
+            letters.query_and_then(params![queue, limit as i64], read)?.collect()
         })
     }
 }

@@ -23,10 +23,11 @@ impl Gauges {
         let address = address.clone().if_missing(IfMissing::Leave);
         threads::for_io("backoff-queue-gauges", move || {
             loop {
-                // The worker itself reports an outage.
-                if let Ok(stats) = address.backend().stats(&queue) {
-                    set(&queue, &stats);
-                }
+                // The worker itself logs an outage.
+                let stats = address.backend().stats(&queue);
+                gauge!("backoff_queue_readable", "queue" => queue.to_string())
+                    .set(u8::from(stats.is_ok()));
+                stats.iter().for_each(|stats| set(&queue, stats));
                 if stopped.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout) {
                     return;
                 }

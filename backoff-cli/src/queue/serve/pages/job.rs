@@ -10,7 +10,7 @@ use crate::output::escape;
 use crate::queue::filter::Conditions;
 use crate::queue::serve::page::{Frame, Link, Moment, answer, paragraph, render, sentence};
 use crate::queue::serve::{Shared, Site, links};
-use crate::queue::words;
+use crate::queue::words::{self, Whose};
 
 /// A longer payload is shown as it was stored, since indenting could make it a hundred times as long.
 const MOST_INDENTED_BYTES: usize = 64 << 10;
@@ -65,7 +65,7 @@ pub(crate) async fn job(site: Shared, request: Asked<Request>) -> Response {
         };
         let obstacles = match record.as_ref().map(JobRecord::summary) {
             Some(job) if job.state() == JobState::Waiting => {
-                words::obstacles(&queue, &stats, job.key()).await?
+                words::obstacles(&queue, &stats, Whose::Key(job.key())).await?
             }
             _ => Vec::new(),
         };

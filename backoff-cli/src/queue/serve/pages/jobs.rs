@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use askama::Template;
 use axum::response::Response;
-use backoff_queue::{JobState, JobSummary, Jobs};
+use backoff_queue::{JobState, JobSummary, Jobs, Stats};
 
 use super::{Asked, Head, View, open, read};
 use crate::output::table;
 use crate::queue::filter::Conditions;
 use crate::queue::serve::page::{Frame, Link, Moment, Problem, answer, counted, render, sentence};
 use crate::queue::serve::{Shared, Site, links};
-use crate::queue::words;
+use crate::queue::words::{self, Whose};
 
 const ROWS: usize = 50;
 /// A search that takes longer shows what it has, and the next page goes on from there.
@@ -88,9 +88,9 @@ async fn page(site: &Site, request: Request) -> Result<Page, Problem> {
         )
     });
 
-    let key = conditions.key.as_deref();
+    let (key, has_keys) = (conditions.key.as_deref(), stats.format() != Some(1));
     let mut buttons =
-        if found.is_empty() { Vec::new() } else { bulk_buttons(name, state, &conditions) };
+        if found.is_empty() { Vec::new() } else { bulk_buttons(name, &stats, state, &conditions) };
     if let Some(key) = key {
         buttons.push(Link::switch(
             queue.key_stats(key).await?.is_paused(),
@@ -100,7 +100,10 @@ async fn page(site: &Site, request: Request) -> Result<Page, Problem> {
         ));
     }
     buttons.retain(|_| site.allows_changes);
-    let has_keys = stats.format() != Some(1);
+    let obstacles = match key {
+        Some(_) => words::obstacles(&queue, &stats, Whose::Key(key)).await?,
+        None => Vec::new(),
+    };
     Ok(Page {
         frame: Frame::new(site, format!("{name}: {state}")),
         head: Head::new(site, name, &stats, View::Jobs(state), &conditions),
@@ -114,11 +117,7 @@ async fn page(site: &Site, request: Request) -> Result<Page, Problem> {
         },
         has_keys,
         has_errors: has_keys || state == JobState::Dead,
-        obstacles: words::obstacles(&queue, &stats, key)
-            .await?
-            .iter()
-            .map(|text| sentence(text))
-            .collect(),
+        obstacles: obstacles.iter().map(|text| sentence(text)).collect(),
         buttons,
         rows: found.iter().map(|job| row(name, job)).collect(),
         cut_short: (next_url.is_some() && found.len() < ROWS).then(|| counted(searched, "job")),
@@ -129,11 +128,15 @@ async fn page(site: &Site, request: Request) -> Result<Page, Problem> {
     })
 }
 
-fn bulk_buttons(queue: &str, state: JobState, conditions: &Conditions) -> Vec<Link> {
+fn bulk_buttons(queue: &str, stats: &Stats, state: JobState, conditions: &Conditions) -> Vec<Link> {
     let which = if conditions.is_empty() { "all" } else { "all that match" };
     let subject = [("key", conditions.key.as_deref()), ("error", conditions.error.as_deref())];
     let button = |text: String, action| Link::proposing(&text, action, queue, &subject);
     match state {
+        // It cannot tell the jobs that were counted from those pushed before the answer, so must cancel none.
+        JobState::Waiting if stats.format() == Some(1) => {
+            vec![button(format!("Run {which} now"), "run-now")]
+        }
         JobState::Waiting => vec![
             button(format!("Run {which} now"), "run-now"),
             button(format!("Cancel {which}"), "cancel"),

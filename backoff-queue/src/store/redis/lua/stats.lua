@@ -10,5 +10,5 @@ local is_paused = call('SISMEMBER', paused, '')
 return {
   waiting, due, held, call('ZCARD', dead), call('ZCOUNT', done, '(' .. now, '+inf'),
   due > 0 and math.min(now - math.floor(oldest), now),
-  is_paused, call('SCARD', paused) - is_paused, call('SCARD', open), found,
+  is_paused, call('SCARD', paused) - is_paused, call('SCARD', open), is_format_1 and '1' or found,
 }

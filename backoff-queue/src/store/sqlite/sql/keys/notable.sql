@@ -7,6 +7,6 @@ WITH busy AS (
 )
 SELECT key FROM longest CROSS JOIN keys USING (line)
 UNION ALL
-SELECT * FROM (SELECT key FROM pauses WHERE queue = ?1 AND key > '' LIMIT ?2)
+SELECT * FROM (SELECT key FROM pauses WHERE queue = ?1 AND key > '' LIMIT ?3)
 UNION ALL
-SELECT * FROM (SELECT key FROM breakers WHERE queue = ?1 AND key > '' AND probed_at IS NOT NULL LIMIT ?2)
+SELECT * FROM (SELECT key FROM breakers WHERE queue = ?1 AND key > '' AND probed_at IS NOT NULL LIMIT ?3)

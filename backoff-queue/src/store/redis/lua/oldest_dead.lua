@@ -1,2 +1,0 @@
--- ARGV: a limit. Returns ids.
-return call('ZRANGE', dead, '-inf', '+inf', 'BYSCORE', 'LIMIT', 0, ARGV[1])
