@@ -37,7 +37,7 @@ impl<T> Queue<T> {
     /// and says whether it was in format 1. With SQLite, **that is every queue in the file**.
     ///
     /// It is atomic, and workers and producers of this release run on through it. Those of a release
-    /// that knows only format 1 stop with [`NewerFormat`](ErrorKind::NewerFormat). There is no way back.
+    /// that knows only format 1 stop with [`NewerFormat`](crate::ErrorKind::NewerFormat). There is no way back.
     pub async fn upgrade(&self) -> Result<bool, Error> {
         self.call(|backend, queue, call| backend.upgrade(Some(queue), call)).await
     }

@@ -72,6 +72,7 @@ pub struct Stats {
 
 impl Stats {
     /// Those of a queue that does not exist.
+    #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
     pub(crate) const NONE: Self = Self {
         waiting: 0,
         due: 0,

@@ -8,6 +8,8 @@ use super::{Place, Queue, id_lines, json, words};
 use crate::exit::Outcome;
 use crate::output::{self, Level, progress, table, time};
 
+const STATES: [JobState; 4] =
+    [JobState::Waiting, JobState::Running, JobState::Dead, JobState::Done];
 const TABLE_ROWS: u64 = 50;
 /// A list stops once it has searched this many jobs more than twice as many as there were.
 const SLACK: u64 = 1000;
@@ -17,7 +19,7 @@ pub(crate) struct Jobs {
     #[command(flatten)]
     place: Place,
     /// Only the jobs in this state
-    #[arg(long, value_parser = PossibleValuesParser::new(["waiting", "running", "dead", "done"]).try_map(|name| name.parse::<JobState>()))]
+    #[arg(long, value_parser = state_parser())]
     state: Option<JobState>,
     #[command(flatten)]
     conditions: Conditions,
@@ -100,9 +102,8 @@ impl Jobs {
             .into_iter()
             .fold(queue.jobs(self.conditions.filter()), backoff_queue::Jobs::state);
         let mut jobs = self.after.iter().cloned().fold(jobs, backoff_queue::Jobs::after);
-        let states = [JobState::Waiting, JobState::Running, JobState::Dead, JobState::Done];
         let states =
-            states.into_iter().filter(|&state| self.state.is_none_or(|only| only == state));
+            STATES.into_iter().filter(|&state| self.state.is_none_or(|only| only == state));
         let total: u64 = states.map(|state| stats.count(state)).sum();
         let reads_all = self.after.is_none()
             && (self.conditions.key.is_none() || self.state == Some(JobState::Dead));
@@ -123,6 +124,10 @@ impl Jobs {
         }
         Ok(jobs.bookmark().filter(|_| jobs.searched() != total))
     }
+}
+
+fn state_parser() -> impl TypedValueParser<Value = JobState> {
+    PossibleValuesParser::new(STATES.map(JobState::as_str)).try_map(|name| name.parse())
 }
 
 fn row(job: &JobSummary) -> [String; 6] {

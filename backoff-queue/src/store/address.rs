@@ -13,6 +13,7 @@ pub(crate) enum Address {
 
 /// What a connection does about a SQLite file that is not there.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
 pub(crate) enum IfMissing {
     Create,
     Leave,

@@ -240,13 +240,16 @@ fn order(proposal: &Proposal, count: u64) -> String {
 }
 
 fn consequence(proposal: &Proposal, count: u64) -> String {
-    let waiting = counted(count, "waiting job");
+    let consequence = match proposal.action {
+        Action::Change(Verb::RUN_NOW) => "No job is put off. A pause or a breaker still holds it.",
+        Action::Change(Verb::REDRIVE) => "A letter becomes a waiting job again, with no attempts.",
+        Action::Change(_) => "This deletes for good, and cannot be undone.",
+        Action::Pause => "None is claimed until it is resumed. Running jobs finish.",
+        Action::Resume => "Those that are due start to run at once.",
+    };
     match proposal.action {
-        Action::Change(Verb::RUN_NOW) => "A job that is not due yet becomes so, and never later than it was. A pause or an open breaker still holds it.".into(),
-        Action::Change(Verb::REDRIVE) => "A dead letter becomes a waiting job again, with no attempts.".into(),
-        Action::Change(_) => "This deletes for good, and cannot be undone.".into(),
-        Action::Pause => format!("It has {waiting}. None is claimed until it is resumed. Running jobs finish, and pushes go on."),
-        Action::Resume => format!("It has {waiting}. Those that are due start to run at once."),
+        Action::Change(_) => consequence.into(),
+        _ => format!("It has {}. {consequence}", counted(count, "waiting job")),
     }
 }
 
