@@ -10,7 +10,7 @@ use clap::ArgGroup;
 use super::filter::Conditions;
 use super::lines::Lines;
 use super::payloads::MAX_ID_BYTES;
-use super::words::{self, Verb, Whose};
+use super::words::{self, Verb};
 use super::{Place, Queue};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, count, progress};
@@ -210,12 +210,10 @@ impl<'a> Order<'a> {
 
     /// Warns of what keeps the jobs from running. The change is made by now, so a failure here is none of its.
     async fn tell_obstacles(&self, queue: &Queue, stats: &Stats, ids: Option<&[String]>) {
-        let job = match ids {
-            Some([id]) => queue.job(id).await.ok().flatten(),
-            _ => None,
-        };
-        let whose = Whose::chosen(job.as_ref(), self.choice.conditions.key.as_deref());
-        for obstacle in words::obstacles(queue, stats, whose).await.unwrap_or_default() {
+        let id = if let Some([id]) = ids { Some(id.as_str()) } else { None };
+        let key = self.choice.conditions.key.as_deref();
+        for obstacle in words::obstacles_of_change(queue, stats, id, key).await.unwrap_or_default()
+        {
             output::tell(Level::Warning, &obstacle);
         }
     }

@@ -1,9 +1,9 @@
 //! `backoff queue pause` and `resume`.
 
+use backoff_queue::Stats;
 use clap::builder::NonEmptyStringValueParser;
 
-use super::words::{self, Whose};
-use super::{Place, Queue};
+use super::{Place, Queue, words};
 use crate::exit::Outcome;
 use crate::output::{self, Level, count};
 
@@ -19,25 +19,23 @@ pub(crate) struct Switch {
 /// A queue, or one of its keys, as it was found.
 pub(super) struct Subject {
     key: Option<String>,
-    pub(super) name: String,
-    pub(super) is_paused: bool,
+    name: String,
+    is_paused: bool,
     pub(super) waiting: u64,
 }
 
 impl Subject {
     pub(super) async fn find(
         queue: &Queue,
+        stats: &Stats,
         key: Option<&str>,
     ) -> Result<Self, backoff_queue::Error> {
         let (name, is_paused, waiting) = match key {
             Some(key) => {
-                let stats = queue.key_stats(key).await?;
-                (format!("the key {key:?}"), stats.is_paused(), stats.waiting())
+                let of_key = queue.key_stats(key).await?;
+                (format!("the key {key:?}"), of_key.is_paused(), of_key.waiting())
             }
-            None => {
-                let stats = queue.stats().await?;
-                (format!("the queue {}", queue.name()), stats.is_paused(), stats.waiting())
-            }
+            None => (format!("the queue {}", queue.name()), stats.is_paused(), stats.waiting()),
         };
         Ok(Self { key: key.map(String::from), name, is_paused, waiting })
     }
@@ -68,25 +66,27 @@ impl Subject {
 impl Switch {
     pub(super) async fn pause(&self) -> Outcome {
         let pause = async |queue: &Queue| {
-            if !queue.stats().await?.exists() {
+            let stats = queue.stats().await?;
+            if !stats.exists() {
                 let warning = format!(
                     "{}\nthis pause makes it, and holds only what is pushed there later",
                     self.place.missing()
                 );
                 output::tell(Level::Warning, &warning);
             }
-            let report = Subject::find(queue, self.key.as_deref()).await?.pause(queue).await?;
+            let report =
+                Subject::find(queue, &stats, self.key.as_deref()).await?.pause(queue).await?;
             output::print(&(output::escape::line(&report) + "\n"))
         };
         self.place.open(pause).await
     }
 
     pub(super) async fn resume(&self) -> Outcome {
-        let resume = async |queue: &Queue, _| {
+        let resume = async |queue: &Queue, before: Stats| {
             let key = self.key.as_deref();
-            let report = Subject::find(queue, key).await?.resume(queue).await?;
-            let stats = queue.stats().await?;
-            let obstacles = words::obstacles(queue, &stats, Whose::chosen(None, key)).await?;
+            let report = Subject::find(queue, &before, key).await?.resume(queue).await?;
+            let after = queue.stats().await?;
+            let obstacles = words::obstacles_of_change(queue, &after, None, key).await?;
             output::print(&(output::escape::line(&report) + "\n"))?;
             obstacles.iter().for_each(|obstacle| output::tell(Level::Warning, obstacle));
             Ok(())

@@ -2,10 +2,9 @@
 
 use std::time::SystemTime;
 
-use backoff_queue::{JobState, Stats};
+use backoff_queue::Stats;
 
-use super::words::{self, Whose};
-use super::{Place, Queue, json};
+use super::{Place, Queue, json, words};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, escape, table, time};
 
@@ -36,10 +35,7 @@ impl Show {
             return output::print_json(&json::Record::from(&record));
         }
         let job = record.summary();
-        let obstacles = match job.state() {
-            JobState::Waiting => words::obstacles(queue, stats, Whose::Key(job.key())).await?,
-            _ => Vec::new(),
-        };
+        let obstacles = words::obstacles_of_job(queue, stats, job).await?;
         let failures = record.failures().iter().map(|failure| {
             let (attempt, error) = (failure.attempt(), failure.error().replace('\n', "\n  "));
             format!("attempt {attempt}, {}: {error}", time::from_now(failure.at()))

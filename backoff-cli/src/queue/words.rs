@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use backoff_queue::{Change, Error, JobRecord, JobState, OpenBreaker, Stats};
+use backoff_queue::{Change, Error, JobState, JobSummary, KeyStats, OpenBreaker, Stats};
 
 use super::Queue;
 use crate::output::{count, time};
@@ -84,45 +84,53 @@ pub(super) fn breaker(open: OpenBreaker) -> String {
     }
 }
 
-/// The jobs whose obstacles are wanted.
-#[derive(Clone, Copy)]
-pub(super) enum Whose<'a> {
-    /// Those of one key, or with none.
-    Key(Option<&'a str>),
-    Any,
-}
-
-impl<'a> Whose<'a> {
-    /// That one job, if a change is to one, or else those that its filter's key allows.
-    pub(super) fn chosen(job: Option<&'a JobRecord>, key: Option<&'a str>) -> Self {
-        match (job, key) {
-            (Some(job), _) => Self::Key(job.summary().key()),
-            (None, Some(key)) => Self::Key(Some(key)),
-            (None, None) => Self::Any,
-        }
-    }
-}
-
-/// What keeps jobs from running once they are due.
-pub(super) async fn obstacles(
-    queue: &Queue,
-    stats: &Stats,
-    whose: Whose<'_>,
-) -> Result<Vec<String>, Error> {
+/// What keeps jobs from running once they are due: those of one key, or else any.
+pub(super) fn obstacles(stats: &Stats, of_key: Option<&KeyStats>) -> Vec<String> {
     let mut obstacles = Vec::from_iter(stats.is_paused().then(|| "the queue is paused".into()));
-    match whose {
-        Whose::Key(key) => {
-            let (of_key, name) =
-                (queue.key_stats(key).await?, key.map(|key| format!("the key {key:?}")));
-            let name = name.as_deref().unwrap_or("the jobs with no key");
+    match of_key {
+        Some(of_key) => {
+            let name = of_key
+                .key()
+                .map_or("the jobs with no key".into(), |key| format!("the key {key:?}"));
             obstacles.extend(of_key.is_paused().then(|| format!("{name} is paused")));
             let open = |open| format!("the breaker of {name} has been {}", breaker(open));
             obstacles.extend(of_key.open_breaker().map(open));
         }
-        Whose::Any => {
+        None => {
             let held = held_keys(stats).collect::<Vec<_>>().join(" and ");
             obstacles.extend((!held.is_empty()).then(|| format!("the queue has {held}")));
         }
     }
-    Ok(obstacles)
+    obstacles
+}
+
+/// The same for one job. Only a waiting one has any.
+pub(super) async fn obstacles_of_job(
+    queue: &Queue,
+    stats: &Stats,
+    job: &JobSummary,
+) -> Result<Vec<String>, Error> {
+    Ok(match job.state() {
+        JobState::Waiting => obstacles(stats, Some(&queue.key_stats(job.key()).await?)),
+        _ => Vec::new(),
+    })
+}
+
+/// The same for what a change has taken: the job of one id, or else those of its filter's key.
+pub(super) async fn obstacles_of_change(
+    queue: &Queue,
+    stats: &Stats,
+    id: Option<&str>,
+    key: Option<&str>,
+) -> Result<Vec<String>, Error> {
+    let job = match id {
+        Some(id) => queue.job(id).await?,
+        None => None,
+    };
+    let of_key = match (&job, key) {
+        (Some(job), _) => Some(queue.key_stats(job.summary().key()).await?),
+        (None, Some(key)) => Some(queue.key_stats(key).await?),
+        (None, None) => None,
+    };
+    Ok(obstacles(stats, of_key.as_ref()))
 }

@@ -1,8 +1,8 @@
 use std::io::Write;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
-use crate::shell::{Shell, eventually, finish};
+use crate::shell::{Shell, eventually, finish, signal};
 
 #[test]
 fn payloads_arrive_as_written_however_the_file_was_saved() {
@@ -36,7 +36,7 @@ fn an_idle_pipe_holds_no_line_back_and_a_signal_says_how_far_it_got() {
     let mut pipe = push.stdin.take().unwrap();
     pipe.write_all(b"1\n2\n\n{\"half").unwrap();
     eventually(|| shell.stats() == [2, 0, 0]);
-    kill_process(Pid::from_child(&push), Signal::INT).unwrap();
+    signal(&push, Signal::INT);
     finish(push).fails(1, "interrupted\n  pushed the input through line 2");
 }
 

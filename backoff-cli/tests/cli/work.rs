@@ -6,9 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::shell::{Shell, eventually, finish};
+use crate::shell::{Shell, eventually, finish, signal};
 
 /// Its grandchild shares the worker's standard output, so `finish` returns only once that is dead.
 const HANG: &str = "sleep 60 & touch started; wait";
@@ -80,7 +80,7 @@ fn ctrl_c_lets_the_running_job_finish_and_takes_no_other() {
 fn the_end_of_grace_hands_the_job_back() {
     let (shell, began) = (Shell::with_jobs("1"), Instant::now());
     let worker = busy_worker(&shell, "100ms", HANG);
-    kill_process(Pid::from_child(&worker), Signal::TERM).unwrap();
+    signal(&worker, Signal::TERM);
     finish(worker).ok();
     assert_prompt_and_no_attempt_spent(&shell, began);
 }
@@ -89,8 +89,8 @@ fn the_end_of_grace_hands_the_job_back() {
 fn a_second_signal_hands_the_job_back_at_once() {
     let (shell, began) = (Shell::with_jobs("1"), Instant::now());
     let worker = busy_worker(&shell, "1m", HANG);
-    kill_process(Pid::from_child(&worker), Signal::TERM).unwrap();
-    kill_process(Pid::from_child(&worker), Signal::INT).unwrap();
+    signal(&worker, Signal::TERM);
+    signal(&worker, Signal::INT);
     finish(worker).fails(1, "stopped at once");
     assert_prompt_and_no_attempt_spent(&shell, began);
 }

@@ -41,7 +41,6 @@ pub(super) struct Guard {
 }
 
 /// Why a request gets no page.
-#[derive(Debug, PartialEq)]
 enum Refusal {
     Host,
     Origin,

@@ -10,8 +10,8 @@ use crate::queue::census::{self, Entry};
 
 pub(super) const PERIOD: Duration = Duration::from_secs(5);
 pub(super) const SPAN: Duration = Duration::from_secs(600);
-/// Finding the queues of a large Redis is a long scan. One that takes longer than this is not made again
-/// until a hundred times as long has passed.
+/// Finding the queues of a large Redis is a long scan. The result of one that takes longer than this
+/// is kept for a while.
 const QUICK_SEARCH: Duration = Duration::from_millis(200);
 
 pub(super) type Sample = (Instant, Stats);
@@ -58,7 +58,7 @@ impl Monitor {
             return Ok(names.clone());
         }
         let (names, took) = (self.store.queues().await?, began.elapsed());
-        // A slow answer may have waited behind other calls, so a minute is the most.
+        // It may only have waited behind other calls, so past a minute it is kept for less in proportion.
         let until = began + (100 * took).min(Duration::from_secs(60)).max(5 * took);
         self.memory().names = (took > QUICK_SEARCH).then(|| (names.clone(), until));
         Ok(names)

@@ -15,7 +15,7 @@ use crate::output::{self, Level};
 use crate::queue::Queue;
 use crate::queue::filter::Conditions;
 use crate::queue::pause::Subject;
-use crate::queue::words::{self, Verb, Whose};
+use crate::queue::words::{self, Verb};
 
 /// After this, a count is too old to be agreed to.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -45,10 +45,10 @@ pub(super) enum Stage {
 }
 
 impl Stage {
-    fn failure(report: &[&str]) -> Self {
+    fn ended(is_success: bool, report: &[impl AsRef<str>]) -> Self {
         Self::Ended {
-            is_success: false,
-            report: report.iter().map(|line| sentence(line)).collect(),
+            is_success,
+            report: report.iter().map(|line| sentence(line.as_ref())).collect(),
         }
     }
 }
@@ -80,7 +80,7 @@ impl Proposal {
             (Stage::Applying { .. }, _) => "it may or may not have taken effect".into(),
             _ => "nothing was changed".into(),
         };
-        self.stage.send_replace(Stage::failure(&[reason, &extent]));
+        self.stage.send_replace(Stage::ended(false, &[reason, &extent]));
     }
 
     pub(super) async fn run(&self) {
@@ -94,8 +94,7 @@ impl Proposal {
         };
         match outcome {
             Ok(Some(report)) => {
-                let report = report.iter().map(|line| sentence(line)).collect();
-                self.stage.send_replace(Stage::Ended { is_success: true, report });
+                self.stage.send_replace(Stage::ended(true, &report));
             }
             Ok(None) => self.stop("the question was left unanswered for too long"),
             Err(error) => self.stop(&explain(&error)),
@@ -104,7 +103,7 @@ impl Proposal {
 
     /// Returns what it did and what else is worth knowing, or `None` if it was never confirmed.
     async fn carry_out(&self) -> Result<Option<Vec<String>>, Error> {
-        let (queue, key) = (&self.queue, self.conditions.key.as_deref());
+        let queue = &self.queue;
         let (done, are_to_run) = match self.action {
             Action::Change(verb) => {
                 let mut plan = self.plan(verb);
@@ -122,10 +121,10 @@ impl Proposal {
                 (format!("{changed} {}{}", verb.done, verb.spread(spread)), verb.makes_due())
             }
             action => {
-                let Some(_) = self.ask(Subject::find(queue, key).await?.waiting).await else {
+                let Some(_) = self.ask(self.subject().await?.waiting).await else {
                     return Ok(None);
                 };
-                let subject = Subject::find(queue, key).await?;
+                let subject = self.subject().await?;
                 match action {
                     Action::Pause => (subject.pause(queue).await?, false),
                     _ => (subject.resume(queue).await?, true),
@@ -140,12 +139,14 @@ impl Proposal {
     }
 
     async fn obstacles(&self) -> Result<Vec<String>, Error> {
-        let job = match &self.id {
-            Some(id) => self.queue.job(id).await?,
-            None => None,
-        };
-        let whose = Whose::chosen(job.as_ref(), self.conditions.key.as_deref());
-        words::obstacles(&self.queue, &self.queue.stats().await?, whose).await
+        let Self { queue, id, conditions, .. } = self;
+        let stats = queue.stats().await?;
+        words::obstacles_of_change(queue, &stats, id.as_deref(), conditions.key.as_deref()).await
+    }
+
+    /// The queue or key to pause or resume, as it is now.
+    async fn subject(&self) -> Result<Subject, Error> {
+        Subject::find(&self.queue, &self.queue.stats().await?, self.conditions.key.as_deref()).await
     }
 
     fn plan(&self, verb: Verb) -> Plan {

@@ -10,7 +10,7 @@ use crate::output::escape;
 use crate::queue::filter::Conditions;
 use crate::queue::serve::page::{Frame, Link, Moment, answer, paragraph, render, sentence};
 use crate::queue::serve::{Shared, Site, links};
-use crate::queue::words::{self, Whose};
+use crate::queue::words;
 
 /// A longer payload is shown as it was stored, since indenting could make it a hundred times as long.
 const MOST_INDENTED_BYTES: usize = 64 << 10;
@@ -63,11 +63,9 @@ pub(crate) async fn job(site: Shared, request: Asked<Request>) -> Response {
             None if id.trim() != id => queue.job(id.trim()).await?,
             record => record,
         };
-        let obstacles = match record.as_ref().map(JobRecord::summary) {
-            Some(job) if job.state() == JobState::Waiting => {
-                words::obstacles(&queue, &stats, Whose::Key(job.key())).await?
-            }
-            _ => Vec::new(),
+        let obstacles = match &record {
+            Some(record) => words::obstacles_of_job(&queue, &stats, record.summary()).await?,
+            None => Vec::new(),
         };
         let id = escape::line(record.as_ref().map_or(&id, |record| record.summary().id()));
         let status = if record.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };

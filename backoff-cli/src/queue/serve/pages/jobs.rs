@@ -11,7 +11,7 @@ use crate::output::table;
 use crate::queue::filter::Conditions;
 use crate::queue::serve::page::{Frame, Link, Moment, Problem, answer, counted, render, sentence};
 use crate::queue::serve::{Shared, Site, links};
-use crate::queue::words::{self, Whose};
+use crate::queue::words;
 
 const ROWS: usize = 50;
 /// A search that takes longer shows what it has, and the next page goes on from there.
@@ -91,19 +91,13 @@ async fn page(site: &Site, request: Request) -> Result<Page, Problem> {
     let (key, has_keys) = (conditions.key.as_deref(), stats.format() != Some(1));
     let mut buttons =
         if found.is_empty() { Vec::new() } else { bulk_buttons(name, &stats, state, &conditions) };
+    let mut obstacles = Vec::new();
     if let Some(key) = key {
-        buttons.push(Link::switch(
-            queue.key_stats(key).await?.is_paused(),
-            "this key",
-            name,
-            Some(key),
-        ));
+        let of_key = queue.key_stats(key).await?;
+        buttons.push(Link::switch(of_key.is_paused(), "this key", name, Some(key)));
+        obstacles = words::obstacles(&stats, Some(&of_key));
     }
     buttons.retain(|_| site.allows_changes);
-    let obstacles = match key {
-        Some(_) => words::obstacles(&queue, &stats, Whose::Key(key)).await?,
-        None => Vec::new(),
-    };
     Ok(Page {
         frame: Frame::new(site, format!("{name}: {state}")),
         head: Head::new(site, name, &stats, View::Jobs(state), &conditions),
