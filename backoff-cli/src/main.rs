@@ -1,5 +1,7 @@
 //! The `backoff` command.
 
+#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+mod brokers;
 mod check;
 mod child;
 mod exit;
@@ -47,6 +49,20 @@ enum Command {
     /// Push jobs to a durable queue, run them, and look into it and mend it
     #[command(subcommand)]
     Queue(queue::Command),
+    /// List and redrive Kafka's dead letters
+    #[cfg(feature = "kafka")]
+    #[command(subcommand)]
+    Kafka(brokers::kafka::Command),
+    /// List and redrive Kafka's dead letters, in a build with `--features kafka`
+    #[cfg(not(feature = "kafka"))]
+    Kafka(Ignored),
+    /// List and redrive RabbitMQ's dead letters
+    #[cfg(feature = "rabbitmq")]
+    #[command(subcommand)]
+    Rabbitmq(brokers::rabbitmq::Command),
+    /// List and redrive RabbitMQ's dead letters, in a build with `--features rabbitmq`
+    #[cfg(not(feature = "rabbitmq"))]
+    Rabbitmq(Ignored),
     /// Print the JSON Schema of a policy file, for editors
     Schema,
     /// Print a script that completes this command in a shell
@@ -54,6 +70,21 @@ enum Command {
         /// The shell that will run the script
         shell: clap_complete::Shell,
     },
+}
+
+/// The arguments of a command that this build lacks.
+#[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
+#[derive(clap::Args)]
+struct Ignored {
+    #[arg(hide = true, trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<std::ffi::OsString>,
+}
+
+#[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
+fn lacks(feature: &str) -> Outcome {
+    Err(Stop::Usage(format!(
+        "this build has no `backoff {feature}`; install it with `--features {feature}`"
+    )))
 }
 
 fn main() -> ExitCode {
@@ -65,6 +96,14 @@ fn main() -> ExitCode {
         Command::Simulate(command) => simulate::run(command),
         Command::Run(command) => block_on(run::run(&command)),
         Command::Queue(command) => block_on(queue::run(command)),
+        #[cfg(feature = "kafka")]
+        Command::Kafka(command) => block_on(brokers::kafka::run(command)),
+        #[cfg(not(feature = "kafka"))]
+        Command::Kafka(_) => lacks("kafka"),
+        #[cfg(feature = "rabbitmq")]
+        Command::Rabbitmq(command) => block_on(brokers::rabbitmq::run(command)),
+        #[cfg(not(feature = "rabbitmq"))]
+        Command::Rabbitmq(_) => lacks("rabbitmq"),
         Command::Schema => output::print_exactly(include_str!("../backoff.schema.json")),
         Command::Completions { shell } => completions(shell),
     })

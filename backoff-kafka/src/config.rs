@@ -33,13 +33,18 @@ const CONSUMER_DEFAULTS: [(&str, &str); 7] = [
     ("fetch.wait.max.ms", "25"),
 ];
 
-const PRODUCER_DEFAULTS: [(&str, &str); 3] = [
+const PRODUCER_DEFAULTS: [(&str, &str); 4] = [
     ("enable.idempotence", "true"),
     // A partition waits for each of its dead letters.
     ("linger.ms", "0"),
-    // Only the broker knows how large a record the topic takes.
-    ("message.max.bytes", "1000000000"),
+    ANY_SIZE,
+    ALONE,
 ];
+
+/// Only the broker knows how large a record the topic takes.
+const ANY_SIZE: (&str, &str) = ("message.max.bytes", "1000000000");
+/// A topic's limit is on a whole batch.
+const ALONE: (&str, &str) = ("batch.num.messages", "1");
 
 /// librdkafka warns of a setting that is meant for the other kind of client.
 const CONSUMER_ONLY: [&str; 13] = [
@@ -64,6 +69,8 @@ pub(crate) struct Configs {
     pub(crate) group: String,
     pub(crate) commit_interval: Duration,
     pub(crate) max_poll_interval: Duration,
+    /// Whether a partition with no commit is read from its end.
+    pub(crate) starts_at_end: bool,
 }
 
 impl Configs {
@@ -97,7 +104,12 @@ impl Configs {
                 producer.remove(key);
             }
         }
+        let reset =
+            given.config_map().into_iter().find(|(key, _)| spells(key, "auto.offset.reset"));
         Ok(Self {
+            starts_at_end: reset.is_some_and(|(_, to)| {
+                ["latest", "largest", "end"].iter().any(|end| end.eq_ignore_ascii_case(to.trim()))
+            }),
             consumer: with_defaults(given, &CONSUMER_DEFAULTS),
             producer,
             group,
@@ -108,6 +120,28 @@ impl Configs {
             max_poll_interval: millis("max.poll.interval.ms"),
         })
     }
+}
+
+/// A producer's settings, changed to make a record as small as this codec can.
+pub(crate) fn compressing(producer: &ClientConfig, codec: &str) -> ClientConfig {
+    let mut config = producer.clone();
+    for key in producer.config_map().into_keys().filter(|key| key.contains("compression.")) {
+        config.remove(key);
+    }
+    for (key, value) in [("compression.codec", codec), ("compression.level", "12"), ANY_SIZE, ALONE]
+    {
+        config.set(key, value);
+    }
+    config
+}
+
+pub(crate) fn check_topic(name: &str) -> Result<(), Error> {
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+    if (1..=249).contains(&name.len()) && name.chars().all(is_allowed) {
+        return Ok(());
+    }
+    let rule = "use 1 to 249 ASCII letters, digits, `.`, `_` and `-`";
+    Err(invalid(format_args!("{name:?} is not a topic's name; {rule}")))
 }
 
 fn with_defaults(given: &ClientConfig, defaults: &[(&str, &str)]) -> ClientConfig {

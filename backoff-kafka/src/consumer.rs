@@ -7,14 +7,15 @@ use std::{pin::pin, thread};
 
 use backoff_core::__private::consumers::{Handler, handler_options};
 use backoff_core::PolicyOrName;
-use rdkafka::ClientConfig;
 use rdkafka::consumer::Consumer as _;
+use rdkafka::{ClientConfig, ClientContext};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::config::{Configs, invalid, refused};
+use crate::burial::{Burial, Destination, reads_its_own};
+use crate::config::{Configs, check_topic, invalid, refused};
+use crate::context::Context;
 use crate::control::Control;
-use crate::dead_letter::{DeadLetters, Destination, reads_its_own};
 use crate::group::{Client, Group};
 use crate::poller::Poller;
 use crate::task::Tasks;
@@ -30,6 +31,9 @@ pub struct Consumer<E> {
     topics: Vec<String>,
     handler: Handler<Record, E>,
     dead_letters: Destination,
+    context: Context,
+    #[cfg(feature = "queue")]
+    queue: Option<backoff_queue::Queue<crate::QueuedRecord>>,
 }
 
 impl<E: Display + Send + 'static> Consumer<E> {
@@ -52,6 +56,9 @@ impl<E: Display + Send + 'static> Consumer<E> {
             topics,
             handler: Handler::new(policy, handler),
             dead_letters: Destination::Unset,
+            context: Context::default(),
+            #[cfg(feature = "queue")]
+            queue: None,
         }
     }
 
@@ -66,6 +73,31 @@ impl<E: Display + Send + 'static> Consumer<E> {
     /// Commits past a record that is given up, keeping nothing of it.
     pub fn drop_dead_letters(self) -> Self {
         Self { dead_letters: Destination::Dropped, ..self }
+    }
+
+    /// Gives the consumer and the producer of dead letters a context, for OAUTHBEARER tokens,
+    /// statistics and logs. It is called on their own threads, outside the runtime.
+    pub fn client_context(self, context: impl ClientContext + 'static) -> Self {
+        Self { context: Context::new(context), ..self }
+    }
+
+    /// Hands a record that is to be retried to `queue`, so that its partition goes on, and order is
+    /// not kept. The job has the record's id, key, count of attempts and wait. If the queue does not
+    /// take it, the record waits in its partition.
+    ///
+    /// ```no_run
+    /// # use backoff_kafka::{Consumer, Record, rdkafka::ClientConfig};
+    /// # async fn ship(_: Record) -> anyhow::Result<()> { Ok(()) }
+    /// # async fn run(config: ClientConfig) -> anyhow::Result<()> {
+    /// let queue = backoff_queue::Queue::open("sqlite://retries.db", "orders").await?;
+    /// let consumer = Consumer::new(config, ["orders"], "shipping", ship).retry_in(&queue);
+    /// let worker = queue.worker("shipping", |job| ship(job.into()));
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[cfg(feature = "queue")]
+    pub fn retry_in(self, queue: &backoff_queue::Queue<crate::QueuedRecord>) -> Self {
+        Self { queue: Some(queue.clone()), ..self }
     }
 
     /// Handles records until `shutdown` completes, each partition in a tokio task of its own.
@@ -96,16 +128,17 @@ impl<E: Display + Send + 'static> Consumer<E> {
     }
 
     fn start(self, control: Arc<Control>) -> Result<oneshot::Receiver<Result<(), Error>>, Error> {
-        let Self { config, topics, handler, dead_letters } = self;
+        let Self { config, topics, handler, dead_letters, context, .. } = self;
         let (configs, concurrency) = (Configs::new(&config)?, handler.check().map_err(invalid)?);
         check_topics(&topics, &dead_letters)?;
         let runtime = Handle::try_current().map_err(invalid)?;
         // The group waits for a member that is giving partitions up, but not for ever.
-        let group = Group::new(control.clone(), handler.grace.min(configs.max_poll_interval / 2));
+        let patience = handler.grace.min(configs.max_poll_interval / 2);
+        let group = Group::new(control.clone(), context.clone(), patience);
 
         // Making a client reads certificates and dropping one leaves the group, and both block.
         let consume = move || {
-            let dead_letters = DeadLetters::new(dead_letters, &configs)?;
+            let burial = Burial::new(dead_letters, &configs, context)?;
             let mut client: Client =
                 configs.consumer.create_with_context(group).map_err(refused)?;
             let woken = control.clone();
@@ -116,13 +149,20 @@ impl<E: Display + Send + 'static> Consumer<E> {
                 .subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())
                 .map_err(refused)?;
 
-            let tasks =
-                Tasks { handler, permits: Semaphore::new(concurrency), dead_letters, control };
+            let tasks = Tasks {
+                handler,
+                permits: Semaphore::new(concurrency),
+                burial,
+                control,
+                #[cfg(feature = "queue")]
+                queue: self.queue,
+            };
             Poller {
                 client,
                 tasks: Arc::new(tasks),
                 runtime,
                 commit_interval: configs.commit_interval,
+                starts_at_end: configs.starts_at_end,
             }
             .run()
         };
@@ -135,10 +175,6 @@ impl<E: Display + Send + 'static> Consumer<E> {
 }
 
 fn check_topics(topics: &[String], dead_letters: &Destination) -> Result<(), Error> {
-    let is_name = |topic: &str| {
-        let allowed = |it: char| it.is_ascii_alphanumeric() || "._-".contains(it);
-        (1..=249).contains(&topic.len()) && topic.chars().all(allowed)
-    };
     let dead = match dead_letters {
         Destination::Topic(topic) => Some(topic),
         _ => None,
@@ -147,12 +183,8 @@ fn check_topics(topics: &[String], dead_letters: &Destination) -> Result<(), Err
         return Err(invalid("the consumer needs at least one topic"));
     }
     // librdkafka takes a name that starts with `^` as a pattern.
-    if let Some(bad) =
-        topics.iter().filter(|it| !it.starts_with('^')).chain(dead).find(|it| !is_name(it))
-    {
-        let rule = "use 1 to 249 ASCII letters, digits, `.`, `_` and `-`";
-        return Err(invalid(format_args!("{bad:?} is not a topic's name; {rule}")));
-    }
+    let names = topics.iter().filter(|topic| !topic.starts_with('^'));
+    names.chain(dead).try_for_each(|name| check_topic(name))?;
     dead.filter(|dead| topics.contains(dead)).map_or(Ok(()), |dead| Err(reads_its_own(dead)))
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Why a consumer stopped. No offset was committed past a record that was not finished.
+/// Why a consumer, a listing or a redrive stopped. No offset was committed past a record that was not finished.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -15,7 +15,8 @@ pub struct Error {
 pub enum ErrorKind {
     /// A setting or option is malformed, or would lose records.
     InvalidInput,
-    /// The last offsets could not be committed at shutdown, so some records will be handled again.
+    /// The brokers could not be reached for a listing or a redrive, or for the last commit at
+    /// shutdown, so that some records will be handled again.
     Unavailable,
     /// The broker refused the credentials, or access to the group or a topic.
     Denied,

@@ -8,13 +8,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use backoff_core::__private::consumers::warn;
-use rdkafka::client::DefaultClientContext;
+use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use tokio::task::AbortHandle;
 
+use crate::context::Context;
 use crate::control::Control;
 use crate::partition::Partition;
 use crate::{Error, ErrorKind};
@@ -26,6 +27,7 @@ pub(crate) type Client = BaseConsumer<Group>;
 pub(crate) struct Group {
     pub(crate) client: OnceLock<Weak<Client>>,
     pub(crate) control: Arc<Control>,
+    user: Context,
     /// How long a revoke waits for running handlers.
     patience: Duration,
     assigned: Mutex<Vec<Assigned>>,
@@ -44,8 +46,8 @@ impl Assigned {
 }
 
 impl Group {
-    pub(crate) fn new(control: Arc<Control>, patience: Duration) -> Self {
-        Self { client: OnceLock::new(), control, patience, assigned: Mutex::default() }
+    pub(crate) fn new(control: Arc<Control>, user: Context, patience: Duration) -> Self {
+        Self { client: OnceLock::new(), control, user, patience, assigned: Mutex::default() }
     }
 
     pub(crate) fn assigned(&self) -> MutexGuard<'_, Vec<Assigned>> {
@@ -130,22 +132,35 @@ pub(crate) fn commit(client: &Client, assigned: &[Assigned]) -> KafkaResult<()> 
     if !sent.is_empty() {
         client.commit(&list, CommitMode::Sync)?;
     }
-    sent.into_iter()
-        .for_each(|(partition, checkpoint)| partition.lock().ledger.confirm(checkpoint));
+    sent.into_iter().for_each(|(partition, checkpoint)| partition.confirm(checkpoint));
     Ok(())
 }
 
 /// A poll that serves one of these events gives nothing, as if no other were behind it. Without
 /// the wake, only one would be served a tick, and a rebalance could be left behind a growing backlog.
 impl ClientContext for Group {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        DefaultClientContext.log(level, facility, message);
+        self.user.log(level, facility, message);
         self.control.wake();
     }
 
     fn stats_raw(&self, statistics: &[u8]) {
-        DefaultClientContext.stats_raw(statistics);
+        self.user.stats_raw(statistics);
         self.control.wake();
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.user.error(error, reason);
+    }
+
+    fn generate_oauth_token(
+        &self,
+        config: Option<&str>,
+    ) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        self.control.wake();
+        self.user.generate_oauth_token(config)
     }
 }
 

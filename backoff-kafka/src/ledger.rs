@@ -20,6 +20,18 @@ pub(crate) struct Ledger {
     committed: Option<Checkpoint>,
     /// The record that has been taken and has not passed.
     held: Option<Held>,
+    /// Whether the next record must wait for a commit of its own offset.
+    must_anchor: bool,
+}
+
+/// How a record begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Start {
+    AtOnce,
+    /// Once nothing is uncommitted.
+    AfterCommit,
+    /// From the retry that an earlier owner left for it.
+    Resuming(Retry),
 }
 
 #[derive(Debug, Default)]
@@ -32,16 +44,40 @@ struct Held {
 
 impl Ledger {
     pub(crate) fn resuming(committed: Option<Checkpoint>) -> Self {
-        Self { reached: committed, committed, held: None }
+        Self { reached: committed, committed, ..Self::default() }
     }
 
-    /// The partition's next record has arrived. Returns the retry that an earlier owner left for it.
-    pub(crate) fn begin(&mut self, offset: i64, now: impl FnOnce() -> Duration) -> Option<Retry> {
+    /// For a group that is sent to the partition's `end` if it has no commit, or one that has
+    /// expired. Until it has a good one, a crash would skip whatever has arrived since.
+    pub(crate) fn anchoring(self, end: Option<i64>) -> Self {
+        let end = end.map(|offset| Checkpoint { offset, retry: None });
+        Self { reached: self.reached.or(end), must_anchor: true, ..self }
+    }
+
+    /// The partition's next record has been taken.
+    pub(crate) fn begin(&mut self, offset: i64, now: impl FnOnce() -> Duration) -> Start {
         self.held = Some(Held::default());
+        let must_anchor = std::mem::take(&mut self.must_anchor);
         // The record that failed may since have been compacted away, and this is then another.
-        let retry = self.reached.filter(|reached| reached.offset == offset)?.retry?;
-        self.fail(offset, retry, now());
-        Some(retry)
+        match self.reached.filter(|reached| reached.offset == offset).and_then(|own| own.retry) {
+            Some(retry) => {
+                self.fail(offset, retry, now());
+                Start::Resuming(retry)
+            }
+            None if must_anchor => {
+                self.reached = Some(Checkpoint { offset, retry: None });
+                Start::AfterCommit
+            }
+            None => Start::AtOnce,
+        }
+    }
+
+    /// All before `position` has been taken, or is no record of ours: the markers of transactions,
+    /// and what they aborted.
+    pub(crate) fn catch_up(&mut self, position: i64) {
+        if self.held.is_none() && self.reached.is_none_or(|reached| reached.offset < position) {
+            self.reached = Some(Checkpoint { offset: position, retry: None });
+        }
     }
 
     pub(crate) fn fail(&mut self, offset: i64, retry: Retry, now: Duration) {
@@ -120,6 +156,30 @@ mod tests {
         assert_eq!([14_999, 15_000].map(|now| ledger.wants_pause(MS * now)), [false, true]);
     }
 
+    #[test]
+    fn markers_are_committed_only_behind_a_record_that_has_passed() {
+        let (mut ledger, reached) =
+            (Ledger::default(), |ledger: &Ledger| Some(ledger.uncommitted()?.offset));
+        ledger.begin(3, || MS);
+        ledger.catch_up(4);
+        assert_eq!(reached(&ledger), None);
+        ledger.pass(3);
+        assert_eq!(
+            [2, 6].map(|position| (ledger.catch_up(position), reached(&ledger)).1),
+            [Some(4), Some(6)]
+        );
+    }
+
+    #[test]
+    fn from_the_end_the_first_record_alone_waits_for_a_commit_of_its_own_offset() {
+        let at = |offset| Some(Checkpoint { offset, retry: None });
+        let mut ledger = Ledger::default().anchoring(Some(9));
+        assert_eq!(ledger.uncommitted(), at(9));
+        assert_eq!((ledger.begin(7, || MS), ledger.uncommitted()), (Start::AfterCommit, at(7)));
+        ledger.pass(7);
+        assert_eq!(ledger.begin(8, || MS), Start::AtOnce);
+    }
+
     #[derive(Clone, Copy, Debug)]
     enum Step {
         Succeed,
@@ -158,7 +218,10 @@ mod tests {
             let (mut current, mut last_failure) = (None::<(i64, u32)>, None);
             for step in steps {
                 if let (None, Some(&offset)) = (current, log.range(position..).next()) {
-                    let failed = ledger.begin(offset, || MS).map_or(0, |it| it.state.attempt() - 1);
+                    let failed = match ledger.begin(offset, || MS) {
+                        Start::Resuming(retry) => retry.state.attempt() - 1,
+                        _ => 0,
+                    };
                     let resumed = last_failure.filter(|&(at, _)| at == offset);
                     prop_assert_eq!(failed, resumed.map_or(0, |(_, failed)| failed));
                     (current, position) = (Some((offset, failed)), offset + 1);
@@ -176,6 +239,7 @@ mod tests {
                         last_failure = current;
                     }
                     (Step::Commit { stored: true, answered }, _) => {
+                        ledger.catch_up(position);
                         if let Some(checkpoint) = ledger.uncommitted() {
                             broker = Some((checkpoint.offset, checkpoint.metadata().unwrap_or_default()));
                             meant = last_failure;

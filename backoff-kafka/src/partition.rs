@@ -6,20 +6,22 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rdkafka::TopicPartitionList;
+use backoff_core::__private::consumers::wall_clock;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::KafkaResult;
 use rdkafka::message::OwnedMessage;
+use rdkafka::{Message, TopicPartitionList};
 use tokio::sync::Notify;
 
+use crate::checkpoint::Checkpoint;
 use crate::group::Group;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Start};
 
 pub(crate) struct Partition {
     pub(crate) topic: String,
     pub(crate) number: i32,
     inner: Mutex<Inner>,
-    /// Told when records arrive, and when the partition is closed.
+    /// Told when records arrive, when a commit is confirmed, and when the partition is closed.
     changed: Arc<Notify>,
 }
 
@@ -52,10 +54,19 @@ impl Partition {
     }
 
     /// The next record or error, or `None` once the partition is closed. Calls `idle` if it must wait.
-    pub(crate) async fn next(&self, mut idle: impl FnMut()) -> Option<KafkaResult<OwnedMessage>> {
+    pub(crate) async fn next(
+        &self,
+        mut idle: impl FnMut(),
+    ) -> Option<KafkaResult<(OwnedMessage, Start)>> {
         loop {
-            if let Some(polled) = self.lock().queue.as_ref()?.poll(Duration::ZERO) {
-                return Some(polled.map(|message| message.detach()));
+            {
+                // Under one lock, or the poller could take the record for a marker.
+                let Inner { queue, ledger, .. } = &mut *self.lock();
+                if let Some(polled) = queue.as_ref()?.poll(Duration::ZERO) {
+                    return Some(polled.map(|message| {
+                        (message.detach(), ledger.begin(message.offset(), wall_clock))
+                    }));
+                }
             }
             idle();
             // A poll that consumes an event gives nothing, even with records behind that event.
@@ -66,6 +77,18 @@ impl Partition {
     /// Waits this long, or until the partition is closed.
     pub(crate) async fn wait(&self, wait: Duration) {
         let _ = tokio::time::timeout(wait, self.closed()).await;
+    }
+
+    /// Waits until nothing is uncommitted, or the partition is closed.
+    pub(crate) async fn committed(&self) {
+        while self.is_open() && self.lock().ledger.uncommitted().is_some() {
+            self.changed.notified().await;
+        }
+    }
+
+    pub(crate) fn confirm(&self, committed: Checkpoint) {
+        self.lock().ledger.confirm(committed);
+        self.changed.notify_one();
     }
 
     pub(crate) async fn closed(&self) {

@@ -12,10 +12,11 @@ use rdkafka::error::KafkaResult;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tokio::runtime::Handle;
 
+use crate::burial::reads_its_own;
 use crate::checkpoint::Checkpoint;
-use crate::dead_letter::reads_its_own;
 use crate::group::{Assigned, Client, commit};
 use crate::ledger::Ledger;
+use crate::partition::Partition;
 use crate::record::Id;
 use crate::task::Tasks;
 use crate::{Error, ErrorKind};
@@ -30,6 +31,7 @@ pub(crate) struct Poller<E> {
     pub(crate) tasks: Arc<Tasks<E>>,
     pub(crate) runtime: Handle,
     pub(crate) commit_interval: Duration,
+    pub(crate) starts_at_end: bool,
 }
 
 impl<E: Display + Send + 'static> Poller<E> {
@@ -37,7 +39,7 @@ impl<E: Display + Send + 'static> Poller<E> {
     pub(crate) fn run(self) -> Result<(), Error> {
         let (group, control) = (self.client.context(), &self.tasks.control);
         let _ = control.poller.set(thread::current());
-        let mut committed_at = Instant::now();
+        let (mut committed_at, mut has_warned) = (Instant::now(), false);
         loop {
             self.poll();
             let mut assigned = group.assigned();
@@ -51,9 +53,11 @@ impl<E: Display + Send + 'static> Poller<E> {
             } else {
                 self.check(self.start_tasks(&mut assigned));
                 assigned.iter().for_each(|it| self.supervise(it));
+                has_warned = has_warned || self.warn_of_breaker(assigned.len());
             }
             if control.take_commit_wanted() || committed_at.elapsed() >= self.commit_interval {
                 thread::sleep(COMMIT_SPACING.saturating_sub(committed_at.elapsed()));
+                self.check(self.catch_up(&assigned));
                 self.check(commit(&self.client, &assigned));
                 committed_at = Instant::now();
             }
@@ -101,10 +105,11 @@ impl<E: Display + Send + 'static> Poller<E> {
             list.add_partition(&partition.topic, partition.number);
         }
         let list = self.client.committed_offsets(list, REQUEST_TIMEOUT)?;
+        let ends = self.ends(&list);
 
         for Assigned { partition, task } in new {
             // A pattern can match it.
-            if self.tasks.dead_letters.go_to(&partition.topic) {
+            if self.tasks.burial.goes_to(&partition.topic) {
                 self.tasks.control.fail(reads_its_own(&partition.topic));
                 return Ok(());
             }
@@ -119,10 +124,11 @@ impl<E: Display + Send + 'static> Poller<E> {
                 Offset::Offset(offset) => Checkpoint::read(offset, entry.metadata()).map(Some),
                 _ => Ok(None),
             };
-            match committed {
-                Ok(committed) => partition.lock().ledger = Ledger::resuming(committed),
+            let mut ledger = match committed {
+                Ok(committed) => Ledger::resuming(committed),
                 Err(error @ StateError::Malformed) => {
-                    warn(&format_args!("{place} is ignored: {error}"))
+                    warn(&format_args!("{place} is ignored: {error}"));
+                    Ledger::default()
                 }
                 Err(error @ StateError::Newer(_)) => {
                     let error =
@@ -130,11 +136,56 @@ impl<E: Display + Send + 'static> Poller<E> {
                     self.tasks.control.fail(error);
                     return Ok(());
                 }
+            };
+            if self.starts_at_end {
+                ledger = ledger.anchoring(offset_in(&ends, partition));
+                self.tasks.control.commit_soon();
             }
+            partition.lock().ledger = ledger;
             *task =
                 Some(self.runtime.spawn(self.tasks.clone().run(partition.clone())).abort_handle());
         }
         Ok(())
+    }
+
+    /// The end of each partition that has no commit and will be read from there, if it can be had.
+    fn ends(&self, committed: &TopicPartitionList) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        for entry in committed.elements() {
+            if self.starts_at_end && entry.offset() == Offset::Invalid {
+                let _ = list.add_partition_offset(entry.topic(), entry.partition(), Offset::End);
+            }
+        }
+        if list.count() == 0 {
+            return list;
+        }
+        self.client.offsets_for_times(list, REQUEST_TIMEOUT).unwrap_or_default()
+    }
+
+    /// librdkafka passes over the markers of transactions itself, and only its position shows it.
+    fn catch_up(&self, assigned: &[Assigned]) -> KafkaResult<()> {
+        let positions = self.client.position()?;
+        for Assigned { partition, .. } in assigned {
+            let mut inner = partition.lock();
+            // A partition may have been closed because a record was taken and not handled.
+            if let (Some(position), Some(_)) = (offset_in(&positions, partition), &inner.queue) {
+                inner.ledger.catch_up(position);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether it had to.
+    fn warn_of_breaker(&self, partitions: usize) -> bool {
+        let after = self.tasks.handler.breaker().map_or(0, |breaker| breaker.after() as usize);
+        let is_too_high = (1..after).contains(&partitions);
+        if is_too_high {
+            warn(&format_args!(
+                "the breaker opens after {after} records fail, and this consumer has only \
+                 {partitions} partitions, so an outage makes dead letters first; lower `after`"
+            ));
+        }
+        is_too_high
     }
 
     /// Pauses or resumes a partition as its ledger wants, and notices if its task has died.
@@ -179,5 +230,13 @@ impl<E: Display + Send + 'static> Poller<E> {
         if let Err(error) = outcome {
             self.tasks.control.survives(&error);
         }
+    }
+}
+
+fn offset_in(list: &TopicPartitionList, partition: &Partition) -> Option<i64> {
+    let entry = list.find_partition(&partition.topic, partition.number)?;
+    match (entry.error(), entry.offset()) {
+        (Ok(()), Offset::Offset(offset)) => Some(offset),
+        _ => None,
     }
 }

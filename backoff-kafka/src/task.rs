@@ -3,16 +3,18 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use backoff_core::__private::consumers::{Handled, Handler, wall_clock};
+use backoff_core::__private::consumers::{Handled, Handler, Pass, wall_clock};
+use backoff_core::machine::State;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::coop::consume_budget;
 
 use crate::Record;
+use crate::burial::Burial;
 use crate::checkpoint::Retry;
 use crate::control::Control;
-use crate::dead_letter::DeadLetters;
+use crate::ledger::Start;
 use crate::partition::Partition;
 use crate::record::Id;
 
@@ -21,8 +23,10 @@ pub(crate) struct Tasks<E> {
     pub(crate) handler: Handler<Record, E>,
     /// A permit for each handler that may run. A partition that waits holds none.
     pub(crate) permits: Semaphore,
-    pub(crate) dead_letters: DeadLetters,
+    pub(crate) burial: Burial,
     pub(crate) control: Arc<Control>,
+    #[cfg(feature = "queue")]
+    pub(crate) queue: Option<backoff_queue::Queue<crate::QueuedRecord>>,
 }
 
 impl<E: Display> Tasks<E> {
@@ -42,7 +46,9 @@ impl<E: Display> Tasks<E> {
         // it is kept for as long as records are ready and other permits are to be had.
         while let Some(next) = partition.next(|| permit = None).await {
             let go_on = match next {
-                Ok(message) => self.finish(partition, Arc::new(message), &mut permit).await,
+                Ok((message, start)) => {
+                    self.finish(partition, Arc::new(message), start, &mut permit).await
+                }
                 Err(error) => self.control.survives(&error),
             };
             if !go_on {
@@ -60,29 +66,38 @@ impl<E: Display> Tasks<E> {
         &'a self,
         partition: &Partition,
         message: Arc<OwnedMessage>,
+        start: Start,
         permit: &mut Option<SemaphorePermit<'a>>,
     ) -> bool {
         let (offset, id) = (message.offset(), Id(&message));
-        let resumed = partition.lock().ledger.begin(offset, wall_clock);
-        let mut state = resumed.unwrap_or_default().state;
-        if let Some(Retry { due, .. }) = resumed {
-            *permit = None;
-            partition.wait(due.saturating_sub(wall_clock())).await;
+        let (mut state, mut has_failed) = (State::new(), false);
+        match start {
+            Start::AtOnce => {}
+            Start::AfterCommit => {
+                *permit = None;
+                self.control.commit_soon();
+                partition.committed().await;
+            }
+            Start::Resuming(retry) => {
+                (*permit, state, has_failed) = (None, retry.state, true);
+                partition.wait(retry.due.saturating_sub(wall_clock())).await;
+            }
         }
         loop {
-            if permit.is_none() {
+            let pass = match (&permit, self.handler.local.pass_if_closed()) {
+                (Some(_), Some(pass)) => pass,
                 // A revoke waits for this task, so it must not wait for other partitions' handlers.
-                *permit = tokio::select! {
+                _ => tokio::select! {
                     biased;
-                    permit = self.permits.acquire() => permit.ok(),
-                    () = partition.closed() => None,
-                };
-                if !partition.is_open() {
-                    return false;
-                }
-            }
+                    pass = self.turn(has_failed, permit) => match partition.is_open() {
+                        true => pass,
+                        false => return false,
+                    },
+                    () = partition.closed() => return false,
+                },
+            };
             let record = Record::new(message.clone(), state.attempt());
-            let outcome = self.handler.attempt(&id, record, state, wall_clock).await;
+            let outcome = self.handler.attempt(pass, &id, record, state, wall_clock).await;
             if !matches!(outcome, Handled::Done) {
                 *permit = None;
             }
@@ -92,7 +107,15 @@ impl<E: Display> Tasks<E> {
                     return true;
                 }
                 Handled::Retry { wait, state: next } => {
-                    state = next;
+                    #[cfg(feature = "queue")]
+                    if let Some(queue) = &self.queue
+                        && crate::hand_off::hand_off(queue, &message, next, wait).await
+                    {
+                        partition.lock().ledger.pass(offset);
+                        self.control.commit_soon();
+                        return true;
+                    }
+                    (state, has_failed) = (next, true);
                     let now = wall_clock();
                     partition.lock().ledger.fail(
                         offset,
@@ -103,7 +126,7 @@ impl<E: Display> Tasks<E> {
                     partition.wait(wait).await;
                 }
                 Handled::GiveUp(why) => {
-                    let stored = self.dead_letters.store(&message, why).await;
+                    let stored = self.burial.store(&message, why).await;
                     let Ok(why) = stored.map_err(|error| self.control.fail(error)) else {
                         return false;
                     };
@@ -112,6 +135,26 @@ impl<E: Display> Tasks<E> {
                     self.handler.gave_up(&id, None, &why);
                     return true;
                 }
+            }
+        }
+    }
+
+    /// Waits for the breaker's leave and for a permit, until it has both at once.
+    async fn turn<'a>(
+        &'a self,
+        has_failed: bool,
+        permit: &mut Option<SemaphorePermit<'a>>,
+    ) -> Pass {
+        let breaker = &self.handler.local;
+        loop {
+            *permit = None;
+            let pass = match breaker.pass_if_closed() {
+                Some(pass) => pass,
+                None => breaker.pass_in_turn(has_failed).await,
+            };
+            *permit = self.permits.acquire().await.ok();
+            if breaker.honours(&pass) {
+                return pass;
             }
         }
     }

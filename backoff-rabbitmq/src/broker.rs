@@ -1,4 +1,4 @@
-//! How to reach the broker.
+//! How to reach the broker, and name a queue in it.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, io};
 
+use lapin::types::ShortString;
 use lapin::uri::AMQPUri;
 use lapin::{Connection, ConnectionProperties, DefaultConnectionBuilder};
 
@@ -109,6 +110,16 @@ async fn connect_by(
             Error::invalid(MALFORMED)
         }
         _ => Error::of_client(error),
+    })
+}
+
+pub(crate) fn queue_name(name: &str) -> Result<ShortString, Error> {
+    // The broker drops line breaks from a name that is declared, but not from a routing key.
+    let is_plain = !name.is_empty() && !name.contains(['\n', '\r', '\0']);
+    ShortString::try_new(name).ok().filter(|_| is_plain).ok_or_else(|| {
+        Error::invalid(format_args!(
+            "{name:?} is not a queue's name; use 1 to 255 bytes on one line"
+        ))
     })
 }
 

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use backoff_core::__private::consumers::{Handler, Reconnect, handler_options};
 use backoff_core::PolicyOrName;
-use lapin::types::ShortString;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
-use crate::session::Session;
+use crate::broker::queue_name;
+use crate::error::Setback;
+use crate::session::{Lessons, Session};
 use crate::task::{Destination, Plan};
 use crate::{Broker, Error, Message};
 
@@ -69,22 +70,22 @@ impl<E: Display + Send + 'static> Consumer<E> {
     ///
     /// # Errors
     ///
-    /// If the URL or an option is bad, access is denied, or a dead letter has nowhere to go.
-    /// [`ErrorKind`](crate::ErrorKind) lists the rest.
+    /// If the URL or an option is bad, access is denied, a message cannot be read, or a dead letter
+    /// has nowhere to go. [`ErrorKind`](crate::ErrorKind) lists the rest.
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
         let (broker, plan) = self.check()?;
         let mut shutdown = pin!(async { drop(shutdown.await) });
-        let (mut reconnect, mut has_existed) = (Reconnect::default(), false);
+        let (mut reconnect, mut lessons) = (Reconnect::default(), Lessons::default());
         loop {
             let opened = tokio::select! {
                 biased;
                 () = &mut shutdown => return Ok(()),
-                opened = Session::open(&broker, &plan, has_existed) => opened,
+                opened = Session::open(&broker, &plan, lessons) => opened,
             };
             let error = match opened {
                 Err(error) => error,
-                Ok(mut session) => {
-                    has_existed = true;
+                Ok((mut session, events)) => {
+                    lessons.queue_has_existed = true;
                     let began = Instant::now();
                     let error = tokio::select! {
                         biased;
@@ -96,6 +97,15 @@ impl<E: Display + Send + 'static> Consumer<E> {
                     }
                     // What goes wrong in closing has left its message, so the next session meets it.
                     let _ = session.close().await;
+                    match events.setback() {
+                        Some(Setback::Unreadable) if lessons.met_unreadable => {
+                            let doing = format!("cannot consume from `{}`", plan.queue);
+                            return Err(Error::unreadable().during(doing));
+                        }
+                        Some(Setback::Unreadable) => lessons.met_unreadable = true,
+                        Some(Setback::ChannelLimit) => lessons.met_channel_limit = true,
+                        None => {}
+                    }
                     error
                 }
             };
@@ -113,6 +123,8 @@ impl<E: Display + Send + 'static> Consumer<E> {
     fn check(self) -> Result<(Broker, Arc<Plan<E>>), Error> {
         let Self { broker, queue, handler, dead_letters } = self;
         handler.check().map_err(Error::invalid)?;
+        // For its warning, if there is one.
+        handler.breaker();
         Handle::try_current().map_err(Error::invalid)?;
         let dead_letters = match dead_letters {
             Destination::Unset => Destination::Unset,
@@ -125,16 +137,6 @@ impl<E: Display + Send + 'static> Consumer<E> {
         };
         Ok((broker, Arc::new(Plan { queue: queue_name(&queue)?, handler, dead_letters })))
     }
-}
-
-fn queue_name(name: &str) -> Result<ShortString, Error> {
-    // The broker drops line breaks from a name that is declared, but not from a routing key.
-    let is_plain = !name.is_empty() && !name.contains(['\n', '\r', '\0']);
-    ShortString::try_new(name).ok().filter(|_| is_plain).ok_or_else(|| {
-        Error::invalid(format_args!(
-            "{name:?} is not a queue's name; use 1 to 255 bytes on one line"
-        ))
-    })
 }
 
 impl<E> fmt::Debug for Consumer<E> {

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{GiveUp, StateError, warn};
+use backoff_core::__private::consumers::{GiveUp, StateError, wall_clock, warn};
 use backoff_core::machine::State;
 use lapin::BasicProperties;
 use lapin::message::Delivery;
@@ -20,8 +20,15 @@ const ID: &str = "backoff-id";
 const ORIGINAL: &str = "backoff-original";
 const WAIT_LEFT: &str = "backoff-wait-left";
 
+pub(crate) const QUEUE: &str = "backoff-queue";
+pub(crate) const REASON: &str = "backoff-reason";
+pub(crate) const ATTEMPTS: &str = "backoff-attempts";
+pub(crate) const ERROR: &str = "backoff-error";
+pub(crate) const DIED_AT: &str = "backoff-died-at";
+
 /// The broker would send a copy to the queues that these name as well.
 const ROUTES: [&str; 2] = ["CC", "BCC"];
+const COUNTS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
 const PERSISTENT: u8 = 2;
 
 type Headers = BTreeMap<ShortString, AMQPValue>;
@@ -63,16 +70,40 @@ pub(crate) fn open(delivery: Delivery) -> Result<Opened, Error> {
 /// The message that a delivery is, or is a copy of.
 pub(crate) fn original(delivery: Delivery) -> Original {
     let Delivery { exchange, routing_key, properties, data: payload, .. } = delivery;
-    let header = |name| header(&properties, name);
-    let id = (properties.message_id().as_ref().filter(|id| !id.is_empty()).cloned())
-        .or_else(|| header(ID).and_then(short).filter(|id| !id.is_empty()))
-        .map_or_else(|| Uuid::new_v4().to_string(), String::from);
-    let is_copy = [STATE, ID, ORIGINAL, WAIT_LEFT].into_iter().any(|name| header(name).is_some());
+    let id = id(&properties).unwrap_or_else(|| Uuid::new_v4().to_string());
     let mut original = Original { id, exchange, routing_key, properties, payload, restored: false };
-    if is_copy {
+    if is_copy(&original.properties) {
         restore(&mut original);
     }
     original
+}
+
+pub(crate) fn id(properties: &BasicProperties) -> Option<String> {
+    (properties.message_id().as_ref().filter(|id| !id.is_empty()).cloned())
+        .or_else(|| header(properties, ID).and_then(short).filter(|id| !id.is_empty()))
+        .map(String::from)
+}
+
+pub(crate) fn is_copy(properties: &BasicProperties) -> bool {
+    [STATE, ID, ORIGINAL, WAIT_LEFT].into_iter().any(|name| header(properties, name).is_some())
+}
+
+pub(crate) fn is_from_stream(properties: &BasicProperties) -> bool {
+    header(properties, "x-stream-offset").is_some()
+}
+
+/// How often a quorum queue has delivered the message before.
+pub(crate) fn deliveries(properties: &BasicProperties) -> i64 {
+    let count = |name| header(properties, name).and_then(AMQPValue::as_long_long_int);
+    COUNTS.into_iter().filter_map(count).max().unwrap_or(0)
+}
+
+/// The same message, with no means to acknowledge it.
+pub(crate) fn duplicate(delivery: &Delivery) -> Delivery {
+    let Delivery { exchange, routing_key, properties, data, .. } = delivery;
+    let mut twin = Delivery::mock(0, exchange.clone(), routing_key.clone(), false, data.clone());
+    twin.properties = properties.clone();
+    twin
 }
 
 /// The properties of a copy that is to wait.
@@ -88,12 +119,30 @@ pub(crate) fn for_dead_letter<E>(
     why: &GiveUp<E>,
 ) -> BasicProperties {
     let epitaph = [
-        ("backoff-queue", queue.to_owned()),
-        ("backoff-reason", why.reason.as_str().to_owned()),
-        ("backoff-attempts", why.attempts.to_string()),
-        ("backoff-error", why.text.clone()),
+        (QUEUE, queue.to_owned()),
+        (REASON, why.reason.as_str().to_owned()),
+        (ATTEMPTS, why.attempts.to_string()),
+        (ERROR, why.text.clone()),
+        (DIED_AT, wall_clock().as_millis().to_string()),
     ];
     seal(original, State::new(), epitaph)
+}
+
+/// The properties of a letter that goes back. One that the broker dead-lettered starts afresh too.
+pub(crate) fn for_redrive(letter: &Delivery) -> Result<BasicProperties, Error> {
+    Ok(seal(&open(duplicate(letter))?.original, State::new(), []))
+}
+
+/// The properties of a copy that takes a letter's place. It keeps every header but the broker's counts.
+pub(crate) fn for_renewal(letter: &Delivery) -> BasicProperties {
+    let sealed = seal(&original(duplicate(letter)), State::new(), []);
+    let mut headers = sealed.headers().clone().unwrap_or_default();
+    for (name, value) in letter.properties.headers().iter().flatten() {
+        if !COUNTS.contains(&name.as_str()) && !ROUTES.contains(&name.as_str()) {
+            headers.insert(name.clone(), value.clone());
+        }
+    }
+    sealed.with_headers(headers)
 }
 
 fn seal(
@@ -153,8 +202,8 @@ fn restore(original: &mut Original) {
 /// source queue, the broker would take the retry's return for a cycle, and not deliver it.
 fn producers_headers(properties: &BasicProperties) -> Headers {
     let is_added = |name: &str| {
-        matches!(name, STATE | ID | ORIGINAL | WAIT_LEFT)
-            || matches!(name, "x-death" | "x-delivery-count" | "x-acquired-count")
+        matches!(name, STATE | ID | ORIGINAL | WAIT_LEFT | "x-death")
+            || COUNTS.contains(&name)
             || name.starts_with("x-first-death-")
             || name.starts_with("x-last-death-")
     };
@@ -185,7 +234,7 @@ fn untouched(from: &BasicProperties) -> BasicProperties {
     to
 }
 
-fn header<'a>(properties: &'a BasicProperties, name: &str) -> Option<&'a AMQPValue> {
+pub(crate) fn header<'a>(properties: &'a BasicProperties, name: &str) -> Option<&'a AMQPValue> {
     properties.headers().as_ref()?.inner().get(name)
 }
 
@@ -193,7 +242,7 @@ fn text(text: &str) -> AMQPValue {
     AMQPValue::LongString(text.into())
 }
 
-fn bytes(value: &AMQPValue) -> Option<&[u8]> {
+pub(crate) fn bytes(value: &AMQPValue) -> Option<&[u8]> {
     match value {
         AMQPValue::LongString(text) => Some(text.as_bytes()),
         AMQPValue::ByteArray(bytes) => Some(bytes.as_slice()),

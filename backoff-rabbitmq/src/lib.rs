@@ -23,16 +23,23 @@
 //! queue or the dead-letter queue. Delivery is at least once, so **a handler must be safe to run
 //! twice**.
 //!
+//! [`DeadLetters`] lists and redrives what was given up.
+//!
 //! For TLS, turn on that feature of `lapin` in your own manifest.
 
-// `consumer` is the builder, and runs one `session` after another with the `broker`. Each delivery
-// gets a `task`, which has the `publisher` put a failed message, in an `envelope`, in a `tier`.
+// `consumer` is the builder, and runs one `session` after another with the `broker`. Its `intake`
+// gives each delivery a `task`, which has the `publisher` put a failed message, in an `envelope`, in
+// a `tier`. Apart from these, `dead_letters` lists and redrives through a `reader`.
 mod broker;
 mod consumer;
+mod dead_letter;
+mod dead_letters;
 mod envelope;
 mod error;
+mod intake;
 mod message;
 mod publisher;
+mod reader;
 mod session;
 mod task;
 mod tier;
@@ -40,6 +47,8 @@ mod tier;
 pub use backoff_core::{GiveUpEvent, HandlerError, Policy, Reason, RetryEvent};
 pub use broker::Broker;
 pub use consumer::Consumer;
+pub use dead_letter::DeadLetter;
+pub use dead_letters::{DeadLetters, Listing};
 pub use error::{Error, ErrorKind};
 pub use lapin;
 pub use message::Message;

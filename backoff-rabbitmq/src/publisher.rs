@@ -11,8 +11,8 @@ use lapin::{BasicProperties, Channel, Confirmation, Connection};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::error::refusal;
-use crate::tier::{Tier, quorum};
+use crate::error::{limit, refusal};
+use crate::tier::{Tier, dead_letter_arguments};
 use crate::{Error, ErrorKind};
 
 const MOST_CHANNELS: u16 = 32;
@@ -36,6 +36,8 @@ pub(crate) struct Publisher {
     pub(crate) connection: Connection,
     permits: Semaphore,
     idle: Mutex<Vec<Channel>>,
+    /// Whether it may open a channel to ask after a queue.
+    has_spare_channel: bool,
     /// The queues that are known to exist, and from when each can be trusted with the only copy.
     declared: Mutex<HashMap<ShortString, Instant>>,
 }
@@ -45,7 +47,18 @@ impl Publisher {
         // The deliveries take one channel, and asking after a queue another.
         let spare = connection.configuration().channel_max().saturating_sub(2);
         let permits = Semaphore::new(spare.clamp(1, MOST_CHANNELS).into());
-        Self { connection, permits, idle: Mutex::default(), declared: Mutex::default() }
+        let (idle, declared) = Default::default();
+        Self { connection, permits, idle, has_spare_channel: true, declared }
+    }
+
+    /// The broker refuses a channel past its limit by closing the connection. So this opens its
+    /// only one now, while that would cost no message a delivery.
+    pub(crate) async fn with_one_channel(connection: Connection) -> lapin::Result<Self> {
+        let publisher =
+            Self { permits: Semaphore::new(1), has_spare_channel: false, ..Self::new(connection) };
+        let channel = publisher.channel().await?;
+        publisher.idle.lock().await.push(channel);
+        Ok(publisher)
     }
 
     /// Returns once the copy is safe in the broker, trying for as long as that might help.
@@ -157,11 +170,16 @@ impl Publisher {
         let infancy = if self.exists(queue).await { Duration::ZERO } else { INFANCY };
         let arguments = match target {
             Target::Delay { tier, source } => tier.arguments(source),
-            Target::DeadLetters(_) => quorum(),
+            Target::DeadLetters(_) => dead_letter_arguments(),
         };
         let answer =
             channel.queue_declare(queue.clone(), QueueDeclareOptions::durable(), arguments);
         answer.await.map_err(|error| match refusal(&error, AMQPSoftError::PRECONDITIONFAILED) {
+            Some(_) if limit(&error).is_some() => Error::of_client(error),
+            // Another has just made it, so the next try will find it.
+            Some(difference) if matches!(target, Target::DeadLetters(_)) => {
+                Error::unavailable(difference)
+            }
             Some(difference) => Error::invalid(difference),
             None => Error::of_client(error),
         })?;
@@ -172,7 +190,7 @@ impl Publisher {
     /// False if in doubt. It asks on a channel of its own, since the broker says no by closing it.
     async fn exists(&self, queue: &ShortString) -> bool {
         // The broker cuts its refusal at 255 bytes, and half a character ends lapin's connection.
-        if queue.len() > 128 && !queue.as_str().is_ascii() {
+        if !self.has_spare_channel || (queue.len() > 128 && !queue.as_str().is_ascii()) {
             return false;
         }
         let Ok(channel) = self.connection.create_channel().await else { return false };

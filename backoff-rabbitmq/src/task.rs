@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{GiveUp, Handled, Handler, wall_clock};
+use backoff_core::__private::consumers::{GiveUp, Handled, Handler, Pass, wall_clock};
 use backoff_core::machine::State;
 use lapin::message::Delivery;
 use lapin::types::ShortString;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
 use crate::envelope::{self, Opened};
 use crate::message::Original;
@@ -37,24 +37,32 @@ pub(crate) struct Tasks<E> {
     pub(crate) publisher: Publisher,
     /// Cancels the handlers that are running, and leaves alone the tasks that are past that.
     pub(crate) grace_over: Notify,
+    /// Each subscription has a prefetch of its own, and handlers outlast a change of subscription.
+    permits: Semaphore,
 }
 
 impl<E: Display> Tasks<E> {
+    pub(crate) fn new(plan: Arc<Plan<E>>, publisher: Publisher) -> Self {
+        let permits = Semaphore::new(plan.handler.concurrency);
+        Self { plan, publisher, grace_over: Notify::new(), permits }
+    }
+
     /// A delivery that this does not acknowledge goes back to its queue when the session ends.
-    pub(crate) async fn handle(self: Arc<Self>, delivery: Delivery) -> Result<(), Error> {
+    pub(crate) async fn handle(
+        self: Arc<Self>,
+        delivery: Delivery,
+        probe: Option<Pass>,
+    ) -> Result<(), Error> {
         let acker = delivery.acker.clone();
         let Opened { original, state, wait_left } = envelope::open(delivery)?;
         let original = Arc::new(original);
         let outcome = match wait_left {
             Some(wait) => Handled::Retry { wait, state },
-            None => {
-                let message = Message { original: original.clone(), attempt: state.attempt() };
-                tokio::select! {
-                    biased;
-                    outcome = self.plan.handler.attempt(&original.id, message, state, wall_clock) => outcome,
-                    () = self.grace_over.notified() => return Ok(()),
-                }
-            }
+            None => tokio::select! {
+                biased;
+                outcome = self.attempt(&original, state, probe) => outcome,
+                () = self.grace_over.notified() => return Ok(()),
+            },
         };
         // Boxed, so that a message which succeeds does not pay for their size.
         match outcome {
@@ -70,8 +78,23 @@ impl<E: Display> Tasks<E> {
         }
     }
 
+    /// While the breaker is open, a message that is not the probe goes to the back of its queue.
+    async fn attempt(
+        &self,
+        original: &Arc<Original>,
+        state: State,
+        probe: Option<Pass>,
+    ) -> Handled<E> {
+        let (handler, _permit) = (&self.plan.handler, self.permits.acquire().await);
+        let Some(pass) = probe.or_else(|| handler.local.pass_if_closed()) else {
+            return Handled::Retry { wait: Duration::ZERO, state };
+        };
+        let message = Message { original: original.clone(), attempt: state.attempt() };
+        handler.attempt(pass, &original.id, message, state, wall_clock).await
+    }
+
     async fn delay(&self, original: &Original, state: State, wait: Duration) -> Result<(), Error> {
-        let stay = Stay::first_of(wait);
+        let stay = Stay::first_of(wait, *original.properties.priority());
         let target = Target::Delay { tier: stay.tier, source: &self.plan.queue };
         let properties = envelope::for_retry(original, state, stay);
         let stored = self.publisher.store(target, &original.payload, properties).await;

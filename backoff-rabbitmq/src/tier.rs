@@ -2,6 +2,7 @@
 //!
 //! Messages expire only at the head of a queue, so each queue takes waits within a factor of two.
 //! Whatever is ahead of a message leaves within the tier's TTL, which bounds its lateness.
+//! From RabbitMQ 4, a message of high priority would overtake the rest, so those wait apart.
 
 use std::time::Duration;
 
@@ -10,6 +11,8 @@ use lapin::types::{AMQPValue, FieldTable, MAX_SHORT_STRING_LENGTH, ShortString};
 const SHORTEST_MS: u64 = 64;
 /// Nearly 25 days: the last power of two that every release of RabbitMQ takes as a TTL.
 const LONGEST_MS: u64 = 1 << 31;
+/// A quorum queue has two priorities, and this is the least `priority` that it counts as high.
+const HIGH_PRIORITY: u8 = 5;
 
 /// One stay in a delay queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,14 +27,16 @@ pub(crate) struct Stay {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Tier {
     ttl_ms: u64,
+    is_high: bool,
 }
 
 impl Stay {
-    pub(crate) fn first_of(wait: Duration) -> Self {
+    pub(crate) fn first_of(wait: Duration, priority: Option<u8>) -> Self {
         // One more, because the broker rounds the time of arrival down to a millisecond.
         let total = u64::try_from(wait.as_nanos().div_ceil(1_000_000) + 1).unwrap_or(u64::MAX);
         let expiration_ms = total.min(LONGEST_MS);
-        let tier = Tier { ttl_ms: expiration_ms.next_power_of_two().max(SHORTEST_MS) };
+        let ttl_ms = expiration_ms.next_power_of_two().max(SHORTEST_MS);
+        let tier = Tier { ttl_ms, is_high: priority >= Some(HIGH_PRIORITY) };
         Self { tier, expiration_ms, left_ms: total - expiration_ms }
     }
 }
@@ -39,7 +44,8 @@ impl Stay {
 impl Tier {
     /// Ours is a prefix, so that the source's policies do not match it, and `amq.` does not begin it.
     pub(crate) fn name(self, source: &ShortString) -> ShortString {
-        let mut name = format!("backoff.{}ms.{source}", self.ttl_ms);
+        let priority = if self.is_high { "-high" } else { "" };
+        let mut name = format!("backoff.{}ms{priority}.{source}", self.ttl_ms);
         if name.len() > MAX_SHORT_STRING_LENGTH {
             let hash = format!("~{:016x}", fnv1a(source.as_str()));
             while name.len() + hash.len() > MAX_SHORT_STRING_LENGTH {
@@ -68,8 +74,15 @@ impl Tier {
     }
 }
 
-/// The arguments of a plain quorum queue.
-pub(crate) fn quorum() -> FieldTable {
+/// With no delivery limit to speak of, so that looking at a letter does not wear it out. RabbitMQ 4
+/// takes -1 for none, but under it RabbitMQ 3 drops a message that is handed back once.
+pub(crate) fn dead_letter_arguments() -> FieldTable {
+    let mut arguments = quorum();
+    arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
+    arguments
+}
+
+fn quorum() -> FieldTable {
     let mut arguments = FieldTable::default();
     arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
     arguments
@@ -91,7 +104,7 @@ mod tests {
         #[test]
         fn a_stay_is_never_short_and_its_tier_is_under_twice_as_long(nanos: u64, shift in 0..64) {
             let wait = Duration::from_nanos(nanos >> shift);
-            let Stay { tier, expiration_ms, left_ms } = Stay::first_of(wait);
+            let Stay { tier, expiration_ms, left_ms } = Stay::first_of(wait, None);
             prop_assert!(Duration::from_millis(expiration_ms + left_ms - 1) >= wait);
             prop_assert!(tier.ttl_ms.is_power_of_two());
             prop_assert!((expiration_ms..=LONGEST_MS).contains(&tier.ttl_ms));
@@ -102,13 +115,16 @@ mod tests {
     #[test]
     fn the_extremes_have_a_tier() {
         let parts = |stay: Stay| (stay.tier.ttl_ms, stay.expiration_ms, stay.left_ms);
-        assert_eq!(parts(Stay::first_of(Duration::ZERO)), (64, 1, 0));
-        assert_eq!(parts(Stay::first_of(Duration::MAX)), (1 << 31, 1 << 31, u64::MAX - (1 << 31)));
+        assert_eq!(parts(Stay::first_of(Duration::ZERO, None)), (64, 1, 0));
+        assert_eq!(
+            parts(Stay::first_of(Duration::MAX, None)),
+            (1 << 31, 1 << 31, u64::MAX - (1 << 31))
+        );
     }
 
     #[test]
     fn long_names_are_cut_between_characters_and_stay_apart() {
-        let name = |source: String| Tier { ttl_ms: 128 }.name(&source.into());
+        let name = |source: String| Tier { ttl_ms: 128, is_high: false }.name(&source.into());
         assert_eq!(name("orders".into()).as_str(), "backoff.128ms.orders");
         assert_ne!(name("é".repeat(127) + "a"), name("é".repeat(127) + "b"));
         assert_eq!(fnv1a("foobar"), 0x8594_4171_f739_67e8);

@@ -1,5 +1,5 @@
-//! A consumer for a test to kill: `kafka-client BROKERS NAME`, where the name is the topic's and the
-//! group's. It fails the record `stuck` once, and never returns from the second attempt.
+//! A consumer for a test to kill: `kafka-client TOPIC KEY=VALUE...`. It fails the record `stuck`
+//! once, and never returns from the second attempt, nor from the first at `hang`.
 
 use std::future::pending;
 
@@ -8,7 +8,7 @@ use backoff_kafka::{Consumer, Policy, Record, rdkafka::ClientConfig};
 async fn handle(record: Record) -> Result<(), &'static str> {
     match (record.payload(), record.attempt()) {
         (Some(b"stuck"), 1) => Err("no"),
-        (Some(b"stuck"), _) => {
+        (Some(b"stuck" | b"hang"), _) => {
             println!("in the handler");
             pending().await
         }
@@ -18,12 +18,13 @@ async fn handle(record: Record) -> Result<(), &'static str> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let [_, brokers, name] = &std::env::args().collect::<Vec<_>>()[..] else {
-        anyhow::bail!("usage: kafka-client BROKERS NAME");
+    let [_, name, settings @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {
+        anyhow::bail!("usage: kafka-client TOPIC KEY=VALUE...");
     };
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", brokers).set("group.id", name);
-    config.set("session.timeout.ms", "6000").set("heartbeat.interval.ms", "200");
+    for (key, value) in settings.iter().filter_map(|setting| setting.split_once('=')) {
+        config.set(key, value);
+    }
     let policy: Policy = r#"fixed(delay = "1ms"), max = 5"#.parse()?;
     Ok(Consumer::new(config, [name], policy, handle).run(pending::<()>()).await?)
 }

@@ -1,4 +1,4 @@
-//! An Apache Kafka broker that one case may kill and restart.
+//! Apache Kafka brokers that one case may kill and restart.
 
 use std::path::Path;
 use std::process::Command;
@@ -13,28 +13,43 @@ pub(crate) struct Broker {
 }
 
 impl Broker {
-    pub(crate) async fn start() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let [address, controller] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
-        let properties = format!(
-            "{}controller.quorum.voters=1@{controller}\nlog.dirs=data\n\
-             listeners=PLAINTEXT://{address},CONTROLLER://{controller}\n",
-            include_str!("../servers/kafka.properties"),
-        );
-        std::fs::write(folder.path().join("properties"), properties).unwrap();
-        let format = "kafka.tools.StorageTool format -t backoffTestClusterId0A -c properties";
-        java(folder.path(), format).succeeded().await;
-        let mut broker = Self { process: java(folder.path(), SERVE), folder, address };
-        broker.ready().await;
-        broker
+    /// A cluster of this many, whose ids count from 0.
+    pub(crate) async fn start(count: usize) -> Vec<Self> {
+        let address = || format!("127.0.0.1:{}", free_port());
+        let controllers: Vec<_> = (0..count).map(|_| address()).collect();
+        let voters: Vec<_> =
+            controllers.iter().enumerate().map(|(id, at)| format!("{id}@{at}")).collect();
+        let mut brokers = Vec::new();
+        for (id, controller) in controllers.iter().enumerate() {
+            let (folder, address) = (tempfile::tempdir().unwrap(), address());
+            let properties = format!(
+                "{}node.id={id}\ncontroller.quorum.voters={}\nlog.dirs=data\n\
+                 listeners=PLAINTEXT://{address},CONTROLLER://{controller}\n\
+                 offsets.topic.replication.factor={count}\nmin.insync.replicas={}\n",
+                include_str!("../servers/kafka.properties"),
+                voters.join(","),
+                count / 2 + 1,
+            );
+            std::fs::write(folder.path().join("properties"), properties).unwrap();
+            let format = "kafka.tools.StorageTool format -t backoffTestClusterId0A -c properties";
+            java(folder.path(), format).succeeded().await;
+            brokers.push(Self { process: java(folder.path(), SERVE), folder, address });
+        }
+        for broker in &mut brokers {
+            broker.ready().await;
+        }
+        brokers
     }
 
     pub(crate) fn kill(&mut self) {
         self.process.kill();
     }
 
-    /// Starts it again on the same ports and folder.
+    /// Starts it again on the same ports and folder, if it was killed.
     pub(crate) async fn revive(&mut self) {
+        if self.process.is_running() {
+            return;
+        }
         self.process = java(self.folder.path(), SERVE);
         self.ready().await;
     }

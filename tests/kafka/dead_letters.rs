@@ -103,9 +103,9 @@ pub(crate) async fn nothing_is_committed_or_told_until_the_letter_is_confirmed(s
 
 pub(crate) async fn a_letter_that_is_refused_for_good_stops_the_consumer(site: &mut Site) {
     site.fill(&["a bad b"]).await;
-    site.create(&site.dead_letter_topic(), 1, &[("max.message.bytes", "100")]).await;
+    site.create(&site.dead_letter_topic(), 1, &[("max.message.bytes", "64")]).await;
     if let Some(mock) = site.as_mock() {
-        mock.request_errors(Api::Produce, &[Code::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE]);
+        mock.request_errors(Api::Produce, &[Code::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE; 100]);
     }
     let (running, attempts, told) = burying(site);
     let error = running.fails(ErrorKind::NoDeadLetter).await;

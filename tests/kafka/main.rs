@@ -1,14 +1,20 @@
 //! One suite of behaviours, for librdkafka's mock cluster and for Apache Kafka.
 
 mod broker;
+mod clients;
+mod cluster;
 mod dead_letters;
+mod hand_off;
 mod harness;
+mod outages;
 mod policies;
 mod rebalances;
 mod records;
+mod redrive;
 mod settings;
 mod shutdown;
 mod site;
+mod sizes;
 mod statistics;
 mod waiting;
 mod wire;
@@ -24,9 +30,13 @@ macro_rules! cases {
 }
 
 macro_rules! suite {
-    (everywhere: $all:tt with_outages: $outages:tt mock_only: $mock:tt broker_only: $broker:tt) => {
+    (
+        everywhere: $all:tt in_both_protocols: $groups:tt with_outages: $outages:tt
+        mock_only: $mock:tt broker_only: $broker:tt with_tls: $tls:tt on_three_nodes: $three:tt
+    ) => {
         mod mock {
             cases!(mock, #[cfg(test)], $all);
+            cases!(mock, #[cfg(test)], $groups);
             cases!(mock, #[cfg(test)], $outages);
             cases!(mock, #[cfg(test)], $mock);
         }
@@ -34,6 +44,15 @@ macro_rules! suite {
             cases!(shared, #[ignore = "needs a server: tests/with-servers kafka"], $all);
             cases!(own, #[ignore = "needs a server: tests/with-servers kafka"], $outages);
             cases!(shared, #[ignore = "needs a server: tests/with-servers kafka"], $broker);
+            cases!(shared, #[ignore = "needs a server: tests/with-servers kafka"], $groups);
+            #[cfg(feature = "tls")]
+            cases!(shared, #[ignore = "needs a server: tests/with-servers kafka"], $tls);
+        }
+        mod new_protocol {
+            cases!(shared_with_the_new_protocol, #[ignore = "needs a server: tests/with-servers kafka"], $groups);
+        }
+        mod three_nodes {
+            cases!(three_nodes, #[ignore = "needs a server: tests/with-servers kafka"], $three);
         }
     };
 }
@@ -46,14 +65,9 @@ suite! {
         waiting::short_waits_that_add_up_and_slow_handlers_stop_fetching_too,
         waiting::neither_a_wait_nor_a_handler_is_bound_by_max_poll_interval,
         waiting::no_more_handlers_run_than_the_concurrency,
-        rebalances::the_count_and_the_rest_of_the_wait_survive_a_restart,
         rebalances::an_eager_rebalance_in_a_pause_stalls_and_skips_nothing,
         rebalances::a_cooperative_rebalance_in_a_pause_stalls_and_skips_nothing,
         rebalances::a_rebalance_by_the_broker_in_a_pause_stalls_and_skips_nothing,
-        rebalances::members_that_come_and_go_while_records_flow_skip_nothing,
-        rebalances::a_revoke_waits_for_no_other_partition_and_frees_the_prefetch,
-        rebalances::a_flood_of_client_events_does_not_hold_up_a_rebalance,
-        rebalances::a_process_killed_in_a_handler_skips_nothing,
         rebalances::newer_commit_metadata_is_refused_untouched,
         rebalances::foreign_or_malformed_commit_metadata_is_ignored,
         dead_letters::a_letter_keeps_the_record_and_has_springs_headers_once,
@@ -72,6 +86,20 @@ suite! {
         settings::a_session_timeout_that_the_broker_refuses_is_an_error,
         records::a_header_name_that_is_not_utf8_reaches_the_dead_letter,
         records::a_batch_that_cannot_be_decompressed_is_not_skipped,
+        outages::one_bad_record_among_good_ones_is_a_dead_letter_on_time,
+        outages::a_breaker_that_needs_more_partitions_is_warned_of,
+        clients::a_context_hears_from_both_clients,
+        hand_off::a_failed_record_goes_on_in_the_queue_with_its_count_id_and_key,
+        hand_off::a_record_that_the_queue_refuses_waits_in_its_partition,
+    ]
+    in_both_protocols: [
+        rebalances::the_count_and_the_rest_of_the_wait_survive_a_restart,
+        rebalances::members_that_come_and_go_while_records_flow_skip_nothing,
+        rebalances::a_revoke_waits_for_no_other_partition_and_frees_the_prefetch,
+        rebalances::a_flood_of_client_events_does_not_hold_up_a_rebalance,
+        rebalances::a_process_killed_in_a_handler_skips_nothing,
+        outages::an_outage_of_ten_policies_costs_no_record_and_no_place_in_the_group,
+        outages::an_open_breaker_holds_up_neither_a_rebalance_nor_shutdown,
     ]
     with_outages: [
         shutdown::shutdown_with_the_broker_down_is_bounded_and_ends_all_work,
@@ -87,6 +115,21 @@ suite! {
         settings::a_static_member_that_is_fenced_stops,
         settings::sasl_serves_both_clients_and_a_wrong_password_is_denied,
         records::the_gaps_of_a_compacted_topic_are_crossed,
-        records::transaction_markers_and_aborted_records_are_crossed,
+        records::transaction_markers_and_aborted_records_are_crossed_and_leave_no_lag,
+        rebalances::from_the_end_a_process_killed_in_its_first_record_skips_nothing,
+        rebalances::from_the_end_what_arrives_while_an_idle_consumer_is_away_is_handled,
+        sizes::a_record_that_fits_only_when_compressed_is_buried_and_redriven,
+        sizes::a_record_that_fills_its_topic_is_buried_without_our_headers,
+        sizes::the_letters_of_many_partitions_are_not_batched_past_the_limit,
+        redrive::a_listing_commits_nothing_and_a_redrive_goes_on_from_the_last,
+        redrive::a_redrive_stops_at_the_end_that_it_saw,
+        redrive::a_letter_with_nowhere_to_go_stops_a_redrive_and_stays,
+    ]
+    with_tls: [
+        clients::tls_serves_every_client_and_a_stranger_is_not_trusted,
+        clients::oauthbearer_tokens_come_from_the_context_and_are_refreshed,
+    ]
+    on_three_nodes: [
+        cluster::leaders_that_are_killed_under_load_cost_no_record_and_no_order,
     ]
 }

@@ -1,10 +1,7 @@
 //! Partitions that change hands, and what the commit metadata carries between their owners.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-use backoff_tests::Process;
 
 use crate::harness::*;
 
@@ -27,13 +24,12 @@ pub(crate) async fn an_eager_rebalance_in_a_pause_stalls_and_skips_nothing(site:
 }
 
 pub(crate) async fn a_cooperative_rebalance_in_a_pause_stalls_and_skips_nothing(site: &mut Site) {
-    site.config.set("partition.assignment.strategy", "cooperative-sticky");
+    site.cooperate();
     there_and_back(site).await;
 }
 
 pub(crate) async fn a_rebalance_by_the_broker_in_a_pause_stalls_and_skips_nothing(site: &mut Site) {
-    site.config.set("group.protocol", "consumer");
-    site.config.remove("session.timeout.ms").remove("heartbeat.interval.ms");
+    site.use_the_new_protocol();
     there_and_back(site).await;
 }
 
@@ -72,7 +68,7 @@ async fn there_and_back(site: &mut Site) {
 
 pub(crate) async fn members_that_come_and_go_while_records_flow_skip_nothing(site: &mut Site) {
     const END: i64 = 5000;
-    site.config.set("partition.assignment.strategy", "cooperative-sticky");
+    site.cooperate();
     site.fill(&[&*"a b c d bad ".repeat(END as usize / 5); 4]).await;
     let (hurry, all) = (Arc::new(AtomicBool::new(false)), Attempts::new());
     let handler = || {
@@ -111,7 +107,7 @@ pub(crate) async fn members_that_come_and_go_while_records_flow_skip_nothing(sit
 pub(crate) async fn a_revoke_waits_for_no_other_partition_and_frees_the_prefetch(site: &mut Site) {
     let (gate, other) = (Gate::default(), format!("{}-other", site.name));
     site.keep_statistics();
-    site.config.set("partition.assignment.strategy", "cooperative-sticky");
+    site.cooperate();
     site.config.set("max.poll.interval.ms", "3600000");
     site.fill(&[""]).await;
     site.create(&other, 1, &[]).await;
@@ -144,12 +140,41 @@ pub(crate) async fn a_flood_of_client_events_does_not_hold_up_a_rebalance(site: 
 
 pub(crate) async fn a_process_killed_in_a_handler_skips_nothing(site: &mut Site) {
     site.fill(&["a stuck b"]).await;
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kafka-client"));
-    let mut process = Process::start(command.args([&site.brokers, &site.name]));
+    let mut process = site.client();
     eventually("the handler", async || process.output().contains("in the handler")).await;
     site.commits_retry(0, 1).await;
     process.kill();
     assert_eq!(site.finish("b").await, "stuck#2 b");
+}
+
+pub(crate) async fn from_the_end_a_process_killed_in_its_first_record_skips_nothing(
+    site: &mut Site,
+) {
+    site.config.set("auto.offset.reset", "latest").set("auto.commit.interval.ms", "3600000");
+    site.fill(&["old"]).await;
+    let mut process = site.client();
+    site.commits(0, 1).await;
+    eventually("the handler", async || {
+        site.append(0, "hang").await;
+        process.output().contains("in the handler")
+    })
+    .await;
+    process.kill();
+    site.append(0, "last").await;
+    let story = site.finish("last").await;
+    assert!(story.starts_with("hang ") && story.ends_with(" last"), "{story}");
+}
+
+pub(crate) async fn from_the_end_what_arrives_while_an_idle_consumer_is_away_is_handled(
+    site: &mut Site,
+) {
+    site.config.set("auto.offset.reset", "latest");
+    site.fill(&["old"]).await;
+    let (running, _) = site.start(retries(0), succeed);
+    site.commits(0, 1).await;
+    running.stop().await;
+    site.append(0, "a b").await;
+    assert_eq!(site.finish("b").await, "a b");
 }
 
 pub(crate) async fn newer_commit_metadata_is_refused_untouched(site: &mut Site) {

@@ -27,6 +27,12 @@ pub(crate) async fn a_batch_that_cannot_be_decompressed_is_not_skipped(site: &mu
     wire::append(site, Codec::Zstd, b"packed", b"name").await;
     site.append(0, "b").await;
     let (running, attempts) = site.start(retries(0), succeed);
+    if cfg!(feature = "tls") {
+        // That build has zstd.
+        site.commits(0, 3).await;
+        running.stop().await;
+        return assert_eq!(attempts.story(0), "a packed b");
+    }
     let error = running.fails(ErrorKind::Other).await;
     assert!(error.contains("`zstd` feature"), "{error}");
     assert_eq!((attempts.story(0), site.committed(0).await.0), ("a".into(), 1));
@@ -56,22 +62,39 @@ pub(crate) async fn the_gaps_of_a_compacted_topic_are_crossed(site: &mut Site) {
     assert_eq!(site.committed(0).await.0, offsets.last().unwrap() + 1);
 }
 
-pub(crate) async fn transaction_markers_and_aborted_records_are_crossed(site: &mut Site) {
+pub(crate) async fn transaction_markers_and_aborted_records_are_crossed_and_leave_no_lag(
+    site: &mut Site,
+) {
     site.fill(&[""]).await;
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", &site.brokers).set("transactional.id", &site.name);
     let producer: FutureProducer = config.create().unwrap();
     producer.init_transactions(PATIENCE).unwrap();
-    for word in ["bad1", "aborted", "bad2", "a"] {
+    let write = async |word: &str| {
         producer.begin_transaction().unwrap();
         producer.send(FutureRecord::to(&site.name).key("").payload(word), PATIENCE).await.unwrap();
         match word {
             "aborted" => producer.abort_transaction(PATIENCE).unwrap(),
             _ => producer.commit_transaction(PATIENCE).unwrap(),
         }
+    };
+    for word in ["bad1", "aborted", "bad2", "a"] {
+        write(word).await;
     }
     let (running, attempts) = site.start(waits(ms(1600)), fail_bad(1));
-    site.commits(0, 7).await;
+    site.commits(0, 8).await;
+    write("aborted").await;
+    site.commits(0, 10).await;
     running.stop().await;
     assert_eq!(attempts.story(0), "bad1 bad1#2 bad2 bad2#2 a");
+
+    // No record at all comes before these.
+    write("aborted").await;
+    let (running, attempts) = site.start(waits(HOUR), fail_bad(1));
+    site.commits(0, 12).await;
+    write("bad").await;
+    site.commits_retry(0, 12).await;
+    a_while().await;
+    running.stop().await;
+    assert_eq!((attempts.story(0), site.committed(0).await.0), ("bad".into(), 12));
 }

@@ -1,5 +1,6 @@
 //! Where a case runs: a cluster, and a topic and a group that are the case's own.
 
+use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -9,7 +10,7 @@ use backoff_kafka::rdkafka::message::OwnedMessage;
 use backoff_kafka::rdkafka::mocking::MockCluster;
 use backoff_kafka::rdkafka::producer::{DefaultProducerContext, FutureProducer, FutureRecord};
 use backoff_kafka::rdkafka::{ClientConfig, Offset, TopicPartitionList};
-use backoff_tests::{PATIENCE, eventually};
+use backoff_tests::{PATIENCE, Process, eventually};
 
 use crate::broker::Broker;
 
@@ -32,7 +33,7 @@ pub(crate) struct Site {
 enum Cluster {
     Mock(Mock),
     Shared,
-    Own(Broker),
+    Own(Vec<Broker>),
 }
 
 pub(crate) fn variable(name: &str) -> String {
@@ -49,9 +50,52 @@ impl Site {
         Self::new(variable("KAFKA_BROKERS"), Cluster::Shared)
     }
 
+    /// The same, with the consumer protocol of Kafka 4.
+    pub(crate) async fn shared_with_the_new_protocol() -> Self {
+        let mut site = Self::shared().await;
+        site.use_the_new_protocol();
+        site
+    }
+
     pub(crate) async fn own() -> Self {
-        let broker = Broker::start().await;
-        Self::new(broker.address.clone(), Cluster::Own(broker))
+        Self::on(Broker::start(1).await)
+    }
+
+    pub(crate) async fn three_nodes() -> Self {
+        Self::on(Broker::start(3).await)
+    }
+
+    fn on(brokers: Vec<Broker>) -> Self {
+        let addresses: Vec<_> = brokers.iter().map(|broker| &*broker.address).collect();
+        Self::new(addresses.join(","), Cluster::Own(brokers))
+    }
+
+    pub(crate) fn use_the_new_protocol(&mut self) {
+        self.config.set("group.protocol", "consumer");
+        self.config.remove("session.timeout.ms").remove("heartbeat.interval.ms");
+    }
+
+    /// Has a rebalance move only the partitions that must move, as the new protocol always does.
+    pub(crate) fn cooperate(&mut self) {
+        if self.config.get("group.protocol").is_none() {
+            self.config.set("partition.assignment.strategy", "cooperative-sticky");
+        }
+    }
+
+    /// A consumer in a process of its own.
+    pub(crate) fn client(&self) -> Process {
+        let settings =
+            self.config.config_map().into_iter().map(|(key, value)| format!("{key}={value}"));
+        Process::start(
+            Command::new(env!("CARGO_BIN_EXE_kafka-client")).arg(&self.name).args(settings),
+        )
+    }
+
+    /// The broker that leads the first partition of `topic`.
+    pub(crate) fn leader(&mut self, topic: &str) -> &mut Broker {
+        let known = self.onlooker.fetch_metadata(Some(topic), PATIENCE).unwrap();
+        let Cluster::Own(brokers) = &mut self.cluster else { panic!("no brokers of its own") };
+        &mut brokers[known.topics()[0].partitions()[0].leader() as usize]
     }
 
     fn new(brokers: String, cluster: Cluster) -> Self {
@@ -69,6 +113,17 @@ impl Site {
         Self { name, brokers, config, producer, onlooker, cluster }
     }
 
+    /// Waits until every partition has all its replicas again.
+    pub(crate) async fn gets_in_sync(&self) {
+        eventually("the replicas", async || {
+            self.onlooker.fetch_metadata(None, ASKING).is_ok_and(|known| {
+                let mut partitions = known.topics().iter().flat_map(|topic| topic.partitions());
+                partitions.all(|partition| partition.isr().len() == partition.replicas().len())
+            })
+        })
+        .await;
+    }
+
     pub(crate) fn as_mock(&self) -> Option<&Mock> {
         match &self.cluster {
             Cluster::Mock(mock) => Some(mock),
@@ -79,7 +134,7 @@ impl Site {
     pub(crate) fn take_down(&mut self) {
         match &mut self.cluster {
             Cluster::Mock(mock) => mock.broker_down(1).unwrap(),
-            Cluster::Own(broker) => broker.kill(),
+            Cluster::Own(brokers) => brokers[0].kill(),
             Cluster::Shared => panic!("other cases are using this broker"),
         }
     }
@@ -87,7 +142,11 @@ impl Site {
     pub(crate) async fn bring_up(&mut self) {
         match &mut self.cluster {
             Cluster::Mock(mock) => mock.broker_up(1).unwrap(),
-            Cluster::Own(broker) => broker.revive().await,
+            Cluster::Own(brokers) => {
+                for broker in brokers.iter_mut() {
+                    broker.revive().await;
+                }
+            }
             Cluster::Shared => {}
         }
     }
@@ -99,7 +158,11 @@ impl Site {
         }
         let admin: AdminClient<_> =
             ClientConfig::new().set("bootstrap.servers", &self.brokers).create().unwrap();
-        let mut new = NewTopic::new(topic, partitions, TopicReplication::Fixed(1));
+        let mut new = NewTopic::new(
+            topic,
+            partitions,
+            TopicReplication::Fixed(self.brokers.split(',').count() as i32),
+        );
         new.config = settings.to_vec();
         admin.create_topics([&new], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
         eventually("a topic's leader", async || {

@@ -2,6 +2,7 @@
 
 pub(crate) mod chart;
 pub(crate) mod escape;
+pub(crate) mod list;
 pub(crate) mod log;
 pub(crate) mod progress;
 pub(crate) mod secrets;

@@ -75,7 +75,7 @@ impl Dead {
     }
 
     async fn list_json(&self, queue: &Queue, stats: &Stats) -> Outcome {
-        let mut list = json::List::default();
+        let mut list = output::list::List::default();
         self.each_page(queue, stats, u64::MAX, |page| list.add(page.iter().map(Letter::from)))
             .await?;
         list.end()

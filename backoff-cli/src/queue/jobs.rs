@@ -44,7 +44,7 @@ impl Jobs {
 
     async fn list(&self, queue: &Queue, stats: &Stats) -> Outcome {
         let rest = if self.json {
-            let mut list = json::List::default();
+            let mut list = output::list::List::default();
             let print = |jobs: &[JobSummary]| list.add(jobs.iter().map(json::Summary::from));
             let rest = self.each_batch(queue, stats, u64::MAX, print).await?;
             list.end().map(|()| rest)?

@@ -6,35 +6,7 @@ use backoff_queue::{FailedAttempt, JobRecord, JobSummary, KeyStats, Reason, Stat
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::exit::Outcome;
-use crate::output::{self, time::to_the_millisecond};
-
-/// Prints a JSON list a part at a time, with an item on each line.
-#[derive(Default)]
-pub(super) struct List {
-    has_begun: bool,
-}
-
-impl List {
-    pub(super) fn add(&mut self, items: impl IntoIterator<Item: Serialize>) -> Outcome {
-        let mut text = String::new();
-        for item in items {
-            text += if std::mem::replace(&mut self.has_begun, true) { ",\n" } else { "[\n" };
-            text += &output::json(&item)?;
-        }
-        output::print_exactly(&text)
-    }
-
-    pub(super) fn end(self) -> Outcome {
-        output::print_exactly(if self.has_begun { "\n]\n" } else { "[]\n" })
-    }
-
-    pub(super) fn print(items: impl IntoIterator<Item: Serialize>) -> Outcome {
-        let mut list = Self::default();
-        list.add(items)?;
-        list.end()
-    }
-}
+use crate::output::time::to_the_millisecond;
 
 #[derive(Serialize)]
 pub(super) struct Payload<'a> {

@@ -40,7 +40,7 @@ impl Keys {
 
     fn print(&self, keys: &[KeyStats]) -> Outcome {
         if self.json {
-            return json::List::print(keys.iter().map(json::Key::from));
+            return output::list::List::print(keys.iter().map(json::Key::from));
         }
         if keys.is_empty() {
             return output::print("no key has waiting or running jobs\n");

@@ -2,7 +2,7 @@
 
 use backoff_queue::Store;
 
-use super::json::{self, Counts};
+use super::json::Counts;
 use super::{Place, census, words};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, table, time};
@@ -72,7 +72,9 @@ impl List {
 
         let readable = census.iter().filter_map(|(name, stats)| Some((name, stats.as_ref().ok()?)));
         if self.json {
-            json::List::print(readable.map(|(name, stats)| Counts::new(Some(name), stats)))?;
+            output::list::List::print(
+                readable.map(|(name, stats)| Counts::new(Some(name), stats)),
+            )?;
         } else if !census.is_empty() {
             let rows: Vec<_> = readable.map(|(name, stats)| row(name, stats)).collect();
             let heading = ["QUEUE", "DUE", "OLDEST DUE", "DELAYED", "RUNNING", "DEAD", "NOTE"];

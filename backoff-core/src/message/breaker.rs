@@ -131,6 +131,14 @@ impl Circuit {
         self.changed
     }
 
+    /// How many messages have failed since the last success, or `None` while it is open.
+    pub(super) fn failures(&self) -> Option<usize> {
+        match &self.phase {
+            Phase::Closed(failed) => Some(failed.len()),
+            Phase::Open => None,
+        }
+    }
+
     /// `None` while it is closed. It follows the settings that `latest` was taken under.
     pub fn probing(
         &self,

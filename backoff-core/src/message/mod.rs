@@ -3,6 +3,7 @@
 
 pub(crate) mod breaker;
 mod error;
+mod local;
 mod options;
 mod reconnect;
 mod stored;
@@ -18,6 +19,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use breaker::{Admitted, Evidence, Sign};
 pub use error::HandlerError;
+pub use local::{LocalBreaker, Pass};
 pub use reconnect::Reconnect;
 pub use stored::StateError;
 
@@ -54,6 +56,8 @@ pub struct Handler<M, E> {
     pub requires_installed_policy: bool,
     pub grace: Duration,
     pub concurrency: usize,
+    /// For a consumer that has no store to keep its breakers in.
+    pub local: LocalBreaker,
     warned_of_breaker: Once,
     _held: Option<Arc<Held>>,
 }
@@ -128,6 +132,7 @@ impl<M, E: Display> Handler<M, E> {
             // Inside the 30 s that Kubernetes allows a process by default.
             grace: Duration::from_secs(20),
             concurrency: 16,
+            local: LocalBreaker::default(),
             warned_of_breaker: Once::new(),
             _held: policy.choice().name().map(|name| hold(type_name::<F>(), name)),
         }
@@ -173,23 +178,38 @@ impl<M, E: Display> Handler<M, E> {
         breaker
     }
 
-    /// Makes one attempt, and reports a retry. `now` reads the clock that deadlines count on.
+    /// Makes one attempt, tells the [`local`](Self::local) breaker of it, and reports a retry. `now`
+    /// reads the clock that deadlines count on.
     pub async fn attempt(
         &self,
+        pass: Pass,
         id: &(impl Display + ?Sized),
         message: M,
         state: State,
         now: impl FnOnce() -> Duration,
     ) -> Handled<E> {
         let mut call = Call::resuming(&self.origin(None), state);
-        let Err(error) = self.run(&mut call, message).await else {
-            call.succeed(|| self.origin(None));
-            return Handled::Done;
+        let (handled, sign) = match self.run(&mut call, message).await {
+            Ok(()) => {
+                call.succeed(|| self.origin(None));
+                if self.local.is_at_rest() {
+                    return Handled::Done;
+                }
+                (Handled::Done, Sign::Up)
+            }
+            Err(error) => {
+                let (outcome, sign) =
+                    self.decide(&id.to_string(), pass.admitted(), call, error, now());
+                (outcome.handled, sign)
+            }
         };
-        self.decide(&id.to_string(), Admitted::default(), call, error, now()).0.handled
+        if let Some(evidence) = Evidence::new(pass.admitted(), self.breaker(), sign) {
+            self.origin(None).report_change(self.local.witness(&evidence));
+        }
+        handled
     }
 
-    /// The same, for a consumer that keeps a breaker for each destination.
+    /// The same, for a consumer that keeps a breaker for each destination in its store.
     pub async fn attempt_as(
         &self,
         admitted: Admitted<'_>,

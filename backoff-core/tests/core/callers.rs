@@ -143,7 +143,8 @@ fn a_panic_leaves_it() {
 async fn neither_a_message_nor_its_handler_inherits_it() {
     let handle = |()| ready(Err(format!("{:?}", Caller::current().time_left())));
     let handler = Handler::new(policy("fixed(delay = 1h), max = 1"), handle);
-    let attempt = |state| caller(1).run_async(handler.attempt("id", (), state, || secs(0)));
+    let pass = || handler.local.pass_now().unwrap();
+    let attempt = |state| caller(1).run_async(handler.attempt(pass(), "id", (), state, || secs(0)));
 
     let Handled::Retry { wait, state } = attempt(State::new()).await else { panic!("not retried") };
     let Handled::GiveUp(give_up) = attempt(state).await else { panic!("retried twice") };

@@ -14,6 +14,7 @@ mod harness;
 mod jitter;
 mod layers;
 mod limits;
+mod local_breaker;
 mod messages;
 #[cfg(feature = "metrics")]
 mod metrics;

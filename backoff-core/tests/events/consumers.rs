@@ -25,7 +25,13 @@ fn bury<E: Display>(handler: &Handler<(), E>) -> (Vec<String>, String) {
     let (mut stored, mut text) = (State::new(), String::new());
     let events = events(|| {
         loop {
-            match runtime.block_on(handler.attempt("id", (), stored, || Duration::ZERO)) {
+            match runtime.block_on(handler.attempt(
+                handler.local.pass_now().unwrap(),
+                "id",
+                (),
+                stored,
+                || Duration::ZERO,
+            )) {
                 Handled::Retry { state, .. } => stored = state,
                 Handled::GiveUp(give_up) => {
                     handler.gave_up("id", None, &give_up);

@@ -1,0 +1,225 @@
+//! A breaker that one consumer keeps in memory, and the line of messages that wait at it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, timeout};
+
+use super::breaker::{Admitted, Circuit, Evidence, Probing};
+use crate::guards::Change;
+use crate::machine::Randomness;
+
+/// It stays closed under a policy that has no `breaker`.
+#[derive(Debug, Default)]
+pub struct LocalBreaker {
+    /// A [`Status`], so that a healthy destination costs no lock and no reading of the clock.
+    status: AtomicU64,
+    shared: Arc<watch::Sender<Shared>>,
+    /// The line, in two parts. Each lock is fair, and its holder is the first of its part.
+    untried: Mutex<()>,
+    failed: Mutex<()>,
+}
+
+/// The circuit's `changed_at` in milliseconds, above two flags.
+#[derive(Clone, Copy, Debug)]
+struct Status(u64);
+
+impl Status {
+    const OPEN: u64 = 1;
+    const FAILING: u64 = 2;
+
+    fn new(circuit: &Circuit) -> Self {
+        let flags = match circuit.failures() {
+            None => Self::OPEN,
+            Some(0) => 0,
+            Some(_) => Self::FAILING,
+        };
+        Self((circuit.changed_at().as_millis() as u64) << 2 | flags)
+    }
+
+    fn has(self, flags: u64) -> bool {
+        self.0 & flags != 0
+    }
+
+    fn changed_at(self) -> Duration {
+        Duration::from_millis(self.0 >> 2)
+    }
+}
+
+#[derive(Debug)]
+struct Shared {
+    began: Instant,
+    circuit: Circuit,
+    /// `None` while it is closed.
+    probing: Option<Probing>,
+    /// Counted from `began`.
+    next_probe: Duration,
+    probes: u64,
+    randomness: Randomness,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        Self {
+            began: Instant::now(),
+            circuit: Circuit::default(),
+            probing: None,
+            next_probe: Duration::ZERO,
+            probes: 0,
+            randomness: Randomness::new(),
+        }
+    }
+}
+
+impl Shared {
+    fn probe_after(&mut self, wait: Duration) {
+        self.next_probe = self.began.elapsed().saturating_add(wait);
+    }
+
+    /// How long an attempt must wait.
+    fn wait(&self) -> Duration {
+        self.probing
+            .map_or(Duration::ZERO, |_| self.next_probe.saturating_sub(self.began.elapsed()))
+    }
+}
+
+/// Leave to make one attempt.
+#[derive(Debug)]
+pub struct Pass {
+    given: Status,
+    probe: Option<Probe>,
+}
+
+impl Pass {
+    pub(super) fn admitted(&self) -> Admitted<'static> {
+        Admitted { key: None, at: self.given.changed_at(), is_probe: self.probe.is_some() }
+    }
+}
+
+/// However it ends, the gap to the next begins then.
+#[derive(Debug)]
+struct Probe {
+    shared: Arc<watch::Sender<Shared>>,
+    number: u64,
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        self.shared.send_modify(|shared| {
+            if let Some(probing) = shared.probing.filter(|_| shared.probes == self.number) {
+                shared.probe_after(probing.gap);
+            }
+        });
+    }
+}
+
+impl LocalBreaker {
+    #[inline]
+    fn status(&self) -> Status {
+        Status(self.status.load(Relaxed))
+    }
+
+    /// Whether only probes may go.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.status().has(Status::OPEN)
+    }
+
+    /// Whether a success would change nothing.
+    #[inline]
+    pub(super) fn is_at_rest(&self) -> bool {
+        !self.status().has(Status::OPEN | Status::FAILING)
+    }
+
+    /// A pass if it is closed. That is never a probe's, so it jumps no line.
+    #[inline]
+    pub fn pass_if_closed(&self) -> Option<Pass> {
+        let given = self.status();
+        (!given.has(Status::OPEN)).then(|| Pass { given, probe: None })
+    }
+
+    /// Whether it has neither opened nor closed since it gave this pass.
+    #[inline]
+    pub fn honours(&self, pass: &Pass) -> bool {
+        self.status().changed_at() == pass.given.changed_at()
+    }
+
+    /// A pass if it is closed, or a probe is due.
+    pub fn pass_now(&self) -> Option<Pass> {
+        let mut pass = None;
+        self.shared.send_if_modified(|shared| {
+            let given = self.status();
+            match shared.probing {
+                None => pass = Some(Pass { given, probe: None }),
+                Some(probing) if shared.wait().is_zero() => {
+                    shared.probes += 1;
+                    shared.probe_after(probing.patience);
+                    let probe = Probe { shared: self.shared.clone(), number: shared.probes };
+                    pass = Some(Pass { given, probe: Some(probe) });
+                }
+                Some(_) => {}
+            }
+            // Those who wait for a probe's time find the later one when they wake.
+            false
+        });
+        pass
+    }
+
+    /// Waits in line. A message that has not failed yet is the probe before any that has.
+    pub async fn pass_in_turn(&self, has_failed: bool) -> Pass {
+        let _first_of_the_failed = if has_failed { Some(self.failed.lock().await) } else { None };
+        loop {
+            if has_failed {
+                self.ready().await;
+            }
+            let _first = self.untried.lock().await;
+            if !has_failed {
+                self.ready().await;
+            }
+            if let Some(pass) = self.pass_now() {
+                return pass;
+            }
+        }
+    }
+
+    /// Returns once it is closed, or a probe is due.
+    pub async fn ready(&self) {
+        let mut changes = self.shared.subscribe();
+        loop {
+            let wait = changes.borrow_and_update().wait();
+            if wait.is_zero() {
+                return;
+            }
+            let _ = timeout(wait, changes.changed()).await;
+        }
+    }
+
+    /// Returns once it is open.
+    pub async fn opened(&self) {
+        drop(self.shared.subscribe().wait_for(|shared| shared.probing.is_some()).await);
+    }
+
+    /// Returns once it is closed.
+    pub async fn closed(&self) {
+        drop(self.shared.subscribe().wait_for(|shared| shared.probing.is_none()).await);
+    }
+
+    pub(super) fn witness(&self, evidence: &Evidence) -> Option<Change> {
+        let mut change = None;
+        self.shared.send_if_modified(|shared| {
+            // Passes are told apart by the time of the last change, so no two changes share one.
+            let earliest = shared.circuit.changed_at() + Duration::from_millis(1);
+            let now = shared.began.elapsed().max(earliest);
+            change = shared.circuit.witness(evidence, now);
+            shared.probing = shared.circuit.probing(evidence, now, &mut shared.randomness);
+            if let (Some(_), Some(probing)) = (change, shared.probing) {
+                shared.probe_after(probing.gap);
+            }
+            self.status.store(Status::new(&shared.circuit).0, Relaxed);
+            change.is_some()
+        });
+        change
+    }
+}

@@ -1,0 +1,239 @@
+//! Listing and redriving a dead-letter topic.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rdkafka::{ClientConfig, ClientContext, Message};
+use tokio::task::spawn_blocking;
+
+use crate::config::{Configs, check_topic, invalid};
+use crate::context::Context;
+use crate::reader::{Reader, kind_of};
+use crate::sender::Sender;
+use crate::{DeadLetter, Error, ErrorKind};
+
+/// A dead-letter topic, to look into or to redrive.
+///
+/// Nothing can be removed from a topic, so a redrive commits how far it has got, as a consumer
+/// [group](Self::group) of its own. Each call starts from there, goes through one partition after
+/// another, and stops at the end that it saw when it began.
+///
+/// ```no_run
+/// # async fn mend(config: backoff_kafka::rdkafka::ClientConfig) -> Result<(), backoff_kafka::Error> {
+/// let dead = backoff_kafka::DeadLetters::new(config, "orders-dlt").limit(100);
+/// let mut letters = dead.list().await?;
+/// while let Some(letter) = letters.next().await? {
+///     println!("{:?}: {:?}", letter.id(), letter.error());
+/// }
+/// println!("{:?}", dead.redrive().await?); // {"orders": 100}
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+#[must_use = "call `list` or `redrive`"]
+pub struct DeadLetters {
+    config: ClientConfig,
+    context: Context,
+    topic: String,
+    limit: u64,
+    to: Option<String>,
+}
+
+type Counts = BTreeMap<String, u64>;
+
+impl DeadLetters {
+    /// The letters in `topic`. `config` may be the consumer's, whose `group.` settings are ignored.
+    pub fn new(mut config: ClientConfig, topic: impl Into<String>) -> Self {
+        for key in ["group.instance.id", "group.protocol", "group.remote.assignor"] {
+            config.remove(key);
+        }
+        let (context, topic) = (Context::default(), topic.into());
+        Self { config, context, topic, limit: u64::MAX, to: None }.group("backoff-redrive")
+    }
+
+    /// The group whose offsets say what has been redriven; `backoff-redrive` by default. It must
+    /// have no members.
+    pub fn group(mut self, group: impl Into<String>) -> Self {
+        self.config.set("group.id", group);
+        self
+    }
+
+    /// Takes at most this many.
+    pub fn limit(self, limit: u64) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// Redrives every letter to this topic, wherever it came from.
+    pub fn to(self, topic: impl Into<String>) -> Self {
+        Self { to: Some(topic.into()), ..self }
+    }
+
+    /// Gives the clients a context, as [`Consumer::client_context`](crate::Consumer::client_context) does.
+    pub fn client_context(self, context: impl ClientContext + 'static) -> Self {
+        Self { context: Context::new(context), ..self }
+    }
+
+    /// Lists the letters that have not been redriven, and commits nothing.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is bad, the topic does not exist, no broker can be reached, or access is denied.
+    pub async fn list(&self) -> Result<Listing, Error> {
+        check_topic(&self.topic)?;
+        let Self { context, topic, limit, .. } = self.clone();
+        let config = Configs::new(&self.config)?.consumer;
+        let reader = blocking(move || Reader::open(config, context, topic, limit)).await?;
+        Ok(Listing { reader: Arc::new(Mutex::new(reader)), page: VecDeque::new() })
+    }
+
+    /// Writes each letter to the end of the partition that it came from, as a new record with a new
+    /// id. **Every consumer group of that topic sees it again.** Gives the number that went to each topic.
+    ///
+    /// A letter is committed only once the broker has confirmed its copy, so a redrive that is cut
+    /// short loses none, and may repeat up to 500.
+    ///
+    /// # Errors
+    ///
+    /// As for [`list`](Self::list), or at a letter whose topic is unknown, missing or refuses it.
+    /// The next redrive begins with that letter.
+    pub async fn redrive(&self) -> Result<BTreeMap<String, u64>, Error> {
+        let (letters, mut counts) = (self.list().await?, Counts::new());
+        let (config, context) = (Configs::new(&self.config)?.producer, self.context.clone());
+        let sender = blocking(move || Sender::new(config, context)).await?;
+        let outcome: Result<(), Error> = async {
+            while let Some(page) = letters.ask(Reader::page).await? {
+                self.redrive_page(&letters, &sender, &page, &mut counts).await?;
+            }
+            Ok(())
+        }
+        .await;
+        // Dropping a client blocks.
+        let _ = spawn_blocking(move || drop((letters, sender))).await;
+        match outcome {
+            Ok(()) => Ok(counts),
+            Err(error) => {
+                let total: u64 = counts.values().sum();
+                Err(Error::new(error.kind(), format_args!("stopped after {total}: {error}")))
+            }
+        }
+    }
+
+    /// What [`redrive`](Self::redrive) would do.
+    ///
+    /// # Errors
+    ///
+    /// As for `redrive`, except that it cannot tell that a topic would refuse a letter.
+    pub async fn dry_run(&self) -> Result<BTreeMap<String, u64>, Error> {
+        let (mut letters, mut counts) = (self.list().await?, Counts::new());
+        while let Some(letter) = letters.next().await? {
+            *counts.entry(self.destination(&letters, &letter).await?.into()).or_default() += 1;
+        }
+        Ok(counts)
+    }
+
+    /// Commits as far as the first letter that could not be sent.
+    async fn redrive_page(
+        &self,
+        letters: &Listing,
+        sender: &Sender,
+        page: &[DeadLetter],
+        counts: &mut Counts,
+    ) -> Result<(), Error> {
+        let headers: Vec<_> = page.iter().map(DeadLetter::headers_to_try).collect();
+        let (mut sent, mut outcome) = (Vec::new(), Ok(()));
+        for (letter, headers) in page.iter().zip(&headers) {
+            match self.destination(letters, letter).await {
+                Ok(to) => {
+                    let partition = letter.partition().filter(|_| letter.topic() == Some(to));
+                    sent.push((letter, to, sender.send(&letter.0, to, partition, headers)));
+                }
+                Err(error) => {
+                    outcome = Err(error);
+                    break;
+                }
+            }
+        }
+        let mut last = None;
+        for (letter, to, delivery) in sent {
+            if let Err(error) = delivery.await {
+                let failure = format!("`{to}` did not take the letter {}: {error}", letter.place());
+                outcome = Err(Error::new(kind_of(&error), failure));
+                break;
+            }
+            *counts.entry(to.into()).or_default() += 1;
+            last = Some((letter.0.partition(), letter.0.offset()));
+        }
+        if let Some((partition, offset)) = last {
+            letters.ask(move |reader| reader.commit(partition, offset + 1)).await?;
+        }
+        outcome
+    }
+
+    async fn destination<'a>(
+        &'a self,
+        letters: &Listing,
+        letter: &'a DeadLetter,
+    ) -> Result<&'a str, Error> {
+        let Some(to) = self.to.as_deref().or(letter.topic()) else {
+            return Err(invalid(format_args!(
+                "the letter {} does not say where it came from; name a topic to redrive it to",
+                letter.place()
+            )));
+        };
+        if to == self.topic {
+            return Err(invalid(format_args!("cannot redrive `{to}` to itself")));
+        }
+        check_topic(to)?;
+        let topic = to.to_owned();
+        letters.ask(move |reader| reader.require(&topic)).await?;
+        Ok(to)
+    }
+}
+
+/// Leaves out the configuration, which may hold a password.
+impl fmt::Debug for DeadLetters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DeadLetters").field("topic", &self.topic).finish_non_exhaustive()
+    }
+}
+
+/// The letters of a topic, one at a time.
+pub struct Listing {
+    reader: Arc<Mutex<Reader>>,
+    page: VecDeque<DeadLetter>,
+}
+
+impl Listing {
+    /// The next letter.
+    ///
+    /// # Errors
+    ///
+    /// If the brokers stop answering, or this build cannot decompress a letter.
+    pub async fn next(&mut self) -> Result<Option<DeadLetter>, Error> {
+        if self.page.is_empty() {
+            self.page = self.ask(Reader::page).await?.unwrap_or_default().into();
+        }
+        Ok(self.page.pop_front())
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Reader) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let reader = self.reader.clone();
+        blocking(move || question(&mut reader.lock().unwrap_or_else(PoisonError::into_inner))).await
+    }
+}
+
+impl fmt::Debug for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listing").finish_non_exhaustive()
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    call: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    spawn_blocking(call).await.map_err(|error| Error::new(ErrorKind::Other, error))?
+}

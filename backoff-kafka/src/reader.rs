@@ -1,0 +1,257 @@
+//! Reading a dead-letter topic from where the last redrive stopped. Every call blocks.
+
+use std::collections::{HashSet, VecDeque};
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::client::OAuthToken;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
+
+use crate::config::refused;
+use crate::context::Context;
+use crate::sender::may_pass;
+use crate::{DeadLetter, Error, ErrorKind};
+
+/// How long the brokers may stay silent.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// Between tries the client is polled, which is what gets it a token and shows a refused login.
+const FIRST_TRY: Duration = Duration::from_millis(250);
+const PAGE_LETTERS: usize = 500;
+const PAGE_BYTES: usize = 8 << 20;
+
+pub(crate) struct Reader {
+    client: BaseConsumer<Listener>,
+    topic: String,
+    /// The offsets that are still to be read, by partition.
+    unread: VecDeque<(i32, Range<i64>)>,
+    assigned: Option<i32>,
+    left: u64,
+    existing: HashSet<String>,
+}
+
+impl Reader {
+    pub(crate) fn open(
+        mut config: ClientConfig,
+        user: Context,
+        topic: String,
+        limit: u64,
+    ) -> Result<Self, Error> {
+        // The last offsets may be markers of transactions, which only this shows.
+        config.set("enable.partition.eof", "true").set("allow.auto.create.topics", "false");
+        config.remove("topic.auto.offset.reset").set("auto.offset.reset", "earliest");
+        let listener = Listener { user, reason: Mutex::default() };
+        let client = config.create_with_context(listener).map_err(refused)?;
+        let (unread, existing) = Default::default();
+        let mut reader = Self { client, topic, unread, assigned: None, left: limit, existing };
+        reader.unread = reader.survey()?;
+        Ok(reader)
+    }
+
+    fn survey(&self) -> Result<VecDeque<(i32, Range<i64>)>, Error> {
+        let count = self.partitions(&self.topic)?;
+        let all_at = |offset| {
+            let mut list = TopicPartitionList::new();
+            list.add_partition_range(&self.topic, 0, count - 1);
+            list.set_all_offsets(offset).map(|()| list)
+        };
+        let numbers = |list: TopicPartitionList| -> KafkaResult<Vec<_>> {
+            let number = |partition| {
+                let entry = list.find_partition(&self.topic, partition);
+                entry.map_or(Ok(None), |entry| entry.error().map(|()| entry.offset().to_raw()))
+            };
+            (0..count).map(|partition| Ok(number(partition)?.unwrap_or(-1))).collect()
+        };
+        let find = |offset| {
+            self.ask(|time| numbers(self.client.offsets_for_times(all_at(offset)?, time)?))
+        };
+        let (firsts, ends) = (find(Offset::Beginning)?, find(Offset::End)?);
+        let committed = self
+            .ask(|time| numbers(self.client.committed_offsets(all_at(Offset::Invalid)?, time)?))?;
+        let starts =
+            committed.into_iter().zip(firsts).map(|(committed, first)| committed.max(first));
+        Ok((0..).zip(starts.zip(ends).map(|(start, end)| start..end)).collect())
+    }
+
+    /// The next letters, all of one partition, or `None` at the end.
+    pub(crate) fn page(&mut self) -> Result<Option<Vec<DeadLetter>>, Error> {
+        let (mut page, mut bytes, mut heard_at) = (Vec::new(), 0, Instant::now());
+        while self.left > 0 && page.len() < PAGE_LETTERS && bytes < PAGE_BYTES {
+            let Some((partition, unread)) = self.unread.front().cloned() else { break };
+            if unread.is_empty() && !page.is_empty() {
+                break;
+            } else if unread.is_empty() {
+                self.unread.pop_front();
+                continue;
+            }
+            self.assign(partition, unread.start).map_err(|error| self.failure(&error))?;
+            self.unread[0].1.start = match self.client.poll(FIRST_TRY) {
+                Some(Err(KafkaError::PartitionEOF(other))) if other != partition => unread.start,
+                Some(Ok(message)) if message.offset() < unread.end => {
+                    (self.left, heard_at) = (self.left - 1, Instant::now());
+                    bytes += message.payload_len();
+                    page.push(DeadLetter(message.detach()));
+                    message.offset() + 1
+                }
+                Some(Ok(_) | Err(KafkaError::PartitionEOF(_))) => {
+                    heard_at = Instant::now();
+                    unread.end
+                }
+                Some(Err(error)) if kind_of(&error) != ErrorKind::Unavailable => {
+                    return Err(self.failure(&error));
+                }
+                _ if heard_at.elapsed() >= PATIENCE => return Err(self.silence()),
+                _ => unread.start,
+            };
+        }
+        Ok(Some(page).filter(|page| !page.is_empty()))
+    }
+
+    fn assign(&mut self, partition: i32, offset: i64) -> KafkaResult<()> {
+        if self.assigned.replace(partition) == Some(partition) {
+            return Ok(());
+        }
+        self.client.assign(&self.list_of(partition, offset)?)
+    }
+
+    pub(crate) fn commit(&mut self, partition: i32, offset: i64) -> Result<(), Error> {
+        let commit = || self.client.commit(&self.list_of(partition, offset)?, CommitMode::Sync);
+        commit().map_err(|error| {
+            let advice = match error.rdkafka_error_code() {
+                Some(RDKafkaErrorCode::UnknownMemberId) => "; use a group that has no members",
+                _ => "",
+            };
+            let failure = format!("the last letters will be redriven again: {error}{advice}");
+            Error::new(kind_of(&error), failure)
+        })
+    }
+
+    fn list_of(&self, partition: i32, offset: i64) -> KafkaResult<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&self.topic, partition, Offset::Offset(offset)).map(|()| list)
+    }
+
+    pub(crate) fn require(&mut self, topic: &str) -> Result<(), Error> {
+        if !self.existing.contains(topic) {
+            self.partitions(topic)?;
+            self.existing.insert(topic.into());
+        }
+        Ok(())
+    }
+
+    fn partitions(&self, topic: &str) -> Result<i32, Error> {
+        let count = self.ask(|time| {
+            let metadata = self.client.fetch_metadata(Some(topic), time)?;
+            match metadata.topics().first().map(|found| (found.error(), found.partitions().len())) {
+                Some((None, count @ 1..)) => Ok(count as i32),
+                Some((Some(code), _)) => Err(KafkaError::MetadataFetch(code.into())),
+                _ => Err(KafkaError::MetadataFetch(RDKafkaErrorCode::LeaderNotAvailable)),
+            }
+        });
+        count.map_err(|error| match error.kind() {
+            ErrorKind::InvalidInput => {
+                Error::new(error.kind(), format_args!("there is no topic `{topic}`"))
+            }
+            kind => Error::new(kind, format_args!("cannot reach `{topic}`: {error}")),
+        })
+    }
+
+    /// Tries, with ever more time, for as long as that might help.
+    fn ask<T>(&self, question: impl Fn(Duration) -> KafkaResult<T>) -> Result<T, Error> {
+        let (began, mut time) = (Instant::now(), FIRST_TRY);
+        while let Some(left) = PATIENCE.checked_sub(began.elapsed()) {
+            let mut error = match question(time.min(left)) {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            // Once a partition is assigned, a poll could take a letter.
+            let until = Instant::now() + FIRST_TRY;
+            while self.assigned.is_none() && Instant::now() < until && is_outage(&error) {
+                error = self.client.poll(FIRST_TRY / 5).and_then(Result::err).unwrap_or(error);
+            }
+            if !is_outage(&error) {
+                return Err(self.failure(&error));
+            }
+            std::thread::sleep(until.saturating_duration_since(Instant::now()));
+            time *= 2;
+        }
+        Err(self.silence())
+    }
+
+    fn failure(&self, error: &KafkaError) -> Error {
+        Error::new(kind_of(error), format_args!("{error}{}", self.client.context().reason()))
+    }
+
+    fn silence(&self) -> Error {
+        let reason = self.client.context().reason();
+        Error::new(ErrorKind::Unavailable, format_args!("the brokers do not answer{reason}"))
+    }
+}
+
+fn is_outage(error: &KafkaError) -> bool {
+    kind_of(error) == ErrorKind::Unavailable
+}
+
+pub(crate) fn kind_of(error: &KafkaError) -> ErrorKind {
+    use RDKafkaErrorCode::*;
+    match error.rdkafka_error_code() {
+        Some(Authentication | TopicAuthorizationFailed | GroupAuthorizationFailed) => {
+            ErrorKind::Denied
+        }
+        Some(UnknownTopicOrPartition | UnknownTopic) => ErrorKind::InvalidInput,
+        Some(
+            Resolve
+            | WaitingForCoordinator
+            | NotCoordinator
+            | CoordinatorNotAvailable
+            | CoordinatorLoadInProgress
+            | OffsetNotAvailable,
+        ) => ErrorKind::Unavailable,
+        _ if may_pass(error) => ErrorKind::Unavailable,
+        _ => ErrorKind::Other,
+    }
+}
+
+/// Keeps librdkafka's words for the last error, which say far more than its code.
+struct Listener {
+    user: Context,
+    reason: Mutex<String>,
+}
+
+impl Listener {
+    fn reason(&self) -> String {
+        self.reason.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl ClientContext for Listener {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.user.log(level, facility, message);
+    }
+
+    fn stats_raw(&self, json: &[u8]) {
+        self.user.stats_raw(json);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
+        if !matches!(error.rdkafka_error_code(), Some(AllBrokersDown | PartitionEOF)) {
+            *self.reason.lock().unwrap_or_else(PoisonError::into_inner) = format!(" ({reason})");
+        }
+        self.user.error(error, reason);
+    }
+
+    fn generate_oauth_token(
+        &self,
+        config: Option<&str>,
+    ) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        self.user.generate_oauth_token(config)
+    }
+}
+
+impl ConsumerContext for Listener {}

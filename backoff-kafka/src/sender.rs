@@ -1,0 +1,106 @@
+//! Writing a copy of a record to another topic, in whatever form the topic will take.
+
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::{OwnedHeaders, OwnedMessage};
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::{ClientConfig, Message};
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
+
+use crate::Error;
+use crate::config::{compressing, refused};
+use crate::context::Context;
+
+/// A record does not say which of these made it fit its own topic. zstd is last, since not every
+/// reader has it.
+const CODECS: [&str; 4] = ["gzip", "lz4", "snappy", "zstd"];
+
+type Producer = FutureProducer<Context>;
+
+pub(crate) struct Sender {
+    usual: Producer,
+    /// One for each codec, made when it is first needed. `None` if this build lacks the codec.
+    compressing: [OnceCell<Option<Producer>>; CODECS.len()],
+    config: ClientConfig,
+    context: Context,
+}
+
+impl Sender {
+    /// It blocks, to read any certificates.
+    pub(crate) fn new(config: ClientConfig, context: Context) -> Result<Self, Error> {
+        let usual = config.create_with_context(context.clone()).map_err(refused)?;
+        Ok(Self { usual, compressing: Default::default(), config, context })
+    }
+
+    /// Sends the key and value with the first of `headers`, at once, so that calls keep their order.
+    /// If that is too large it tries compression, and then each of the other `headers`. Once the
+    /// broker has confirmed one, it gives the index of the headers that went.
+    pub(crate) fn send<'a>(
+        &'a self,
+        message: &'a OwnedMessage,
+        topic: &'a str,
+        partition: Option<i32>,
+        headers: &'a [OwnedHeaders],
+    ) -> impl Future<Output = KafkaResult<usize>> + 'a {
+        let send = move |producer: &Producer, choice: usize| {
+            let (key, payload, headers) =
+                (message.key(), message.payload(), headers.get(choice).cloned());
+            // It gets a time of its own, or the topic's retention could delete it at once.
+            let record =
+                FutureRecord { key, payload, headers, partition, ..FutureRecord::to(topic) };
+            let sent = producer.send_result(record).map_err(|(error, _)| error);
+            async move {
+                let delivered = sent?.await.map_err(|_| KafkaError::Canceled)?;
+                delivered.map(|_| choice).map_err(|(error, _)| error)
+            }
+        };
+        let first = send(&self.usual, 0);
+        async move {
+            let mut outcome = first.await;
+            for choice in 0..headers.len() {
+                for codec in 0..CODECS.len() {
+                    let code = outcome.as_ref().err().and_then(KafkaError::rdkafka_error_code);
+                    if code != Some(RDKafkaErrorCode::MessageSizeTooLarge) {
+                        return outcome;
+                    }
+                    if let Some(producer) = self.compressing(codec).await {
+                        outcome = send(producer, choice).await;
+                    }
+                }
+            }
+            outcome
+        }
+    }
+
+    async fn compressing(&self, codec: usize) -> Option<&Producer> {
+        let create = || async {
+            let (config, context) =
+                (compressing(&self.config, CODECS[codec]), self.context.clone());
+            spawn_blocking(move || config.create_with_context(context).ok()).await.ok().flatten()
+        };
+        self.compressing[codec].get_or_init(create).await.as_ref()
+    }
+}
+
+pub(crate) fn may_pass(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::*;
+    matches!(
+        error.rdkafka_error_code(),
+        Some(
+            MessageTimedOut
+                | RequestTimedOut
+                | OperationTimedOut
+                | TimedOutQueue
+                | QueueFull
+                | BrokerTransportFailure
+                | AllBrokersDown
+                | NetworkException
+                | BrokerNotAvailable
+                | LeaderNotAvailable
+                | NotLeaderForPartition
+                | KafkaStorageError
+                | NotEnoughReplicas
+                | NotEnoughReplicasAfterAppend
+        )
+    )
+}

@@ -1,0 +1,108 @@
+//! A dead letter, as it is listed.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use lapin::BasicProperties;
+use lapin::message::Delivery;
+use lapin::types::{AMQPValue, FieldTable};
+
+use crate::envelope::{self, ATTEMPTS, DIED_AT, ERROR, QUEUE, REASON, header};
+use crate::{Message, Reason};
+
+/// A message in a dead-letter queue. A consumer gave it up, or the broker's own dead-lettering put
+/// it there. What it does not say of itself is `None`.
+#[derive(Clone, Debug)]
+pub struct DeadLetter {
+    id: Option<String>,
+    death: Death,
+    message: Message,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Death {
+    queue: Option<String>,
+    at: Option<SystemTime>,
+    attempts: Option<u32>,
+    reason: Option<Reason>,
+    error: Option<String>,
+}
+
+impl DeadLetter {
+    pub(crate) fn new(delivery: Delivery) -> Self {
+        let properties = &delivery.properties;
+        // We take the broker's record off a dead letter of ours, so one that is there is later.
+        let latest = header(properties, "x-death").and_then(AMQPValue::as_array);
+        let death = match latest.and_then(|all| all.as_slice().first()?.as_field_table()) {
+            Some(record) => Death::by_broker(record),
+            None => Death::by_consumer(properties),
+        };
+        let id = envelope::id(properties);
+        let message = Message { original: envelope::original(delivery).into(), attempt: 1 };
+        Self { id, death, message }
+    }
+
+    /// The id that its handler saw, or else its `message_id`.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// The queue that it came from, and to which a redrive returns it.
+    pub fn queue(&self) -> Option<&str> {
+        self.death.queue.as_deref()
+    }
+
+    /// When it became a dead letter.
+    pub fn died_at(&self) -> Option<SystemTime> {
+        self.death.at
+    }
+
+    /// How many attempts were made.
+    pub fn attempts(&self) -> Option<u32> {
+        self.death.attempts
+    }
+
+    /// Why the consumer gave it up.
+    pub fn reason(&self) -> Option<Reason> {
+        self.death.reason
+    }
+
+    /// The start of its last error, or the broker's reason.
+    pub fn error(&self) -> Option<&str> {
+        self.death.error.as_deref()
+    }
+
+    /// The message, as a handler will see it after a redrive.
+    pub fn message(&self) -> &Message {
+        &self.message
+    }
+}
+
+impl Death {
+    fn by_consumer(properties: &BasicProperties) -> Self {
+        let field = |name| header(properties, name).and_then(text);
+        let millis = field(DIED_AT).and_then(|millis| millis.parse().ok());
+        Self {
+            queue: field(QUEUE),
+            at: millis.and_then(|millis| UNIX_EPOCH.checked_add(Duration::from_millis(millis))),
+            attempts: field(ATTEMPTS).and_then(|attempts| attempts.parse().ok()),
+            reason: field(REASON).and_then(|reason| Reason::of_dead_letter(&reason)),
+            error: field(ERROR),
+        }
+    }
+
+    fn by_broker(record: &FieldTable) -> Self {
+        let field = |name: &str| record.inner().get(name);
+        let seconds = field("time").and_then(AMQPValue::as_timestamp);
+        let reason = field("reason").and_then(text);
+        Self {
+            queue: field("queue").and_then(text),
+            at: seconds.and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds))),
+            error: reason.map(|reason| format!("the broker dead-lettered it ({reason})")),
+            ..Self::default()
+        }
+    }
+}
+
+fn text(value: &AMQPValue) -> Option<String> {
+    Some(String::from_utf8_lossy(envelope::bytes(value)?).into())
+}

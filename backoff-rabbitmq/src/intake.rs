@@ -1,0 +1,185 @@
+//! How many deliveries a session takes: as many as it may run, one at a time, or none.
+//!
+//! It never hands one back, since a quorum queue would count that toward its delivery limit. To
+//! take none it unsubscribes, and what has arrived by then goes round through a delay queue.
+
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::future::{pending, poll_fn};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use backoff_core::__private::consumers::{Pass, warn};
+use futures_core::Stream;
+use lapin::Channel;
+use lapin::message::Delivery;
+use lapin::options::QueueDeclareOptions;
+use tokio::task::{JoinError, JoinSet};
+use tokio::time::{Interval, interval};
+
+use crate::task::Tasks;
+use crate::{Error, ErrorKind, envelope};
+
+/// The most messages that have failed before that are passed over in choosing a probe.
+const MOST_PASSED_OVER: u32 = 100;
+
+pub(crate) struct Intake<E> {
+    pub(crate) running: JoinSet<Result<(), Error>>,
+    pub(crate) subscription: Option<lapin::Consumer>,
+    pub(crate) channel: Channel,
+    pub(crate) tasks: Arc<Tasks<E>>,
+    /// Whether the messages that the last session held are being taken one at a time.
+    is_isolating: bool,
+    /// If the user has turned lapin's own recovery on, a subscription says nothing of an outage.
+    checks: Interval,
+}
+
+impl<E: Display + Send + 'static> Intake<E> {
+    pub(crate) async fn open(
+        channel: Channel,
+        tasks: Arc<Tasks<E>>,
+        is_isolating: bool,
+    ) -> lapin::Result<Self> {
+        let (running, checks) = (JoinSet::new(), interval(Duration::from_millis(250)));
+        let mut intake = Self { running, subscription: None, channel, tasks, is_isolating, checks };
+        if !intake.tasks.plan.handler.local.is_open() {
+            intake.subscribe(intake.prefetch()).await?;
+        }
+        Ok(intake)
+    }
+
+    pub(crate) async fn run(&mut self) -> Result<Infallible, Error> {
+        let plan = self.tasks.plan.clone();
+        let breaker = &plan.handler.local;
+        loop {
+            if self.subscription.is_some() {
+                self.flow(breaker.opened()).await?;
+            }
+            self.next(breaker.ready()).await?;
+            if breaker.is_open() {
+                self.probe().await?;
+            } else {
+                self.subscribe(self.prefetch()).await.map_err(|error| self.refused(error))?;
+            }
+        }
+    }
+
+    /// This is what limits the handlers, and no delivery is held idle.
+    fn prefetch(&self) -> u16 {
+        let concurrency = if self.is_isolating { 1 } else { self.tasks.plan.handler.concurrency };
+        concurrency.try_into().unwrap_or(u16::MAX)
+    }
+
+    /// Handles deliveries until the prefetch must change, and then unsubscribes.
+    async fn flow(&mut self, breaker_opened: impl Future<Output = ()>) -> Result<(), Error> {
+        let (mut breaker_opened, mut is_first) = (pin!(breaker_opened), true);
+        while let Some(delivery) = self.next(&mut breaker_opened).await? {
+            if std::mem::take(&mut is_first) && envelope::is_from_stream(&delivery.properties) {
+                warn(&format_args!(
+                    "`{}` seems to be a stream, which is not supported: what arrives while the \
+                     consumer is away is never handled, and every reader sees every retry",
+                    self.tasks.plan.queue,
+                ));
+            }
+            // Messages that were handed back come first, so the unreadable one is gone.
+            let is_clear = self.is_isolating && !delivery.redelivered;
+            self.start(delivery, None);
+            if is_clear {
+                self.is_isolating = false;
+                break;
+            }
+        }
+        self.unsubscribe().await
+    }
+
+    /// Starts one probe, unless the breaker closes before there is a message.
+    async fn probe(&mut self) -> Result<(), Error> {
+        let plan = self.tasks.plan.clone();
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        let queue = self.channel.queue_declare(plan.queue.clone(), passive, Default::default());
+        // To pass over all of them brings the first round again, so each has its turn.
+        let mut to_pass_over =
+            match queue.await.map_err(|error| self.refused(error))?.message_count() {
+                0 | 1 => 0,
+                ready => ready.min(MOST_PASSED_OVER),
+            };
+        self.subscribe(1).await.map_err(|error| self.refused(error))?;
+        while let Some(delivery) = self.next(plan.handler.local.closed()).await? {
+            if to_pass_over > 0 && envelope::is_copy(&delivery.properties) {
+                to_pass_over -= 1;
+                self.start(delivery, None);
+                continue;
+            }
+            // While this one is held, no other can arrive.
+            self.unsubscribe().await?;
+            self.start(delivery, plan.handler.local.pass_now());
+            return Ok(());
+        }
+        self.unsubscribe().await
+    }
+
+    fn start(&mut self, delivery: Delivery, probe: Option<Pass>) {
+        self.running.spawn(self.tasks.clone().handle(delivery, probe));
+    }
+
+    async fn subscribe(&mut self, prefetch: u16) -> lapin::Result<()> {
+        self.channel.basic_qos(prefetch, Default::default()).await?;
+        let (queue, options) = (self.tasks.plan.queue.clone(), Default::default());
+        let subscribed = self.channel.basic_consume(queue, "".into(), options, Default::default());
+        self.subscription = Some(subscribed.await?);
+        Ok(())
+    }
+
+    async fn unsubscribe(&mut self) -> Result<(), Error> {
+        let Some(tag) = self.subscription.as_ref().map(lapin::Consumer::tag) else { return Ok(()) };
+        let cancelled = self.channel.basic_cancel(tag, Default::default()).await;
+        cancelled.map_err(|error| self.refused(error))?;
+        while let Some(last) = next_of(&mut self.subscription).await {
+            self.start(last.map_err(|error| self.refused(error))?, None);
+        }
+        self.subscription = None;
+        Ok(())
+    }
+
+    /// The next delivery, or `None` once `until` completes. Meanwhile it watches for any failure.
+    async fn next(&mut self, until: impl Future<Output = ()>) -> Result<Option<Delivery>, Error> {
+        let mut until = pin!(until);
+        let lost = loop {
+            tokio::select! {
+                biased;
+                Some(ended) = self.running.join_next() => outcome(ended)?,
+                () = &mut until => return Ok(None),
+                next = next_of(&mut self.subscription) => match next {
+                    Some(Ok(delivery)) => return Ok(Some(delivery)),
+                    Some(Err(error)) => break Error::unavailable(error),
+                    None => break Error::unavailable("the broker cancelled the consumer"),
+                },
+                _ = self.checks.tick() => if !self.channel.status().connected() {
+                    break Error::unavailable("the connection was lost");
+                },
+            }
+        };
+        Err(self.explained(lost))
+    }
+
+    fn refused(&self, error: lapin::Error) -> Error {
+        self.explained(Error::of_client(error))
+    }
+
+    fn explained(&self, error: Error) -> Error {
+        error.during(format_args!("cannot consume from `{}`", self.tasks.plan.queue))
+    }
+}
+
+/// With no subscription, it never returns.
+async fn next_of(subscription: &mut Option<lapin::Consumer>) -> Option<lapin::Result<Delivery>> {
+    match subscription {
+        Some(deliveries) => poll_fn(|cx| Pin::new(&mut *deliveries).poll_next(cx)).await,
+        None => pending().await,
+    }
+}
+
+pub(crate) fn outcome(ended: Result<Result<(), Error>, JoinError>) -> Result<(), Error> {
+    ended.unwrap_or_else(|error| Err(Error::new(ErrorKind::Other, error)))
+}

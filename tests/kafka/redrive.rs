@@ -1,0 +1,107 @@
+//! Listing and redriving dead letters.
+
+use std::collections::BTreeMap;
+
+use backoff_kafka::rdkafka::producer::FutureRecord;
+use backoff_kafka::{DeadLetter, DeadLetters, Reason};
+
+use crate::harness::*;
+
+fn letters(site: &Site) -> DeadLetters {
+    DeadLetters::new(site.config.clone(), site.dead_letter_topic())
+}
+
+async fn list(letters: DeadLetters) -> Vec<DeadLetter> {
+    let (mut listing, mut all) = (letters.list().await.unwrap(), Vec::new());
+    while let Some(letter) = listing.next().await.unwrap() {
+        all.push(letter);
+    }
+    all
+}
+
+fn burying(site: &Site) -> (Running, Attempts) {
+    let (consumer, attempts) = site.consumer(retries(1), fail_bad(ALWAYS));
+    (Running::start(consumer.dead_letter_topic(site.dead_letter_topic())), attempts)
+}
+
+pub(crate) async fn a_listing_commits_nothing_and_a_redrive_goes_on_from_the_last(site: &mut Site) {
+    site.fill(&["x", "a bad1 bad2 bad3"]).await;
+    site.create(&site.dead_letter_topic(), 1, &[]).await;
+    assert!(list(letters(site)).await.is_empty());
+    let (running, _) = burying(site);
+    site.commits(1, 4).await;
+    running.stop().await;
+
+    let ids =
+        async |letters| list(letters).await.iter().filter_map(DeadLetter::id).collect::<Vec<_>>();
+    let all = [1, 2, 3].map(|offset| format!("{}/1/{offset}", site.name));
+    let [first] = &list(letters(site).limit(1)).await[..] else { panic!("not one letter") };
+    assert_eq!((first.topic(), first.group()), (Some(&*site.name), Some(&*site.name)));
+    assert_eq!(
+        (first.reason(), first.attempts(), first.error()),
+        (Some(Reason::RetriesExhausted), Some(2), Some("no 2"))
+    );
+    assert!(first.died_at().unwrap().elapsed().unwrap() < HOUR);
+
+    let counts = |count| BTreeMap::from([(site.name.clone(), count)]);
+    assert_eq!(letters(site).limit(2).dry_run().await.unwrap(), counts(2));
+    assert_eq!(ids(letters(site)).await, all);
+    assert_eq!(letters(site).limit(2).redrive().await.unwrap(), counts(2));
+    assert_eq!(ids(letters(site)).await, all[2..]);
+    assert_eq!(ids(letters(site).group("another")).await, all);
+    assert_eq!(letters(site).redrive().await.unwrap(), counts(1));
+    assert!(letters(site).redrive().await.unwrap().is_empty());
+
+    let (running, attempts) = site.start(retries(0), succeed);
+    site.commits(1, 7).await;
+    running.stop().await;
+    assert_eq!(attempts.story(1), "bad1 bad2 bad3");
+    assert_eq!(attempts.all()[0].0.key(), Some(&b"bad1"[..]));
+}
+
+/// A live consumer makes each of them a dead letter again.
+pub(crate) async fn a_redrive_stops_at_the_end_that_it_saw(site: &mut Site) {
+    let words: Vec<_> = (0..300).map(|number| format!("bad{number}")).collect();
+    site.fill(&[&*words.join(" "); 4]).await;
+    site.create(&site.dead_letter_topic(), 2, &[]).await;
+    let (running, _) = burying(site);
+    for end in [300, 600] {
+        for partition in 0..4 {
+            site.commits(partition, end).await;
+        }
+        assert_eq!(list(letters(site)).await.len(), 1200);
+        assert_eq!(letters(site).redrive().await.unwrap()[&site.name], 1200);
+    }
+    running.stop().await;
+}
+
+pub(crate) async fn a_letter_with_nowhere_to_go_stops_a_redrive_and_stays(site: &mut Site) {
+    let dead = site.dead_letter_topic();
+    let error = letters(site).list().await.unwrap_err();
+    assert_eq!(
+        (error.kind(), error.to_string()),
+        (ErrorKind::InvalidInput, format!("there is no topic `{dead}`"))
+    );
+    site.fill(&["bad"]).await;
+    site.create(&dead, 1, &[]).await;
+    let (running, _) = burying(site);
+    site.commits(0, 1).await;
+    running.stop().await;
+    site.send(FutureRecord::to(&dead).payload(&b"stranger"[..])).await;
+
+    let small = format!("{}-small", site.name);
+    site.create(&small, 1, &[("max.message.bytes", "64")]).await;
+    for (letters, complaint) in [
+        (letters(site).to(&dead), "to itself"),
+        (letters(site).to("misspelt"), "there is no topic `misspelt`"),
+        (letters(site).to("a\0b"), "is not a topic's name"),
+        (letters(site).to(small), "too large"),
+        (letters(site), &format!("stopped after 1: the letter {dead}/0/1 does not say")),
+    ] {
+        let error = letters.redrive().await.unwrap_err().to_string();
+        assert!(error.contains(complaint), "{error}");
+    }
+    assert!(letters(site).dry_run().await.is_err());
+    assert_eq!(letters(site).to(&site.name).redrive().await.unwrap()[&site.name], 1);
+    assert_eq!(site.finish("stranger").await, "bad stranger");
+}
