@@ -6,7 +6,7 @@ use lapin::BasicProperties;
 use lapin::message::Delivery;
 use lapin::types::{AMQPValue, FieldTable};
 
-use crate::envelope::{self, ATTEMPTS, DIED_AT, ERROR, QUEUE, REASON, header};
+use crate::envelope::{self, ATTEMPTS, ERROR, QUEUE, REASON, header};
 use crate::{Message, Reason};
 
 /// A message in a dead-letter queue. A consumer gave it up, or the broker's own dead-lettering put
@@ -51,7 +51,7 @@ impl DeadLetter {
         self.death.queue.as_deref()
     }
 
-    /// When it became a dead letter.
+    /// When the broker dead-lettered it. A consumer's letter does not say.
     pub fn died_at(&self) -> Option<SystemTime> {
         self.death.at
     }
@@ -80,10 +80,9 @@ impl DeadLetter {
 impl Death {
     fn by_consumer(properties: &BasicProperties) -> Self {
         let field = |name| header(properties, name).and_then(text);
-        let millis = field(DIED_AT).and_then(|millis| millis.parse().ok());
         Self {
             queue: field(QUEUE),
-            at: millis.and_then(|millis| UNIX_EPOCH.checked_add(Duration::from_millis(millis))),
+            at: None,
             attempts: field(ATTEMPTS).and_then(|attempts| attempts.parse().ok()),
             reason: field(REASON).and_then(|reason| Reason::of_dead_letter(&reason)),
             error: field(ERROR),

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{GiveUp, StateError, wall_clock, warn};
+use backoff_core::__private::consumers::{GiveUp, StateError, warn};
 use backoff_core::machine::State;
 use lapin::BasicProperties;
 use lapin::message::Delivery;
@@ -24,7 +24,6 @@ pub(crate) const QUEUE: &str = "backoff-queue";
 pub(crate) const REASON: &str = "backoff-reason";
 pub(crate) const ATTEMPTS: &str = "backoff-attempts";
 pub(crate) const ERROR: &str = "backoff-error";
-pub(crate) const DIED_AT: &str = "backoff-died-at";
 
 /// The broker would send a copy to the queues that these name as well.
 const ROUTES: [&str; 2] = ["CC", "BCC"];
@@ -123,7 +122,6 @@ pub(crate) fn for_dead_letter<E>(
         (REASON, why.reason.as_str().to_owned()),
         (ATTEMPTS, why.attempts.to_string()),
         (ERROR, why.text.clone()),
-        (DIED_AT, wall_clock().as_millis().to_string()),
     ];
     seal(original, State::new(), epitaph)
 }

@@ -52,7 +52,7 @@ impl Error {
     }
 
     pub(crate) fn unreadable() -> Self {
-        let failure = "lapin cannot read a message at or near the front: its routing key, a \
+        let failure = "lapin cannot read a message near the front: its routing key, a \
                        header's name or a text property is not UTF-8, or its headers pass \
                        `frame_max`; remove it with another client, such as the management page's \
                        \"Get messages\"";

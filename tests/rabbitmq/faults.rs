@@ -2,19 +2,18 @@
 
 use std::collections::HashSet;
 use std::future::pending;
-use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 
 use backoff_rabbitmq::Broker;
 use backoff_rabbitmq::lapin::{ConnectionProperties, DefaultConnectionBuilder};
-use backoff_tests::{Loss, Process, free_port};
+use backoff_tests::Loss;
 use tokio::sync::Semaphore;
 
 use crate::harness::*;
+use crate::node::Node;
 
 /// The class and method of `basic.ack`, which from the broker is a publisher confirm.
-const CONFIRM: &str = "\0\x3c\0\x50";
+pub(crate) const CONFIRM: &str = "\0\x3c\0\x50";
 
 pub(crate) async fn sigkill_between_publish_and_ack_loses_nothing() {
     let (site, seen, (proxy, url)) = (Site::new().await, Seen::default(), proxy().await);
@@ -32,20 +31,8 @@ pub(crate) async fn sigkill_between_publish_and_ack_loses_nothing() {
 }
 
 pub(crate) async fn a_broker_restart_loses_nothing() {
-    let (folder, ports) = (tempfile::tempdir().unwrap(), [free_port(), free_port()]);
-    let boot = async || {
-        let program = Path::new(env!("CARGO_MANIFEST_DIR")).join("servers/rabbitmq-node");
-        let ports = ports.map(|port| port.to_string());
-        let mut node = Process::start(Command::new(program).arg(folder.path()).args(ports));
-        eventually("RabbitMQ to start", async || {
-            assert!(node.is_running(), "RabbitMQ has stopped");
-            node.output().contains("Server startup complete")
-        })
-        .await;
-        node
-    };
-    let mut node = boot().await;
-    let url = format!("amqp://127.0.0.1:{}", ports[0]);
+    let mut node = Node::start(1).await.remove(0);
+    let url = node.url();
     let (site, seen) = (Site::at(&url, "unused").await, Seen::default());
     site.declare("orders", table([("x-queue-type", text("quorum"))])).await;
     site.declare("young", table([("x-queue-type", text("quorum"))])).await;
@@ -82,7 +69,7 @@ pub(crate) async fn a_broker_restart_loses_nothing() {
     site.holds("backoff.4194304ms.young", 1).await;
     node.kill();
     gate.close();
-    let _node = boot().await;
+    node.revive().await;
     let all_done = async || (0..20).all(|id| !seen.attempts(&id.to_string()).is_empty());
     eventually("every message", all_done).await;
     running.stop().await;

@@ -104,6 +104,20 @@ impl Site {
         site
     }
 
+    /// Makes its queue a quorum queue, which sends a message that is handed back more than `limit`
+    /// times to the dead-letter queue.
+    pub(crate) async fn limit_deliveries(&self, limit: i32) {
+        self.delete(&self.queue).await;
+        self.declare(&self.dead, table([])).await;
+        let arguments = table([
+            ("x-queue-type", text("quorum")),
+            ("x-delivery-limit", limit.into()),
+            ("x-dead-letter-exchange", text("")),
+            ("x-dead-letter-routing-key", text(&self.dead)),
+        ]);
+        self.declare(&self.queue, arguments).await;
+    }
+
     pub(crate) async fn declare(&self, queue: &str, arguments: FieldTable) -> String {
         let declared =
             self.channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments);
@@ -213,6 +227,11 @@ impl Seen {
         let all = self.0.lock().unwrap();
         let times: Vec<_> = all.iter().filter(|it| it.0.id() == id).map(|it| it.1).collect();
         times.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    }
+
+    /// How many different messages it has seen.
+    pub(crate) fn distinct(&self) -> usize {
+        self.all().iter().map(Message::id).collect::<std::collections::HashSet<_>>().len()
     }
 
     pub(crate) async fn reaches(&self, count: usize) {

@@ -60,6 +60,7 @@ pub(crate) async fn bad_input_is_refused() {
     let good = || consumer(&url(), &site.queue);
     for (consumer, complaint) in [
         (consumer("127.0.0.1", "a"), "the URL is malformed"),
+        #[cfg(not(feature = "tls"))]
         (consumer(&url().replace("amqp:", "amqps:"), "a"), "TLS"),
         (consumer(&url(), ""), "is not a queue's name"),
         (consumer(&url(), &"x".repeat(256)), "is not a queue's name"),

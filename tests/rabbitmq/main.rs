@@ -3,6 +3,8 @@
 //! ```text
 //! tests/with-servers rabbitmq -- cargo test -p backoff-tests --test rabbitmq -- --ignored
 //! ```
+//!
+//! With `rabbitmq-4` in place of `rabbitmq`, the same cases run on RabbitMQ 4.
 
 /// Makes a test of each `async fn`. They need a broker, so a plain `cargo test` skips them.
 macro_rules! cases {
@@ -17,17 +19,25 @@ macro_rules! cases {
     )*};
 }
 
+mod cluster;
 mod dead_letters;
 mod faults;
 mod harness;
 mod headers;
 mod lifecycle;
+mod limits;
+mod node;
+mod outages;
+mod redrive;
+#[cfg(feature = "tls")]
+mod tls;
 mod waits;
 
 cases! { waits:
     a_failed_message_waits_in_the_broker_and_is_never_early,
     jitter_uses_few_queues_and_no_message_is_early,
     a_snooze_spends_no_attempt,
+    a_high_priority_overtakes_no_wait_and_is_kept,
     a_short_wait_is_not_stuck_behind_a_long_one,
     a_message_leaves_its_tier_at_its_own_expiration,
     a_wait_of_zero_goes_through_the_broker,
@@ -69,4 +79,38 @@ cases! { faults:
     a_deleted_source_queue_is_waited_for,
     a_lost_connection_cancels_its_handlers,
     a_silent_broker_does_not_hold_up_shutdown,
+}
+
+cases! { limits:
+    an_unreadable_message_costs_no_healthy_one_its_life_even_under_restarts,
+    headers_past_frame_max_are_unreadable_too,
+    a_limit_of_connections_is_waited_out,
+    a_limit_of_channels_costs_one_delivery_at_most,
+    a_limit_of_queues_is_waited_out,
+    a_stream_is_warned_of,
+}
+
+cases! { outages:
+    an_outage_of_ten_policies_costs_no_message_and_no_delivery,
+    one_bad_message_among_good_ones_is_a_dead_letter_on_time,
+    the_probe_is_a_message_that_has_not_failed,
+    the_breaker_stays_open_across_connections_and_shutdown_holds_nothing,
+}
+
+cases! { redrive:
+    a_listing_consumes_nothing_and_a_redrive_reaches_one_queue,
+    no_number_of_listings_wears_a_letter_out,
+    a_redrive_that_is_cut_short_loses_nothing,
+    a_redrive_takes_only_what_was_there,
+    a_letter_of_the_brokers_own_starts_afresh,
+    a_letter_with_nowhere_to_go_stops_a_redrive_and_stays,
+}
+
+#[cfg(feature = "tls")]
+cases! { tls:
+    a_certificate_logs_in_and_a_stranger_is_not_trusted,
+}
+
+cases! { cluster:
+    three_nodes_lose_no_message_when_leaders_are_killed_under_load,
 }

@@ -154,3 +154,24 @@ pub(crate) async fn a_swap_and_a_hold_reach_a_message_that_is_being_retried() {
     running.stop().await;
     assert!(seen.attempts("a").ends_with(&[1, 2, 3]));
 }
+
+pub(crate) async fn a_high_priority_overtakes_no_wait_and_is_kept() {
+    let (site, seen) = (Site::new().await, Seen::default());
+    let fail = seen.failing(1);
+    let handler = move |message: Message| {
+        let error = if message.id() == "high" { "long" } else { "short" };
+        std::future::ready(fail(message).into_inner().map_err(|_| error))
+    };
+    // Both are in the tier of 8,192 ms.
+    let wait = |error: &&str| Some(ms(if *error == "long" { 8000 } else { 4100 }));
+    let running = start(site.consumer(retries(1), handler).retry_after(wait));
+    site.send("plain", with_id("plain").with_priority(4)).await;
+    site.holds(&site.tier(8192), 1).await;
+    site.send("high", with_id("high").with_priority(5)).await;
+    seen.reaches(4).await;
+    running.stop().await;
+    let all = seen.all();
+    let order: Vec<_> =
+        all.iter().map(|seen| (seen.id(), seen.properties().priority().unwrap())).collect();
+    assert_eq!(order, [("plain", 4), ("high", 5), ("plain", 4), ("high", 5)]);
+}

@@ -38,6 +38,7 @@ struct Shared {
     refused: watch::Sender<usize>,
     trap: watch::Sender<Option<(Vec<u8>, Loss)>>,
     sent: Mutex<Vec<u8>>,
+    swap: Mutex<Option<([u8; 4], [u8; 4])>>,
 }
 
 impl Proxy {
@@ -102,6 +103,11 @@ impl Proxy {
         in_time("a reply to lose", trap.wait_for(Option::is_none)).await.unwrap();
     }
 
+    /// Changes these bytes in what clients send, to say what a client's library cannot.
+    pub fn swap(&self, from: [u8; 4], to: [u8; 4]) {
+        *self.shared.swap.lock().unwrap() = Some((from, to));
+    }
+
     /// All that clients have sent.
     pub fn sent(&self) -> Vec<u8> {
         self.shared.sent.lock().unwrap().clone()
@@ -123,8 +129,13 @@ async fn relay(mut client: TcpStream, server: u16, shared: Arc<Shared>) -> io::R
             biased;
             () = async { drop(down.wait_for(|down| *down).await) } => return Ok(()),
             read = client.read(&mut request) => {
-                let request @ [_, ..] = &request[..read?] else { return Ok(()) };
-                shared.sent.lock().unwrap().extend(request);
+                let request @ [_, ..] = &mut request[..read?] else { return Ok(()) };
+                if let Some((from, to)) = *shared.swap.lock().unwrap()
+                    && let Some(at) = request.windows(4).position(|bytes| bytes == from)
+                {
+                    request[at..][..4].copy_from_slice(&to);
+                }
+                shared.sent.lock().unwrap().extend(&*request);
                 shared.carry(request).await;
                 server.write_all(request).await?;
             }

@@ -91,13 +91,19 @@ impl Listing {
                 clipped(letter.error, 48),
                 clipped(payload, 32),
             ];
-            rows.push(cells.map(|cell| cell.unwrap_or("-".into())));
+            rows.push(cells);
         }
         if rows.is_empty() {
             return output::print("no dead letters\n");
         }
         let heading = ["ID", "SOURCE", "DIED", "ATTEMPTS", "ERROR", "PAYLOAD"];
-        output::print(&table::columns(heading, &rows))?;
+        let is_used = |&column: &usize| rows.iter().any(|row| row[column].is_some());
+        let used: Vec<_> = (0..heading.len()).filter(is_used).collect();
+        let cells = |row: &[Option<String>; 6]| -> Vec<_> {
+            used.iter().map(|&column| row[column].clone().unwrap_or("-".into())).collect()
+        };
+        let heading = cells(&heading.map(|name| Some(name.into())));
+        output::print(&table::grid(&heading, &rows.iter().map(cells).collect::<Vec<_>>()))?;
         if self.limit.is_none() && rows.len() as u64 == TABLE_ROWS {
             output::tell(Level::Note, "there may be more; use `--limit` or `--json`");
         }

@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod admin;
+mod brokers;
 mod browser;
 mod changes;
 mod check;

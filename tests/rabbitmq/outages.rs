@@ -1,0 +1,104 @@
+//! A destination that is down, and the breaker that keeps it from making dead letters.
+
+use std::future::{Ready, ready};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+use crate::harness::*;
+
+/// It fails every message until it is up, and those whose id starts with `bad` for ever.
+#[derive(Clone, Default)]
+struct Destination {
+    is_up: Arc<AtomicBool>,
+    sent: Seen,
+    done: Seen,
+}
+
+impl Destination {
+    fn handler(&self) -> impl Fn(Message) -> Ready<Outcome> + use<> {
+        let Self { is_up, sent, done } = self.clone();
+        move |message| {
+            sent.note(&message);
+            let is_taken = is_up.load(Relaxed) && !message.id().starts_with("bad");
+            ready(is_taken.then(|| done.note(&message)).ok_or("down"))
+        }
+    }
+}
+
+/// A message that is handed back even once would be in the dead-letter queue.
+pub(crate) async fn an_outage_of_ten_policies_costs_no_message_and_no_delivery() {
+    let (site, destination) = (Site::new().await, Destination::default());
+    site.limit_deliveries(0).await;
+    for id in 0..200 {
+        site.push(&id.to_string()).await;
+    }
+    let policy = policy(r#"fixed(delay = "400ms"), max = 2, breaker(after = 5, probe = "200ms")"#);
+    let running = start(site.consumer(policy, destination.handler()));
+    destination.sent.reaches(5).await;
+    let began = Instant::now();
+    tokio::time::sleep(10 * ms(800)).await;
+    destination.sent.reaches(10).await;
+    let (sent, lasted) = (destination.sent.all().len(), began.elapsed());
+    assert!(sent <= 5 + (lasted.as_millis() / 100) as usize, "{sent} attempts in {lasted:?}");
+
+    destination.is_up.store(true, Relaxed);
+    destination.done.reaches(200).await;
+    assert_eq!((destination.done.distinct(), site.count(&site.dead).await), (200, Some(0)));
+    running.stop().await;
+}
+
+pub(crate) async fn one_bad_message_among_good_ones_is_a_dead_letter_on_time() {
+    let (site, destination) = (Site::new().await, Destination::default());
+    destination.is_up.store(true, Relaxed);
+    for id in ["a", "bad", "b"] {
+        site.push(id).await;
+    }
+    let policy = policy(r#"fixed(delay = "10ms"), max = 3, breaker(after = 2, probe = "1h")"#);
+    let running = start(site.consumer(policy, destination.handler()));
+    assert_eq!(site.take(&site.dead).await.data, b"bad");
+    running.stop().await;
+    assert_eq!(
+        (destination.sent.attempts("bad"), destination.done.distinct()),
+        (vec![1, 2, 3, 4], 2)
+    );
+}
+
+pub(crate) async fn the_probe_is_a_message_that_has_not_failed() {
+    let (site, destination) = (Site::new().await, Destination::default());
+    destination.is_up.store(true, Relaxed);
+    // The first three open it, and the next ten have failed elsewhere.
+    for id in 0..13 {
+        let failed = table([("backoff-state", text("v1;retries=1"))]);
+        site.send("bad", with_id(&format!("bad {id}")).with_headers(failed)).await;
+    }
+    site.push("good").await;
+    let policy = policy(r#"fixed(delay = "1h"), max = 5, breaker(after = 3, probe = "1s")"#);
+    let running = start(site.consumer(policy, destination.handler()).concurrency(1));
+    destination.sent.reaches(4).await;
+    running.stop().await;
+    assert_eq!(destination.sent.all()[3].id(), "good");
+}
+
+pub(crate) async fn the_breaker_stays_open_across_connections_and_shutdown_holds_nothing() {
+    let (site, destination, (proxy, url)) =
+        (Site::new().await, Destination::default(), proxy().await);
+    for id in 0..40 {
+        site.push(&id.to_string()).await;
+    }
+    let policy = policy(r#"fixed(delay = "1ms"), max = 9, breaker(after = 2, probe = "1h")"#);
+    let running = start(Consumer::new(url, &site.queue, policy, destination.handler()));
+    destination.sent.reaches(2).await;
+    // Longer than a new delay queue is distrusted, during which the failed ones are held.
+    tokio::time::sleep(ms(3000)).await;
+    site.holds(&site.queue, 40).await;
+    proxy.cut();
+    eventually("tries to connect", async || proxy.refused() >= 1).await;
+    proxy.mend();
+    let connections = || String::from_utf8_lossy(&proxy.sent()).matches("AMQP\0").count();
+    eventually("a second connection", async || connections() == 2).await;
+    tokio::time::sleep(ms(1000)).await;
+    running.stop().await;
+    assert_eq!(destination.sent.all().len(), 2);
+    assert!(site.count(&site.queue).await >= Some(40));
+}
