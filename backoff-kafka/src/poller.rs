@@ -166,10 +166,8 @@ impl<E: Display + Send + 'static> Poller<E> {
     fn catch_up(&self, assigned: &[Assigned]) -> KafkaResult<()> {
         let positions = self.client.position()?;
         for Assigned { partition, .. } in assigned {
-            let mut inner = partition.lock();
-            // A partition may have been closed because a record was taken and not handled.
-            if let (Some(position), Some(_)) = (offset_in(&positions, partition), &inner.queue) {
-                inner.ledger.catch_up(position);
+            if let Some(position) = offset_in(&positions, partition) {
+                partition.lock().catch_up(position);
             }
         }
         Ok(())

@@ -15,7 +15,6 @@ pub struct Record {
 }
 
 impl Record {
-    #[inline]
     pub(crate) fn new(message: Arc<OwnedMessage>, attempt: u32) -> Self {
         Self { message, attempt, id: OnceLock::new() }
     }

@@ -29,10 +29,18 @@ async fn main() -> Result<()> {
         rates[3].push(ours(Some(0)).await?);
     }
     let names = ["plain loop", "plain loop, tuned", "ours", "ours, while one partition waits"];
-    println!("| Median of {ROUNDS} | Records/s |\n|---|---|");
+    println!("| Median of {ROUNDS} | Records/s | Ratio to the tuned loop | Ratio's range |");
+    println!("|---|---|---|---|");
+    let tuned = rates[1].clone();
     for (name, mut rates) in names.into_iter().zip(rates) {
+        let mut ratios: Vec<_> = rates.iter().zip(&tuned).map(|(own, peer)| own / peer).collect();
         rates[1..].sort_by(f64::total_cmp);
-        println!("| {name} | {:.0} |", rates[1 + ROUNDS / 2]);
+        ratios[1..].sort_by(f64::total_cmp);
+        let [least, ratio, most] = [1, 1 + ROUNDS / 2, ROUNDS].map(|place| ratios[place]);
+        println!(
+            "| {name} | {:.0} | {ratio:.2} | {least:.2} to {most:.2} |",
+            rates[1 + ROUNDS / 2]
+        );
     }
 
     println!("\n| Waits of | From a retry's success to the next record, worst of 5 |\n|---|---|");
