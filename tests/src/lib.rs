@@ -35,6 +35,7 @@ mod manual {
         breaker: "docs/breaker.md",
         closures: "docs/closures.md",
         configuration: "docs/configuration.md",
+        dead_letters: "docs/dead-letters.md",
         http: "docs/http.md",
         kafka: "docs/kafka.md",
         messages: "docs/messages.md",

@@ -33,7 +33,10 @@ fn handles_and_messages_cross_threads() {
     check::<(backoff_config::Loader, backoff_config::Watcher, backoff_config::Installed)>();
     check::<(Queue<Rc<str>>, Store, DeadLetter, backoff_rabbitmq::Broker)>();
     check::<(backoff_queue::Jobs, backoff_queue::JobRecord, backoff_queue::KeyStats)>();
-    check::<(Job<String>, Record, Message)>();
+    check::<(Job<String>, Record, Message, backoff_kafka::QueuedRecord)>();
+    check::<(backoff_kafka::DeadLetters, backoff_kafka::DeadLetter, backoff_kafka::Listing)>();
+    check::<(backoff_rabbitmq::DeadLetters, backoff_rabbitmq::DeadLetter)>();
+    check::<backoff_rabbitmq::Listing>();
     check::<(backoff_http::RetryMiddleware, backoff_http::RetryLayer, backoff_http::CallerLayer)>();
 }
 
@@ -69,6 +72,22 @@ fn consumers_can_be_spawned_though_errors_and_payloads_are_not_sync() {
         tokio::spawn(rabbitmq.run(tokio::signal::ctrl_c()));
     }
     let _ = spawn::<String>;
+}
+
+#[test]
+fn listings_and_redrives_can_be_spawned() {
+    let _ = |dead: backoff_kafka::DeadLetters| {
+        tokio::spawn(async move {
+            dead.list().await?.next().await?;
+            dead.dry_run().await.and(dead.redrive().await)
+        })
+    };
+    let _ = |dead: backoff_rabbitmq::DeadLetters| {
+        tokio::spawn(async move {
+            dead.list().await?.next().await?;
+            dead.dry_run().await.and(dead.redrive().await)
+        })
+    };
 }
 
 /// rustc can fail to prove a future `Send` if it holds a closure over references.
