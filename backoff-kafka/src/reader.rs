@@ -1,5 +1,6 @@
 //! Reading a dead-letter topic from where the last redrive stopped. Every call blocks.
 
+use std::cell::Cell;
 use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -28,7 +29,8 @@ pub(crate) struct Reader {
     topic: String,
     /// The offsets that are still to be read, by partition.
     unread: VecDeque<(i32, Range<i64>)>,
-    assigned: Option<i32>,
+    assigned: Cell<Option<i32>>,
+    has_logged_in: bool,
     left: u64,
     existing: HashSet<String>,
 }
@@ -43,12 +45,14 @@ impl Reader {
         // The last offsets may be markers of transactions, which only this shows.
         config.set("enable.partition.eof", "true").set("allow.auto.create.topics", "false");
         config.remove("topic.auto.offset.reset").set("auto.offset.reset", "earliest");
+        // It joins no group, so this only limits how long one try at a commit waits.
+        config.set("session.timeout.ms", "3000");
         let listener = Listener { user, reason: Mutex::default() };
         let client = config.create_with_context(listener).map_err(refused)?;
-        let (unread, existing) = Default::default();
-        let mut reader = Self { client, topic, unread, assigned: None, left: limit, existing };
-        reader.unread = reader.survey()?;
-        Ok(reader)
+        let (unread, assigned, existing) = Default::default();
+        let reader =
+            Self { client, topic, unread, assigned, has_logged_in: false, left: limit, existing };
+        Ok(Self { unread: reader.survey()?, has_logged_in: true, ..reader })
     }
 
     fn survey(&self) -> Result<VecDeque<(i32, Range<i64>)>, Error> {
@@ -100,7 +104,7 @@ impl Reader {
                     heard_at = Instant::now();
                     unread.end
                 }
-                Some(Err(error)) if kind_of(&error) != ErrorKind::Unavailable => {
+                Some(Err(error)) if !self.is_outage(&error) => {
                     return Err(self.failure(&error));
                 }
                 _ if heard_at.elapsed() >= PATIENCE => return Err(self.silence()),
@@ -110,22 +114,18 @@ impl Reader {
         Ok(Some(page).filter(|page| !page.is_empty()))
     }
 
-    fn assign(&mut self, partition: i32, offset: i64) -> KafkaResult<()> {
-        if self.assigned.replace(partition) == Some(partition) {
+    fn assign(&self, partition: i32, offset: i64) -> KafkaResult<()> {
+        if self.assigned.replace(Some(partition)) == Some(partition) {
             return Ok(());
         }
         self.client.assign(&self.list_of(partition, offset)?)
     }
 
     pub(crate) fn commit(&mut self, partition: i32, offset: i64) -> Result<(), Error> {
-        let commit = || self.client.commit(&self.list_of(partition, offset)?, CommitMode::Sync);
-        commit().map_err(|error| {
-            let advice = match error.rdkafka_error_code() {
-                Some(RDKafkaErrorCode::UnknownMemberId) => "; use a group that has no members",
-                _ => "",
-            };
-            let failure = format!("the last letters will be redriven again: {error}{advice}");
-            Error::new(kind_of(&error), failure)
+        let commit = |_| self.client.commit(&self.list_of(partition, offset)?, CommitMode::Sync);
+        self.ask(commit).map_err(|error| {
+            let failure = format!("the last letters will be redriven again: {error}");
+            Error::new(error.kind(), failure)
         })
     }
 
@@ -167,12 +167,15 @@ impl Reader {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
-            // Once a partition is assigned, a poll could take a letter.
+            // Or a poll could take a letter. The next page assigns the partition again.
+            if self.assigned.take().is_some() {
+                self.client.unassign().map_err(|error| self.failure(&error))?;
+            }
             let until = Instant::now() + FIRST_TRY;
-            while self.assigned.is_none() && Instant::now() < until && is_outage(&error) {
+            while Instant::now() < until && self.is_outage(&error) {
                 error = self.client.poll(FIRST_TRY / 5).and_then(Result::err).unwrap_or(error);
             }
-            if !is_outage(&error) {
+            if !self.is_outage(&error) {
                 return Err(self.failure(&error));
             }
             std::thread::sleep(until.saturating_duration_since(Instant::now()));
@@ -181,18 +184,26 @@ impl Reader {
         Err(self.silence())
     }
 
+    fn is_outage(&self, error: &KafkaError) -> bool {
+        match error.rdkafka_error_code() {
+            // A token has expired, or a broker went away while we logged in.
+            Some(RDKafkaErrorCode::Authentication) => self.has_logged_in,
+            _ => kind_of(error) == ErrorKind::Unavailable,
+        }
+    }
+
     fn failure(&self, error: &KafkaError) -> Error {
-        Error::new(kind_of(error), format_args!("{error}{}", self.client.context().reason()))
+        let reason = match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::UnknownMemberId) => "; use a group that has no members".into(),
+            _ => self.client.context().reason(),
+        };
+        Error::new(kind_of(error), format_args!("{error}{reason}"))
     }
 
     fn silence(&self) -> Error {
         let reason = self.client.context().reason();
         Error::new(ErrorKind::Unavailable, format_args!("the brokers do not answer{reason}"))
     }
-}
-
-fn is_outage(error: &KafkaError) -> bool {
-    kind_of(error) == ErrorKind::Unavailable
 }
 
 pub(crate) fn kind_of(error: &KafkaError) -> ErrorKind {

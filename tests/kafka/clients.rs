@@ -101,6 +101,24 @@ mod tls {
         site.commits(0, 2).await;
         running.stop().await;
         let letters = DeadLetters::new(site.config.clone(), site.dead_letter_topic());
+        let issuer = SlowForProducers(issuer, std::sync::Once::new());
         assert_eq!(letters.client_context(issuer).redrive().await.unwrap()[&site.name], 2);
+    }
+
+    /// So a redrive's reader has to commit after its token has expired.
+    struct SlowForProducers(Issuer, std::sync::Once);
+
+    impl ClientContext for SlowForProducers {
+        const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+        fn generate_oauth_token(
+            &self,
+            config: Option<&str>,
+        ) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+            if std::thread::current().name().is_some_and(|name| name.starts_with("producer")) {
+                self.1.call_once(|| std::thread::sleep(ms(5000)));
+            }
+            self.0.generate_oauth_token(config)
+        }
     }
 }
