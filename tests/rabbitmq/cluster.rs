@@ -36,8 +36,8 @@ pub(crate) async fn three_nodes_lose_no_message_when_leaders_are_killed_under_lo
         Consumer::new(broker.clone(), "orders", retries(2), handler).dead_letter_queue("dead"),
     );
 
-    for round in 0..3 {
-        let site = Site::at(&nodes[round].url(), &unique()).await;
+    for (round, node) in nodes.iter_mut().enumerate() {
+        let site = Site::at(&node.url(), &unique()).await;
         for id in (ROUND * round..).take(ROUND).map(|id| id.to_string()) {
             site.publish("", "orders", &id, with_id(&id)).await;
         }
@@ -46,9 +46,9 @@ pub(crate) async fn three_nodes_lose_no_message_when_leaders_are_killed_under_lo
         eventually("some messages", async || done.distinct() >= good * round + good / 3).await;
         eventually("a dead letter", async || site.count("dead").await > Some(0)).await;
         assert!(done.distinct() < good * (round + 1), "the load was over too soon");
-        nodes[round].kill();
+        node.kill();
         eventually("the rest", async || done.distinct() == good * (round + 1)).await;
-        nodes[round].revive().await;
+        node.revive().await;
     }
     let bad: BTreeSet<_> = (0..3 * ROUND).step_by(5).map(|id| id.to_string()).collect();
     eventually("every dead letter", async || {
