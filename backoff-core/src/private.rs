@@ -63,7 +63,8 @@ pub mod consumers {
     pub use crate::guards::circuit::Change as BreakerChange;
     pub use crate::message::breaker::{Admitted, Circuit, Evidence, Probing};
     pub use crate::message::{
-        GiveUp, Handled, Handler, LocalBreaker, Outcome, Pass, Reconnect, StateError, wall_clock,
+        GiveUp, Handled, Handler, History, LocalBreaker, Outcome, Pass, Reconnect, StateError,
+        wall_clock,
     };
     pub use crate::telemetry::warn;
     pub use crate::timer::sleep_in_real_time;

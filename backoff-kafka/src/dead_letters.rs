@@ -132,7 +132,8 @@ impl DeadLetters {
         Ok(counts)
     }
 
-    /// Commits as far as the first letter that could not be sent.
+    /// Commits as far as the first letter that could not be sent. Each waits for the one before,
+    /// which it would otherwise overtake if that were refused or had to be compressed.
     async fn redrive_page(
         &self,
         letters: &Listing,
@@ -140,30 +141,23 @@ impl DeadLetters {
         page: &[DeadLetter],
         counts: &mut Counts,
     ) -> Result<(), Error> {
-        let headers: Vec<_> = page.iter().map(DeadLetter::headers_to_try).collect();
-        let (mut sent, mut outcome) = (Vec::new(), Ok(()));
-        for (letter, headers) in page.iter().zip(&headers) {
-            match self.destination(letters, letter).await {
-                Ok(to) => {
-                    let partition = letter.partition().filter(|_| letter.topic() == Some(to));
-                    sent.push((letter, to, sender.send(&letter.0, to, partition, headers)));
-                }
-                Err(error) => {
-                    outcome = Err(error);
-                    break;
-                }
-            }
-        }
         let mut last = None;
-        for (letter, to, delivery) in sent {
-            if let Err(error) = delivery.await {
-                let failure = format!("`{to}` did not take the letter {}: {error}", letter.place());
-                outcome = Err(Error::new(kind_of(&error), failure));
-                break;
+        let outcome = async {
+            for letter in page {
+                let to = self.destination(letters, letter).await?;
+                let partition = letter.partition().filter(|_| letter.topic() == Some(to));
+                let headers = letter.headers_to_try();
+                sender.send(&letter.0, to, partition, &headers).await.map_err(|error| {
+                    let failure =
+                        format!("`{to}` did not take the letter {}: {error}", letter.place());
+                    Error::new(kind_of(&error), failure)
+                })?;
+                *counts.entry(to.into()).or_default() += 1;
+                last = Some((letter.0.partition(), letter.0.offset()));
             }
-            *counts.entry(to.into()).or_default() += 1;
-            last = Some((letter.0.partition(), letter.0.offset()));
+            Ok(())
         }
+        .await;
         if let Some((partition, offset)) = last {
             letters.ask(move |reader| reader.commit(partition, offset + 1)).await?;
         }

@@ -176,6 +176,11 @@ impl<E: Display + Send + 'static> Poller<E> {
     /// Returns whether it had to.
     fn warn_of_breaker(&self, partitions: usize) -> bool {
         let after = self.tasks.handler.breaker().map_or(0, |breaker| breaker.after() as usize);
+        // A partition then goes on past a failure, so one is enough.
+        #[cfg(feature = "queue")]
+        if self.tasks.queue.is_some() {
+            return false;
+        }
         let is_too_high = (1..after).contains(&partitions);
         if is_too_high {
             warn(&format_args!(

@@ -15,6 +15,9 @@ use crate::context::Context;
 /// reader has it.
 const CODECS: [&str; 4] = ["gzip", "lz4", "snappy", "zstd"];
 
+/// A broker hangs up on a request of 100 MiB by default, which looks like an outage.
+const LARGEST_UNCOMPRESSED: usize = 64 << 20;
+
 type Producer = FutureProducer<Context>;
 
 pub(crate) struct Sender {
@@ -32,44 +35,44 @@ impl Sender {
         Ok(Self { usual, compressing: Default::default(), config, context })
     }
 
-    /// Sends the key and value with the first of `headers`, at once, so that calls keep their order.
-    /// If that is too large it tries compression, and then each of the other `headers`. Once the
-    /// broker has confirmed one, it gives the index of the headers that went.
-    pub(crate) fn send<'a>(
-        &'a self,
-        message: &'a OwnedMessage,
-        topic: &'a str,
+    /// Sends the key and value with the first of `headers`. If that is too large it tries
+    /// compression, and then each of the other `headers`. Once the broker has confirmed one, it gives
+    /// the index of the headers that went.
+    pub(crate) async fn send(
+        &self,
+        message: &OwnedMessage,
+        topic: &str,
         partition: Option<i32>,
-        headers: &'a [OwnedHeaders],
-    ) -> impl Future<Output = KafkaResult<usize>> + 'a {
-        let send = move |producer: &Producer, choice: usize| {
+        headers: &[OwnedHeaders],
+    ) -> KafkaResult<usize> {
+        let send = async |producer: &Producer, choice: usize| {
             let (key, payload, headers) =
                 (message.key(), message.payload(), headers.get(choice).cloned());
             // It gets a time of its own, or the topic's retention could delete it at once.
             let record =
                 FutureRecord { key, payload, headers, partition, ..FutureRecord::to(topic) };
-            let sent = producer.send_result(record).map_err(|(error, _)| error);
-            async move {
-                let delivered = sent?.await.map_err(|_| KafkaError::Canceled)?;
-                delivered.map(|_| choice).map_err(|(error, _)| error)
-            }
+            let sent = producer.send_result(record).map_err(|(error, _)| error)?;
+            let delivered = sent.await.map_err(|_| KafkaError::Canceled)?;
+            delivered.map(|_| choice).map_err(|(error, _)| error)
         };
-        let first = send(&self.usual, 0);
-        async move {
-            let mut outcome = first.await;
-            for choice in 0..headers.len() {
-                for codec in 0..CODECS.len() {
-                    let code = outcome.as_ref().err().and_then(KafkaError::rdkafka_error_code);
-                    if code != Some(RDKafkaErrorCode::MessageSizeTooLarge) {
-                        return outcome;
-                    }
-                    if let Some(producer) = self.compressing(codec).await {
-                        outcome = send(producer, choice).await;
-                    }
+        let too_large = RDKafkaErrorCode::MessageSizeTooLarge;
+        let mut outcome = match message.payload().map_or(0, <[u8]>::len) {
+            ..LARGEST_UNCOMPRESSED => send(&self.usual, 0).await,
+            _ => Err(KafkaError::MessageProduction(too_large)),
+        };
+        for choice in 0..headers.len() {
+            for codec in 0..CODECS.len() {
+                if outcome.as_ref().err().and_then(KafkaError::rdkafka_error_code)
+                    != Some(too_large)
+                {
+                    return outcome;
+                }
+                if let Some(producer) = self.compressing(codec).await {
+                    outcome = send(producer, choice).await;
                 }
             }
-            outcome
         }
+        outcome
     }
 
     async fn compressing(&self, codec: usize) -> Option<&Producer> {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use backoff_core::__private::consumers::{Handled, Handler, Pass, wall_clock};
+use backoff_core::__private::consumers::{Handled, Handler, History, Pass, wall_clock};
 use backoff_core::machine::State;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
@@ -70,7 +70,7 @@ impl<E: Display> Tasks<E> {
         permit: &mut Option<SemaphorePermit<'a>>,
     ) -> bool {
         let (offset, id) = (message.offset(), Id(&message));
-        let (mut state, mut has_failed) = (State::new(), false);
+        let (mut state, mut history, mut has_failed) = (State::new(), History::default(), false);
         match start {
             Start::AtOnce => {}
             Start::AfterCommit => {
@@ -97,7 +97,8 @@ impl<E: Display> Tasks<E> {
                 },
             };
             let record = Record::new(message.clone(), state.attempt());
-            let outcome = self.handler.attempt(pass, &id, record, state, wall_clock).await;
+            let outcome =
+                self.handler.attempt(pass, &mut history, &id, record, state, wall_clock).await;
             if !matches!(outcome, Handled::Done) {
                 *permit = None;
             }
@@ -107,8 +108,10 @@ impl<E: Display> Tasks<E> {
                     return true;
                 }
                 Handled::Retry { wait, state: next } => {
+                    // A probe stays, since the queue's breaker for its key may never open.
                     #[cfg(feature = "queue")]
                     if let Some(queue) = &self.queue
+                        && !self.handler.local.is_open()
                         && crate::hand_off::hand_off(queue, &message, next, wait).await
                     {
                         partition.lock().ledger.pass(offset);

@@ -31,8 +31,7 @@ impl DeadLetter {
     pub(crate) fn new(delivery: Delivery) -> Self {
         let properties = &delivery.properties;
         // We take the broker's record off a dead letter of ours, so one that is there is later.
-        let latest = header(properties, "x-death").and_then(AMQPValue::as_array);
-        let death = match latest.and_then(|all| all.as_slice().first()?.as_field_table()) {
+        let death = match envelope::latest_death(properties) {
             Some(record) => Death::by_broker(record),
             None => Death::by_consumer(properties),
         };

@@ -51,7 +51,8 @@ impl DeadLetters {
     /// Lists the letters that are there now, and consumes none.
     ///
     /// A quorum queue counts each listing as a delivery, and may drop a letter after 20. So one
-    /// that has had 10 is replaced by a copy, at the back of the queue.
+    /// that has had 10 is replaced by a copy, at the back of the queue. A listing also changes such
+    /// a queue's order, so a [`limit`](Self::limit) may take other letters the next time.
     ///
     /// # Errors
     ///
@@ -69,7 +70,7 @@ impl DeadLetters {
     /// # Errors
     ///
     /// As for [`list`](Self::list), or at a letter whose queue is unknown, missing or full. That
-    /// letter and those behind it stay.
+    /// letter and those not yet taken stay.
     pub async fn redrive(&self) -> Result<BTreeMap<String, u64>, Error> {
         let mut reader = Reader::open(&self.broker, &self.queue, self.limit).await?;
         let mut counts = BTreeMap::new();
@@ -139,7 +140,8 @@ impl Listing {
     ///
     /// # Errors
     ///
-    /// If the connection is lost, or a letter cannot be read. The letters stay.
+    /// If the connection is lost, or a letter cannot be read, or replaced when it must be. The
+    /// letters go back, and each that was taken has had one more delivery.
     pub async fn next(&mut self) -> Result<Option<DeadLetter>, Error> {
         while let Some(delivery) = self.0.take().await? {
             if !self.0.renew_if_worn(&delivery).await? {

@@ -97,6 +97,23 @@ pub(crate) fn deliveries(properties: &BasicProperties) -> i64 {
     COUNTS.into_iter().filter_map(count).max().unwrap_or(0)
 }
 
+/// The broker's record of its latest dead-lettering.
+pub(crate) fn latest_death(properties: &BasicProperties) -> Option<&FieldTable> {
+    header(properties, "x-death")?.as_array()?.as_slice().first()?.as_field_table()
+}
+
+/// Puts back the exchange and routing key that the broker's dead-lettering replaced.
+pub(crate) fn before_its_death(letter: Delivery) -> Delivery {
+    let route = latest_death(&letter.properties).and_then(|death| {
+        let keys = death.inner().get("routing-keys")?.as_array()?;
+        Some((short(death.inner().get("exchange")?)?, short(keys.as_slice().first()?)?))
+    });
+    match route {
+        Some((exchange, routing_key)) => Delivery { exchange, routing_key, ..letter },
+        None => letter,
+    }
+}
+
 /// The same message, with no means to acknowledge it.
 pub(crate) fn duplicate(delivery: &Delivery) -> Delivery {
     let Delivery { exchange, routing_key, properties, data, .. } = delivery;

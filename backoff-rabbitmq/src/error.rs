@@ -55,7 +55,8 @@ impl Error {
         let failure = "lapin cannot read a message near the front: its routing key, a \
                        header's name or a text property is not UTF-8, or its headers pass \
                        `frame_max`; remove it with another client, such as the management page's \
-                       \"Get messages\"";
+                       \"Get messages\", before trying again, since each try spends a delivery of \
+                       it and of the messages near it";
         Self::new(ErrorKind::Unreadable, failure)
     }
 

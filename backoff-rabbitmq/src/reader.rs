@@ -18,7 +18,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Half of the deliveries that RabbitMQ 4 allows a message in a quorum queue by default.
 const WORN: i64 = 10;
 
-/// A letter that is taken and not replaced goes back to its place when this is closed or dropped.
+/// A letter that is taken and not replaced goes back when this is closed or dropped. A quorum queue
+/// puts it behind those that went back before.
 pub(crate) struct Reader {
     queue: ShortString,
     /// How many more it may take, which keeps it from those that arrive meanwhile.
@@ -47,7 +48,7 @@ impl Reader {
         let got =
             got.map_err(|error| error.during(format_args!("cannot read `{}`", self.queue)))?;
         self.left = if got.is_some() { self.left - 1 } else { 0 };
-        Ok(got.map(|message| message.delivery))
+        Ok(got.map(|message| envelope::before_its_death(message.delivery)))
     }
 
     pub(crate) async fn require(&mut self, queue: &ShortString) -> Result<(), Error> {
@@ -84,8 +85,9 @@ impl Reader {
         let (queue, properties) = (self.queue.clone(), envelope::for_renewal(letter));
         self.replace(letter, &queue, properties).await.map_err(|error| {
             error.during(format_args!(
-                "a letter has been delivered {deliveries} times, so `{queue}` may soon drop it, \
-                 and it cannot be replaced by a copy"
+                "a letter has been delivered {deliveries} times, and if `{queue}` has a delivery \
+                 limit, more listings will delete it; list as a user who may write to the queue, \
+                 and leave room in it, so that a copy can take its place"
             ))
         })?;
         self.left += 1;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{GiveUp, Handled, Handler, Pass, wall_clock};
+use backoff_core::__private::consumers::{GiveUp, Handled, Handler, History, Pass, wall_clock};
 use backoff_core::machine::State;
 use lapin::message::Delivery;
 use lapin::types::ShortString;
@@ -15,6 +15,10 @@ use crate::message::Original;
 use crate::publisher::{Publisher, Target};
 use crate::tier::Stay;
 use crate::{Error, ErrorKind, Message};
+
+/// How long a message with a priority stays away when it is passed over. It returns to the front
+/// of its queue, so with no wait nothing behind it could be the probe.
+const ASIDE: Duration = Duration::from_secs(5);
 
 /// Where the user wants dead letters to go.
 #[derive(Clone, Debug)]
@@ -87,10 +91,13 @@ impl<E: Display> Tasks<E> {
     ) -> Handled<E> {
         let (handler, _permit) = (&self.plan.handler, self.permits.acquire().await);
         let Some(pass) = probe.or_else(|| handler.local.pass_if_closed()) else {
-            return Handled::Retry { wait: Duration::ZERO, state };
+            let overtakes = *original.properties.priority() > Some(0);
+            return Handled::Retry { wait: if overtakes { ASIDE } else { Duration::ZERO }, state };
         };
         let message = Message { original: original.clone(), attempt: state.attempt() };
-        handler.attempt(pass, &original.id, message, state, wall_clock).await
+        handler
+            .attempt(pass, &mut History::default(), &original.id, message, state, wall_clock)
+            .await
     }
 
     async fn delay(&self, original: &Original, state: State, wait: Duration) -> Result<(), Error> {

@@ -68,3 +68,32 @@ pub(crate) async fn a_record_that_the_queue_refuses_waits_in_its_partition(site:
     assert!(attempts.all().iter().map(|(record, _)| record.attempt()).eq([1, 2, 1]));
     assert_eq!(queue.stats().await.unwrap().waiting(), 0);
 }
+
+pub(crate) async fn a_failed_probe_stays_in_its_partition(site: &mut Site) {
+    let (queue, _folder) = queue().await;
+    site.fill(&["bad1 bad2 bad3"]).await;
+    let policy = policy(r#"fixed(delay = "1ms"), max = 2, breaker(after = 2, probe = "10ms")"#);
+    let (consumer, attempts) = site.consumer(policy, fail_bad(ALWAYS));
+    let running = Running::start(consumer.retry_in(&queue));
+    attempts.reach(6).await;
+    running.stop().await;
+    assert!(attempts.story(0).starts_with("bad1 bad2 bad2#2 bad2#2 bad2#2"));
+    assert_eq!(queue.stats().await.unwrap().waiting(), 1);
+}
+
+pub(crate) async fn a_record_whose_id_is_dead_in_the_queue_waits_in_its_partition(site: &mut Site) {
+    let (queue, _folder) = queue().await;
+    site.fill(&["bad"]).await;
+    let id = format!("{}/0/0", site.name);
+    let earlier = r#"{"topic":"t","partition":0,"offset":0,"headers":[]}"#;
+    let earlier: QueuedRecord = serde_json::from_str(earlier).unwrap();
+    queue.push_job(backoff_queue::NewJob::new(earlier).id(id)).await.unwrap();
+    let worker = queue.worker(retries(0), async |_| Err("no"));
+    in_time("the queue", worker.until_empty().run(pending::<()>())).await.unwrap();
+
+    let (consumer, attempts) = site.consumer(retries(1), fail_bad(1));
+    let running = Running::start(consumer.retry_in(&queue));
+    site.commits(0, 1).await;
+    running.stop().await;
+    assert_eq!(attempts.story(0), "bad bad#2");
+}

@@ -87,9 +87,12 @@ suite! {
         records::a_header_name_that_is_not_utf8_reaches_the_dead_letter,
         records::a_batch_that_cannot_be_decompressed_is_not_skipped,
         outages::one_bad_record_among_good_ones_is_a_dead_letter_on_time,
+        outages::bad_records_at_the_front_of_every_partition_are_no_outage,
         outages::a_breaker_that_needs_more_partitions_is_warned_of,
         clients::a_context_hears_from_both_clients,
         hand_off::a_failed_record_goes_on_in_the_queue_with_its_count_id_and_key,
+        hand_off::a_failed_probe_stays_in_its_partition,
+        hand_off::a_record_whose_id_is_dead_in_the_queue_waits_in_its_partition,
         hand_off::a_record_that_the_queue_refuses_waits_in_its_partition,
     ]
     in_both_protocols: [
@@ -119,9 +122,11 @@ suite! {
         rebalances::from_the_end_a_process_killed_in_its_first_record_skips_nothing,
         rebalances::from_the_end_what_arrives_while_an_idle_consumer_is_away_is_handled,
         sizes::a_record_that_fits_only_when_compressed_is_buried_and_redriven,
+        sizes::a_record_that_is_larger_than_any_request_is_buried,
         sizes::a_record_that_fills_its_topic_is_buried_without_our_headers,
         sizes::the_letters_of_many_partitions_are_not_batched_past_the_limit,
         redrive::a_listing_commits_nothing_and_a_redrive_goes_on_from_the_last,
+        redrive::no_letter_overtakes_one_that_is_compressed_or_refused,
         redrive::a_redrive_stops_at_the_end_that_it_saw,
         redrive::a_letter_with_nowhere_to_go_stops_a_redrive_and_stays,
     ]

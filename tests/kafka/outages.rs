@@ -88,6 +88,24 @@ pub(crate) async fn one_bad_record_among_good_ones_is_a_dead_letter_on_time(site
     assert_eq!(site.read(&site.dead_letter_topic()).await.len(), 1);
 }
 
+/// Each partition comes to its bad record while the destination is taking good ones.
+pub(crate) async fn bad_records_at_the_front_of_every_partition_are_no_outage(site: &mut Site) {
+    site.fill(&[""; 3]).await;
+    site.create(&site.dead_letter_topic(), 1, &[]).await;
+    let policy = policy(r#"fixed(delay = "1s"), max = 4, breaker(after = 2, probe = "1h")"#);
+    let (consumer, attempts) = site.consumer(policy, fail_bad(ALWAYS));
+    let running = Running::start(consumer.dead_letter_topic(site.dead_letter_topic()));
+    for partition in 0..3 {
+        site.append(partition, &format!("good bad{partition}")).await;
+        attempts.see(&format!("bad{partition}")).await;
+    }
+    for partition in 0..3 {
+        site.commits(partition, 2).await;
+    }
+    running.stop().await;
+    assert_eq!(attempts.story(2), "good bad2 bad2#2 bad2#3 bad2#4 bad2#5");
+}
+
 pub(crate) async fn a_breaker_that_needs_more_partitions_is_warned_of(site: &mut Site) {
     logs();
     site.fill(&["a", "b"]).await;

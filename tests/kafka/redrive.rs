@@ -59,6 +59,25 @@ pub(crate) async fn a_listing_commits_nothing_and_a_redrive_goes_on_from_the_las
     assert_eq!(attempts.all()[0].0.key(), Some(&b"bad1"[..]));
 }
 
+pub(crate) async fn no_letter_overtakes_one_that_is_compressed_or_refused(site: &mut Site) {
+    let dead = site.dead_letter_topic();
+    site.create(&site.name, 1, &[("max.message.bytes", "9000"), ("cleanup.policy", "compact")])
+        .await;
+    site.create(&dead, 1, &[]).await;
+    let (key, large) = (Some(&b"key"[..]), [b'b'; 50_000]);
+    // A compacted topic refuses a record with no key.
+    for (key, payload) in [(key, &b"a"[..]), (key, &large), (key, b"c"), (None, b"d"), (key, b"e")]
+    {
+        site.send(FutureRecord { key, ..FutureRecord::to(&dead).payload(payload) }).await;
+    }
+    for complaint in ["stopped after 3", "stopped after 0"] {
+        let error = letters(site).to(&site.name).redrive().await.unwrap_err().to_string();
+        assert!(error.contains(complaint), "{error}");
+    }
+    let copies = site.read(&site.name).await;
+    assert!(copies.iter().map(|copy| copy.payload().unwrap()[0]).eq(*b"abc"));
+}
+
 /// A live consumer makes each of them a dead letter again.
 pub(crate) async fn a_redrive_stops_at_the_end_that_it_saw(site: &mut Site) {
     let words: Vec<_> = (0..300).map(|number| format!("bad{number}")).collect();

@@ -62,6 +62,20 @@ pub(crate) async fn a_record_that_fits_only_when_compressed_is_buried_and_redriv
     assert!(back.iter().all(|copy| copy.headers().unwrap().count() == 8));
 }
 
+pub(crate) async fn a_record_that_is_larger_than_any_request_is_buried(site: &mut Site) {
+    site.fill(&[""]).await;
+    site.create(&site.dead_letter_topic(), 1, &[]).await;
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", &site.brokers).set("message.max.bytes", "200000000");
+    let producer: FutureProducer = config.set("compression.type", "gzip").create().unwrap();
+    let payload = vec![b' '; 101 << 20];
+    producer.send(FutureRecord::<(), _>::to(&site.name).payload(&payload), PATIENCE).await.unwrap();
+    let running = bury_all(site, retries(0));
+    site.commits(0, 1).await;
+    running.stop().await;
+    assert!(site.read(&site.dead_letter_topic()).await[0].payload() == Some(&payload));
+}
+
 pub(crate) async fn a_record_that_fills_its_topic_is_buried_without_our_headers(site: &mut Site) {
     create_both(site, 1).await;
     // A batch of one record with no key takes 72 bytes more than its value.

@@ -94,6 +94,7 @@ cases! { outages:
     an_outage_of_ten_policies_costs_no_message_and_no_delivery,
     one_bad_message_among_good_ones_is_a_dead_letter_on_time,
     the_probe_is_a_message_that_has_not_failed,
+    bad_messages_of_a_higher_priority_are_not_every_probe,
     the_breaker_stays_open_across_connections_and_shutdown_holds_nothing,
 }
 
@@ -103,6 +104,7 @@ cases! { redrive:
     a_redrive_that_is_cut_short_loses_nothing,
     a_redrive_takes_only_what_was_there,
     a_letter_of_the_brokers_own_starts_afresh,
+    a_released_consumer_has_time_to_declare_the_dead_letter_queue_first,
     a_letter_with_nowhere_to_go_stops_a_redrive_and_stays,
 }
 

@@ -80,6 +80,25 @@ pub(crate) async fn the_probe_is_a_message_that_has_not_failed() {
     assert_eq!(destination.sent.all()[3].id(), "good");
 }
 
+pub(crate) async fn bad_messages_of_a_higher_priority_are_not_every_probe() {
+    let (site, destination) = (Site::new().await, Destination::default());
+    destination.is_up.store(true, Relaxed);
+    site.delete(&site.queue).await;
+    let classic = [("x-queue-type", text("classic")), ("x-max-priority", 10.into())];
+    site.declare(&site.queue, table(classic)).await;
+    for id in 0..30 {
+        let failed = table([("backoff-state", text("v1;retries=1"))]);
+        site.send("bad", with_id(&format!("bad {id}")).with_headers(failed).with_priority(9)).await;
+    }
+    let policy = policy(r#"fixed(delay = "1ms"), max = 99, breaker(after = 5, probe = "50ms")"#);
+    let running = start(site.consumer(policy, destination.handler()));
+    // The sixth is a probe.
+    destination.sent.reaches(6).await;
+    site.push("good").await;
+    destination.done.reaches(1).await;
+    running.stop().await;
+}
+
 pub(crate) async fn the_breaker_stays_open_across_connections_and_shutdown_holds_nothing() {
     let (site, destination, (proxy, url)) =
         (Site::new().await, Destination::default(), proxy().await);

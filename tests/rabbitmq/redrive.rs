@@ -125,8 +125,10 @@ pub(crate) async fn a_redrive_takes_only_what_was_there() {
 pub(crate) async fn a_letter_of_the_brokers_own_starts_afresh() {
     let (site, seen) = (Site::new().await, Seen::default());
     site.limit_deliveries(0).await;
-    site.send("a", with_id("a").with_headers(table([("backoff-state", text("v1;retries=4"))])))
-        .await;
+    site.fan_out(&[&site.queue]).await;
+    let failed = with_id("a").with_headers(table([("backoff-state", text("v1;retries=4"))]));
+    site.publish(&site.queue, "order.created", "a", failed).await;
+    site.holds(&site.queue, 1).await;
     assert_eq!(ids(DeadLetters::new(url(), &site.queue)).await, "a");
     site.holds(&site.dead, 1).await;
     let letter = list(letters(&site)).await.remove(0);
@@ -137,6 +139,19 @@ pub(crate) async fn a_letter_of_the_brokers_own_starts_afresh() {
     seen.reaches(1).await;
     running.stop().await;
     assert_eq!(seen.attempts("a"), [1]);
+    for message in [letter.message(), &seen.all()[0]] {
+        assert_eq!((message.exchange(), message.routing_key()), (&*site.queue, "order.created"));
+    }
+}
+
+pub(crate) async fn a_released_consumer_has_time_to_declare_the_dead_letter_queue_first() {
+    let site = Site::new().await;
+    site.push("a").await;
+    let began = std::time::Instant::now();
+    let running = start(site.consumer(retries(0), Seen::default().failing(1)));
+    eventually("the queue", async || site.count(&site.dead).await.is_some()).await;
+    assert!(began.elapsed() >= ms(1000));
+    running.stop().await;
 }
 
 pub(crate) async fn a_letter_with_nowhere_to_go_stops_a_redrive_and_stays() {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use backoff_kafka::rdkafka::{ClientConfig, Message};
 use backoff_kafka::{DeadLetter, DeadLetters, Error, ErrorKind};
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Letter, Listing, Redriving};
 use crate::exit::{Outcome, Stop};
@@ -70,6 +71,10 @@ impl Place {
             }
         }
         for setting in &self.settings {
+            // A file may well be the consumer's, so its group is ignored.
+            if setting.split('=').next().is_some_and(|key| key.trim() == "group.id") {
+                return Err(Stop::Usage("use `--group` in place of `--set group.id`".into()));
+            }
             set(setting, "a value of `--set`".into())?;
         }
         config.remove("metadata.broker.list").set("bootstrap.servers", &self.brokers);
@@ -107,6 +112,9 @@ pub(crate) async fn run(command: Command) -> Outcome {
 #[derive(serde::Serialize)]
 struct Position {
     key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key_base64: Option<String>,
+    tombstone: bool,
     group: Option<String>,
     /// In the dead-letter topic.
     partition: i32,
@@ -116,6 +124,7 @@ struct Position {
 impl From<&DeadLetter> for Letter<Position> {
     fn from(letter: &DeadLetter) -> Self {
         let message = letter.message();
+        let key = message.key().map(|key| str::from_utf8(key).map_err(|_| key));
         Self {
             id: letter.id(),
             source: letter.topic().map(String::from),
@@ -124,7 +133,9 @@ impl From<&DeadLetter> for Letter<Position> {
             reason: letter.reason(),
             error: letter.error().map(String::from),
             more: Position {
-                key: message.key().map(|key| String::from_utf8_lossy(key).into()),
+                key: key.and_then(Result::ok).map(String::from),
+                key_base64: key.and_then(Result::err).map(|key| BASE64_STANDARD.encode(key)),
+                tombstone: message.payload().is_none(),
                 group: letter.group().map(String::from),
                 partition: message.partition(),
                 offset: message.offset(),

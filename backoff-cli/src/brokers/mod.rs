@@ -31,7 +31,7 @@ pub(crate) struct Listing {
 
 #[derive(clap::Args)]
 pub(crate) struct Redriving {
-    /// Take only the first N, in the order in which they are listed
+    /// Take only N, from the front. A listing reorders a quorum queue of RabbitMQ
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
     /// Send every letter here, wherever it came from

@@ -16,6 +16,10 @@ use crate::machine::Randomness;
 pub struct LocalBreaker {
     /// A [`Status`], so that a healthy destination costs no lock and no reading of the clock.
     status: AtomicU64,
+    /// How many failures have been numbered for a [`History`].
+    failures: AtomicU64,
+    /// The last of those after which an attempt began that the destination answered.
+    outlived: AtomicU64,
     shared: Arc<watch::Sender<Shared>>,
     /// The line, in two parts. Each lock is fair, and its holder is the first of its part.
     untried: Mutex<()>,
@@ -89,6 +93,7 @@ impl Shared {
 #[derive(Debug)]
 pub struct Pass {
     given: Status,
+    failures_before: u64,
     probe: Option<Probe>,
 }
 
@@ -96,6 +101,16 @@ impl Pass {
     pub(super) fn admitted(&self) -> Admitted<'static> {
         Admitted { key: None, at: self.given.changed_at(), is_probe: self.probe.is_some() }
     }
+}
+
+/// What the breaker has seen of one message, for a consumer that holds it between attempts.
+///
+/// A Kafka partition runs on to its next bad record and rests there, so a few of those are soon all
+/// that is attempted. Their retries must not pass for an outage.
+#[derive(Debug, Default)]
+pub struct History {
+    /// When the breaker last opened or closed, and the number of the message's first failure since.
+    first_failure: Option<(Duration, u64)>,
 }
 
 /// However it ends, the gap to the next begins then.
@@ -137,7 +152,12 @@ impl LocalBreaker {
     #[inline]
     pub fn pass_if_closed(&self) -> Option<Pass> {
         let given = self.status();
-        (!given.has(Status::OPEN)).then(|| Pass { given, probe: None })
+        (!given.has(Status::OPEN)).then(|| self.pass(given, None))
+    }
+
+    #[inline]
+    fn pass(&self, given: Status, probe: Option<Probe>) -> Pass {
+        Pass { given, failures_before: self.failures.load(Relaxed), probe }
     }
 
     /// Whether it has neither opened nor closed since it gave this pass.
@@ -152,12 +172,12 @@ impl LocalBreaker {
         self.shared.send_if_modified(|shared| {
             let given = self.status();
             match shared.probing {
-                None => pass = Some(Pass { given, probe: None }),
+                None => pass = Some(self.pass(given, None)),
                 Some(probing) if shared.wait().is_zero() => {
                     shared.probes += 1;
                     shared.probe_after(probing.patience);
                     let probe = Probe { shared: self.shared.clone(), number: shared.probes };
-                    pass = Some(Pass { given, probe: Some(probe) });
+                    pass = Some(self.pass(given, Some(probe)));
                 }
                 Some(_) => {}
             }
@@ -204,6 +224,28 @@ impl LocalBreaker {
     /// Returns once it is closed.
     pub async fn closed(&self) {
         drop(self.shared.subscribe().wait_for(|shared| shared.probing.is_none()).await);
+    }
+
+    #[inline]
+    pub(super) fn note_answer(&self, pass: &Pass) {
+        if pass.failures_before > self.outlived.load(Relaxed) {
+            self.outlived.fetch_max(pass.failures_before, Relaxed);
+        }
+    }
+
+    /// Returns whether the failure counts. It does not if the destination has answered others since
+    /// this message first failed.
+    pub(super) fn note_failure(&self, pass: &Pass, history: &mut History) -> bool {
+        match history.first_failure {
+            Some((changed_at, first)) if changed_at == pass.given.changed_at() => {
+                self.outlived.load(Relaxed) < first
+            }
+            _ => {
+                let number = self.failures.fetch_add(1, Relaxed) + 1;
+                history.first_failure = Some((pass.given.changed_at(), number));
+                true
+            }
+        }
     }
 
     pub(super) fn witness(&self, evidence: &Evidence) -> Option<Change> {

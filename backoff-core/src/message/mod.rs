@@ -19,7 +19,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use breaker::{Admitted, Evidence, Sign};
 pub use error::HandlerError;
-pub use local::{LocalBreaker, Pass};
+pub use local::{History, LocalBreaker, Pass};
 pub use reconnect::Reconnect;
 pub use stored::StateError;
 
@@ -183,6 +183,7 @@ impl<M, E: Display> Handler<M, E> {
     pub async fn attempt(
         &self,
         pass: Pass,
+        history: &mut History,
         id: &(impl Display + ?Sized),
         message: M,
         state: State,
@@ -193,6 +194,7 @@ impl<M, E: Display> Handler<M, E> {
             Ok(()) => {
                 call.succeed(|| self.origin(None));
                 if self.local.is_at_rest() {
+                    self.local.note_answer(&pass);
                     return Handled::Done;
                 }
                 (Handled::Done, Sign::Up)
@@ -203,6 +205,11 @@ impl<M, E: Display> Handler<M, E> {
                 (outcome.handled, sign)
             }
         };
+        match sign {
+            Sign::Up => self.local.note_answer(&pass),
+            Sign::Down(_) if self.local.note_failure(&pass, history) => {}
+            Sign::Down(_) => return handled,
+        }
         if let Some(evidence) = Evidence::new(pass.admitted(), self.breaker(), sign) {
             self.origin(None).report_change(self.local.witness(&evidence));
         }

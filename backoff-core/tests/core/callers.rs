@@ -144,7 +144,10 @@ async fn neither_a_message_nor_its_handler_inherits_it() {
     let handle = |()| ready(Err(format!("{:?}", Caller::current().time_left())));
     let handler = Handler::new(policy("fixed(delay = 1h), max = 1"), handle);
     let pass = || handler.local.pass_now().unwrap();
-    let attempt = |state| caller(1).run_async(handler.attempt(pass(), "id", (), state, || secs(0)));
+    let attempt = async |state| {
+        let history = &mut Default::default();
+        caller(1).run_async(handler.attempt(pass(), history, "id", (), state, || secs(0))).await
+    };
 
     let Handled::Retry { wait, state } = attempt(State::new()).await else { panic!("not retried") };
     let Handled::GiveUp(give_up) = attempt(state).await else { panic!("retried twice") };

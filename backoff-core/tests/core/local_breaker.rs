@@ -4,7 +4,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{Handled, Handler, Pass};
+use backoff_core::__private::consumers::{Handled, Handler, History, Pass};
 use backoff_core::machine::State;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
@@ -19,7 +19,7 @@ fn handler(text: &str) -> Arc<Calling> {
 }
 
 async fn attempt(handler: &Calling, pass: Pass, id: &str, is_up: bool) -> Handled<&'static str> {
-    handler.attempt(pass, id, is_up, State::new(), || Duration::ZERO).await
+    handler.attempt(pass, &mut History::default(), id, is_up, State::new(), || Duration::ZERO).await
 }
 
 async fn go(handler: &Calling, id: &str, is_up: bool) -> Handled<&'static str> {
@@ -45,6 +45,37 @@ async fn neither_one_bad_message_nor_a_policy_with_no_breaker_opens_it() {
         go(&without, &id.to_string(), false).await;
     }
     assert!(!with.local.is_open() && !without.local.is_open());
+}
+
+async fn fail_both(handler: &Calling, histories: &mut [History; 2]) {
+    for (id, history) in ["a", "b"].into_iter().zip(histories) {
+        let pass = handler.local.pass_in_turn(true).await;
+        handler.attempt(pass, history, id, false, State::new(), || Duration::ZERO).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn held_messages_count_again_only_if_no_later_attempt_was_answered_or_it_has_changed() {
+    let (handler, mut histories) = (handler("breaker(after = 3)"), Default::default());
+    fail_both(&handler, &mut histories).await;
+    go(&handler, "good", true).await;
+    go(&handler, "c", false).await;
+    fail_both(&handler, &mut histories).await;
+    assert!(!handler.local.is_open(), "they failed while others succeeded");
+
+    for (id, is_up) in [("d", false), ("e", false), ("probe", true), ("f", false)] {
+        go(&handler, id, is_up).await;
+    }
+    fail_both(&handler, &mut histories).await;
+    assert!(handler.local.is_open(), "the destination came back for only a moment");
+
+    go(&handler, "probe", true).await;
+    let began_before = handler.local.pass_now().unwrap();
+    fail_both(&handler, &mut histories).await;
+    attempt(&handler, began_before, "slow", true).await;
+    go(&handler, "g", false).await;
+    fail_both(&handler, &mut histories).await;
+    assert!(handler.local.is_open(), "that success is older than the outage");
 }
 
 #[tokio::test(start_paused = true)]

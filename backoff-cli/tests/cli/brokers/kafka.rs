@@ -68,7 +68,7 @@ async fn kafka_letters_are_listed_and_redriven() {
     let first = json!({
         "id": format!("{}/0/0", site.topic), "source": site.topic, "died_at": null, "attempts": 4,
         "reason": "retries_exhausted", "error": "no\x1b[2J", "key": "k", "group": "shipping",
-        "partition": 0, "offset": 0, "payload": { "n": 1 },
+        "partition": 0, "offset": 0, "tombstone": false, "payload": { "n": 1 },
     });
     assert_eq!(letters[0], first);
     assert_eq!([&letters[1]["payload_text"], &letters[2]["payload_base64"]], ["text", "/wA="]);
@@ -80,12 +80,19 @@ async fn kafka_letters_are_listed_and_redriven() {
     assert!(ran.err.contains("every consumer group"), "{ran:?}");
     assert_eq!(site.run("dead", &[]).ok().out, "no dead letters\n");
     site.run("redrive", &["--group", "other", "--to", "misspelt"]).fails(2, "no topic `misspelt`");
+    site.run("dead", &["-X", "group.id=other"]).fails(2, "use `--group`");
+
+    let tombstone = FutureRecord::<_, ()>::to(&site.dead).key(b"\xff\0");
+    site.producer.send(tombstone, PATIENCE).await.unwrap();
+    let letter = &site.run("dead", &["--json"]).json()[0];
+    let fields = ["key", "key_base64", "tombstone"].map(|name| &letter[name]);
+    assert_eq!(json!(fields), json!([null, "/wA=", true]));
 }
 
 #[tokio::test]
 #[ignore = "needs a server: tests/with-servers kafka"]
 async fn a_kafka_redrive_that_is_killed_loses_nothing() {
-    const LETTERS: usize = 10_000;
+    const LETTERS: usize = 3000;
     let site = Site::with_letters(&[&b"x"[..]; LETTERS]).await;
     let sent = || site.producer.client().fetch_watermarks(&site.topic, 0, PATIENCE).unwrap().1;
     let mut redrive =

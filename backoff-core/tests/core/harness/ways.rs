@@ -228,7 +228,10 @@ async fn message(policy: impl PolicyOrName, service: &Service<'_>) -> Result<u32
     let (mut stored, began) = (State::new(), Instant::now());
     let result = loop {
         let (result, pass) = (service.call(), handler.local.pass_now().unwrap());
-        match handler.attempt(pass, "id", result, stored, || began.elapsed()).await {
+        match handler
+            .attempt(pass, &mut Default::default(), "id", result, stored, || began.elapsed())
+            .await
+        {
             Handled::Done => break result,
             Handled::Retry { wait, state } => {
                 stored = state;
