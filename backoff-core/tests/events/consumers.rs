@@ -27,6 +27,7 @@ fn bury<E: Display>(handler: &Handler<(), E>) -> (Vec<String>, String) {
         loop {
             match runtime.block_on(handler.attempt(
                 handler.local.pass_now().unwrap(),
+                &mut Default::default(),
                 "id",
                 (),
                 stored,
