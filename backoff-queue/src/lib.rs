@@ -61,7 +61,7 @@ pub use dead_letter::{Cursor, DeadLetter};
 pub use error::{Error, ErrorKind};
 pub use job::{Job, NewJob, Pushed};
 pub use limits::MAX_PAYLOAD_BYTES;
-pub use listing::{Bookmark, Filter, Jobs};
+pub use listing::{Filter, JobCursor, Jobs};
 pub use open::Store;
 pub use plan::{Change, Plan, Progress};
 pub use queue::Queue;

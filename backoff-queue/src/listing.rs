@@ -32,7 +32,7 @@ impl<T> Queue<T> {
     /// # }
     /// ```
     pub fn jobs(&self, filter: Filter) -> Jobs {
-        let next = Some(Bookmark::start_of(JobState::ALL[0]));
+        let next = Some(JobCursor::start_of(JobState::ALL[0]));
         Jobs { queue: self.untyped(), filter, only: None, next, searched: 0, began: None }
     }
 }
@@ -102,7 +102,7 @@ pub struct Jobs {
     filter: Filter,
     only: Option<JobState>,
     /// `None` at the end.
-    next: Option<Bookmark>,
+    next: Option<JobCursor>,
     searched: u64,
     began: Option<SystemTime>,
 }
@@ -113,9 +113,9 @@ impl Jobs {
         Self { only: Some(state), ..self }
     }
 
-    /// Starts where an earlier list [had got to](Self::bookmark).
-    pub fn after(self, bookmark: Bookmark) -> Self {
-        Self { next: Some(bookmark), ..self }
+    /// Starts where an earlier list [had got to](Self::cursor).
+    pub fn after(self, cursor: JobCursor) -> Self {
+        Self { next: Some(cursor), ..self }
     }
 
     /// Searches the next 1,000 jobs at most, and gives at most `limit` that match; 0 counts as 1.
@@ -131,10 +131,10 @@ impl Jobs {
     }
 
     /// Where the next batch would start, or `None` if the end has been reached.
-    pub fn bookmark(&self) -> Option<Bookmark> {
+    pub fn cursor(&self) -> Option<JobCursor> {
         let next = self.next.clone()?;
         match self.only {
-            Some(only) if next.state.rank() < only.rank() => Some(Bookmark::start_of(only)),
+            Some(only) if next.state.rank() < only.rank() => Some(JobCursor::start_of(only)),
             Some(only) if next.state != only => None,
             _ => Some(next),
         }
@@ -156,7 +156,7 @@ impl Jobs {
         limit: usize,
     ) -> Result<Option<Vec<(Place, JobSummary)>>, Error> {
         self.filter.check()?;
-        let Some(Bookmark { state, place: after }) = self.bookmark() else { return Ok(None) };
+        let Some(JobCursor { state, place: after }) = self.cursor() else { return Ok(None) };
         // One more than is wanted shows whether the list ends there.
         let size = if self.filter.is_empty() { limit.saturating_add(1).min(BATCH) } else { BATCH };
         let search = Search { state, key: self.filter.key.clone(), after, size };
@@ -178,10 +178,10 @@ impl Jobs {
             }
             self.searched += u64::from(job.is_some());
             matches.extend(job.filter(|_| is_match).map(|job| (place.clone(), job)));
-            self.next = Some(Bookmark { state, place });
+            self.next = Some(JobCursor { state, place });
         }
         if is_last {
-            self.next = JobState::ALL.get(state.rank() + 1).copied().map(Bookmark::start_of);
+            self.next = JobState::ALL.get(state.rank() + 1).copied().map(JobCursor::start_of);
         }
         Ok(Some(matches))
     }
@@ -213,21 +213,21 @@ fn read(backend: &mut dyn Backend, queue: &str, search: &Search) -> Result<Batch
 ///
 /// It converts to and from text, to cross a request. That text needs no quoting in a shell.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Bookmark {
+pub struct JobCursor {
     state: JobState,
     place: Place,
 }
 
 // The time of a place is never NaN.
-impl Eq for Bookmark {}
+impl Eq for JobCursor {}
 
-impl Bookmark {
+impl JobCursor {
     fn start_of(state: JobState) -> Self {
         Self { state, place: Place::START }
     }
 }
 
-impl fmt::Display for Bookmark {
+impl fmt::Display for JobCursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
         let Place { at, row, id } = &self.place;
@@ -235,7 +235,7 @@ impl fmt::Display for Bookmark {
     }
 }
 
-impl FromStr for Bookmark {
+impl FromStr for JobCursor {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
@@ -247,7 +247,6 @@ impl FromStr for Bookmark {
             let id = percent_decode_str(fields.next()?).collect();
             Some(Self { state, place: Place { at, row, id } })
         };
-        read()
-            .ok_or_else(|| Error::invalid("this is no bookmark; use one that a list of jobs gave"))
+        read().ok_or_else(|| Error::invalid("this is no cursor; use one that a list of jobs gave"))
     }
 }

@@ -3,7 +3,7 @@
 use std::future::ready;
 
 use backoff_queue::{
-    Bookmark, ErrorKind, Filter, Job, JobState, JobSummary, Jobs, NewJob, Queue, Reason,
+    ErrorKind, Filter, Job, JobCursor, JobState, JobSummary, Jobs, NewJob, Queue, Reason,
 };
 
 use crate::harness::*;
@@ -69,7 +69,7 @@ pub(crate) async fn pages_give_each_job_once_though_the_last_of_each_has_gone(si
     // In format 1 a batch shares one time, and these ids sort differently in most locales.
     let id = |n: usize| format!("{}{n}", ["a", "B", "é", " :%"][n % 4]);
     push(&queue, (0..2300).map(id)).await;
-    let (mut seen, mut after) = (Vec::new(), None::<Bookmark>);
+    let (mut seen, mut after) = (Vec::new(), None::<JobCursor>);
     for page in 1.. {
         let mut jobs =
             after.into_iter().fold(queue.jobs(Filter::new()).state(JobState::Waiting), Jobs::after);
@@ -77,7 +77,7 @@ pub(crate) async fn pages_give_each_job_once_though_the_last_of_each_has_gone(si
         assert_eq!(batch.len(), 230);
         queue.cancel([batch[229].id()]).await.unwrap();
         seen.extend(batch.iter().map(|job| job.id().to_owned()));
-        let Some(text) = jobs.bookmark().map(|bookmark| bookmark.to_string()) else { break };
+        let Some(text) = jobs.cursor().map(|cursor| cursor.to_string()) else { break };
         assert!(
             page < 10
                 && text
@@ -92,7 +92,11 @@ pub(crate) async fn pages_give_each_job_once_though_the_last_of_each_has_gone(si
     pushed.sort();
     assert_eq!(seen, pushed);
     for text in ["", "waiting", "waiting:NaN:0:a", "lost:1:0:a", "dead:1:x:a"] {
-        assert_eq!(text.parse::<Bookmark>().unwrap_err().kind(), ErrorKind::InvalidInput, "{text}");
+        assert_eq!(
+            text.parse::<JobCursor>().unwrap_err().kind(),
+            ErrorKind::InvalidInput,
+            "{text}"
+        );
     }
 }
 

@@ -1,6 +1,6 @@
 //! `backoff queue jobs`.
 
-use backoff_queue::{Bookmark, JobState, JobSummary, Stats};
+use backoff_queue::{JobCursor, JobState, JobSummary, Stats};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::filter::Conditions;
@@ -26,9 +26,9 @@ pub(crate) struct Jobs {
     /// List at most this many [default: 50 in a table, otherwise all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
-    /// Start after this bookmark, which an earlier page gave
-    #[arg(long, value_name = "BOOKMARK")]
-    after: Option<Bookmark>,
+    /// Start after this cursor, which an earlier page gave
+    #[arg(long, value_name = "CURSOR")]
+    after: Option<JobCursor>,
     /// Print only the ids, one a line
     #[arg(long, conflicts_with = "json")]
     ids: bool,
@@ -68,11 +68,8 @@ impl Jobs {
                 "the queue is in format 1, which keeps the errors of dead letters alone",
             );
         }
-        if let Some(bookmark) = rest {
-            output::tell(
-                Level::Note,
-                &format!("there may be more; go on with `--after {bookmark}`"),
-            );
+        if let Some(cursor) = rest {
+            output::tell(Level::Note, &format!("there may be more; go on with `--after {cursor}`"));
         }
         Ok(())
     }
@@ -96,7 +93,7 @@ impl Jobs {
         stats: &Stats,
         default_limit: u64,
         mut visit: impl FnMut(&[JobSummary]) -> Outcome,
-    ) -> Outcome<Option<Bookmark>> {
+    ) -> Outcome<Option<JobCursor>> {
         let jobs = self
             .state
             .into_iter()
@@ -116,13 +113,13 @@ impl Jobs {
             left -= batch.len() as u64;
             bar.set_position(jobs.searched());
             visit(&batch)?;
-            if jobs.searched() > 2 * total + SLACK && jobs.bookmark().is_some() {
+            if jobs.searched() > 2 * total + SLACK && jobs.cursor().is_some() {
                 let warning = "jobs fail or arrive faster than this list is read, so it stops here";
                 output::tell(Level::Warning, warning);
                 break;
             }
         }
-        Ok(jobs.bookmark().filter(|_| jobs.searched() != total))
+        Ok(jobs.cursor().filter(|_| jobs.searched() != total))
     }
 }
 

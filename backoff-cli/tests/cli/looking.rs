@@ -124,7 +124,7 @@ fn a_table_is_a_page_and_says_how_to_go_on() {
             .into_iter()
             .eq((50..120).map(|id| id.to_string()))
     );
-    shell.run("jobs", &["--after", "50"]).fails(2, "this is no bookmark");
+    shell.run("jobs", &["--after", "50"]).fails(2, "this is no cursor");
 
     shell.drain("max = 0", "echo $((BACKOFF_JOB_ID % 2))th >&2; false");
     let first = shell.run("dead", &["--error", "0th"]).ok();

@@ -137,7 +137,7 @@ fn a_bad_request_gets_a_page_that_says_why() {
     server.get("/jobs?queue=male").is(404, "There is no such queue");
     server.get("/jobs?queue=%3Cb%3E").is(400, "name holds &#39;&#60;&#39;");
     server.get("/jobs?queue=mail&state=lost").is(400, "`waiting`, `running`");
-    server.get("/jobs?queue=mail&after=7").is(400, "no bookmark");
+    server.get("/jobs?queue=mail&after=7").is(400, "no cursor");
     server.get("/changes/7").is(404, "There is no such change");
     server.post(&format!("{PURGE}&kee=a")).is(400, "unknown field `kee`");
     server.post("/changes?queue=mail&action=pause&id=a1").is(400, "a pause only a key");

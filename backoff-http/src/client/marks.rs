@@ -15,6 +15,7 @@ use backoff_core::PolicyOrName;
 /// let for_tower = http::Request::post("http://localhost/search").extension(Repeat::Safe);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Repeat {
     /// It is retried as a GET is.
     Safe,

@@ -81,11 +81,8 @@ async fn page(site: &Site, request: Request) -> Result<Page, Problem> {
     let (url, searched) =
         (links::jobs(name, state, &conditions), request.searched.saturating_add(jobs.searched()));
     let in_vain = found.is_empty().then(|| searched.to_string());
-    let next_url = jobs.bookmark().map(|bookmark| {
-        links::with(
-            &url,
-            &[("after", Some(&bookmark.to_string())), ("searched", in_vain.as_deref())],
-        )
+    let next_url = jobs.cursor().map(|cursor| {
+        links::with(&url, &[("after", Some(&cursor.to_string())), ("searched", in_vain.as_deref())])
     });
 
     let (key, has_keys) = (conditions.key.as_deref(), stats.format() != Some(1));
