@@ -1,7 +1,7 @@
 //! The list of `#[retry(policy = "…")]` call sites, gathered by the linker.
 //!
-//! It is empty on targets that the linker trick does not support, wasm among them. So it serves
-//! the check of names and warms caches, and retrying never depends on it.
+//! It is empty on targets that the linker trick does not support, wasm among them. So it only says
+//! which names are in use and warms caches, and retrying never depends on it.
 
 #[cfg(any(
     target_os = "linux",
@@ -23,9 +23,9 @@ mod imp {
 
     /// Every site that names a policy.
     #[linkme::distributed_slice]
-    pub static BACKOFF_0_2_SITES: [&'static Site];
+    pub static BACKOFF_0_3_SITES: [&'static Site];
     // Section names are global to a binary, which may hold two versions of this crate.
-    pub use BACKOFF_0_2_SITES as SITES;
+    pub use BACKOFF_0_3_SITES as SITES;
 
     pub(crate) fn all() -> &'static [&'static Site] {
         &SITES
@@ -59,5 +59,14 @@ mod imp {
     #[macro_export]
     macro_rules! __register_site {
         ($site:ident) => {};
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_release_that_cargo_can_link_beside_another_has_its_own_section() {
+        let (major, minor) = (env!("CARGO_PKG_VERSION_MAJOR"), env!("CARGO_PKG_VERSION_MINOR"));
+        assert!(include_str!("linked.rs").contains(&format!("BACKOFF_{major}_{minor}_SITES:")));
     }
 }
