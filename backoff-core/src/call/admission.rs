@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use super::{Attempt, BreakerOpen};
 use crate::guards::{Change, Claim, GateId, Guarded, Turn};
-use crate::machine::{Failure, Randomness};
+use crate::machine::{Failure, Randomness, State};
 use crate::policy::{Breaker, Policy};
 use crate::reason::Reason;
 
 /// The first in line wakes the next, but it may be a future that nobody polls. So the others ask
 /// again unwoken, after as long as they have waited, within these bounds.
 const UNWOKEN: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
+/// A call whose `Caller` is nearly out of time asks again no more often than this.
+const SOONEST: Duration = Duration::from_millis(10);
 
 /// What a breaker says to a call that wants to make an attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,9 +48,9 @@ pub(super) struct Visit {
     waited: Duration,
     /// When it last asked, if it was told to wait.
     asked_at: Option<Duration>,
-    /// How long its policy, or the destination's hints, could still have made it wait when it first
-    /// came. This is the default of `wait`.
-    policys_patience: Duration,
+    /// How far it had got when it first came, and the destination's hint at that time. The default
+    /// of `wait` is how long those could still have made it wait.
+    came_with: (State, Duration),
     /// It could wait no longer, and has been let through for want of an error.
     is_on_last_attempt: bool,
 }
@@ -72,21 +74,23 @@ impl Attempt {
             self.visit = None;
             return Admission::Go;
         };
-        let visit = self.visit.get_or_insert_with(|| {
-            let hinted = guarded.hint().saturating_mul(self.state.retries_left(policy));
-            Visit::new(self.state.longest_waits_left(policy).max(hinted))
-        });
+        let visit = self.visit.get_or_insert_with(|| Visit::new(self.state, guarded.hint()));
         visit.waited +=
             visit.asked_at.take().map_or(Duration::ZERO, |then| now.saturating_sub(then));
-        let left =
-            visit.patience(breaker).min(time_left).min(self.state.time_to_deadline(policy, now));
+        let to_deadline = self.state.time_to_deadline(policy, now);
+        let left = visit.patience(policy, breaker).min(time_left).min(to_deadline);
+        let spare = visit.time_to_spare(policy, time_left);
 
-        let waker = (!left.is_zero()).then(|| waker.clone());
+        let can_wait = !left.is_zero() && (!spare.is_zero() || guarded.is_open());
+        let waker = can_wait.then(|| waker.clone());
         match guarded.ask(breaker, &mut visit.claim, waker, now, randomness) {
             Turn::Go => Admission::Go,
             Turn::Wait(timer) => {
                 visit.asked_at = Some(now);
-                Admission::Wait(timer.unwrap_or(visit.waited.clamp(UNWOKEN.0, UNWOKEN.1)).min(left))
+                let timer = timer.unwrap_or(visit.waited.clamp(UNWOKEN.0, UNWOKEN.1));
+                // A closing wakes only the first in line, so one with no time to spare looks for it.
+                let look = if spare.is_zero() { (time_left / 2).max(SOONEST) } else { spare };
+                Admission::Wait(timer.min(look).min(left))
             }
             Turn::Refused { next_probe } if can_be_refused => {
                 self.visit = None;
@@ -143,7 +147,7 @@ impl Attempt {
         self.visit.take_if(|_| starts_afresh);
 
         let cannot_wait = match &self.visit {
-            Some(visit) => visit.is_on_last_attempt || visit.patience(breaker).is_zero(),
+            Some(visit) => visit.is_on_last_attempt || visit.patience(policy, breaker).is_zero(),
             None => breaker.wait() == Some(Duration::ZERO),
         };
         if cannot_wait && guarded.is_open() {
@@ -178,13 +182,24 @@ impl Attempt {
 }
 
 impl Visit {
-    fn new(policys_patience: Duration) -> Box<Self> {
+    fn new(state: State, hint: Duration) -> Box<Self> {
         let (claim, waited, asked_at, is_on_last_attempt) = Default::default();
-        Box::new(Self { claim, waited, asked_at, policys_patience, is_on_last_attempt })
+        Box::new(Self { claim, waited, asked_at, came_with: (state, hint), is_on_last_attempt })
     }
 
     /// What is left of `wait`.
-    fn patience(&self, breaker: Breaker) -> Duration {
-        breaker.wait().unwrap_or(self.policys_patience).saturating_sub(self.waited)
+    fn patience(&self, policy: &Policy, breaker: Breaker) -> Duration {
+        let (state, hint) = self.came_with;
+        let by_default = || {
+            state.longest_waits_left(policy).max(hint.saturating_mul(state.retries_left(policy)))
+        };
+        breaker.wait().unwrap_or_else(by_default).saturating_sub(self.waited)
+    }
+
+    /// How much of its `Caller`'s time pacing may still take. The attempt needs the rest: its
+    /// `timeout`, or half of what the call had if that is less.
+    fn time_to_spare(&self, policy: &Policy, time_left: Duration) -> Duration {
+        let half = time_left.saturating_add(self.waited) / 2;
+        time_left.saturating_sub(policy.timeout().map_or(half, |timeout| timeout.min(half)))
     }
 }

@@ -164,6 +164,32 @@ impl Totals {
     }
 }
 
+/// Counts a breaker that has no gate, a consumer's, as open until this is dropped.
+#[cfg(feature = "tokio")]
+#[derive(Debug)]
+pub(crate) struct CountedOpen(Arc<Totals>);
+
+#[cfg(feature = "tokio")]
+impl CountedOpen {
+    pub(super) fn new(totals: &Arc<Totals>) -> Self {
+        let counted = Self(Arc::clone(totals));
+        counted.add(1);
+        counted
+    }
+
+    fn add(&self, opened: isize) {
+        self.0.add(opened, 0);
+        telemetry::breakers_changed(&self.0.label, opened, 0);
+    }
+}
+
+#[cfg(feature = "tokio")]
+impl Drop for CountedOpen {
+    fn drop(&mut self) {
+        self.add(-1);
+    }
+}
+
 impl Claim {
     /// Gives it up. A call that asks again with a place that it has given up gets that place back.
     pub(crate) fn release(&self) {

@@ -17,6 +17,8 @@ use std::task::Waker;
 use std::time::Duration;
 
 pub(crate) use circuit::Change;
+#[cfg(feature = "tokio")]
+pub(crate) use gate::CountedOpen;
 pub(crate) use gate::{Claim, GateId, Turn};
 pub(crate) use ticket::Ticket;
 
@@ -80,6 +82,11 @@ impl Guards {
 
     pub(crate) fn open_breakers(&self) -> usize {
         self.totals.open.load(Relaxed)
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(crate) fn count_open(&self) -> CountedOpen {
+        CountedOpen::new(&self.totals)
     }
 
     pub(crate) fn calls_in_line(&self) -> usize {

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout};
 
 use super::breaker::{Admitted, Circuit, Evidence, Probing};
-use crate::guards::Change;
+use crate::guards::{Change, CountedOpen};
 use crate::machine::Randomness;
 
 /// It stays closed under a policy that has no `breaker`.
@@ -61,6 +61,8 @@ struct Shared {
     /// Counted from `began`.
     next_probe: Duration,
     probes: u64,
+    /// Held while it is open.
+    counted: Option<CountedOpen>,
     randomness: Randomness,
 }
 
@@ -72,6 +74,7 @@ impl Default for Shared {
             probing: None,
             next_probe: Duration::ZERO,
             probes: 0,
+            counted: None,
             randomness: Randomness::new(),
         }
     }
@@ -248,7 +251,11 @@ impl LocalBreaker {
         }
     }
 
-    pub(super) fn witness(&self, evidence: &Evidence) -> Option<Change> {
+    pub(super) fn witness(
+        &self,
+        evidence: &Evidence,
+        count_open: impl FnOnce() -> Option<CountedOpen>,
+    ) -> Option<Change> {
         let mut change = None;
         self.shared.send_if_modified(|shared| {
             // Passes are told apart by the time of the last change, so no two changes share one.
@@ -258,6 +265,9 @@ impl LocalBreaker {
             shared.probing = shared.circuit.probing(evidence, now, &mut shared.randomness);
             if let (Some(_), Some(probing)) = (change, shared.probing) {
                 shared.probe_after(probing.gap);
+            }
+            if change.is_some() {
+                shared.counted = shared.probing.and_then(|_| count_open());
             }
             self.status.store(Status::new(&shared.circuit).0, Relaxed);
             change.is_some()

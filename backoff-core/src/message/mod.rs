@@ -211,7 +211,9 @@ impl<M, E: Display> Handler<M, E> {
             Sign::Down(_) => return handled,
         }
         if let Some(evidence) = Evidence::new(pass.admitted(), self.breaker(), sign) {
-            self.origin(None).report_change(self.local.witness(&evidence));
+            let origin = self.origin(None);
+            let count_open = || origin.read(|policy| Some(policy.guards.get()?.count_open()));
+            origin.report_change(self.local.witness(&evidence, count_open));
         }
         handled
     }

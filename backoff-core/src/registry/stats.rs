@@ -80,7 +80,7 @@ impl PolicyStats {
         self.tokens
     }
 
-    /// The breakers that are open, over all keys.
+    /// The breakers in this process that are open, over all keys. A queue counts those in its store.
     pub fn open_breakers(&self) -> usize {
         self.open_breakers
     }

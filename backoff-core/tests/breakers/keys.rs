@@ -85,20 +85,6 @@ fn when_none_can_be_evicted_new_keys_share_a_budget_and_have_no_breaker() {
     assert_eq!(requests, [4, 1, 1]);
 }
 
-#[test]
-fn memory_stays_flat_as_keys_pass() {
-    let policy = policy("max = 0, breaker, budget");
-    let pass = |keys: std::ops::Range<u32>, reply| {
-        allocation_counter::measure(|| {
-            keys.for_each(|key| assert_eq!(call(&policy, key, reply).1, 1))
-        })
-    };
-    assert_eq!(pass(0..MOST_KEYS, Ok(())).bytes_total, 0);
-    let full = pass(0..10 * MOST_KEYS, Err(Fault::Down)).bytes_current;
-    let more = pass(10 * MOST_KEYS..30 * MOST_KEYS, Err(Fault::Down)).bytes_current;
-    assert!(full < 8 << 20 && more < full / 10, "{full} bytes, and then {more} more");
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_closing_discounts_the_slow_failures_of_its_own_key_alone() {
     let policy = policy(r#"max = 0, breaker(after = 1, wait = "0s")"#);

@@ -1,5 +1,9 @@
 //! Swaps that add, change or remove a breaker while calls wait, and what `stats` says of them.
 
+use std::future::ready;
+
+use backoff_core::__private::consumers::Handler;
+use backoff_core::machine::State;
 use backoff_core::{Policies, PolicyStats, Reason, Warning, retry_async, stats};
 use backoff_macros::retry;
 use tokio::sync::{Mutex, MutexGuard};
@@ -149,4 +153,30 @@ async fn stats_has_each_names_counts_through_swaps() {
     );
     assert!(stats().iter().any(|(name, _)| name == "counted_calls"));
     assert!(stats().get("never-heard-of").is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_default_wait_follows_a_swap() {
+    let (_turn, server) = (take_turn().await, Server::default());
+    let with_max = |max| format!("fixed(delay = 10s), max = {max}, breaker(after = 1, probe = 9d)");
+    install("patient", &with_max(1));
+    open("patient").await;
+    let line = server.spawn("patient", 5).await;
+    sleep(secs(2)).await;
+    install("patient", &with_max(6));
+    assert_eq!(join(line).await, [(Err(Fault::Refused), secs(60)); 5]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumers_breaker_is_counted_until_it_closes_or_the_consumer_ends() {
+    let _turn = take_turn().await;
+    install("consumer", "breaker(after = 1)");
+    let handler = Handler::new("consumer", |reply: Result<(), &'static str>| ready(reply));
+    for (reply, open) in [(Err("down"), 1), (Err("down"), 1), (Ok(()), 0), (Err("down"), 1)] {
+        let (pass, history) = (handler.local.pass_in_turn(false).await, &mut Default::default());
+        handler.attempt(pass, history, "id", reply, State::new(), || secs(0)).await;
+        assert_eq!(of("consumer").open_breakers(), open);
+    }
+    drop(handler);
+    assert_eq!(of("consumer").open_breakers(), 0);
 }

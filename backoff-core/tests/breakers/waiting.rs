@@ -221,6 +221,31 @@ async fn pacing_never_fails_a_call() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn pacing_leaves_a_call_enough_of_its_callers_time_for_an_attempt() {
+    // In the last, the call has no time to spare by when the breaker closes.
+    for (timeout, back) in [("1s", 0), ("1h", 0), ("false", 0), ("1h", 3000)] {
+        let text = format!(
+            "fixed(delay = 0s), max = 999, timeout = {timeout}, breaker(after = 1, probe = 100ms, wait = 1h)"
+        );
+        let (policy, server) = (policy(&text), Server::default());
+        open(&policy).await;
+        let _ahead = server.spawn(policy.clone(), 200).await;
+        sleep(secs(1000)).await; // A line that has grown slowly goes slowly.
+
+        let began = Instant::now();
+        let call = retry_async(&policy, || server.request()).on_timeout(|| Fault::TooSlow);
+        let call = Caller::new().deadline(secs(4)).run_async(call.on_open(Fault::from));
+        let recovery = async {
+            sleep(ms(back)).await;
+            server.come_back();
+        };
+        let (reply, ()) = tokio::join!(call, recovery);
+        assert!(reply.is_ok() && began.elapsed() < secs(4), "{text}: {:?}", began.elapsed());
+        assert!(began.elapsed() >= secs(2), "{text}: it was not paced");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_default_wait_allows_for_the_destinations_hints() {
     let (policy, server) =
         (policy(r#"fixed(delay = "100ms"), max = 3, breaker(after = 1)"#), Server::default());

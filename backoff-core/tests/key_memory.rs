@@ -1,0 +1,23 @@
+//! What keys cost in memory. While any test has a `Scope`, every call in its process allocates, so
+//! this test has a binary of its own.
+
+#![cfg(feature = "std")]
+
+use std::ops::Range;
+
+use backoff_core::{Policy, retry};
+
+const MOST_KEYS: u32 = 10_000;
+
+#[test]
+fn memory_stays_flat_as_keys_pass() {
+    let policy: Policy = "max = 0, breaker, budget".parse().unwrap();
+    let pass = |keys: Range<u32>, reply: Result<(), &str>| {
+        let call = |key| retry(&policy, || reply).key(key).on_open(|_| "refused").run();
+        allocation_counter::measure(|| keys.for_each(|key| assert_eq!(call(key), reply)))
+    };
+    assert_eq!(pass(0..MOST_KEYS, Ok(())).bytes_total, 0);
+    let full = pass(0..10 * MOST_KEYS, Err("down")).bytes_current;
+    let more = pass(10 * MOST_KEYS..30 * MOST_KEYS, Err("down")).bytes_current;
+    assert!(full < 8 << 20 && more < full / 10, "{full} bytes, and then {more} more");
+}
