@@ -54,6 +54,10 @@ impl Fault {
         } else if error.is::<tonic::TimeoutExpired>() {
             return Some(Self::Timeout);
         }
+        #[cfg(feature = "tower")]
+        if error.is::<tower::timeout::error::Elapsed>() {
+            return Some(Self::Timeout);
+        }
         if let Some(error) = error.downcast_ref::<hyper_util::client::legacy::Error>() {
             error.is_connect().then_some(Self::Connect)
         } else if let Some(error) = error.downcast_ref::<hyper::Error>() {

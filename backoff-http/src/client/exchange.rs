@@ -196,7 +196,7 @@ impl<O: Deref<Target = Options> + Send + Sync> Exchange<O> {
         self.find_key(sender, given);
 
         let (options, (method, path)) = (&*self.whose.options, sender.method_and_path());
-        let is_retryable = (options.when)(outcome);
+        let is_retryable = (options.when)(outcome) && !rules::forbids_retry(outcome);
         let is_down = (options.down_when)(outcome);
         let may_repeat = rules::was_never_sent(outcome) && sender.is_own_failure(outcome)
             || match self.repeat {

@@ -8,6 +8,10 @@ use http::HeaderMap;
 
 use crate::headers;
 
+/// tonic's client and server both end a call at its `grpc-timeout`, as `CANCELLED`. They are told this
+/// much more than the policy's `timeout`, so that ours ends the attempt first.
+const GRPC_MARGIN: Duration = Duration::from_millis(20);
+
 pub(super) struct Notes {
     pub(super) is_grpc: bool,
     pub(super) tells_server: bool,
@@ -23,7 +27,12 @@ impl Notes {
         }
         let callers_time = || Caller::current().time_left();
         let time_left = if self.tells_server {
-            self.timeout.into_iter().chain(callers_time()).min()
+            let margin = if self.is_grpc { GRPC_MARGIN } else { Duration::ZERO };
+            self.timeout
+                .map(|timeout| timeout.saturating_add(margin))
+                .into_iter()
+                .chain(callers_time())
+                .min()
         } else if self.is_grpc && headers::grpc_timeout(&sent).is_some() {
             callers_time()
         } else {
@@ -38,5 +47,20 @@ impl Notes {
             headers::forbid_inner_retries(&mut sent);
         }
         sent
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tonics_timers_are_set_to_end_after_the_policys_timeout() {
+        let timeout = Some(Duration::from_millis(50));
+        let sent = |is_grpc| {
+            Notes { is_grpc, tells_server: true, attempt: 1, timeout }.add_to(HeaderMap::new())
+        };
+        assert_eq!(headers::grpc_timeout(&sent(true)), Some(Duration::from_millis(70)));
+        assert_eq!(headers::envoy_timeout(&sent(false)), timeout);
     }
 }

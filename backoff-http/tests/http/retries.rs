@@ -1,12 +1,15 @@
 //! Which requests are sent again, through each client. The server does the counting.
 
+use std::future::pending;
 use std::time::Duration;
 
 use backoff_core::Policies;
 use backoff_core::testing::Scope;
-use backoff_http::{Repeat, RetryMiddleware, TimedOut, UsePolicy, rules};
-use http::Request;
+use backoff_http::{Outcome, Repeat, RetryLayer, RetryMiddleware, TimedOut, UsePolicy, rules};
+use http::{Request, Response};
 use http_body_util::BodyExt;
+use tokio::time::Instant;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use crate::clients::{Client, STACKS, Stack, Version, client, is, plain_reqwest, told, wrap};
 use crate::server::{Act, Server};
@@ -67,7 +70,7 @@ async fn a_post_is_retried_after_a_refused_connection() {
     for stack in STACKS {
         let server = Server::refusing([Act::Status(200)]);
         let starting = server.clone();
-        let when = move |outcome: backoff_http::Outcome<'_>| {
+        let when = move |outcome: Outcome<'_>| {
             starting.start();
             rules::is_retryable(outcome)
         };
@@ -262,4 +265,23 @@ async fn each_rule_can_be_replaced() {
         assert_eq!(count("search", Act::Status(503)).await, (1, vec![]));
         assert_eq!(count("order", Act::Status(202)).await, (1, vec![]));
     }
+}
+
+#[tokio::test]
+async fn a_server_can_forbid_what_the_users_own_rule_would_retry() {
+    for stack in STACKS {
+        let forbidding = Act::Header(500, "x-should-retry", "false".into());
+        let server = Server::new([Act::Status(500), forbidding]);
+        client!(stack, policy(QUICK), when(|_| true)).get(&server).await.unwrap();
+        assert_eq!(server.count(), 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn towers_own_timeout_is_retried() {
+    let (start, hangs) = (Instant::now(), |_| pending::<Result<Response<()>, BoxError>>());
+    let layers = ServiceBuilder::new().layer(RetryLayer::new(policy(QUICK))).timeout(ms(1000));
+    let error = layers.service_fn(hangs).oneshot(Request::new(String::new())).await.unwrap_err();
+    assert!(Outcome::from_error(&*error).is_timeout());
+    assert_eq!(start.elapsed().as_secs(), 3);
 }
