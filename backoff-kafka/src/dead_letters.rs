@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rdkafka::{ClientConfig, ClientContext, Message};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinError, JoinHandle, spawn_blocking};
 
 use crate::config::{Configs, check_topic, invalid};
 use crate::context::Context;
@@ -20,7 +20,11 @@ use crate::{DeadLetter, Error, ErrorKind};
 /// another, and stops at the end that it saw when it began.
 ///
 /// ```no_run
-/// # async fn mend(config: backoff_kafka::rdkafka::ClientConfig) -> Result<(), backoff_kafka::Error> {
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), backoff_kafka::Error> {
+/// let mut config = backoff_kafka::rdkafka::ClientConfig::new();
+/// config.set("bootstrap.servers", "localhost:9092");
+///
 /// let dead = backoff_kafka::DeadLetters::new(config, "orders-dlt").limit(100);
 /// let mut letters = dead.list().await?;
 /// while let Some(letter) = letters.next().await? {
@@ -84,7 +88,7 @@ impl DeadLetters {
         let Self { context, topic, limit, .. } = self.clone();
         let config = Configs::new(&self.config)?.consumer;
         let reader = blocking(move || Reader::open(config, context, topic, limit)).await?;
-        Ok(Listing { reader: Arc::new(Mutex::new(reader)), page: VecDeque::new() })
+        Ok(Listing { reader: Arc::new(Mutex::new(reader)), page: VecDeque::new(), reading: None })
     }
 
     /// Writes each letter to the end of the partition that it came from, as a new record with a new
@@ -196,17 +200,25 @@ impl fmt::Debug for DeadLetters {
 pub struct Listing {
     reader: Arc<Mutex<Reader>>,
     page: VecDeque<DeadLetter>,
+    /// The next page. Its reading goes on if the future of `next` is dropped.
+    reading: Option<JoinHandle<Result<Option<Page>, Error>>>,
 }
 
+type Page = Vec<DeadLetter>;
+
 impl Listing {
-    /// The next letter.
+    /// The next letter. Dropping the future passes over none.
     ///
     /// # Errors
     ///
-    /// If the brokers stop answering, or this build cannot decompress a letter.
+    /// If the brokers stop answering, or this build cannot decompress a letter. Later calls give
+    /// the same error.
     pub async fn next(&mut self) -> Result<Option<DeadLetter>, Error> {
         if self.page.is_empty() {
-            self.page = self.ask(Reader::page).await?.unwrap_or_default().into();
+            let reading = self.reading.take().unwrap_or_else(|| self.start(Reader::page));
+            let page = self.reading.insert(reading).await;
+            self.reading = None;
+            self.page = page.map_err(panicked)??.unwrap_or_default().into();
         }
         Ok(self.page.pop_front())
     }
@@ -215,8 +227,15 @@ impl Listing {
         &self,
         question: impl FnOnce(&mut Reader) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
+        self.start(question).await.map_err(panicked)?
+    }
+
+    fn start<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Reader) -> T + Send + 'static,
+    ) -> JoinHandle<T> {
         let reader = self.reader.clone();
-        blocking(move || question(&mut reader.lock().unwrap_or_else(PoisonError::into_inner))).await
+        spawn_blocking(move || question(&mut reader.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 }
 
@@ -229,5 +248,9 @@ impl fmt::Debug for Listing {
 async fn blocking<T: Send + 'static>(
     call: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    spawn_blocking(call).await.map_err(|error| Error::new(ErrorKind::Other, error))?
+    spawn_blocking(call).await.map_err(panicked)?
+}
+
+fn panicked(error: JoinError) -> Error {
+    Error::new(ErrorKind::Other, error)
 }

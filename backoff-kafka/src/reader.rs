@@ -33,6 +33,8 @@ pub(crate) struct Reader {
     has_logged_in: bool,
     left: u64,
     existing: HashSet<String>,
+    /// Nothing is read after a failure, since the client may have passed over letters.
+    failed: Option<Error>,
 }
 
 impl Reader {
@@ -49,9 +51,17 @@ impl Reader {
         config.set("session.timeout.ms", "3000");
         let listener = Listener { user, reason: Mutex::default() };
         let client = config.create_with_context(listener).map_err(refused)?;
-        let (unread, assigned, existing) = Default::default();
-        let reader =
-            Self { client, topic, unread, assigned, has_logged_in: false, left: limit, existing };
+        let (unread, assigned, existing, failed) = Default::default();
+        let reader = Self {
+            client,
+            topic,
+            unread,
+            assigned,
+            has_logged_in: false,
+            left: limit,
+            existing,
+            failed,
+        };
         Ok(Self { unread: reader.survey()?, has_logged_in: true, ..reader })
     }
 
@@ -80,9 +90,21 @@ impl Reader {
         Ok((0..).zip(starts.zip(ends).map(|(start, end)| start..end)).collect())
     }
 
-    /// The next letters, all of one partition, or `None` at the end.
+    /// The next letters, all of one partition, or `None` at the end. A failure is given after the
+    /// letters that came before it.
     pub(crate) fn page(&mut self) -> Result<Option<Vec<DeadLetter>>, Error> {
-        let (mut page, mut bytes, mut heard_at) = (Vec::new(), 0, Instant::now());
+        let mut page = Vec::new();
+        if self.failed.is_none() {
+            self.failed = self.fill(&mut page).err();
+        }
+        match &self.failed {
+            Some(error) if page.is_empty() => Err(Error::new(error.kind(), error)),
+            _ => Ok(Some(page).filter(|page| !page.is_empty())),
+        }
+    }
+
+    fn fill(&mut self, page: &mut Vec<DeadLetter>) -> Result<(), Error> {
+        let (mut bytes, mut heard_at) = (0, Instant::now());
         while self.left > 0 && page.len() < PAGE_LETTERS && bytes < PAGE_BYTES {
             let Some((partition, unread)) = self.unread.front().cloned() else { break };
             if unread.is_empty() && !page.is_empty() {
@@ -111,7 +133,7 @@ impl Reader {
                 _ => unread.start,
             };
         }
-        Ok(Some(page).filter(|page| !page.is_empty()))
+        Ok(())
     }
 
     fn assign(&self, partition: i32, offset: i64) -> KafkaResult<()> {

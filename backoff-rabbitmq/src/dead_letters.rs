@@ -136,7 +136,8 @@ impl DeadLetters {
 pub struct Listing(Reader);
 
 impl Listing {
-    /// The next letter. At the end, all are back in their queue.
+    /// The next letter. At the end, all are back in their queue. If the future is dropped, this
+    /// listing may pass over a letter.
     ///
     /// # Errors
     ///

@@ -6,6 +6,7 @@ use backoff_kafka::rdkafka::producer::FutureRecord;
 use backoff_kafka::{DeadLetter, DeadLetters, Reason};
 
 use crate::harness::*;
+use crate::wire::{self, Codec};
 
 fn letters(site: &Site) -> DeadLetters {
     DeadLetters::new(site.config.clone(), site.dead_letter_topic())
@@ -123,4 +124,27 @@ pub(crate) async fn a_letter_with_nowhere_to_go_stops_a_redrive_and_stays(site: 
     assert!(letters(site).dry_run().await.is_err());
     assert_eq!(letters(site).to(&site.name).redrive().await.unwrap()[&site.name], 1);
     assert_eq!(site.finish("stranger").await, "bad stranger");
+}
+
+pub(crate) async fn a_listing_passes_over_no_letter_when_it_is_interrupted(site: &mut Site) {
+    site.fill(&["a b"]).await;
+    wire::append(site, Codec::Zstd, b"packed", b"name").await;
+    site.append(0, "c").await;
+    let mut listing = DeadLetters::new(site.config.clone(), &site.name).list().await.unwrap();
+    let mut next = async || {
+        let poll = async {
+            loop {
+                tokio::select! {
+                    biased;
+                    next = listing.next() => break next,
+                    () = tokio::task::yield_now() => {}
+                }
+            }
+        };
+        in_time("a letter", poll).await.map(|letter| letter.map(|letter| letter.message().offset()))
+    };
+    assert_eq!((next().await.unwrap(), next().await.unwrap()), (Some(0), Some(1)));
+    // Only that build has zstd.
+    let rest = if cfg!(feature = "tls") { [Some(Some(2)), Some(Some(3))] } else { [None, None] };
+    assert_eq!([next().await.ok(), next().await.ok()], rest);
 }
