@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use backoff_core::__private::consumers::warn;
 use backoff_core::machine::State;
-use backoff_queue::{Job, NewJob, Queue};
+use backoff_queue::{Job, MAX_KEY_BYTES, NewJob, Queue};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
 use rdkafka::{Message, Timestamp};
@@ -14,9 +14,6 @@ use serde::{Deserialize, Serialize};
 use crate::Record;
 use crate::dead_letter::readable;
 use crate::record::Id;
-
-/// The queue's limit on a key, in bytes.
-const LONGEST_KEY: usize = 256;
 
 /// The payload of a job that [`Consumer::retry_in`](crate::Consumer::retry_in) pushed: the whole
 /// record. `Record::from(job)` gives it back, with the job's attempt.
@@ -158,7 +155,7 @@ pub(crate) async fn hand_off(
 fn job_key(key: &[u8]) -> Option<String> {
     let (Spelling::Text(mut text) | Spelling::Binary { base64: mut text }) =
         Bytes(key.into()).into();
-    text.truncate((0..=LONGEST_KEY).rfind(|&end| text.is_char_boundary(end))?);
+    text.truncate((0..=MAX_KEY_BYTES).rfind(|&end| text.is_char_boundary(end))?);
     Some(text).filter(|text| !text.is_empty())
 }
 

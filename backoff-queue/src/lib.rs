@@ -60,7 +60,7 @@ pub use backoff_core::{GiveUpEvent, HandlerError, Policy, Reason, RetryEvent};
 pub use dead_letter::{Cursor, DeadLetter};
 pub use error::{Error, ErrorKind};
 pub use job::{Job, NewJob, Pushed};
-pub use limits::MAX_PAYLOAD_BYTES;
+pub use limits::{MAX_ID_BYTES, MAX_KEY_BYTES, MAX_PAYLOAD_BYTES};
 pub use listing::{Filter, JobCursor, Jobs};
 pub use open::Store;
 pub use plan::{Change, Plan, Progress};

@@ -6,6 +6,10 @@ use crate::Error;
 
 /// The most that one payload may take, as JSON: 1 MiB.
 pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
+/// The most that a job's id may take.
+pub const MAX_ID_BYTES: usize = 256;
+/// The most that a job's key may take.
+pub const MAX_KEY_BYTES: usize = 256;
 
 /// The most jobs in one call to a store. Lua can pass under 8,000 arguments to a command.
 pub(crate) const BATCH: usize = 1000;
@@ -21,8 +25,6 @@ pub(crate) const MAX_DELAY: Duration = Duration::from_secs(100 * 365 * 86_400);
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 const MAX_NAME_BYTES: usize = 100;
-const MAX_ID_BYTES: usize = 256;
-const MAX_KEY_BYTES: usize = 256;
 
 /// The message leaves the name out: it may be a URL, with a password, in the wrong place.
 pub(crate) fn check_name(name: &str) -> Result<(), Error> {

@@ -4,12 +4,11 @@ use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use backoff_queue::{Plan, Stats};
+use backoff_queue::{MAX_ID_BYTES, Plan, Stats};
 use clap::ArgGroup;
 
 use super::filter::Conditions;
 use super::lines::Lines;
-use super::payloads::MAX_ID_BYTES;
 use super::words::{self, Verb};
 use super::{Place, Queue};
 use crate::exit::{Outcome, Stop};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use backoff_queue::MAX_PAYLOAD_BYTES;
+use backoff_queue::{MAX_ID_BYTES, MAX_KEY_BYTES, MAX_PAYLOAD_BYTES};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
@@ -12,9 +12,6 @@ use super::lines::{Lines, bad_line};
 use crate::exit::{Outcome, Stop};
 use crate::output::progress;
 
-/// The queue's own limits, checked here too so that the error can name the line.
-pub(super) const MAX_ID_BYTES: usize = 256;
-const MAX_KEY_BYTES: usize = 256;
 /// As many as the queue stores in one step.
 const BATCH: usize = 1000;
 
