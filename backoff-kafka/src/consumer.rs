@@ -85,16 +85,7 @@ impl<E: Display + Send + 'static> Consumer<E> {
     /// not kept. The job has the record's id, key, count of attempts and wait. If the queue does not
     /// take it, the record waits in its partition.
     ///
-    /// ```no_run
-    /// # use backoff_kafka::{Consumer, Record, rdkafka::ClientConfig};
-    /// # async fn ship(_: Record) -> anyhow::Result<()> { Ok(()) }
-    /// # async fn run(config: ClientConfig) -> anyhow::Result<()> {
-    /// let queue = backoff_queue::Queue::open("sqlite://retries.db", "orders").await?;
-    /// let consumer = Consumer::new(config, ["orders"], "shipping", ship).retry_in(&queue);
-    /// let worker = queue.worker("shipping", |job| ship(job.into()));
-    /// # Ok(())
-    /// # }
-    /// ```
+    /// Run a worker with the same handler: `queue.worker(policy, |job| handler(job.into()))`.
     #[cfg(feature = "queue")]
     pub fn retry_in(self, queue: &backoff_queue::Queue<crate::QueuedRecord>) -> Self {
         Self { queue: Some(queue.clone()), ..self }

@@ -1,7 +1,7 @@
 //! A Kafka consumer that retries a failed record by a policy, without holding up other partitions.
 //!
 //! ```no_run
-//! use backoff_kafka::{Consumer, Record, rdkafka::ClientConfig};
+//! use backoff_kafka::{Consumer, Policy, Record, rdkafka::ClientConfig};
 //!
 //! async fn ship(record: Record) -> std::io::Result<()> {
 //!     println!("attempt {} at {}", record.attempt(), record.id());
@@ -13,9 +13,8 @@
 //! let mut config = ClientConfig::new();
 //! config.set("bootstrap.servers", "localhost:9092").set("group.id", "shipping");
 //!
-//! // The policy `shipping` has been installed, as by `backoff_config::Loader`.
-//! Consumer::new(config, ["orders"], "shipping", ship)
-//!     .require_installed_policy()
+//! let policy: Policy = r#"exponential(base = "1s"), max = 5, jitter"#.parse().unwrap();
+//! Consumer::new(config, ["orders"], policy, ship)
 //!     .dead_letter_topic("orders-dlt")
 //!     .run(tokio::signal::ctrl_c())
 //!     .await
@@ -26,8 +25,16 @@
 //! record that is neither done nor a dead letter. Delivery is at least once, so **a handler must be
 //! safe to run twice**.
 //!
-//! [`DeadLetters`] lists and redrives what was given up. With the feature `queue`,
-//! `Consumer::retry_in` hands a failed record to a delay queue, and its partition goes on.
+//! A record that is given up goes to the dead-letter topic, and [`DeadLetters`] lists and redrives
+//! those. With `breaker` in the policy, records wait out an outage instead.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `queue` | no | `Consumer::retry_in`, which hands a failed record to a delay queue so that its partition goes on |
+//! | `tracing` | yes | an event for each retry and dead letter |
+//! | `metrics` | no | the same as metrics |
 //!
 //! For TLS, Kerberos or zstd, turn on that feature of `rdkafka` in your own manifest.
 

@@ -1,4 +1,21 @@
-//! The [`retry`] attribute. The code that it writes needs `backoff-core` as a dependency too.
+//! The [`retry`] attribute, which runs a blocking or async function again when it returns an error.
+//!
+//! ```
+//! use backoff_macros::retry;
+//!
+//! #[retry(exponential(base = "1ms"), max = 5, jitter, when = |error| *error == "busy")]
+//! fn fetch(replies: &mut Vec<Result<u32, &'static str>>) -> Result<u32, &'static str> {
+//!     replies.remove(0)
+//! }
+//!
+//! assert_eq!(fetch(&mut vec![Err("busy"), Err("busy"), Ok(7)]), Ok(7));
+//! assert_eq!(fetch(&mut vec![Err("forbidden"), Ok(7)]), Err("forbidden"));
+//! ```
+//!
+//! **The body must be safe to run twice.** [`retry`] lists every setting and option.
+//!
+//! The code that the attribute writes needs `backoff-core` as a dependency too. With
+//! `backoff-config`, `#[retry(policy = "db")]` follows a policy in a TOML file.
 
 /// `quote!`, with variables that the user's code can neither see nor shadow.
 macro_rules! hygienic {

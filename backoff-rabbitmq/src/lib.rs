@@ -1,7 +1,7 @@
 //! A RabbitMQ consumer that retries a failed message by a policy. The message waits in the broker.
 //!
 //! ```no_run
-//! use backoff_rabbitmq::{Consumer, Message};
+//! use backoff_rabbitmq::{Consumer, Message, Policy};
 //!
 //! async fn ship(message: Message) -> std::io::Result<()> {
 //!     println!("attempt {} at {}", message.attempt(), message.id());
@@ -10,9 +10,8 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), backoff_rabbitmq::Error> {
-//! // The policy `shipping` has been installed, as by `backoff_config::Loader`.
-//! Consumer::new("amqp://localhost", "orders", "shipping", ship)
-//!     .require_installed_policy()
+//! let policy: Policy = r#"exponential(base = "1s"), max = 5, jitter"#.parse().unwrap();
+//! Consumer::new("amqp://localhost", "orders", policy, ship)
 //!     .dead_letter_queue("orders-dead")
 //!     .run(tokio::signal::ctrl_c())
 //!     .await
@@ -23,7 +22,17 @@
 //! queue or the dead-letter queue. Delivery is at least once, so **a handler must be safe to run
 //! twice**.
 //!
-//! [`DeadLetters`] lists and redrives what was given up.
+//! A message that is given up goes to the dead-letter queue, and [`DeadLetters`] lists and redrives
+//! those. With `breaker` in the policy, messages wait out an outage instead.
+//!
+//! It needs RabbitMQ 3.10 or later, and no plugin. For a cluster, use RabbitMQ 4.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `tracing` | yes | an event for each retry and dead letter |
+//! | `metrics` | no | the same as metrics |
 //!
 //! For TLS, turn on that feature of `lapin` in your own manifest.
 

@@ -20,6 +20,7 @@ pub use proxy::{Loss, Proxy};
 pub use redis_server::RedisServer;
 pub use wait::{PATIENCE, eventually, in_time};
 
+/// The blocks that are marked `no_run` are run by `manual/programs.rs`.
 #[cfg(doctest)]
 mod manual {
     macro_rules! pages {
@@ -34,16 +35,12 @@ mod manual {
         attribute: "docs/attribute.md",
         breaker: "docs/breaker.md",
         closures: "docs/closures.md",
-        configuration: "docs/configuration.md",
-        dead_letters: "docs/dead-letters.md",
+        events: "docs/events.md",
         http: "docs/http.md",
-        kafka: "docs/kafka.md",
-        messages: "docs/messages.md",
+        options: "docs/options.md",
         policies: "docs/policies.md",
-        production: "docs/production.md",
-        queue: "docs/queue.md",
-        queue_keys: "docs/queue-keys.md",
-        rabbitmq: "docs/rabbitmq.md",
         recipes: "docs/recipes.md",
+        testing: "docs/testing.md",
+        time: "docs/time.md",
     }
 }

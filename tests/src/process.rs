@@ -45,6 +45,12 @@ impl Process {
         self.output()
     }
 
+    /// Sends SIGINT, as Ctrl-C does.
+    pub fn interrupt(&self) {
+        let kill = format!("kill -INT {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
     /// Sends SIGKILL, and waits until it has gone.
     pub fn kill(&mut self) {
         let _ = self.child.kill();

@@ -7,6 +7,7 @@ mod brokers;
 mod browser;
 mod changes;
 mod check;
+mod commands;
 mod explain;
 mod files;
 mod incident;

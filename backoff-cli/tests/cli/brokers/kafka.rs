@@ -7,6 +7,7 @@ use backoff_kafka::rdkafka::message::{Header, OwnedHeaders};
 use backoff_kafka::rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use serde_json::json;
 
+use crate::commands;
 use crate::shell::{Ran, Shell, eventually};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -129,4 +130,13 @@ async fn kafka_settings_come_from_a_file_as_it_is_saved_and_no_password_is_shown
         let ran = site.run("dead", &["-F", "client.conf", "-X", setting]).fails(code, complaint);
         assert!(!ran.err.contains("sesame"), "{ran:?}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a server: tests/with-servers kafka"]
+async fn the_manuals_commands_run() {
+    let site = Site::with_letters(&[b"1", b"2"]).await;
+    let names = [("localhost:9092", &*site.brokers), ("orders-dlt", &site.dead)];
+    let ran = commands::run(&site.shell, "docs/dead-letters.md", "backoff kafka", &names);
+    assert!(ran.last().unwrap().out.starts_with("2 dead letters would be redriven"), "{ran:?}");
 }

@@ -5,6 +5,7 @@ use backoff_rabbitmq::lapin::types::{AMQPValue, FieldTable};
 use backoff_rabbitmq::lapin::{BasicProperties, Channel, Connection};
 use serde_json::json;
 
+use crate::commands;
 use crate::shell::{Ran, Shell, finish};
 
 struct Site {
@@ -111,4 +112,13 @@ async fn a_rabbitmq_redrive_that_is_killed_loses_nothing() {
         let ids = copies.as_array().unwrap().iter().map(|copy| copy["id"].as_str());
         ids.collect::<BTreeSet<_>>().len() == LETTERS
     });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a server: tests/with-servers rabbitmq"]
+async fn the_manuals_commands_run() {
+    let site = Site::with_letters(2).await;
+    let names = [("amqp://localhost", &*site.url), ("orders-dead", &site.dead)];
+    commands::run(&site.shell, "docs/dead-letters.md", "backoff rabbitmq", &names);
+    assert_eq!(site.redriven().await, 2);
 }
