@@ -14,13 +14,26 @@ use backoff_fuzz::{check_round_trip, split};
 type Loaded = BTreeMap<String, Policy>;
 type Variables<'a> = [(&'a str, &'a str)];
 
+/// Where an application's own file keeps its policies.
+const TABLE: &str = "app.retry";
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| match split(input) {
     (text, []) => check_file(&String::from_utf8_lossy(text)),
     (_, choices) => Model::new(choices).check(),
 });
 
 fn load(text: &str, variables: &Variables<'_>, environment: Option<&str>) -> Result<Loaded, Error> {
+    load_table(text, None, variables, environment)
+}
+
+fn load_table(
+    text: &str,
+    table: Option<&str>,
+    variables: &Variables<'_>,
+    environment: Option<&str>,
+) -> Result<Loaded, Error> {
     let loader = Loader::from_text(text).variables(variables.iter().copied()).no_environment();
+    let loader = table.into_iter().fold(loader, Loader::table);
     let policies = environment.into_iter().fold(loader, Loader::environment).load();
     let policies = policies.inspect_err(|error| check_error(text, error))?;
     Ok(policies.iter().map(|(name, policy)| (name.into(), policy.clone())).collect())
@@ -48,7 +61,14 @@ fn check_file(input: &str) {
             assert_eq!(load(&variant, &variables, None).ok(), plain, "{variant:?}");
         }
     }
+    if let Ok(loaded) = load_table(&text, Some(TABLE), &variables, None) {
+        loaded.values().for_each(check_round_trip);
+    }
     let table: toml::Table = text.parse().unwrap_or_default();
+    if plain.is_some() && !table.is_empty() {
+        let nested = format!("port = 80\n{TABLE} = {}", toml::Value::Table(table.clone()));
+        assert_eq!(load_table(&nested, Some(TABLE), &variables, None).ok(), plain, "{nested}");
+    }
     for name in table.get("env").and_then(|it| it.as_table()).into_iter().flat_map(|it| it.keys()) {
         let loaded = load(&text, &variables, Some(name));
         assert_eq!(loaded.is_ok(), plain.is_some(), "{name:?}: {loaded:?}");
@@ -59,7 +79,7 @@ fn check_file(input: &str) {
 }
 
 /// What each setting replaces, and the setting in the text form.
-const SETTINGS: [(&str, &str); 18] = [
+const SETTINGS: [(&str, &str); 21] = [
     ("strategy", r#"fixed(delay = "1s")"#),
     ("strategy", r#"linear(base = "2s", step = "3s")"#),
     ("strategy", r#"linear(base = "4s")"#),
@@ -78,6 +98,9 @@ const SETTINGS: [(&str, &str); 18] = [
     ("breaker", r#"breaker(wait = "1m")"#),
     ("breaker", "breaker = false"),
     ("hold", r#"hold = "1m""#),
+    ("inner_retries", "inner_retries = false"),
+    ("inner_retries", "inner_retries = true"),
+    ("allow", r#"allow = ["no_jitter"]"#),
 ];
 /// The names of both the policies and the environments.
 const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -98,6 +121,10 @@ type Layer = BTreeMap<&'static str, &'static str>;
 struct Model {
     layers: BTreeMap<Place, Layer>,
     parents: BTreeMap<Place, usize>,
+    /// Each environment's `switch_to`.
+    switches: BTreeMap<usize, usize>,
+    /// The `except` of each environment's `all`.
+    excepts: BTreeMap<usize, Vec<&'static str>>,
 }
 
 impl Model {
@@ -114,6 +141,14 @@ impl Model {
                 _ => Place::Environment(environment),
             };
             match place {
+                Place::Environment(_) if what >= 128 => {
+                    model.switches.insert(environment, what % 3);
+                }
+                Place::All(_) if what >= 192 => {
+                    let names = (0..3).filter(|bit| what >> bit & 1 == 1).map(|bit| NAMES[bit]);
+                    model.layers.entry(place).or_default();
+                    model.excepts.insert(environment, names.collect());
+                }
                 Place::Environment(_) => drop(model.parents.insert(place, what % 3)),
                 Place::Table(..) if what >= 192 => {
                     model.layers.entry(place).or_default();
@@ -135,6 +170,9 @@ impl Model {
         };
         for (index, name) in NAMES.iter().enumerate() {
             text += &format!("[env.{name}]\n{}", extends(Place::Environment(index)));
+            if let Some(&target) = self.switches.get(&index) {
+                text += &format!("switch_to = '{}'\n", NAMES[target]);
+            }
         }
         for (&place, layer) in &self.layers {
             let table = match place {
@@ -144,22 +182,32 @@ impl Model {
                 }
                 Place::All(env) | Place::Environment(env) => format!("env.{}.all", NAMES[env]),
                 Place::Variable(name) => {
-                    variables.push((format!("BACKOFF_POLICY_{}", NAMES[name]), join(layer, ", ")));
+                    variables.push((format!("BACKOFF_POLICY_{}", NAMES[name]), text_form(layer)));
                     continue;
                 }
             };
-            let keys = join(layer, "\n").replace('(', " = {").replace(')', "}");
+            let keys = layer.values().copied().collect::<Vec<_>>().join("\n");
+            let keys = keys.replace('(', " = {").replace(')', "}");
             text += &format!("[{table}]\n{}{keys}\n", extends(place));
+            if let Place::All(env) = place
+                && let Some(names) = self.excepts.get(&env)
+            {
+                text += &format!("except = {names:?}\n");
+            }
         }
+        let nested = format!("port = 80\n{text}").replace("\n[", &format!("\n[{TABLE}."));
 
         let variables: Vec<_> = variables.iter().map(|(name, text)| (&**name, &**text)).collect();
         let environments = [None, Some(0), Some(1), Some(2)];
         let expected: Option<Vec<_>> =
             environments.map(|it| self.policies(it)).into_iter().collect();
-        for (index, environment) in environments.into_iter().enumerate() {
-            let loaded = load(&text, &variables, environment.map(|it| NAMES[it]));
-            let expected = expected.as_ref().map(|all| &all[index]);
-            assert_eq!(loaded.as_ref().ok(), expected, "{text}{variables:?}\n{loaded:?}");
+        for environment in environments {
+            let in_force = environment.map(|it| *self.switches.get(&it).unwrap_or(&it));
+            let expected = expected.as_ref().map(|all| &all[in_force.map_or(0, |it| it + 1)]);
+            for (text, table) in [(&text, None), (&nested, Some(TABLE))] {
+                let loaded = load_table(text, table, &variables, environment.map(|it| NAMES[it]));
+                assert_eq!(loaded.as_ref().ok(), expected, "{text}{variables:?}\n{loaded:?}");
+            }
         }
     }
 
@@ -168,20 +216,27 @@ impl Model {
         let parent = |&it: &usize| self.parents.get(&Place::Environment(it)).copied();
         let mut chain: Vec<_> = std::iter::successors(environment, parent).take(4).collect();
         chain.reverse();
-        if chain.len() > NAMES.len() {
+        let switches_to_itself = environment.is_some_and(|it| self.switches.get(&it) == Some(&it));
+        if chain.len() > NAMES.len() || switches_to_itself {
             return None;
         }
         let all = self.flatten(chain.iter().map(|&it| Place::All(it))).unwrap_or_default();
+        let except = chain.iter().rev().find_map(|it| self.excepts.get(it));
         let mut loaded = Loaded::new();
         for (index, name) in NAMES.into_iter().enumerate() {
+            // An empty variable is unset.
             let variable = self.flatten([Place::Variable(index)]);
+            let variable = variable.filter(|layer| !text_form(layer).is_empty());
             let own = match self.flatten(tables(&chain, index)) {
                 Some(_) => self.inherit(&chain, index, 0)?,
                 None if variable.is_some() => Layer::new(),
                 None => continue,
             };
-            let layer = own.into_iter().chain(variable.unwrap_or_default()).chain(all.clone());
-            loaded.insert(name.into(), join(&layer.collect(), ", ").parse().ok()?);
+            let mut layer: Layer = own.into_iter().chain(variable.unwrap_or_default()).collect();
+            if !except.is_some_and(|names| names.contains(&name)) {
+                layer.extend(&all);
+            }
+            loaded.insert(name.into(), text_form(&layer).parse().ok()?);
         }
         Some(loaded)
     }
@@ -206,6 +261,8 @@ fn tables(chain: &[usize], policy: usize) -> impl Iterator<Item = Place> {
     environments.map(move |environment| Place::Table(environment, policy))
 }
 
-fn join(layer: &Layer, separator: &str) -> String {
-    layer.values().copied().collect::<Vec<_>>().join(separator)
+/// Only a file has `allow`, and it changes no policy.
+fn text_form(layer: &Layer) -> String {
+    let settings = layer.iter().filter(|(key, _)| **key != "allow").map(|(_, text)| *text);
+    settings.collect::<Vec<_>>().join(", ")
 }

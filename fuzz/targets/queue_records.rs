@@ -1,0 +1,100 @@
+//! What a queue stores of a job, in both formats, and the text of a `JobCursor`.
+//!
+//! An input is read as each kind of text, and is also written into each as its free part.
+//! The readers are private, so their files are compiled here under the names that they expect.
+
+#![no_main]
+#![allow(dead_code, reason = "only the readers of the queue's files are used")]
+
+#[path = "../../backoff-queue/src/dead_letter.rs"]
+mod dead_letter;
+#[path = "../../backoff-queue/src/error.rs"]
+mod error;
+#[path = "../../backoff-queue/src/store/redis/reading.rs"]
+mod reading;
+#[path = "../../backoff-queue/src/record.rs"]
+mod record;
+#[path = "../../backoff-queue/src/store/search.rs"]
+mod search;
+
+mod store {
+    pub(crate) use crate::search::{Found, Place, StoredJob};
+    pub(crate) const FORMAT: i64 = 2;
+}
+
+use backoff_core::Reason;
+use backoff_queue::JobCursor;
+use dead_letter::DeadLetter;
+use error::{Error, ErrorKind};
+use record::{FailedAttempt, JobRecord, JobState};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let text = String::from_utf8_lossy(input);
+    check_cursor(&text);
+    check_damaged(input);
+    check_written(&text);
+    // As a whole reply, whose lengths may lie.
+    reading::jobs(2, 0, input);
+});
+
+fn check_cursor(text: &str) {
+    let Ok(cursor) = text.parse::<JobCursor>() else { return };
+    let written = cursor.to_string();
+    assert_eq!(written.parse::<JobCursor>().ok(), Some(cursor));
+    assert!(written.chars().all(|c| c.is_ascii_alphanumeric() || ":.%_-".contains(c)), "{written}");
+}
+
+/// Damage hides no dead letter, and takes nothing from a payload but a prefix.
+fn check_damaged(stored: &[u8]) {
+    let (job, letter) = read_dead(stored, stored, stored, stored);
+    match job.pushed_at() {
+        Some(_) => assert!(stored.starts_with(b"@") && stored.ends_with(job.payload())),
+        None => assert_eq!(job.payload(), stored),
+    }
+    assert!(job.failures().len() <= stored.split(|&byte| byte == b'\n').count());
+    assert_eq!(letter.payload(), job.payload());
+    assert_eq!(letter.reason(), job.summary().reason().unwrap_or(Reason::Undecodable));
+}
+
+/// What we write reads back, whatever the payload and the error are.
+fn check_written(text: &str) {
+    let payload = format!("@1500 {text}");
+    let ending = format!("1700 3 {} {text}", Reason::RetriesExhausted);
+    let history = format!("1600 {}\n", FailedAttempt::to_stored(2, text)).repeat(2);
+    let (job, letter) = read_dead(payload.as_bytes(), b"", ending.as_bytes(), history.as_bytes());
+
+    assert_eq!((job.pushed_at(), job.payload()), (Some(record::time(1500)), text.as_bytes()));
+    let failures: Vec<_> =
+        job.failures().iter().map(|f| (f.at(), f.attempt(), f.error())).collect();
+    assert_eq!(failures, [(record::time(1600), 2, text); 2]);
+    assert_eq!((job.summary().attempts(), job.summary().error()), (3, Some(text)));
+    assert_eq!(
+        (letter.died_at(), letter.attempts(), letter.error()),
+        (record::time(1700), 3, text)
+    );
+
+    // Format 1 has no prefix, and no JSON may be taken for one.
+    if serde_json::from_str::<serde_json::Value>(text).is_ok() {
+        assert_eq!(reading::split_header(text.as_bytes()), (None, text.as_bytes()));
+    }
+}
+
+/// One dead job, from the replies of `jobs.lua` and `dead.lua`.
+fn read_dead(job: &[u8], state: &[u8], letter: &[u8], history: &[u8]) -> (JobRecord, DeadLetter) {
+    let mut fields: [Option<&[u8]>; 11] = [None; 11];
+    fields[3] = Some(b"7"); // its score in `dead`
+    fields[7..].copy_from_slice(&[state, letter, history, job].map(Some));
+    let mut reply = Vec::new();
+    for field in fields {
+        rmp::encode::write_array_len(&mut reply, field.is_some().into()).unwrap();
+        if let Some(bytes) = field {
+            rmp::encode::write_str_len(&mut reply, bytes.len() as u32).unwrap();
+            reply.extend(bytes);
+        }
+    }
+    let stored = reading::jobs(1, 0, &reply).unwrap().remove(0).unwrap();
+
+    let one = |bytes: &[u8]| vec![Some(bytes.to_vec())];
+    let letters = (vec!["id".into()], vec![7.0], one(job), one(letter), vec![None]);
+    (JobRecord::new("id".into(), stored), reading::dead_letters(letters).unwrap().remove(0))
+}
