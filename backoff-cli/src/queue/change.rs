@@ -167,11 +167,12 @@ impl<'a> Order<'a> {
         match (not_found, ids.as_deref()) {
             (0, _) | (_, None) => printed,
             (_, Some([id])) => Err(Stop::Failure(format!("no {} has the id {id:?}", verb.noun()))),
-            (_, Some(ids)) => Err(Stop::Failure(format!(
-                "{not_found} of the {} ids named no {}",
-                ids.len(),
-                verb.noun()
-            ))),
+            (_, Some(ids)) => {
+                let padded = ids.iter().find(|id| id.trim() != *id);
+                let hint = padded.map(|id| format!("; white space is part of an id, as in {id:?}"));
+                let (count, noun, hint) = (ids.len(), verb.noun(), hint.unwrap_or_default());
+                Err(Stop::Failure(format!("{not_found} of the {count} ids named no {noun}{hint}")))
+            }
         }
     }
 

@@ -65,6 +65,15 @@ fn cancel_takes_the_ids_that_push_printed() {
 }
 
 #[test]
+fn an_id_with_white_space_round_it_is_shown() {
+    let shell = Shell::new();
+    shell.push_keyed("key", ["a", "b"], &[]);
+    let message =
+        r#"1 of the 2 ids named no waiting job; white space is part of an id, as in "b ""#;
+    shell.file("cancel", &["--stdin"], "a\nb \n").fails(1, message);
+}
+
+#[test]
 fn purge_needs_consent_and_spares_waiting_jobs() {
     let shell = with_dead_letters(3);
     shell.pipe("push", &[], "1").ok();
