@@ -37,7 +37,7 @@
 //!
 //! A policy's keys come from these layers. The last one to write a key wins.
 //!
-//! 1. The policy that it `extends`, as layers 1 to 3 make that one.
+//! 1. The policy that it `extends`, with that policy's own layers 1 to 3.
 //! 2. Its own table, `[policies.NAME]`.
 //! 3. Its table in the environment, `[env.ENV.policies.NAME]`, after that environment's parents.
 //! 4. The variable `BACKOFF_POLICY_<NAME>`, which holds the text form.

@@ -21,7 +21,7 @@
 //! ```
 //!
 //! **Whatever is retried must be safe to run twice.** A call that failed may still have taken
-//! effect. And **`max` counts retries**: `max = 5` allows six calls.
+//! effect. And **`max` counts retries**: `max = 5` allows six attempts.
 //!
 //! # Features
 //!

@@ -62,7 +62,7 @@ use proc_macro2::TokenStream;
 /// ```
 ///
 /// **The body must be safe to run twice**: an attempt that failed may still have taken effect.
-/// **`max` counts retries**, so `max = 5` allows six calls.
+/// **`max` counts retries**, so `max = 5` allows six attempts.
 ///
 /// It takes a blocking or async function that returns `Result`, or a function whose tail is an
 /// `async` block that does. `?`, `return` and `bail!` end the attempt, not the call. The signature

@@ -216,7 +216,8 @@ impl OpenBreaker {
         self.opened_at
     }
 
-    /// When the next probe may go, if a job is due by then.
+    /// When the next probe may go, if a job is due by then. While one is running, this is the latest
+    /// that it can be.
     pub fn next_probe_at(&self) -> SystemTime {
         self.next_probe_at
     }

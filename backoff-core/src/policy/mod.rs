@@ -64,7 +64,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// The number of retries after the first call, or `None` if it is unlimited.
+    /// The number of retries after the first attempt, or `None` if it is unlimited.
     pub fn max(&self) -> Option<u32> {
         self.max
     }

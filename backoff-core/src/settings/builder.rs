@@ -104,12 +104,12 @@ impl PolicyBuilder {
         Self(Settings { jitter: Some(jitter), ..self.0 })
     }
 
-    /// Allows this many retries after the first call: 5 means 6 calls. The default is 3.
+    /// Allows this many retries after the first attempt: 5 means 6 attempts. The default is 3.
     pub fn max(self, retries: u32) -> Self {
         Self(Settings { max: Some(Some(retries)), ..self.0 })
     }
 
-    /// The same setting as [`max`](Self::max), counting the first call.
+    /// The same setting as [`max`](Self::max), counting the first attempt.
     pub fn attempts(self, attempts: core::num::NonZeroU32) -> Self {
         self.max(attempts.get() - 1)
     }
