@@ -48,9 +48,11 @@ pub(super) struct Visit {
     waited: Duration,
     /// When it last asked, if it was told to wait.
     asked_at: Option<Duration>,
-    /// How far it had got when it first came, and the destination's hint at that time. The default
-    /// of `wait` is how long those could still have made it wait.
+    /// How far it had got when it first came, and the destination's hint at that time.
     came_with: (State, Duration),
+    /// The default of `wait`: how long any policy since then could still have made it wait. It never
+    /// shrinks, or a swap to `hold` would let a whole line go at once.
+    default_wait: Duration,
     /// It could wait no longer, and has been let through for want of an error.
     is_on_last_attempt: bool,
 }
@@ -75,10 +77,11 @@ impl Attempt {
             return Admission::Go;
         };
         let visit = self.visit.get_or_insert_with(|| Visit::new(self.state, guarded.hint()));
+        visit.lengthen_default_wait(policy);
         visit.waited +=
             visit.asked_at.take().map_or(Duration::ZERO, |then| now.saturating_sub(then));
         let to_deadline = self.state.time_to_deadline(policy, now);
-        let left = visit.patience(policy, breaker).min(time_left).min(to_deadline);
+        let left = visit.patience(breaker).min(time_left).min(to_deadline);
         let spare = visit.time_to_spare(policy, time_left);
 
         let can_wait = !left.is_zero() && (!spare.is_zero() || guarded.is_open());
@@ -91,6 +94,11 @@ impl Attempt {
                 // A closing wakes only the first in line, so one with no time to spare looks for it.
                 let look = if spare.is_zero() { (time_left / 2).max(SOONEST) } else { spare };
                 Admission::Wait(timer.min(look).min(left))
+            }
+            // It was to go out of turn, but the breaker has just opened again.
+            Turn::Refused { .. } if !can_wait && !left.is_zero() => {
+                visit.asked_at = Some(now);
+                Admission::Wait(SOONEST.min(left))
             }
             Turn::Refused { next_probe } if can_be_refused => {
                 self.visit = None;
@@ -147,7 +155,7 @@ impl Attempt {
         self.visit.take_if(|_| starts_afresh);
 
         let cannot_wait = match &self.visit {
-            Some(visit) => visit.is_on_last_attempt || visit.patience(policy, breaker).is_zero(),
+            Some(visit) => visit.is_on_last_attempt || visit.patience(breaker).is_zero(),
             None => breaker.wait() == Some(Duration::ZERO),
         };
         if cannot_wait && guarded.is_open() {
@@ -183,17 +191,20 @@ impl Attempt {
 
 impl Visit {
     fn new(state: State, hint: Duration) -> Box<Self> {
-        let (claim, waited, asked_at, is_on_last_attempt) = Default::default();
-        Box::new(Self { claim, waited, asked_at, came_with: (state, hint), is_on_last_attempt })
+        let (claim, waited, asked_at, default_wait, is_on_last_attempt) = Default::default();
+        let came_with = (state, hint);
+        Box::new(Self { claim, waited, asked_at, came_with, default_wait, is_on_last_attempt })
+    }
+
+    fn lengthen_default_wait(&mut self, policy: &Policy) {
+        let (state, hint) = self.came_with;
+        let hinted = hint.saturating_mul(state.retries_left(policy));
+        self.default_wait = self.default_wait.max(state.longest_waits_left(policy)).max(hinted);
     }
 
     /// What is left of `wait`.
-    fn patience(&self, policy: &Policy, breaker: Breaker) -> Duration {
-        let (state, hint) = self.came_with;
-        let by_default = || {
-            state.longest_waits_left(policy).max(hint.saturating_mul(state.retries_left(policy)))
-        };
-        breaker.wait().unwrap_or_else(by_default).saturating_sub(self.waited)
+    fn patience(&self, breaker: Breaker) -> Duration {
+        breaker.wait().unwrap_or(self.default_wait).saturating_sub(self.waited)
     }
 
     /// How much of its `Caller`'s time pacing may still take. The attempt needs the rest: its

@@ -156,7 +156,7 @@ async fn stats_has_each_names_counts_through_swaps() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_default_wait_follows_a_swap() {
+async fn a_swap_lengthens_the_default_wait_and_never_shortens_it() {
     let (_turn, server) = (take_turn().await, Server::default());
     let with_max = |max| format!("fixed(delay = 10s), max = {max}, breaker(after = 1, probe = 9d)");
     install("patient", &with_max(1));
@@ -164,6 +164,8 @@ async fn the_default_wait_follows_a_swap() {
     let line = server.spawn("patient", 5).await;
     sleep(secs(2)).await;
     install("patient", &with_max(6));
+    sleep(secs(2)).await;
+    install("patient", &format!("{}, hold = 1m", with_max(6)));
     assert_eq!(join(line).await, [(Err(Fault::Refused), secs(60)); 5]);
 }
 
