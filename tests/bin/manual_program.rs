@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+type Main = fn() -> ExitCode;
+
 include!(concat!(env!("OUT_DIR"), "/programs.rs"));
 
 fn main() -> ExitCode {

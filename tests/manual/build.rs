@@ -14,7 +14,8 @@ const RUSTDOC: [&str; 4] = [
     "backoff-rabbitmq/src/dead_letters.rs",
 ];
 /// The one change that a program suffers: the test's own servers stand in for those that it names.
-const ADDRESSES: [(&str, &str); 3] = [
+const ADDRESSES: [(&str, &str); 4] = [
+    ("http://localhost/prices", "PRICES_URL"),
     ("redis://localhost", "REDIS_URL"),
     ("localhost:9092", "KAFKA_BROKERS"),
     ("amqp://localhost", "RABBITMQ_URL"),
@@ -39,7 +40,7 @@ fn main() {
             entries += &format!("({name:?}, {module}::run),\n");
         }
     }
-    let table = format!("const PROGRAMS: &[(&str, fn() -> ExitCode)] = &[\n{entries}];\n");
+    let table = format!("const PROGRAMS: &[(&str, Main)] = &[\n{entries}];\n");
     fs::write(Path::new(&env::var("OUT_DIR").unwrap()).join("programs.rs"), modules + &table)
         .unwrap();
 }

@@ -10,6 +10,8 @@ use backoff_kafka::rdkafka::producer::{FutureProducer, FutureRecord};
 use backoff_rabbitmq::lapin::Connection;
 use backoff_rabbitmq::lapin::options::QueueDeclareOptions;
 use backoff_tests::in_time;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufStream};
+use tokio::net::TcpListener;
 
 use crate::pages;
 use crate::reader::{PROGRAM, Reader, prints};
@@ -23,6 +25,7 @@ const ALONE: [Case; 4] = [
     ("docs/queue.md#1", "attempt 2 for order 8"),
     ("docs/queue.md#2", "0 were redriven"),
 ];
+const ON_HTTP: [Case; 2] = [("docs/http.md#1", "200 OK"), ("docs/http.md#2", "200 OK")];
 const ON_REDIS: [Case; 2] = [
     ("docs/queue-keys.md#1", "attempt 1 for order 7 to Some(\"merchant-17\")"),
     ("docs/queue-stores.md#1", "\"refunds\""),
@@ -49,7 +52,7 @@ async fn run((name, text): Case) {
     // The walk-through's attribute is in the same binary, so its name is needed too.
     reader.add_to_policies("[policies.callbacks]\n[policies.archive]\n");
 
-    let program = &mut reader.start(name, "");
+    let program = &mut reader.start(name, &[]);
     prints(program, text).await;
     if text.starts_with("attempt") {
         program.interrupt();
@@ -60,7 +63,7 @@ async fn run((name, text): Case) {
 #[test]
 fn every_program_has_a_case() {
     let listed = String::from_utf8(Command::new(PROGRAM).output().unwrap().stdout).unwrap();
-    let cases = [&ALONE[..], &ON_REDIS, &ON_KAFKA, &ON_RABBITMQ].concat();
+    let cases = [&ALONE[..], &ON_HTTP, &ON_REDIS, &ON_KAFKA, &ON_RABBITMQ].concat();
     let others = listed.lines().filter(|name| !name.starts_with("docs/walk-through.md"));
     let missing: Vec<_> = others.filter(|name| cases.iter().all(|case| case.0 != *name)).collect();
     assert!(missing.is_empty(), "{missing:?}");
@@ -70,6 +73,26 @@ fn every_program_has_a_case() {
 async fn with_no_server() {
     for case in ALONE {
         run(case).await;
+    }
+}
+
+#[tokio::test]
+async fn the_http_clients_get_past_a_503() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/prices", listener.local_addr().unwrap());
+    for (name, text) in ON_HTTP {
+        let reader = Reader::new();
+        let client = &mut reader.start(name, &[("PRICES_URL", &url), ("NO_PROXY", "*")]);
+        for status in ["503 Service Unavailable", "200 OK"] {
+            let mut stream =
+                BufStream::new(in_time("a request", listener.accept()).await.unwrap().0);
+            while stream.read_line(&mut String::new()).await.unwrap() > "\r\n".len() {}
+            let reply =
+                format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+            stream.write_all(reply.as_bytes()).await.unwrap();
+            stream.flush().await.unwrap();
+        }
+        assert!(client.succeeded().await.contains(text));
     }
 }
 

@@ -29,10 +29,10 @@ impl Reader {
         fs::rename(self.path(from), self.path(to)).unwrap();
     }
 
-    pub(crate) fn start(&self, program: &str, environment: &str) -> Process {
+    pub(crate) fn start(&self, program: &str, variables: &[(&str, &str)]) -> Process {
         let mut command = Command::new(PROGRAM);
         command.arg(program).current_dir(&self.0).env("NO_COLOR", "1");
-        Process::start(command.env("BACKOFF_ENV", environment))
+        Process::start(command.env_remove("BACKOFF_ENV").envs(variables.iter().copied()))
     }
 }
 

@@ -18,7 +18,7 @@ fn having_typed(count: usize) -> (Reader, String) {
 #[tokio::test]
 async fn retries_save_some_orders_and_lose_others() {
     let reader = Reader::new();
-    let service = &mut reader.start(&format!("{PAGE}#1"), "");
+    let service = &mut reader.start(&format!("{PAGE}#1"), &[]);
     for text in ["retrying", "giving up", "is lost"] {
         prints(service, text).await;
     }
@@ -29,7 +29,7 @@ async fn retries_save_some_orders_and_lose_others() {
 #[tokio::test]
 async fn the_named_policy_follows_its_file() {
     let (reader, _) = having_typed(1);
-    let service = &mut reader.start(&format!("{PAGE}#2"), "");
+    let service = &mut reader.start(&format!("{PAGE}#2"), &[]);
     prints(service, "policies installed").await;
     reader.add_to_policies("jiter = true\n");
     prints(service, "policies refused").await;
@@ -39,7 +39,7 @@ async fn the_named_policy_follows_its_file() {
 async fn no_order_is_lost_in_the_incident() {
     let (reader, switch) = having_typed(3);
     fs::create_dir(reader.path("archive")).unwrap();
-    let service = &mut reader.start(&format!("{PAGE}#4"), "production");
+    let service = &mut reader.start(&format!("{PAGE}#4"), &[("BACKOFF_ENV", "production")]);
     prints(service, "order 1 is archived").await;
 
     reader.rename("archive", "away");
