@@ -13,8 +13,15 @@ const MOST_KEYS: u32 = 10_000;
 fn memory_stays_flat_as_keys_pass() {
     let policy: Policy = "max = 0, breaker, budget".parse().unwrap();
     let pass = |keys: Range<u32>, reply: Result<(), &str>| {
-        let call = |key| retry(&policy, || reply).key(key).on_open(|_| "refused").run();
-        allocation_counter::measure(|| keys.for_each(|key| assert_eq!(call(key), reply)))
+        let call = |key| {
+            let mut requests = 0;
+            let attempt = || {
+                requests += 1;
+                reply
+            };
+            (retry(&policy, attempt).key(key).on_open(|_| "refused").run(), requests)
+        };
+        allocation_counter::measure(|| keys.for_each(|key| assert_eq!(call(key), (reply, 1))))
     };
     assert_eq!(pass(0..MOST_KEYS, Ok(())).bytes_total, 0);
     let full = pass(0..10 * MOST_KEYS, Err("down")).bytes_current;
