@@ -98,7 +98,7 @@ impl Reader {
             self.failed = self.fill(&mut page).err();
         }
         match &self.failed {
-            Some(error) if page.is_empty() => Err(Error::new(error.kind(), error)),
+            Some(error) if page.is_empty() => Err(error.clone()),
             _ => Ok(Some(page).filter(|page| !page.is_empty())),
         }
     }

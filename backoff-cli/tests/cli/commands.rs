@@ -1,9 +1,7 @@
 //! Runs the commands in the manual's `sh` blocks.
 
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use crate::shell::{Ran, Shell, finish};
 
@@ -18,15 +16,10 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 
 /// Runs a page's commands that hold `word`, with the test's own name for each in `names`.
 pub(crate) fn run(shell: &Shell, page: &str, word: &str, names: &[(&str, &str)]) -> Vec<Ran> {
-    let programs = Path::new(env!("CARGO_BIN_EXE_backoff")).parent().unwrap();
-    let path = format!("{}:{}", programs.display(), env::var("PATH").unwrap());
     let run = |line: &str| {
         let line =
             names.iter().fold(line.to_owned(), |line, (theirs, ours)| line.replace(theirs, ours));
-        let mut bash = Command::new("bash");
-        bash.args(["-o", "pipefail", "-c", &line]).current_dir(shell.path("")).env("PATH", &path);
-        bash.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        finish(bash.env_remove("BACKOFF_ENV").spawn().unwrap()).ok()
+        finish(shell.typed(&line).spawn().unwrap()).ok()
     };
     blocks(page, "sh").concat().lines().filter(|line| line.contains(word)).map(run).collect()
 }

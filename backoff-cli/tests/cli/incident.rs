@@ -1,7 +1,6 @@
 //! Runs the commands of `docs/incident.md`, and holds the page to what they print.
 
-use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::fs;
 
 use regex::Regex;
 
@@ -66,7 +65,6 @@ fn the_incident_goes_as_the_manual_tells_it() {
         "{alerts:?}"
     );
 
-    let programs = std::path::Path::new(env!("CARGO_BIN_EXE_backoff")).parent().unwrap();
     let blocks = page.split("```console").skip(1).map(|block| block.split_once("```").unwrap().0);
     let steps: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
     assert_eq!(steps.len(), 11);
@@ -75,14 +73,8 @@ fn the_incident_goes_as_the_manual_tells_it() {
             twenty_minutes_pass(&shell);
         }
         let (command, shown) = step.split_once('\n').unwrap();
-        let mut sh = Command::new("sh");
-        sh.args(["-c", &format!("{command} 2>&1")])
-            .current_dir(shell.path(""))
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped());
-        sh.env("URL", &shell.url)
-            .env("PATH", format!("{}:{}", programs.display(), env::var("PATH").unwrap()));
-        let printed = finish(sh.env("NO_COLOR", "1").spawn().unwrap()).ok().out;
+        let mut typed = shell.typed(&format!("{command} 2>&1"));
+        let printed = finish(typed.env("URL", &shell.url).spawn().unwrap()).ok().out;
         assert_eq!(timeless(&printed), timeless(shown), "{command}\n{printed}");
     }
 }

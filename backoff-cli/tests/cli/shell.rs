@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -99,6 +99,17 @@ impl Shell {
             .env_remove("BACKOFF_SERVE_TOKEN");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
+    }
+
+    /// A line as a user types it in this folder, with `backoff` on the path.
+    pub(crate) fn typed(&self, line: &str) -> Command {
+        let programs = Path::new(env!("CARGO_BIN_EXE_backoff")).parent().unwrap();
+        let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+        let mut bash = Command::new("bash");
+        bash.args(["-o", "pipefail", "-c", line]).current_dir(&self.folder);
+        bash.env("PATH", path).env("NO_COLOR", "1").env_remove("BACKOFF_ENV");
+        bash.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        bash
     }
 
     /// Runs `backoff` to its end.
