@@ -44,7 +44,8 @@ pub mod config {
     pub use crate::settings::syntax::{Entry, Item, Value};
     pub use crate::settings::unknown::{Translation, translate};
     pub use crate::settings::{Key, Problem, Setting, Settings, Span};
-    pub use crate::telemetry::{reload_failed, reloaded, warn};
+    pub use crate::telemetry::reloads::*;
+    pub use crate::telemetry::warn;
 }
 
 /// For `backoff-http`.

@@ -2,6 +2,8 @@
 
 #![cfg_attr(not(all(feature = "tracing", feature = "metrics")), allow(unused_variables))]
 
+pub(crate) mod reloads;
+
 use std::borrow::Cow;
 use std::convert::identity;
 use std::fmt::Display;
@@ -128,27 +130,6 @@ pub(crate) fn breakers_changed(label: &str, opened: isize, joined: isize) {
 #[cfg(any(feature = "tracing", feature = "metrics"))]
 fn without_closures(function: &str) -> &str {
     function.trim_end_matches("::{{closure}}")
-}
-
-/// Reports that a set of policies was loaded from `source` and installed.
-pub fn reloaded(
-    source: &str,
-    environment: Option<&str>,
-    switched_from: Option<&str>,
-    policies: usize,
-) {
-    #[cfg(feature = "tracing")]
-    tracing::info!(target: "backoff", source, environment, switched_from, policies, "policies installed");
-    #[cfg(feature = "metrics")]
-    metrics::counter!("backoff_reloads_total", "outcome" => "installed").increment(1);
-}
-
-/// Reports that `source` was refused, and the policies stay as they were.
-pub fn reload_failed(source: &str, error: &dyn Display) {
-    #[cfg(feature = "tracing")]
-    tracing::error!(target: "backoff", source, error = error.to_string(), "policies refused");
-    #[cfg(feature = "metrics")]
-    metrics::counter!("backoff_reloads_total", "outcome" => "refused").increment(1);
 }
 
 /// Reports something that works, but probably not as its author meant.
