@@ -20,9 +20,6 @@ const CONFIRM_TIME: Duration = Duration::from_secs(30);
 /// The broker takes up to a second to put a new quorum queue's name on disk. If it is killed before
 /// then, it loses the queue's messages, though it has confirmed them.
 const INFANCY: Duration = Duration::from_secs(2);
-/// A consumer of 0.2 declares a missing dead-letter queue at once, with other arguments, and stops
-/// if ours has come in between. So it gets this long to go first.
-const GIVING_WAY: Duration = Duration::from_secs(1);
 /// Room in a frame for `x-death` and the like, which the broker adds when a wait ends.
 const BROKERS_HEADERS: usize = 2048;
 
@@ -135,9 +132,6 @@ impl Publisher {
         }
         let mut answer = publish().await.map_err(Error::of_client)?;
         if matches!(answer, Confirmation::Ack(Some(_))) {
-            if matches!(target, Target::DeadLetters(_)) {
-                sleep(GIVING_WAY).await;
-            }
             // Others that were returned with this one may have made it again already.
             let is_stale =
                 |name: &ShortString, from: Instant| name == queue && from <= Instant::now();

@@ -104,7 +104,6 @@ cases! { redrive:
     a_redrive_that_is_cut_short_loses_nothing,
     a_redrive_takes_only_what_was_there,
     a_letter_of_the_brokers_own_starts_afresh,
-    a_released_consumer_has_time_to_declare_the_dead_letter_queue_first,
     a_letter_with_nowhere_to_go_stops_a_redrive_and_stays,
 }
 

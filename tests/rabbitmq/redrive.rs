@@ -144,16 +144,6 @@ pub(crate) async fn a_letter_of_the_brokers_own_starts_afresh() {
     }
 }
 
-pub(crate) async fn a_released_consumer_has_time_to_declare_the_dead_letter_queue_first() {
-    let site = Site::new().await;
-    site.push("a").await;
-    let began = std::time::Instant::now();
-    let running = start(site.consumer(retries(0), Seen::default().failing(1)));
-    eventually("the queue", async || site.count(&site.dead).await.is_some()).await;
-    assert!(began.elapsed() >= ms(1000));
-    running.stop().await;
-}
-
 pub(crate) async fn a_letter_with_nowhere_to_go_stops_a_redrive_and_stays() {
     let site = Site::new().await;
     assert_eq!(letters(&site).list().await.unwrap_err().kind(), ErrorKind::InvalidInput);

@@ -1,10 +1,10 @@
-//! A seed gives the waits that it gave in the release.
+//! A seed gives the waits that it gave in every release. Release 0.2 wrote `waits.txt`; never edit it.
 
 mod waits;
 
 #[test]
 fn seeded_waits_are_those_of_the_release() {
-    let released: Vec<_> = include_str!("7dd9974/waits.txt").lines().collect();
+    let released: Vec<_> = include_str!("waits.txt").lines().collect();
     let lines = waits::lines();
     for (line, released) in lines.iter().zip(&released) {
         assert_eq!(line, released);

@@ -1,5 +1,4 @@
-//! Seeded waits, in nanoseconds, by every route that takes a seed. It uses only released API, so
-//! that `write` can run it against a release.
+//! Seeded waits, in nanoseconds, by every route that takes a seed.
 
 use std::time::Duration;
 

@@ -13,7 +13,6 @@ mod files;
 mod incident;
 mod looking;
 mod push;
-mod released;
 mod run;
 mod schema;
 mod serve;
