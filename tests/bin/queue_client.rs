@@ -22,6 +22,8 @@ async fn main() -> Result<(), Error> {
             for _ in 0..count.parse().unwrap() {
                 println!("pushed {}", queue.push(&payload).await?.id());
             }
+            let own = rustls::crypto::aws_lc_rs::default_provider().install_default();
+            assert!(own.is_ok(), "the queue has installed a TLS provider for the whole process");
             Ok(())
         }
         ["work", url, name, ref concurrency @ ..] => {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use redis::{Connection, RedisResult, Value, from_redis_value_ref};
+use redis::{RedisResult, Value, from_redis_value_ref};
 
+use super::connection::Connection;
 use super::{Servers, lookup};
 use crate::limits::{BATCH, check_name};
 

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use redis::{Connection, RedisResult};
+use redis::RedisResult;
 
+use super::connection::Connection;
 use super::{Servers, lookup};
 
 /// Past this many queues, where they live is forgotten and learnt again.

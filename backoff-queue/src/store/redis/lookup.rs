@@ -8,9 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, Builder, ScopedJoinHandle};
 use std::time::Duration;
 
-use redis::{Connection, ErrorKind, RedisError, RedisResult, Value};
+use redis::{ErrorKind, RedisError, RedisResult, Value};
 
-use super::servers::{Servers, limit_waits};
+use super::connection::Connection;
+use super::servers::Servers;
 use crate::limits::CALL_TIMEOUT;
 
 /// How long each node has to say where the master is. Those that are too slow for this get the
@@ -125,7 +126,7 @@ fn ask(
         },
     };
     match reply {
-        Ok(()) => limit_waits(&connection, CALL_TIMEOUT).map(|()| Master::Here(connection.into())),
+        Ok(()) => connection.limit_waits(CALL_TIMEOUT).map(|()| Master::Here(connection.into())),
         Err(error) => moved_to(&error, node).map(Master::At).ok_or(error),
     }
 }

@@ -16,6 +16,7 @@ macro_rules! script {
 }
 
 mod census;
+mod connection;
 mod connections;
 mod counts;
 mod failure;
@@ -92,7 +93,7 @@ impl Redis {
         let keys: Vec<_> = names.map(|name| key(queue, name)).collect();
         script.key(&keys);
         let reply = self.connections.run(&keys[0], |connection| {
-            connection.set_read_timeout(Some(patience))?;
+            connection.limit_reads(patience)?;
             script.invoke(connection)
         });
         reply.map_err(|error| self.explain(&error))

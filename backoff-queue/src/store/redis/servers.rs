@@ -5,14 +5,14 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use redis::io::tcp::TcpSettings;
-use redis::{Connection, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
+use redis::{ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
 
+use super::connection::Connection;
 use super::failure::is_crowded;
 use crate::Error;
 
 pub(crate) struct Servers {
-    scheme: String,
+    uses_tls: bool,
     /// Whether the URL says so. One that names a single node of a cluster works too.
     pub(super) is_cluster: bool,
     /// Each `host:port`: the server, some nodes of a cluster, or the sentinels.
@@ -85,9 +85,9 @@ impl Servers {
                 "has several hosts, so must start `redis+cluster` or `redis+sentinel`",
             ));
         }
-        let (scheme, is_cluster) = (scheme.into(), topology == "cluster");
-        let servers = Self { scheme, is_cluster, nodes, guide: 0.into(), login, sentinel };
-        match servers.nodes.iter().all(|node| servers.locate(node).is_ok()) {
+        let (uses_tls, is_cluster) = (scheme == "rediss", topology == "cluster");
+        let servers = Self { uses_tls, is_cluster, nodes, guide: 0.into(), login, sentinel };
+        match servers.nodes.iter().all(|node| host_and_port(node).is_ok()) {
             true => Ok(servers),
             false => Err(bad("has a host or port that is missing or malformed")),
         }
@@ -100,26 +100,23 @@ impl Servers {
         login: &RedisConnectionInfo,
         patience: Duration,
     ) -> RedisResult<Connection> {
-        if self.scheme == "rediss" {
-            // rustls panics if it has been built with two providers and told to use neither.
-            let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let (host, port) = host_and_port(node)?;
+        let mut connection = Connection::open(&host, port, patience)?;
+        if self.uses_tls {
+            connection.secure(&host)?;
         }
-        let tcp = TcpSettings::default().set_nodelay(true);
-        let no_greeting = RedisConnectionInfo::default().set_skip_set_lib_name();
-        let info = self.locate(node)?.set_redis_settings(no_greeting).set_tcp_settings(tcp);
-        let mut connection = redis::Client::open(info)?.get_connection_with_timeout(patience)?;
-        limit_waits(&connection, patience)?;
         log_in(&mut connection, login)?;
         Ok(connection)
     }
+}
 
-    fn locate(&self, node: &str) -> RedisResult<ConnectionInfo> {
-        format!("{}://{node}", self.scheme).into_connection_info()
+fn host_and_port(node: &str) -> RedisResult<(String, u16)> {
+    match format!("redis://{node}").into_connection_info()?.addr() {
+        ConnectionAddr::Tcp(host, port) => Ok((host.clone(), *port)),
+        _ => Err((redis::ErrorKind::InvalidClientConfig, "not a host and a port").into()),
     }
 }
 
-/// The redis crate's own greeting waits out the timeout once for each of its commands, and takes
-/// any error in reply to `AUTH` for a wrong password.
 fn log_in(connection: &mut Connection, login: &RedisConnectionInfo) -> RedisResult<()> {
     if let Some(password) = login.password() {
         let reply = redis::cmd("AUTH").arg(login.username()).arg(password).exec(connection);
@@ -133,11 +130,6 @@ fn log_in(connection: &mut Connection, login: &RedisConnectionInfo) -> RedisResu
         0 => Ok(()),
         db => redis::cmd("SELECT").arg(db).exec(connection),
     }
-}
-
-pub(super) fn limit_waits(connection: &Connection, patience: Duration) -> RedisResult<()> {
-    connection.set_read_timeout(Some(patience))?;
-    connection.set_write_timeout(Some(patience))
 }
 
 impl fmt::Debug for Servers {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
-use redis::RedisResult;
+use redis::{RedisResult, Value};
 
 use super::{Servers, lookup};
 use crate::store::Wake;
@@ -27,10 +27,16 @@ pub(super) fn spawn(servers: Arc<Servers>, channels: [String; 2], wake: Weak<Wak
 
 fn listen(servers: &Servers, channels: &[String; 2], wake: &Weak<Wake>) -> RedisResult<()> {
     let (_, mut connection) = lookup::connect(servers, Some(&channels[0]))?;
-    let mut subscription = connection.as_pubsub();
+    let mut subscribe =
+        |channels: &[String]| redis::cmd("SUBSCRIBE").arg(channels).exec(&mut connection);
     // An ACL may allow only the first.
-    subscription.subscribe(channels).or_else(|_| subscription.subscribe(&channels[0]))?;
-    subscription.set_read_timeout(Some(TICK))?;
+    if subscribe(channels).is_ok() {
+        // Each channel has its own confirmation.
+        connection.receive()?;
+    } else {
+        subscribe(&channels[..1])?;
+    }
+    connection.limit_reads(TICK)?;
     // The first round makes up for whatever was missed before subscribing.
     let mut quiet = 0;
     while let Some(worker) = wake.upgrade() {
@@ -38,11 +44,12 @@ fn listen(servers: &Servers, channels: &[String; 2], wake: &Weak<Wake>) -> Redis
             worker();
         }
         drop(worker);
-        quiet = match subscription.get_message() {
+        quiet = match connection.receive().and_then(Value::extract_error) {
             Ok(_) => 0,
             Err(error) if !error.is_timeout() => return Err(error),
             Err(_) if quiet < QUIET_TICKS => quiet + 1,
-            Err(_) => subscription.ping::<redis::Value>().map(|_| 1)?,
+            // A message may come before the reply, so whichever comes first wakes the worker.
+            Err(_) => redis::cmd("PING").exec(&mut connection).map(|()| 0)?,
         };
     }
     Ok(())
