@@ -52,7 +52,9 @@ fn failing() -> Trace {
 
 fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    backoff_core::Policies::new().install_allowing_missing_names();
+    turn
 }
 
 fn loader(text: &str) -> Loader {
@@ -85,9 +87,8 @@ fn an_inline_default_and_an_unusable_timeout_are_warnings() {
     let _turn = turn();
     let installed = loader(&db("timeout = '1s'")).install().unwrap();
     let warnings: Vec<_> = installed.warnings().iter().map(ToString::to_string).collect();
-    let [bare, slow, default] = warnings.as_slice() else { panic!("{warnings:?}") };
+    let [bare, default] = warnings.as_slice() else { panic!("{warnings:?}") };
     assert!(bare.starts_with("`named::bare` uses the policy `orders-db`, whose `timeout`"));
-    assert!(slow.starts_with("`named::slow` uses the policy `orders-db`, whose `timeout`"));
     assert!(default.ends_with("which is not defined, so its inline default applies"));
 }
 
@@ -104,8 +105,21 @@ fn all_and_variables_reach_a_name_that_runs_on_its_inline_default() {
     let variable = [("BACKOFF_POLICY_LIBRARY_FETCH", r#"linear(base = "1ms")"#)];
     loader(&file).variables(variable).install().unwrap();
     assert_eq!(trace(with_default), exhausted(&[1, 2, 3]));
-    loader(&file).install().unwrap();
+    loader(&file).allow_missing_names().install().unwrap();
     assert_eq!(trace(with_default), exhausted(&[7]));
+}
+
+#[test]
+fn a_name_with_an_inline_default_may_come_and_go_with_an_environment_but_not_with_an_edit() {
+    let _turn = turn();
+    let file = db("[env.incident.policies.'library.fetch']\nmax = 0");
+    let watcher = loader(&file).environment("incident").watch().unwrap();
+    let misspelt = loader(&file.replace("library", "libary")).environment("incident").install();
+    assert!(misspelt.is_err());
+    assert_eq!(trace(with_default).0, []);
+
+    watcher.clear_environment().unwrap();
+    assert_eq!(trace(with_default).0, [7]);
 }
 
 #[test]

@@ -256,7 +256,6 @@ pub(crate) mod tests {
         settings: None,
         has_flags: false,
         kind: Kind::Blocking,
-        can_be_refused: false,
     });
     register_site!(SITE);
 

@@ -47,7 +47,9 @@ use crate::timer;
 /// ```
 ///
 /// An attempt is taken to begin when the `Backoff` is made, starts afresh or ends a wait, unless
-/// [`ready`](Self::ready) says otherwise. `deadline` and `reset_after` count from there.
+/// [`ready`](Self::ready) says otherwise. `reset_after` counts from there. A stream may be healthy and
+/// quiet for any time, so `deadline` counts from the first failure, and leaves out any later attempt
+/// that lasted longer than the deadline itself.
 ///
 /// It follows tokio's clock, so where a test has paused that, its blocking waits need a test scope.
 ///
@@ -108,6 +110,7 @@ impl Backoff {
         let started = call.now(Kind::Loop);
         let stage = Stage::Due(started);
         let (whose, ticket) = (Whose { policy, file, key: None }, Ticket::now());
+        whose.origin().note_use();
         Self { whose, call, stage, started, ticket, retry_after: None, error: None, is_down: None }
     }
 
@@ -188,8 +191,7 @@ impl Backoff {
     /// Waits at the breaker, and says that an attempt begins: a first one, or the one after
     /// [`next_wait`](Self::next_wait). An attempt that is made without this passes any breaker.
     ///
-    /// Call it where a `Backoff` lies idle between uses, so that the idle time does not count toward
-    /// a `deadline`. If a [`wait`](Self::wait) was dropped, this waits for the rest of it.
+    /// If a [`wait`](Self::wait) was dropped, this waits for the rest of it.
     ///
     /// # Errors
     ///
@@ -237,10 +239,10 @@ impl Backoff {
         self
     }
 
-    /// Gives the error's text for the event of the failure that is recorded next. The event has
-    /// the causes too if `{:#}` gives them, as it does for anyhow's errors.
+    /// Gives the error's text for the event of the failure that is recorded next. It is formatted
+    /// once, with `{:#}`, so the text of anyhow's errors has their causes in it.
     pub fn error(&mut self, error: impl Display) -> &mut Self {
-        self.error = Some(ErrorText::Display(&error).into());
+        self.error = Some(Rendered::new(format!("{error:#}")));
         self
     }
 
@@ -252,7 +254,7 @@ impl Backoff {
     /// assert!(backoff.error_with_causes(&*error).next_wait().is_ok());
     /// ```
     pub fn error_with_causes(&mut self, error: &dyn Error) -> &mut Self {
-        self.error = Some(ErrorText::caused(&error, error.source()).into());
+        self.error = Some(Rendered::new(error.to_string()).caused_by(error.source()));
         self
     }
 

@@ -40,21 +40,14 @@ impl<'a> ErrorText<'a> {
     /// The outermost message and each cause, as in "fetching prices: connection refused", unless
     /// that says no more than [`render`](Self::render).
     pub fn chain(self) -> Option<String> {
-        match self {
-            Self::Caused(error, _) | Self::Display(error) => self.chain_after(&error.to_string()),
-            Self::Debug(_) | Self::None => None,
-        }
-    }
-
-    /// The same, for a caller that has the outermost message already.
-    fn chain_after(self, outermost: &str) -> Option<String> {
+        let (Self::Caused(error, _) | Self::Display(error)) = self else { return None };
+        let outermost = error.to_string();
         let chain = match self {
-            Self::Caused(_, source) => with_causes(outermost.into(), source),
+            Self::Caused(_, source) => with_causes(outermost.clone(), source),
             // This is how anyhow and eyre give their chains.
-            Self::Display(error) => format!("{error:#}"),
-            Self::Debug(_) | Self::None => return None,
+            _ => format!("{error:#}"),
         };
-        (chain.len() > outermost.len() && chain.starts_with(outermost)).then_some(chain)
+        (chain.len() > outermost.len() && chain.starts_with(&outermost)).then_some(chain)
     }
 }
 
@@ -65,10 +58,13 @@ pub(crate) struct Rendered {
     chain: Option<String>,
 }
 
-impl From<ErrorText<'_>> for Rendered {
-    fn from(error: ErrorText<'_>) -> Self {
-        let outermost = error.render().unwrap_or_default();
-        Self { chain: error.chain_after(&outermost), outermost }
+impl Rendered {
+    pub(crate) fn new(outermost: String) -> Self {
+        Self { outermost, chain: None }
+    }
+
+    pub(crate) fn caused_by(self, source: Option<&dyn Error>) -> Self {
+        Self { chain: source.map(|source| with_causes(self.outermost.clone(), source)), ..self }
     }
 }
 

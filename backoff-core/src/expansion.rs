@@ -4,6 +4,7 @@
 
 use std::error::Error;
 use std::fmt::{Debug, Display};
+use std::marker::PhantomData;
 use std::ops::Deref;
 pub use std::thread::sleep as sleep_on_thread;
 
@@ -63,6 +64,51 @@ impl<E: From<BreakerOpen>> FromBreakerOpen for E {
         open.into()
     }
 }
+
+/// Stands for `R`, the result of an attempt, so that the makers below can be asked about its error.
+///
+/// The declared type may have an `impl Trait`, which only the body fills in. So the body's result goes
+/// through one of the two methods here, and a maker is asked only after that.
+pub struct Output<R>(PhantomData<fn() -> R>);
+
+impl<R> Output<R> {
+    pub const NEW: Self = Self(PhantomData);
+
+    #[inline(always)]
+    pub fn is_value(&self, result: R) -> R {
+        result
+    }
+
+    #[inline(always)]
+    pub fn is_future<F: Future<Output = R>>(&self, attempt: F) -> F {
+        attempt
+    }
+}
+
+/// Writes a trait that finds `From` for an error without a bound. Method lookup on `&&Output` tries the
+/// first impl, and takes the second if that one's bound does not hold.
+macro_rules! maker {
+    ($name:ident::$method:ident from $cause:ty) => {
+        pub trait $name<R> {
+            #[inline(always)]
+            fn $method(&self) -> Option<fn($cause) -> R> {
+                None
+            }
+        }
+
+        impl<T, E: From<$cause>> $name<Result<T, E>> for &Output<Result<T, E>> {
+            #[inline(always)]
+            fn $method(&self) -> Option<fn($cause) -> Result<T, E>> {
+                Some(|cause| Err(cause.into()))
+            }
+        }
+
+        impl<R> $name<R> for Output<R> {}
+    };
+}
+
+maker!(TimeoutMaker::timeout_maker from TimedOut);
+maker!(RefusalMaker::refusal_maker from BreakerOpen);
 
 /// Calls `on_open`, whose parameter then needs no annotation.
 #[inline(always)]

@@ -7,6 +7,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV
 use std::rc::Rc;
 use std::sync::Arc;
 
+use crate::secrets::without_secrets;
+
 /// A longer key is cut, and ends in a hash of the whole.
 const MAX_BYTES: usize = 96;
 
@@ -29,11 +31,13 @@ pub trait AsKey {
 pub struct KeyText {
     bytes: [u8; MAX_BYTES],
     length: usize,
+    /// Whether the whole key is a secret, such as an API key. It has no part in comparing keys.
+    is_secret: bool,
 }
 
 impl KeyText {
     /// What [`set`](Self::set) starts from.
-    pub const EMPTY: Self = Self { bytes: [0; MAX_BYTES], length: 0 };
+    pub const EMPTY: Self = Self { bytes: [0; MAX_BYTES], length: 0, is_secret: false };
 
     #[inline]
     pub(crate) fn new<K: AsKey + ?Sized>(key: &K) -> Self {
@@ -53,23 +57,57 @@ impl KeyText {
         &self.bytes[..self.length]
     }
 
-    pub(crate) fn as_str(&self) -> &str {
+    /// The key as it is compared.
+    pub fn as_str(&self) -> &str {
         str::from_utf8(self.as_bytes()).unwrap_or_default()
     }
 
+    /// Has events give only a hash of the key.
+    pub fn keep_secret(&mut self) {
+        self.is_secret = true;
+    }
+
+    /// The key as events give it.
+    pub(crate) fn shown(&self) -> Cow<'_, str> {
+        if self.is_secret { hashed(self.as_str()).into() } else { without_secrets(self.as_str()) }
+    }
+
+    /// Formats the key once, since some values can be formatted no more often.
     fn display(&mut self, key: &dyn Display) {
-        if write!(self, "{key}").is_err() {
-            *self = Self::new(&key.to_string());
+        let mut spill = Spill { text: self, whole: None };
+        let _ = write!(spill, "{key}");
+        if let Some(whole) = spill.whole {
+            self.cut(&whole);
         }
     }
 
     #[cold]
     fn cut(&mut self, key: &str) {
-        let mut hasher = DefaultHasher::new();
-        hasher.write(key.as_bytes());
-        let end = format!("…{:016x}", hasher.finish());
-        let start = (0..=MAX_BYTES - end.len()).rev().find_map(|length| key.get(..length));
+        // A URL that was cut in its password would no longer look as if it had one.
+        let (shown, end) = (without_secrets(key), hashed(key));
+        let start = (0..=MAX_BYTES - end.len()).rev().find_map(|length| shown.get(..length));
         *self = Self::new(&format!("{}{end}", start.unwrap_or_default()));
+    }
+}
+
+fn hashed(key: &str) -> String {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(key.as_bytes());
+    format!("…{:016x}", hasher.finish())
+}
+
+/// Writes into a key's text for as long as that has room, and then into a copy that has no limit.
+struct Spill<'a> {
+    text: &'a mut KeyText,
+    whole: Option<String>,
+}
+
+impl Write for Spill<'_> {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        if self.whole.is_some() || self.text.write_str(more).is_err() {
+            self.whole.get_or_insert_with(|| self.text.as_str().into()).push_str(more);
+        }
+        Ok(())
     }
 }
 
@@ -85,7 +123,7 @@ impl Write for KeyText {
 
 impl fmt::Debug for KeyText {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self.as_str(), f)
+        fmt::Debug::fmt(&self.shown(), f)
     }
 }
 
@@ -157,5 +195,28 @@ mod tests {
         let [one, other] = ["1", "2"].map(|end| KeyText::new(&format!("{longest}{end}")));
         assert!(one.as_str().starts_with("éé") && one.as_str() != other.as_str());
         assert_eq!(KeyText::new(&format_args!("{longest}1")).as_str(), one.as_str());
+    }
+
+    #[test]
+    fn a_long_key_is_formatted_once() {
+        struct Once(std::cell::Cell<Option<String>>);
+        impl Display for Once {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0.take().expect("it was formatted twice"))
+            }
+        }
+        let long = "x".repeat(MAX_BYTES);
+        let key = KeyText::new(&format_args!("a{}b", Once(Some(long.clone()).into())));
+        assert_eq!(key.as_str(), KeyText::new(&format!("a{long}b")).as_str());
+    }
+
+    #[test]
+    fn urls_that_differ_in_a_secret_are_two_keys_and_neither_shows_it() {
+        for length in [1, MAX_BYTES] {
+            let url = |letter: &str| format!("https://me:{}@a.test/", letter.repeat(length));
+            let [one, other] = ["X", "Y"].map(|letter| KeyText::new(&url(letter)));
+            assert_ne!(one.as_str(), other.as_str());
+            assert!(one.shown().starts_with("https://a.test/") && !one.shown().contains('X'));
+        }
     }
 }

@@ -7,10 +7,8 @@ use crate::clock::Clock;
 pub enum Kind {
     /// Calls of a blocking function.
     Blocking,
-    /// Futures, with no error to give for a timeout.
+    /// Futures.
     Async,
-    /// Futures that a timeout can end.
-    Timed,
     /// Whatever the owner of a `Backoff` does between its waits.
     Loop,
     /// Runs of a handler on a stored message. No caller waits for them.
@@ -20,7 +18,7 @@ pub enum Kind {
 impl Kind {
     #[inline]
     pub(crate) fn can_time_out(self) -> bool {
-        matches!(self, Self::Timed | Self::Message)
+        matches!(self, Self::Async | Self::Message)
     }
 
     pub(crate) fn clock(self) -> Clock {

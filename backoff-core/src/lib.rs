@@ -46,6 +46,9 @@ mod reason;
 mod table;
 
 #[cfg(feature = "std")]
+mod secrets;
+
+#[cfg(feature = "std")]
 mod name;
 
 #[cfg(feature = "std")]
@@ -122,6 +125,8 @@ pub use {
     closure::{retry, retry_async},
     event::{GiveUpEvent, RetryEvent},
     key::AsKey,
-    registry::{InstallError, Policies, PolicyStats, Stats, Warning, installed, stats},
+    registry::{
+        InstallError, Policies, PolicyStats, Stats, UnknownPolicy, Warning, installed, stats,
+    },
     retry_after::parse_retry_after,
 };

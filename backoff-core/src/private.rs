@@ -5,7 +5,7 @@
 /// For the code that `#[retry]` writes, at run time.
 pub mod expansion {
     pub use crate::call::blocking::{Step, drive};
-    pub use crate::call::{BreakerOpen, Call, Chosen, Origin, Verdict, Waited};
+    pub use crate::call::{BreakerOpen, Call, Chosen, Origin, TimedOut, Verdict, Waited};
     pub use crate::error_text::ErrorText;
     pub use crate::event::Event;
     pub use crate::expansion::*;
@@ -53,7 +53,10 @@ pub mod http {
     pub use crate::call::caller::{InCaller, on_a_retry};
     pub use crate::call::nested::forbids_retries;
     pub use crate::call::{Call, Chosen, FailedRequest, Origin};
+    pub use crate::event::Event;
     pub use crate::key::KeyText;
+    pub use crate::registry::held::Held;
+    pub use crate::retry_after::{decimal_seconds, plausible};
     pub use crate::timer::sleep;
 }
 
@@ -77,6 +80,7 @@ pub mod cli {
     pub use crate::guards::Guards;
     pub use crate::name::canonical_name;
     pub use crate::preview::{Reach, irregular_retries, longest_in_line, reach, skip_to, without};
+    pub use crate::secrets::without_secrets;
     pub use crate::settings::scalar::parse_duration;
     pub use crate::settings::suggest::{did_you_mean, quoted};
     pub use crate::settings::syntax::Entry;

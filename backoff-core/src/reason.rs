@@ -30,7 +30,7 @@ pub enum Reason {
     CallerRetries,
     /// An HTTP request may have taken effect, and is not known to be safe to repeat.
     UnsafeToRepeat,
-    /// An HTTP request's body was a stream, or too large to keep for another attempt.
+    /// An HTTP request's body was too large to keep for another attempt.
     BodyNotKept,
 }
 

@@ -19,7 +19,9 @@ use harness::{
 /// Each install replaces the whole set, so the tests take turns.
 fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    Policies::new().install_allowing_missing_names();
+    turn
 }
 
 fn install(name: &str, text: &str) {
@@ -185,10 +187,12 @@ fn a_budget_belongs_to_its_name_and_survives_a_swap() {
     install("paid-for", &with_max(2));
     assert_eq!(waits("paid-for").len(), 2);
 
-    install("another", &with_max(9));
+    let replace =
+        |name| Policies::from_iter([(name, policy(&with_max(9)))]).install_allowing_missing_names();
+    replace("another");
     assert_eq!(waits("another").len(), 5);
 
-    install("PAID_FOR", &with_max(9));
+    replace("PAID_FOR");
     assert_eq!(waits(installed("paid-for").unwrap()).len(), 3);
     assert_eq!(waits("paid-for").len(), 0);
 }

@@ -15,6 +15,8 @@ pub(crate) enum Fault {
     Connect,
     /// An HTTP/2 server has said that it did not begin on the request (RFC 9113, 8.7).
     Declined,
+    /// An HTTP/2 server has sent GOAWAY, which names the streams that it did not begin on.
+    GoneAway,
     /// The connection or the stream failed, at any point.
     Broken,
     Timeout,
@@ -38,9 +40,7 @@ impl Fault {
             if is_broken && suspected == Self::Other {
                 suspected = Self::Broken;
             }
-            // reqwest's own timeout has no type that others can name.
-            #[cfg(feature = "reqwest")]
-            if error.downcast_ref().is_some_and(reqwest::Error::is_timeout) {
+            if is_timeout(error) {
                 suspected = Self::Timeout;
             }
         }
@@ -51,31 +51,20 @@ impl Fault {
         #[cfg(feature = "tonic")]
         if error.is::<tonic::ConnectError>() {
             return Some(Self::Connect);
-        } else if error.is::<tonic::TimeoutExpired>() {
-            return Some(Self::Timeout);
-        }
-        #[cfg(feature = "tower")]
-        if error.is::<tower::timeout::error::Elapsed>() {
-            return Some(Self::Timeout);
         }
         if let Some(error) = error.downcast_ref::<hyper_util::client::legacy::Error>() {
             error.is_connect().then_some(Self::Connect)
         } else if let Some(error) = error.downcast_ref::<hyper::Error>() {
-            let is_other = error.is_user() || error.is_parse();
-            is_other.then_some(Self::Other).or(error.is_timeout().then_some(Self::Timeout))
-        } else if let Some(error) = error.downcast_ref::<h2::Error>() {
-            Some(Self::of_http2(error))
-        } else if let Some(error) = error.downcast_ref::<io::Error>() {
-            (error.kind() == ErrorKind::TimedOut).then_some(Self::Timeout)
+            (error.is_user() || error.is_parse()).then_some(Self::Other)
         } else {
-            error.is::<TimedOut>().then_some(Self::Timeout)
+            error.downcast_ref().map(Self::of_http2)
         }
     }
 
-    /// A GOAWAY is no proof that a stream was declined: hyper can give its error to one that was served.
     fn of_http2(error: &h2::Error) -> Self {
         match (error.is_reset(), error.is_remote(), error.reason()) {
             (true, true, Some(h2::Reason::REFUSED_STREAM)) => Self::Declined,
+            (false, true, _) if error.is_go_away() => Self::GoneAway,
             // We reset the stream ourselves, as hyper does when the request's body fails.
             (true, false, _) => Self::Other,
             // h2 was misused, as by a header that HTTP/2 forbids.
@@ -83,6 +72,26 @@ impl Fault {
             _ => Self::Broken,
         }
     }
+}
+
+/// Whether this error itself says that time ran out.
+pub(crate) fn is_timeout(error: &(dyn Error + 'static)) -> bool {
+    // reqwest's own timeout has no type that others can name.
+    #[cfg(feature = "reqwest")]
+    if error.downcast_ref().is_some_and(reqwest::Error::is_timeout) {
+        return true;
+    }
+    #[cfg(feature = "tonic")]
+    if error.is::<tonic::TimeoutExpired>() {
+        return true;
+    }
+    #[cfg(feature = "tower")]
+    if error.is::<tower::timeout::error::Elapsed>() {
+        return true;
+    }
+    error.is::<TimedOut>()
+        || error.downcast_ref().is_some_and(hyper::Error::is_timeout)
+        || error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::TimedOut)
 }
 
 fn is_of_a_connection(kind: ErrorKind) -> bool {

@@ -2,9 +2,7 @@
 //!
 //! ```
 //! # #[cfg(feature = "reqwest")] {
-//! let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new())
-//!     .with(backoff_http::RetryMiddleware::new("api"))
-//!     .build();
+//! let client = backoff_http::RetryMiddleware::new("api").client(reqwest::Client::builder()).unwrap();
 //! # }
 //! ```
 //!
@@ -13,9 +11,10 @@
 //!
 //! | Request | Retried on |
 //! |---|---|
-//! | an idempotent method, one with `Idempotency-Key`, or one marked [`Repeat::Safe`] | connection errors, resets, timeouts; 408, 429, 502, 503, 504 |
+//! | any | an error that proves it was never sent |
+//! | any but one marked [`Repeat::Unsafe`] | a refusal: 429, 529, a 403 that names a rate limit, or `x-should-retry: true` |
+//! | an idempotent method, one with `Idempotency-Key`, or one marked [`Repeat::Safe`] | also resets, timeouts, 408, 502, 503 and 504 |
 //! | a gRPC method that you name | the same, and `UNAVAILABLE` before the response has begun |
-//! | any other | only an error that proves it was never sent |
 //!
 //! The [`rules`] are functions, for code that sends its own requests under `#[retry]`.
 //!
@@ -39,6 +38,7 @@
 
 mod fault;
 mod outcome;
+mod rate_limit;
 pub mod rules;
 
 #[cfg(any(feature = "reqwest", feature = "tower"))]
@@ -52,7 +52,7 @@ mod middleware;
 #[cfg(feature = "server")]
 pub mod server;
 
-pub use backoff_core::{BreakerOpen, Policy, TimedOut};
+pub use backoff_core::{BreakerOpen, Policy, TimedOut, UnknownPolicy};
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub use client::marks::{Repeat, UsePolicy};
 #[cfg(feature = "tower")]

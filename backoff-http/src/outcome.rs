@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::{fmt, io};
 
+use backoff_core::BreakerOpen;
 use http::{HeaderMap, HeaderName, StatusCode};
 
 use crate::fault::{self, Fault};
@@ -70,9 +71,14 @@ impl<'a> Outcome<'a> {
         }
     }
 
-    /// Whether the attempt ran out of time, by the policy's `timeout` or the client's own.
+    /// Whether the attempt ran out of time, by the policy's `timeout` or one of the client's own, such as
+    /// that for making a connection.
     pub fn is_timeout(self) -> bool {
-        self.fault() == Some(Fault::Timeout)
+        self.error().into_iter().flat_map(fault::chain).any(fault::is_timeout)
+    }
+
+    pub(crate) fn has_status(self, codes: &[u16]) -> bool {
+        self.status().is_some_and(|status| codes.contains(&status.as_u16()))
     }
 
     pub(crate) fn fault(self) -> Option<Fault> {
@@ -103,9 +109,13 @@ impl fmt::Display for Outcome<'_> {
             (Some(status), _) => return write!(f, "{status}"),
             (None, _) => {}
         }
+        if let Some(open) = self.error().and_then(|error| error.downcast_ref::<BreakerOpen>()) {
+            return write!(f, "{open}");
+        }
         f.write_str(match self.fault() {
             Some(Fault::Connect) => "no connection could be made",
             Some(Fault::Declined) => "the server declined the stream",
+            Some(Fault::GoneAway) => "the server is closing the connection",
             Some(Fault::Broken) => "the connection failed",
             Some(Fault::Timeout) => "the attempt timed out",
             Some(Fault::Other) | None => "an error that is not the network's",

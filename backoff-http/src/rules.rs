@@ -17,12 +17,14 @@
 
 use std::time::{Duration, SystemTime};
 
+use backoff_core::__private::http::{decimal_seconds, plausible};
 use backoff_core::parse_retry_after;
 use http::header::{DATE, RETRY_AFTER};
 use http::{HeaderMap, Method};
 
 use crate::Outcome;
 use crate::fault::Fault;
+use crate::rate_limit::{self, Limit};
 
 const UNAVAILABLE: u8 = 14;
 const PUSHBACK: &str = "grpc-retry-pushback-ms";
@@ -30,61 +32,115 @@ const PUSHBACK: &str = "grpc-retry-pushback-ms";
 /// Whether a request does no harm if it arrives twice: its method is idempotent (RFC 9110, 9.2.2),
 /// or it has an `Idempotency-Key`.
 ///
-/// Any other may be sent again only if it [`was_never_sent`]. Not even a 503 promises that nothing was done.
+/// Any other may be sent again only if it [`was_never_sent`] or [`was_refused`].
 pub fn is_repeatable(method: &Method, headers: &HeaderMap) -> bool {
-    let has_text = |key: &http::HeaderValue| !key.as_bytes().trim_ascii().is_empty();
-    method.is_idempotent() || headers.get("idempotency-key").is_some_and(has_text)
+    method.is_idempotent() || has_idempotency_key(headers)
 }
 
 /// Whether the error proves that no server began on the request: no connection was made, or an
 /// HTTP/2 server declined the stream.
 ///
-/// **That is no proof if the client follows redirects,** as reqwest does by default. The connection
-/// that failed may be to the second server, after the first has done the work.
+/// It speaks of the last request that was made. After a redirect, an earlier one may have done the
+/// work. The middleware sees to that; a plain client that relies on this must follow no redirects.
 pub fn was_never_sent(outcome: Outcome<'_>) -> bool {
     matches!(outcome.fault(), Some(Fault::Connect | Fault::Declined))
 }
 
-/// Whether another attempt could help: after a connection error, a reset or a timeout, after 408, 429,
-/// 502, 503 or 504, and after gRPC's `UNAVAILABLE`.
+/// Whether the server says that it has turned the request away, and would have it sent again: by 429,
+/// by 529, by a 403 that names a rate limit, or by `x-should-retry: true` on any error.
+///
+/// A 503 is no such promise, since a proxy gives one for a server that failed half-way. Like
+/// [`was_never_sent`], this speaks of the last request that was made.
+pub fn was_refused(outcome: Outcome<'_>) -> bool {
+    let names_a_limit = || {
+        stated_wait(outcome).is_some()
+            || limits(outcome).iter().any(|limit| limit.is_spent == Some(true))
+    };
+    outcome.has_status(&[429, 529])
+        || outcome.has_status(&[403]) && names_a_limit()
+        || outcome.status().is_some_and(|status| status.as_u16() >= 400)
+            && should_retry(outcome, "true")
+}
+
+/// Whether another attempt could help: if the server [`is_down`], if the request [`was_refused`], and
+/// after 408.
 ///
 /// A server forbids it with `x-should-retry: false`, or with a `grpc-retry-pushback-ms` that is negative
 /// or no number.
 pub fn is_retryable(outcome: Outcome<'_>) -> bool {
-    let is_busy = outcome.status().is_some_and(|status| matches!(status.as_u16(), 408 | 429));
-    (is_busy || is_down(outcome)) && !forbids_retry(outcome)
+    (is_down(outcome) || was_refused(outcome) || outcome.has_status(&[408]))
+        && !forbids_retry(outcome)
 }
 
 /// Whether a breaker should take the server to be down: after a connection error, a reset or a
-/// timeout, after 502, 503 or 504, and after gRPC's `UNAVAILABLE`.
+/// timeout, after 502, 503, 504 or 529, and after gRPC's `UNAVAILABLE`.
 pub fn is_down(outcome: Outcome<'_>) -> bool {
-    outcome.status().is_some_and(|status| matches!(status.as_u16(), 502..=504))
+    outcome.has_status(&[502, 503, 504, 529])
         || outcome.grpc_status() == Some(UNAVAILABLE)
         || outcome.fault().is_some_and(|fault| fault != Fault::Other)
 }
 
 /// How long the server asks us to stay away: the first of `grpc-retry-pushback-ms`, `retry-after-ms`
-/// and `Retry-After` that can be read.
+/// and `Retry-After` that can be read, or else the time until its spent rate limits are reset.
 ///
-/// A date is measured from the response's own `Date`, if it has one, since our clock may differ.
+/// A time is measured from the response's own `Date`, if it has one, since our clock may differ.
 pub fn retry_after(outcome: Outcome<'_>) -> Option<Duration> {
-    let headers = outcome.headers()?;
-    let in_millis = |name| milliseconds(headers.get(name)?.as_bytes());
-    in_millis(PUSHBACK).or_else(|| in_millis("retry-after-ms")).or_else(|| {
-        let date =
-            headers.get(DATE).and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
-        parse_retry_after(headers.get(RETRY_AFTER)?, date.unwrap_or_else(SystemTime::now))
-    })
+    stated_wait(outcome).or_else(|| wait_for_limits(outcome))
+}
+
+/// Whether this hint is only the time at which a rate limit is reset. Many limits refill little by
+/// little, so a request may be taken long before then.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) fn is_estimate(hint: Duration, outcome: Outcome<'_>) -> bool {
+    stated_wait(outcome).is_none() && wait_for_limits(outcome).is_some_and(|wait| wait <= hint)
+}
+
+pub(crate) fn has_idempotency_key(headers: &HeaderMap) -> bool {
+    headers.get("idempotency-key").is_some_and(|key| !key.as_bytes().trim_ascii().is_empty())
 }
 
 pub(crate) fn forbids_retry(outcome: Outcome<'_>) -> bool {
-    let header = |name| Some(outcome.headers()?.get(name)?.as_bytes());
-    header("x-should-retry").is_some_and(|value| value.eq_ignore_ascii_case(b"false"))
-        || header(PUSHBACK).is_some_and(|value| milliseconds(value).is_none())
+    should_retry(outcome, "false")
+        || header(outcome, PUSHBACK).is_some_and(|value| milliseconds(value).is_none())
 }
 
-/// Digits, which may have a decimal point. A huge number stays huge.
+/// Digits, which may have a decimal point.
 pub(crate) fn milliseconds(value: &[u8]) -> Option<Duration> {
-    let is_number = value.trim_ascii().iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
-    Some(parse_retry_after(value, SystemTime::UNIX_EPOCH).filter(|_| is_number)? / 1000)
+    Some(decimal_seconds(str::from_utf8(value.trim_ascii()).ok()?)? / 1000)
+}
+
+fn stated_wait(outcome: Outcome<'_>) -> Option<Duration> {
+    let in_millis = |name| plausible(milliseconds(header(outcome, name)?)?);
+    in_millis(PUSHBACK).or_else(|| in_millis("retry-after-ms")).or_else(|| {
+        let mut values = outcome.headers()?.get_all(RETRY_AFTER).into_iter();
+        values.find_map(|value| parse_retry_after(value, servers_time(outcome)))
+    })
+}
+
+fn wait_for_limits(outcome: Outcome<'_>) -> Option<Duration> {
+    let limits = limits(outcome);
+    let resets = |is_spent| {
+        let limits = limits.iter().filter(move |limit| limit.is_spent == is_spent);
+        limits.filter_map(|limit| limit.resets_in)
+    };
+    // A 429 shows that some limit is spent, even if the headers do not say which.
+    resets(Some(true)).max().or_else(|| resets(None).min().filter(|_| outcome.has_status(&[429])))
+}
+
+fn limits(outcome: Outcome<'_>) -> Vec<Limit> {
+    outcome.headers().map_or(Vec::new(), |headers| rate_limit::all(headers, servers_time(outcome)))
+}
+
+fn servers_time(outcome: Outcome<'_>) -> SystemTime {
+    let date = outcome.headers().and_then(|headers| headers.get(DATE)?.to_str().ok());
+    date.and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or_else(SystemTime::now)
+}
+
+fn should_retry(outcome: Outcome<'_>, answer: &str) -> bool {
+    header(outcome, "x-should-retry")
+        .is_some_and(|value| value.eq_ignore_ascii_case(answer.as_bytes()))
+}
+
+fn header<'a>(outcome: Outcome<'a>, name: &str) -> Option<&'a [u8]> {
+    Some(outcome.headers()?.get(name)?.as_bytes())
 }

@@ -94,11 +94,11 @@ use proc_macro2::TokenStream;
 /// | `cancel = future` | evaluated for each wait, which it ends; the call then gives up with its last error |
 /// | `key = expr` | the destination, such as a host; each has its own breaker and budget |
 /// | `down_when = f` | `f(&error)` says which errors a breaker counts as failures; the default is `when` |
-/// | `on_open = f` | `f(BreakerOpen)` is the error of a call that a breaker refuses |
+/// | `on_open = f` | `f(BreakerOpen)` is the error of a call that a breaker refuses; the default is `From<BreakerOpen>` |
 /// | `attempt_as = name` | binds the attempt's number, a `u32` from 1, in the body |
 /// | `clone(a, b)` | a fresh clone of these arguments for each attempt |
 /// | `keep(a, self)` | changes to these `mut` arguments carry over between attempts |
-/// | `on_timeout = \|\| error` | the error for an attempt that ran past `timeout`; beside `policy` or `using` it may stand alone, and leave the timeout to that policy |
+/// | `on_timeout = \|\| error` | the error for an attempt that ran past `timeout`; the default is `From<TimedOut>` |
 /// | `sleep = f` | waits with `f(duration)` instead of the default timer |
 /// | `crate = path` | where `backoff-core` is, if it was renamed |
 ///

@@ -86,9 +86,15 @@ impl Options {
             || self.settings.as_ref().is_some_and(Settings::forbids_inner_retries)
     }
 
-    /// Whether the function can make an error of a breaker's refusal.
-    pub(crate) fn can_be_refused(&self) -> bool {
-        self.breaker.is_some() || self.callbacks.on_open.is_some()
+    /// Whether an async attempt may have a timeout that the attribute says nothing of. Whether the
+    /// function can make an error of it is then up to the error's type.
+    pub(crate) fn infers_timeout_error(&self) -> bool {
+        self.timeout.is_none() && !matches!(self.choice, Choice::Inline)
+    }
+
+    /// The same for a breaker's refusal.
+    pub(crate) fn infers_refusal_error(&self) -> bool {
+        self.may_have_breaker() && self.breaker.is_none() && self.callbacks.on_open.is_none()
     }
 
     /// Every expression that may use `self`.

@@ -30,7 +30,7 @@ struct Prices {
 }
 
 impl Prices {
-    #[retry(using = &self.policy, on_open = anyhow::Error::from)]
+    #[retry(using = &self.policy)]
     async fn fetch(&self) -> anyhow::Result<String> {
         self.sent.lock().unwrap().push(Instant::now());
         Ok(self.client.get(&self.url).send().await?.error_for_status()?.text().await?)

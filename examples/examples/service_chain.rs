@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use axum::{Router, http::StatusCode, routing::get};
 use backoff_core::{Caller, Policies};
-use backoff_examples::{client, serve};
+use backoff_examples::serve;
 use backoff_http::{CallerLayer, RetryMiddleware};
-use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
+use reqwest_middleware::ClientWithMiddleware;
 
 const POLICY: &str = r#"fixed(delay = "30ms"), max = 3"#;
 
 static REQUESTS: AtomicU32 = AtomicU32::new(0);
 
 fn retrying_client(policy: &str) -> Result<ClientWithMiddleware> {
-    Ok(ClientBuilder::new(client()?).with(RetryMiddleware::new(policy).tell_server()).build())
+    Ok(RetryMiddleware::new(policy).tell_server().client(reqwest::Client::builder().no_proxy())?)
 }
 
 /// Starts a service that asks the one at `next`, and passes its status on.

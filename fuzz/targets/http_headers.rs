@@ -18,8 +18,19 @@ const PUSHBACK: &str = "grpc-retry-pushback-ms";
 const GRPC_TIMEOUT: &str = "grpc-timeout";
 const ENVOY_TIMEOUT: &str = "x-envoy-expected-rq-timeout-ms";
 const INNER_RETRIES: &str = "backoff-inner-retries";
-const NAMES: [&str; 7] =
-    ["retry-after", "retry-after-ms", PUSHBACK, "date", GRPC_TIMEOUT, ENVOY_TIMEOUT, INNER_RETRIES];
+const NAMES: [&str; 11] = [
+    "retry-after",
+    "retry-after-ms",
+    PUSHBACK,
+    "date",
+    GRPC_TIMEOUT,
+    ENVOY_TIMEOUT,
+    INNER_RETRIES,
+    "ratelimit",
+    "ratelimit-policy",
+    "x-ratelimit-remaining",
+    "x-ratelimit-reset",
+];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut headers = HeaderMap::new();
@@ -41,13 +52,13 @@ fn check_response(headers: &HeaderMap) {
     let pushback = headers.get(PUSHBACK).map(number);
     assert_eq!(rules::is_retryable(outcome), pushback != Some(None));
 
+    const YEAR: f64 = 365.0 * 86_400.0;
     let millis = pushback.flatten().or_else(|| number(headers.get("retry-after-ms")?));
     let seconds = millis.map(|it| it / 1e3).or_else(|| number(headers.get("retry-after")?));
     let hint = rules::retry_after(outcome);
-    match seconds {
-        Some(seconds) => assert_near(hint.unwrap(), seconds, Duration::ZERO),
-        // Only a date is left.
-        None => assert!(hint.is_none() || headers["retry-after"].len() >= 24, "{hint:?}"),
+    assert!(hint.is_none_or(|hint| hint.as_secs_f64() <= YEAR));
+    if let Some(seconds) = seconds.filter(|&seconds| seconds < YEAR) {
+        assert_near(hint.unwrap(), seconds, Duration::ZERO);
     }
 }
 

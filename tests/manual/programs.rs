@@ -82,6 +82,7 @@ async fn the_http_clients_get_past_a_503() {
     let url = format!("http://{}/prices", listener.local_addr().unwrap());
     for (name, text) in ON_HTTP {
         let reader = Reader::new();
+        reader.add_to_policies("[policies.api]\n[policies.archive]\n");
         let client = &mut reader.start(name, &[("PRICES_URL", &url), ("NO_PROXY", "*")]);
         for status in ["503 Service Unavailable", "200 OK"] {
             let mut stream =

@@ -39,7 +39,7 @@ async fn the_named_policy_follows_its_file() {
 async fn no_order_is_lost_in_the_incident() {
     let (reader, switch) = having_typed(3);
     fs::create_dir(reader.path("archive")).unwrap();
-    let service = &mut reader.start(&format!("{PAGE}#4"), &[("BACKOFF_ENV", "production")]);
+    let service = &mut reader.start(&format!("{PAGE}#3"), &[("BACKOFF_ENV", "production")]);
     prints(service, "order 1 is archived").await;
 
     reader.rename("archive", "away");
@@ -53,8 +53,5 @@ async fn no_order_is_lost_in_the_incident() {
         prints(service, &format!("order {order} is archived")).await;
     }
     let output = service.output();
-    assert!(
-        !output.contains("is lost") && !output.contains("_4::archive` uses the policy"),
-        "{output}"
-    );
+    assert!(!output.contains("is lost") && !output.contains("uses the policy"), "{output}");
 }

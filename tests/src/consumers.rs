@@ -7,19 +7,15 @@ use backoff_core::{Policies, Policy};
 use backoff_kafka::rdkafka::ClientConfig;
 use backoff_queue::Queue;
 
-use crate::logs;
-
 fn done<M>(_: M) -> Ready<Result<(), String>> {
     ready(Ok(()))
 }
 
 /// Starts each consumer under this name, and stops it at once. Gives their refusals.
-async fn start_each(name: &str, is_required: bool) -> [Option<String>; 3] {
+async fn start_each(name: &str) -> [Option<String>; 3] {
     macro_rules! refusal {
         ($krate:ident, $consumer:expr) => {{
-            let consumer =
-                if is_required { $consumer.require_installed_policy() } else { $consumer };
-            let error = consumer.run(ready(())).await.err();
+            let error = $consumer.run(ready(())).await.err();
             error
                 .filter(|error| error.kind() == $krate::ErrorKind::InvalidInput)
                 .map(|error| error.to_string())
@@ -43,19 +39,12 @@ async fn start_each(name: &str, is_required: bool) -> [Option<String>; 3] {
 }
 
 #[tokio::test]
-async fn a_mistyped_name_is_logged_once_or_else_refused() {
-    let errors =
-        || logs().lines().filter(|line| line.contains("ERROR backoff: no policy named")).count();
-    assert_eq!(errors(), 0);
+async fn a_mistyped_name_is_refused() {
     let mut policies = Policies::new();
     policies.insert("shipping", Policy::default());
     policies.install().unwrap();
 
     let refusal = "no policy named `shiping` is installed; did you mean `shipping`?";
-    assert_eq!(start_each("shiping", true).await, [refusal; 3].map(|text| Some(text.into())));
-    assert_eq!(start_each("Shipping", true).await, [None, None, None]);
-    assert_eq!(errors(), 0);
-
-    assert_eq!(start_each("shiping", false).await, [None, None, None]);
-    assert_eq!(errors(), 3);
+    assert_eq!(start_each("shiping").await, [refusal; 3].map(|text| Some(text.into())));
+    assert_eq!(start_each("Shipping").await, [None, None, None]);
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::Stdio;
 use std::time::Duration;
 
+use backoff_core::__private::cli::without_secrets;
 use backoff_queue::Job;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin};
@@ -14,7 +15,9 @@ use super::Payload;
 use crate::child::{Child, Group, Program, Status};
 
 /// With the exit status, this fits the 1,000 characters that a dead letter keeps.
-const TAIL_BYTES: usize = 900;
+const SHOWN_BYTES: usize = 900;
+/// Far more is kept, since a URL that was cut short could not be told from other text.
+const TAIL_BYTES: usize = 64 << 10;
 /// How long to wait for the end of standard error, which a process left behind may hold open.
 const LINGER: Duration = Duration::from_millis(100);
 
@@ -51,10 +54,11 @@ impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.status.fmt(f)?;
         let tail = String::from_utf8_lossy(&self.tail);
-        // The tail may begin in the middle of a character.
-        match tail.trim_start_matches(char::REPLACEMENT_CHARACTER).trim() {
+        let tail = without_secrets(tail.trim());
+        let start = tail.len().saturating_sub(SHOWN_BYTES);
+        match (start..=tail.len()).find_map(|start| tail.get(start..)).unwrap_or_default() {
             "" => Ok(()),
-            text if self.tail.len() == TAIL_BYTES => write!(f, ": …{text}"),
+            text if start > 0 => write!(f, ": …{}", text.trim_start()),
             text => write!(f, ": {text}"),
         }
     }

@@ -20,8 +20,7 @@ use crate::timer::{self, Sleep};
 
 /// A breaker has refused a call, which could wait no longer for its destination.
 ///
-/// An error type with `From<BreakerOpen>` needs no `on_open` where the attribute itself writes
-/// `breaker`. `io::Error`, `anyhow::Error` and boxed errors have it.
+/// Under the attribute, an error type with `From<BreakerOpen>` needs no `on_open`. `io::Error`, `anyhow::Error` and boxed errors have it.
 ///
 /// ```
 /// use backoff_core::BreakerOpen;
@@ -208,6 +207,14 @@ impl Call {
             at.is_cancelled || bell.has_rung(cx)
         });
         if at.is_cancelled { Waited::Cancelled } else { Waited::InFull }
+    }
+
+    /// Ends a wait after which the call has no error to return. If it was cancelled, the next attempt
+    /// is the last.
+    pub fn end_wait_without_error(&mut self, waited: Waited) {
+        if let (Waited::Cancelled, Some(progress)) = (waited, self.begun_mut()) {
+            progress.at_breaker.get_or_insert_default().is_cancelled = true;
+        }
     }
 
     /// Leaves the line until the next admission, for a wait that has been dropped.

@@ -8,8 +8,8 @@ use crate::policy::Policy;
 
 /// A [`Policy`], or the name of an installed one as a string, or a pointer to either.
 ///
-/// A name follows swaps. One that is not installed runs on
-/// the default policy, and is warned of once. This trait is sealed.
+/// A name follows swaps. A consumer or an HTTP client refuses one that is not installed. Any other call
+/// runs on the default policy then, with one warning. This trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is neither a retry policy nor a policy's name",
     label = "expected a `Policy` or a string"

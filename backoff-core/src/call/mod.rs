@@ -38,10 +38,12 @@ use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent};
 use crate::guards::Ticket;
 use crate::kind::Kind;
-use crate::machine::{Decision, Failure, Randomness, State};
+#[cfg(feature = "tokio")]
+use crate::machine::Decision;
+use crate::machine::{Failure, Randomness, State};
 use crate::policy::Flags;
 use crate::reason::Reason;
-use crate::registry::{Cell, Override};
+use crate::registry::Override;
 
 /// One call. It allocates nothing until it fails, meets an open breaker, or its policy needs the clock.
 #[derive(Debug, Default)]
@@ -108,9 +110,8 @@ impl Call {
     #[inline(never)]
     fn begin(&mut self, origin: &Origin<'_>, mut attempt: Attempt, may_ask: bool) -> bool {
         origin.prepare_shortcut();
-        let installed = origin.find_cell().map(Cell::policy);
-        let installed = installed.as_ref().and_then(|policy| policy.as_deref());
-        origin.with_policy(installed, |policy, guarded| {
+        origin.note_use();
+        origin.read(|policy, guarded| {
             let timeout = origin.timeout(policy);
             let is_plain = attempt.state() == State::new()
                 && timeout.is_none()
@@ -170,12 +171,7 @@ impl Call {
     ) -> Event<'a> {
         let progress = self.progress(origin.kind);
         let decision = progress.decide(origin, verdict, failure);
-        let event = origin.event(progress.last_failed, None, decision);
-        origin.report(progress.cell(), &event, error);
-        if let Decision::Wait(wait) = decision {
-            progress.wait = progress.stopwatch.begin_wait(wait);
-        }
-        event
+        progress.announce(origin, decision, error)
     }
 
     /// Like [`fail`](Self::fail), for an attempt whose value `until` refused. The destination has answered.
@@ -311,7 +307,8 @@ impl Call {
             Some(excuse) => {
                 let failure = failure.ran_for(progress.stopwatch.attempt_time());
                 let (state, randomness) = (&mut progress.attempt.state, &mut progress.randomness);
-                let wait = origin.read(|policy| state.excuse(excuse, policy, &failure, randomness));
+                let wait =
+                    origin.read(|policy, _| state.excuse(excuse, policy, &failure, randomness));
                 wait.map_or_else(Decision::Stop, Decision::Wait)
             }
         };

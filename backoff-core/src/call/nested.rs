@@ -6,9 +6,7 @@
 //! The thread is marked only while the attempt's own code runs, which for a future is during a poll.
 
 use std::cell::RefCell;
-use std::pin::Pin;
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::{Call, Progress};
@@ -150,35 +148,5 @@ impl Call {
     pub fn enter(&self) -> Option<Marked> {
         let progress = self.begun()?;
         Some(progress.mark(progress.marked_attempt.as_ref()?))
-    }
-
-    /// Whether [`enter`](Self::enter) would mark it.
-    #[inline(always)]
-    pub fn is_marked(&self) -> bool {
-        self.begun().is_some_and(|progress| progress.marked_attempt.is_some())
-    }
-
-    /// Runs an async attempt, and enters it for each poll. It is boxed, to keep the caller's future small.
-    #[cold]
-    pub fn run<A: Future>(&self, attempt: A) -> Running<'_, A> {
-        Running { call: self, attempt: Box::pin(attempt) }
-    }
-}
-
-/// The future of [`Call::run`].
-#[derive(Debug)]
-pub struct Running<'a, A> {
-    call: &'a Call,
-    attempt: Pin<Box<A>>,
-}
-
-impl<A: Future> Future for Running<'_, A> {
-    type Output = A::Output;
-
-    #[cold]
-    #[inline(never)]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<A::Output> {
-        let _marked = self.call.enter();
-        self.attempt.as_mut().poll(cx)
     }
 }

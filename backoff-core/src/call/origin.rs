@@ -1,6 +1,7 @@
 //! Where a call comes from: which policy it follows, and under what names it is reported.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Choice, Chosen, PolicyOrName, caller};
@@ -12,7 +13,8 @@ use crate::kind::Kind;
 use crate::machine::Decision;
 use crate::name::canonical_name;
 use crate::policy::{Flags, Policy};
-use crate::registry::{Attribute, Cell, Follower, Override, Site};
+use crate::registry::held::{Held, hold};
+use crate::registry::{Attribute, Cell, Follower, Override, Site, UnknownPolicy};
 use crate::settings::suggest::quoted;
 use crate::{telemetry, testing};
 
@@ -23,7 +25,6 @@ static NO_SITE: Site = Site::new(Attribute {
     settings: None,
     has_flags: false,
     kind: Kind::Blocking,
-    can_be_refused: false,
 });
 
 /// All that is known of a call before it begins. Each step is given it, so that a call in progress
@@ -47,7 +48,7 @@ pub struct Origin<'a> {
 impl Site {
     /// This site, as the origin of a call.
     pub const fn origin(&'static self) -> Origin<'static> {
-        let Attribute { function, name, kind, can_be_refused, .. } = self.attribute;
+        let Attribute { function, name, kind, .. } = self.attribute;
         Origin {
             function,
             self_type: None,
@@ -56,15 +57,15 @@ impl Site {
             site: Some(self),
             key: None,
             kind,
-            can_be_refused,
+            can_be_refused: false,
         }
     }
 
     /// This site, as the origin of a call whose policy comes through `using`.
     #[inline]
     pub fn using<'a>(&'static self, chosen: &'a Chosen) -> Origin<'a> {
-        let Attribute { function, kind, can_be_refused, .. } = self.attribute;
-        Origin { site: Some(self), can_be_refused, ..Origin::new(function, chosen, kind) }
+        let Attribute { function, kind, .. } = self.attribute;
+        Origin { site: Some(self), ..Origin::new(function, chosen, kind) }
     }
 }
 
@@ -100,14 +101,42 @@ impl<'a> Origin<'a> {
         Self { key, ..*self }
     }
 
+    /// The same origin, for a call that can make an error of a breaker's refusal, or cannot.
     #[inline]
-    pub(crate) fn refusable(self, can_be_refused: bool) -> Self {
-        Self { can_be_refused, ..self }
+    pub fn refusable(&self, can_be_refused: bool) -> Self {
+        Self { can_be_refused, ..*self }
     }
 
     pub(crate) fn find_cell(&self) -> Option<&'static Cell> {
         let name = self.name?;
         self.site.and_then(Site::cell).or_else(|| Cell::find(name))
+    }
+
+    /// Keeps a swap from dropping the name of a call that the registry would not know of otherwise.
+    pub(crate) fn note_use(&self) {
+        if let Some(cell) = self.chooses_name_for_each_call().then(|| self.find_cell()).flatten() {
+            cell.note_caller(telemetry::without_closures(self.function));
+        }
+    }
+
+    /// The linker lists the attributes that write a name, and a consumer [holds](Self::hold) its own.
+    #[inline]
+    pub(super) fn chooses_name_for_each_call(&self) -> bool {
+        !self.writes_name() && self.kind != Kind::Message
+    }
+
+    /// Keeps any swap from dropping the name, for as long as the result exists.
+    pub fn hold(&self) -> Option<Arc<Held>> {
+        Some(hold(self.function, self.name?))
+    }
+
+    /// Refuses a name that is neither installed nor in the test scope. No handler of messages runs in one.
+    #[inline]
+    pub fn check_name(&self) -> Result<(), UnknownPolicy> {
+        let Some(name) = self.name else { return Ok(()) };
+        let is_known = self.find_cell().is_some_and(Cell::is_installed)
+            || self.kind != Kind::Message && is_in_test_scope(name);
+        if is_known { Ok(()) } else { Err(UnknownPolicy::new(name)) }
     }
 
     /// The policy that is installed under the name, seen through a follower that is made if need be.
@@ -121,6 +150,7 @@ impl<'a> Origin<'a> {
 
     #[cold]
     fn new_follower(&self) -> Option<Follower> {
+        self.note_use();
         self.find_cell().map(Follower::new)
     }
 
@@ -142,13 +172,10 @@ impl<'a> Origin<'a> {
         f(policy, policy.guards.get().map(|guards| guards.of(self.key)))
     }
 
-    /// Calls `f` with the policy as it is now.
-    #[cfg(feature = "tokio")]
-    pub(crate) fn read<R>(&self, f: impl FnOnce(&Policy) -> R) -> R {
+    /// The same, for a caller that has no follower.
+    pub(crate) fn read<R>(&self, f: impl FnOnce(&Policy, Option<Guarded<'_>>) -> R) -> R {
         let installed = self.find_cell().map(Cell::policy);
-        self.with_policy(installed.as_ref().and_then(|policy| policy.as_deref()), |policy, _| {
-            f(policy)
-        })
+        self.with_policy(installed.as_ref().and_then(|policy| policy.as_deref()), f)
     }
 
     #[inline]
@@ -251,7 +278,7 @@ impl<'a> Origin<'a> {
     #[inline]
     pub(crate) fn report_change(&self, change: Option<Change>) {
         let Some(change) = change else { return };
-        let (function, name, key) = (self.function, self.name, self.key.map(KeyText::as_str));
+        let (function, name, key) = (self.function, self.name, self.key);
         match change {
             Change::Opened { failures } => telemetry::breaker_opened(function, name, key, failures),
             Change::Closed { open_for } => telemetry::breaker_closed(function, name, key, open_for),
@@ -262,7 +289,7 @@ impl<'a> Origin<'a> {
     /// default stands in for it either, this warns.
     #[cold]
     fn check_undefined(&self, name: &str) -> bool {
-        let is_undefined = testing::current().is_none_or(|scope| scope.overriding(name).is_none());
+        let is_undefined = !is_in_test_scope(name);
         if is_undefined && self.site.is_none_or(|site| site.attribute.settings.is_none()) {
             telemetry::warn_once(format_args!(
                 "no policy named {} is installed, so the default policy applies",
@@ -276,4 +303,8 @@ impl<'a> Origin<'a> {
     pub(super) fn writes_name(&self) -> bool {
         self.site.is_some_and(|site| site.attribute.name.is_some())
     }
+}
+
+fn is_in_test_scope(name: &str) -> bool {
+    testing::current().is_some_and(|scope| scope.overriding(name).is_some())
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::at_breaker::AtBreaker;
 use super::{Attempt, Origin, Stopwatch, nested};
+use crate::error_text::ErrorText;
+use crate::event::Event;
 use crate::guards::{Guarded, Ticket};
 use crate::kind::Kind;
 use crate::machine::{Decision, Failure, Randomness};
@@ -146,10 +148,12 @@ impl Progress {
                 .into_iter()
                 .for_each(|cell| cell.counts.recovered());
         }
+        self.tell_breaker_of_answer(origin);
+    }
+
+    pub(super) fn tell_breaker_of_answer(&mut self, origin: &Origin<'_>) {
         if self.attempt.ticket.is_some() && origin.kind != Kind::Message {
-            let installed = origin.find_cell().map(Cell::policy);
-            let installed = installed.as_ref().and_then(|policy| policy.as_deref());
-            let change = origin.with_policy(installed, |_, guarded| {
+            let change = origin.read(|_, guarded| {
                 let guarded = guarded.filter(|guarded| !guarded.is_calm());
                 let now = guarded.map(|_| self.stopwatch.now()).unwrap_or_default();
                 self.attempt.witness_success(guarded, now)
@@ -176,13 +180,14 @@ impl Progress {
                 .ran_for(ran_for)
                 .timed_out(std::mem::take(&mut self.timed_out))
                 .callers_time(origin.callers_time());
+            failure.of_loop = origin.kind == Kind::Loop;
             if nested::may_be_inside() || policy.flags.has(Flags::BREAKER) {
                 let (attempt, randomness) = (&mut self.attempt, &mut self.randomness);
                 let failed = (&mut failure, verdict);
                 consult_others(origin, (policy, guarded), attempt, failed, now, randomness);
-                if self.at_breaker.as_ref().is_some_and(|at| at.is_cancelled) {
-                    failure.veto = Some(Reason::Cancelled);
-                }
+            }
+            if self.at_breaker.as_ref().is_some_and(|at| at.is_cancelled) {
+                failure.veto = Some(Reason::Cancelled);
             }
             let decision = self.attempt.fail(policy, guarded, &failure, now, &mut self.randomness);
             self.timeout = origin.timeout(policy);
@@ -192,6 +197,22 @@ impl Progress {
             };
             decision
         })
+    }
+
+    /// Reports what has been decided, and begins the wait if there is one.
+    #[inline]
+    pub(super) fn announce<'a>(
+        &mut self,
+        origin: &Origin<'a>,
+        decision: Decision,
+        error: ErrorText<'_>,
+    ) -> Event<'a> {
+        let event = origin.event(self.last_failed, None, decision);
+        origin.report(self.cell(), &event, error);
+        if let Decision::Wait(wait) = decision {
+            self.wait = self.stopwatch.begin_wait(wait);
+        }
+        event
     }
 }
 

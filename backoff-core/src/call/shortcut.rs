@@ -72,7 +72,10 @@ impl Origin<'_> {
                 (cell.flags(), cell.guards_if_used()?)
             }
         };
-        if self.is_timed(flags) { None } else { guards.of(self.key).pass(flags) }
+        if self.is_timed(flags) || self.is_first_caller(flags) {
+            return None;
+        }
+        guards.of(self.key).pass(flags)
     }
 
     /// Whether a retry must be admitted. It has found its name's cell, if there was one.
@@ -140,7 +143,13 @@ impl Origin<'_> {
             |guards: &Guards| self.key.is_none() && guards.is_full() && !Override::exists();
         flags.has(Flags::BREAKER)
             || self.is_timed(flags)
+            || self.is_first_caller(flags)
             || flags.has(Flags::BUDGET) && !guards().is_some_and(is_full)
+    }
+
+    #[inline(always)]
+    fn is_first_caller(&self, flags: Flags) -> bool {
+        flags.has(Flags::NO_CALLER) && self.chooses_name_for_each_call()
     }
 
     #[inline(always)]

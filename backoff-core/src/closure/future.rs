@@ -95,7 +95,12 @@ where
         {
             return self.poll_retries(cx, None, finish);
         }
-        match ready!(self.as_mut().poll_attempt(cx)) {
+        // This attempt has no timeout, and means nothing to the calls inside it.
+        let mut this = self.as_mut().project();
+        let retry = this.retry.as_mut().expect(POLLED_AFTER_END);
+        let outcome = ready!(Self::running(retry, this.attempt.as_mut()).poll(cx));
+        this.attempt.set(None);
+        match retry.check(this.call, outcome) {
             Ok(value) => Poll::Ready(self.end(Ok(value), finish)),
             Err(failed) => self.poll_retries(cx, Some(failed), finish),
         }
@@ -112,7 +117,7 @@ where
         finish: impl FnOnce(End<T, E>, &P) -> R,
     ) -> Poll<R> {
         let end = loop {
-            let this = self.as_mut().project();
+            let mut this = self.as_mut().project();
             let retry = this.retry.as_mut().expect(POLLED_AFTER_END);
             if let Some(failed) = failed.take() {
                 if let Some(end) = retry.fail(this.call, failed) {
@@ -131,11 +136,23 @@ where
                 if let Some(end) = ready!(Self::poll_admission(retry, this.call, cx)) {
                     break end;
                 }
+                *this.timer = this.call.alarm(|timeout| retry.sleep.sleep(timeout)).map(Wait::from);
             }
-            let _marked = this.call.enter();
-            match ready!(self.as_mut().poll_attempt(cx)) {
-                Ok(value) => break Ok(value),
-                Err(outcome) => failed = Some(outcome),
+            let attempt = {
+                let _marked = this.call.enter();
+                Self::running(retry, this.attempt.as_mut())
+            };
+            let ends = |call: &mut Call| retry.ends_overdue(call);
+            let finished = ready!(this.call.poll_limited(cx, attempt, this.timer, ends));
+            *this.timer = None;
+            this.attempt.set(None);
+            match finished.or_else(|| retry.hooks.timeout_error().map(Err)) {
+                Some(outcome) => match retry.check(this.call, outcome) {
+                    Ok(value) => break Ok(value),
+                    Err(outcome) => failed = Some(outcome),
+                },
+                // The attempt was abandoned, which has recorded its failure.
+                None => *this.timer = Some(this.call.wait(|wait| retry.sleep.sleep(wait))),
             }
         };
         Poll::Ready(self.end(end, finish))
@@ -156,29 +173,16 @@ where
         Poll::Ready(retry.end_admission(call))
     }
 
-    /// Polls the attempt that is running, or begins one that has been admitted. It gives the value
-    /// of a success, or else the whole outcome.
+    /// The attempt that is running. If none is, this begins the one that has been admitted.
     #[inline(always)]
-    fn poll_attempt(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T, Result<T, E>>> {
-        let mut this = self.project();
-        let (retry, call) = (this.retry.as_mut().expect(POLLED_AFTER_END), this.call);
-        if this.attempt.is_none() {
-            if H::CAN_TIME_OUT {
-                *this.timer = call.alarm(|timeout| retry.sleep.sleep(timeout)).map(Wait::from);
-            }
-            this.attempt.set(Some((retry.operation.0)()));
+    fn running<'a>(
+        retry: &mut Retry<P, Async<F>, H, S, U, K>,
+        mut attempt: Pin<&'a mut Option<A>>,
+    ) -> Pin<&'a mut A> {
+        if attempt.is_none() {
+            attempt.set(Some((retry.operation.0)()));
         }
-        let attempt = this.attempt.as_mut().as_pin_mut().expect("it has just been set");
-        let outcome = if H::CAN_TIME_OUT {
-            let finished = ready!(call.poll_limited(cx, attempt, this.timer));
-            *this.timer = None;
-            finished
-        } else {
-            Some(ready!(attempt.poll(cx)))
-        };
-        this.attempt.set(None);
-        let outcome = outcome.or_else(|| retry.hooks.timeout_error().map(Err));
-        Poll::Ready(retry.check(call, outcome.expect("only `on_timeout` sets an alarm")))
+        attempt.as_pin_mut().expect("it has just been set")
     }
 
     #[inline]

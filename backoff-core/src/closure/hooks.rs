@@ -17,7 +17,8 @@ impl<E, H: Hook<E>> Hooks<E> for H {}
 
 /// Each option overrides what it needs, and a pair asks both of its halves.
 pub trait Hook<E> {
-    const CAN_TIME_OUT: bool = false;
+    const HAS_WHEN: bool = false;
+    const HAS_TIMEOUT_ERROR: bool = false;
     const CAN_BE_REFUSED: bool = false;
 
     fn when(&mut self, _: &E) -> bool {
@@ -54,7 +55,8 @@ pub trait Hook<E> {
 impl<E> Hook<E> for () {}
 
 impl<E, A: Hook<E>, B: Hook<E>> Hook<E> for (A, B) {
-    const CAN_TIME_OUT: bool = A::CAN_TIME_OUT || B::CAN_TIME_OUT;
+    const HAS_WHEN: bool = A::HAS_WHEN || B::HAS_WHEN;
+    const HAS_TIMEOUT_ERROR: bool = A::HAS_TIMEOUT_ERROR || B::HAS_TIMEOUT_ERROR;
     const CAN_BE_REFUSED: bool = A::CAN_BE_REFUSED || B::CAN_BE_REFUSED;
 
     fn when(&mut self, error: &E) -> bool {
@@ -101,6 +103,8 @@ impl<E, A: Hook<E>, B: Hook<E>> Hook<E> for (A, B) {
 
 pub(super) struct When<F>(pub(super) F);
 impl<E, F: FnMut(&E) -> bool> Hook<E> for When<F> {
+    const HAS_WHEN: bool = true;
+
     fn when(&mut self, error: &E) -> bool {
         (self.0)(error)
     }
@@ -133,7 +137,7 @@ impl<E, F: FnMut(&E, &GiveUpEvent<'_>)> Hook<E> for OnGiveUp<F> {
 
 pub(super) struct OnTimeout<F>(pub(super) F);
 impl<E, F: FnMut() -> E> Hook<E> for OnTimeout<F> {
-    const CAN_TIME_OUT: bool = true;
+    const HAS_TIMEOUT_ERROR: bool = true;
 
     fn timeout_error(&mut self) -> Option<E> {
         Some((self.0)())

@@ -290,7 +290,10 @@ impl<P, F, H, S, U, K> Retry<P, Async<F>, H, S, U, K> {
         self.with(Cancel::new(signal)).keeping()
     }
 
-    /// Gives the error for an attempt that timed out. The policy's `timeout` applies only with this.
+    /// Gives the error for an attempt that timed out.
+    ///
+    /// Without this, an attempt times out only if a retry may follow. The last one goes on, and so does
+    /// each one under [`when`](Self::when), which has no error to judge.
     pub fn on_timeout<N, E>(self, f: N) -> Retry<P, Async<F>, impl Hooks<E>, S, U, K>
     where
         Async<F>: Operation<Error = E>,

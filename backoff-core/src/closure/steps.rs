@@ -10,7 +10,6 @@ use crate::call::{Call, Origin, PolicyOrName, Verdict, Waited};
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent};
 use crate::key::KeyText;
-use crate::kind::Kind;
 
 /// How a call ends. The event lacks the policy's name, which it would have to borrow.
 pub(super) type End<T, E> = Result<T, (E, GiveUpEvent<'static>)>;
@@ -31,11 +30,7 @@ where
     /// The same from its parts, so that the hooks can be called while it is in use.
     #[inline]
     fn origin_of<'a>(policy: &'a P, key: Option<&'a KeyText>) -> Origin<'a> {
-        let kind = match O::KIND {
-            Kind::Async if H::CAN_TIME_OUT => Kind::Timed,
-            kind => kind,
-        };
-        Origin::new(type_name::<O::Function>(), policy, kind)
+        Origin::new(type_name::<O::Function>(), policy, O::KIND)
             .refusable(H::CAN_BE_REFUSED)
             .keyed(key)
     }
@@ -59,11 +54,9 @@ where
     /// Records a failed attempt. Unless that ends the call, a wait follows.
     #[inline]
     pub(super) fn fail(&mut self, call: &mut Call, failed: Result<T, E>) -> Option<End<T, E>> {
+        self.apply_seed(call);
         let key = self.hooks.key().copied();
         let (origin, hooks) = (Self::origin_of(&self.policy, key.as_ref()), &mut self.hooks);
-        if let Some(seed) = hooks.take_seed() {
-            call.seed(origin.kind, seed);
-        }
         let event = match &failed {
             Ok(_) => call.fail_on_value(&origin),
             Err(error) => {
@@ -85,6 +78,20 @@ where
         }
     }
 
+    /// Whether an attempt that has run past its timeout is to be dropped.
+    pub(super) fn ends_overdue(&mut self, call: &mut Call) -> bool {
+        self.apply_seed(call);
+        H::HAS_TIMEOUT_ERROR || call.abandon(&self.origin(), H::HAS_WHEN)
+    }
+
+    /// Applies `seed`, before the call's first decision.
+    #[inline]
+    fn apply_seed(&mut self, call: &mut Call) {
+        if let Some(seed) = self.hooks.take_seed() {
+            call.seed(O::KIND, seed);
+        }
+    }
+
     /// Ends a wait. If it was cancelled, that ends the call with what was kept, if anything was.
     #[inline]
     pub(super) fn end_wait(&mut self, call: &mut Call, waited: Waited) -> Option<End<T, E>> {
@@ -92,7 +99,10 @@ where
         if waited != Waited::Cancelled {
             return None;
         }
-        let failed = self.kept.take()?;
+        let Some(failed) = self.kept.take() else {
+            call.end_wait_without_error(waited);
+            return None;
+        };
         Some(self.give_up(failed, |origin, text| call.cancel(origin, text)))
     }
 

@@ -14,6 +14,10 @@ pub struct Failure<'a> {
     pub(super) now: Duration,
     pub(super) ran_for: Duration,
     pub(crate) retry_after: Option<Duration>,
+    /// Whether the hint is only worked out from what the server said. If so, it never ends a call.
+    pub(crate) hint_is_estimate: bool,
+    /// Whether the attempt was a stretch of its owner's loop, which may have been healthy until now.
+    pub(crate) of_loop: bool,
     pub(crate) retryable: bool,
     pub(crate) timed_out: bool,
     pub(super) of_message: bool,
@@ -32,6 +36,8 @@ impl<'a> Failure<'a> {
             now,
             ran_for: Duration::ZERO,
             retry_after: None,
+            hint_is_estimate: false,
+            of_loop: false,
             retryable: true,
             timed_out: false,
             of_message: false,

@@ -138,6 +138,10 @@ impl State {
             // A deadline that a swap adds later starts where it is first seen.
             None => failure.now,
         };
+        // A loop's attempt may be a stream that was quiet, and healthy time does not count.
+        let was_healthy = failure.of_loop && (self.retries == 0 || failure.ran_for > deadline);
+        let healthy = if was_healthy { failure.ran_for } else { Duration::ZERO };
+        let since = since.saturating_add(healthy).min(failure.now.max(since));
         self.deadline = Some(Countdown::Running { since });
         deadline.checked_sub(failure.now.saturating_sub(since))
     }
@@ -273,6 +277,9 @@ fn lengthen_to_hint(
     let hint = match policy.max_retry_after {
         // No hint makes a dead letter of a message: it gets a last attempt at its deadline.
         longest if failure.of_message => asked.min(longest.unwrap_or(asked)).min(time_left),
+        longest if failure.hint_is_estimate && asked > longest.unwrap_or(asked).min(time_left) => {
+            return Ok(wait);
+        }
         Some(longest) if asked > longest => return Err(Reason::RetryAfterTooLong),
         _ => asked,
     };

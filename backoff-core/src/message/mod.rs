@@ -32,9 +32,8 @@ use crate::kind::Kind;
 use crate::machine::{Decision, Excuse, Failure, State};
 use crate::policy::Breaker;
 use crate::reason::Reason;
-use crate::registry::held::{Held, hold};
-use crate::registry::{installed, nearest_installed};
-use crate::settings::suggest::quoted;
+use crate::registry::held::Held;
+use crate::secrets::without_secrets;
 use crate::telemetry;
 
 type Running<E> = Pin<Box<dyn Future<Output = Result<(), E>> + Send>>;
@@ -53,7 +52,6 @@ pub struct Handler<M, E> {
     pub on_retry: Vec<Box<dyn Fn(&HandlerError<E>, &RetryEvent<'_>) + Send + Sync>>,
     pub on_give_up: Vec<Box<dyn Fn(&HandlerError<E>, &GiveUpEvent<'_>) + Send + Sync>>,
     pub source: Box<dyn Fn(&E) -> Option<&(dyn Error + 'static)> + Send + Sync>,
-    pub requires_installed_policy: bool,
     pub grace: Duration,
     pub concurrency: usize,
     /// For a consumer that has no store to keep its breakers in.
@@ -128,13 +126,12 @@ impl<M, E: Display> Handler<M, E> {
             on_retry: Vec::new(),
             on_give_up: Vec::new(),
             source: Box::new(|_| None),
-            requires_installed_policy: false,
             // Inside the 30 s that Kubernetes allows a process by default.
             grace: Duration::from_secs(20),
             concurrency: 16,
             local: LocalBreaker::default(),
             warned_of_breaker: Once::new(),
-            _held: policy.choice().name().map(|name| hold(type_name::<F>(), name)),
+            _held: Origin::new(type_name::<F>(), &policy, Kind::Message).hold(),
         }
     }
 
@@ -143,28 +140,14 @@ impl<M, E: Display> Handler<M, E> {
         if !(1..=100_000).contains(&self.concurrency) {
             return Err(format!("concurrency is {}; use 1 to 100,000", self.concurrency));
         }
-        if let Some(name) = self.policy.choice().name().filter(|name| installed(name).is_none()) {
-            let advice = nearest_installed(name).map_or_else(
-                || "install it before the consumer starts".into(),
-                |nearest| format!("did you mean {}?", quoted(nearest)),
-            );
-            let missing = format!("no policy named {} is installed", quoted(name));
-            if self.requires_installed_policy {
-                return Err(format!("{missing}; {advice}"));
-            }
-            telemetry::error(&format_args!(
-                "{missing}, so the consumer of `{}` runs on the default policy, and makes a dead \
-                 letter after three quick retries; {advice}",
-                self.function,
-            ));
-        }
+        self.origin(None).check_name().map_err(|unknown| unknown.to_string())?;
         Ok(self.concurrency)
     }
 
     /// The policy's breaker, as it is now. It warns, once, of one under which nothing gives up.
     pub fn breaker(&self) -> Option<Breaker> {
         let (breaker, deadline) =
-            self.origin(None).read(|policy| (policy.breaker, policy.deadline));
+            self.origin(None).read(|policy, _| (policy.breaker, policy.deadline));
         if breaker.is_some() && deadline.is_none() {
             self.warned_of_breaker.call_once(|| {
                 let name = self.policy.choice().name().map(|name| format!(" `{name}`"));
@@ -212,7 +195,7 @@ impl<M, E: Display> Handler<M, E> {
         }
         if let Some(evidence) = Evidence::new(pass.admitted(), self.breaker(), sign) {
             let origin = self.origin(None);
-            let count_open = || origin.read(|policy| Some(policy.guards.get()?.count_open()));
+            let count_open = || origin.read(|policy, _| Some(policy.guards.get()?.count_open()));
             origin.report_change(self.local.witness(&evidence, count_open));
         }
         handled
@@ -301,7 +284,7 @@ impl<M, E: Display> Handler<M, E> {
             isolate(|| running.as_mut().poll(cx))?.map_err(HandlerError::Returned)
         }));
         let alarm = call.alarm(tokio::time::sleep);
-        call.limit(attempt, alarm).await.unwrap_or(Err(HandlerError::TimedOut))
+        call.limit(attempt, alarm, |_| true).await.unwrap_or(Err(HandlerError::TimedOut))
     }
 
     fn classify<'a>(&self, error: &HandlerError<E>, failure: Failure<'a>) -> Reading<'a> {
@@ -374,14 +357,12 @@ pub fn wall_clock() -> Duration {
     UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-/// The error's text, or its `chain` of causes if it has one, cut to a length that fits a header.
+/// The error's text, or its `chain` of causes if it has one, as it is stored: without secrets, and cut to
+/// a length that fits a header.
 fn describe(error: &dyn Display, chain: Option<String>) -> String {
     const LONGEST_TEXT: usize = 1000;
     let text = chain.or_else(|| contain(|| format!("{error:#}"))).unwrap_or_default();
-    match text.char_indices().nth(LONGEST_TEXT) {
-        Some((end, _)) => text[..end].into(),
-        None => text,
-    }
+    without_secrets(&text).chars().take(LONGEST_TEXT).collect()
 }
 
 /// Runs a user's hook. A panic in it must not cost the message.

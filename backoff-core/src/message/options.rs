@@ -68,14 +68,6 @@ macro_rules! __handler_options {
             self
         }
 
-        /// Refuses to start if the policy's name is not installed. Without this, a mistyped name
-        /// logs an error and runs on the default policy, whose three quick retries make dead letters
-        /// of a backlog.
-        pub fn require_installed_policy(mut self) -> Self {
-            self.handler.requires_installed_policy = true;
-            self
-        }
-
         /// How long shutdown waits for running handlers; 20 seconds by default. The rest are then
         /// cancelled, and their messages handed back at no cost in attempts.
         pub fn grace(mut self, grace: ::std::time::Duration) -> Self {

@@ -14,6 +14,8 @@ impl Flags {
     pub(crate) const BUDGET: Self = Self(4);
     /// Ask the breaker, and take a ticket.
     pub(crate) const BREAKER: Self = Self(8);
+    /// Note that the policy's name is in use. Only a name's cell has this, until its first such call.
+    pub(crate) const NO_CALLER: Self = Self(16);
 
     #[inline]
     pub(crate) fn has(self, flag: Self) -> bool {

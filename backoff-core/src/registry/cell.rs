@@ -31,6 +31,9 @@ pub(crate) struct Cell {
     flags: AtomicU8,
     /// Whether an attribute that names it has a breaker in its inline default.
     has_inline_breaker: AtomicBool,
+    /// The first function that chose the name at run time. Nothing says when such a function has
+    /// made its last call, so the name is in use from then on.
+    caller: OnceLock<&'static str>,
     guards: OnceLock<Arc<Guards>>,
     pub(crate) counts: Counts,
 }
@@ -70,6 +73,7 @@ impl Cell {
                 is_installed: AtomicBool::new(false),
                 flags: AtomicU8::new(Flags::NONE.0),
                 has_inline_breaker: AtomicBool::new(false),
+                caller: OnceLock::new(),
                 guards: OnceLock::new(),
                 counts: Counts::default(),
             };
@@ -119,8 +123,24 @@ impl Cell {
         self.has_inline_breaker.store(true, Relaxed);
     }
 
+    /// Notes that a call of `function` has chosen the name at run time.
+    pub(crate) fn note_caller(&self, function: &'static str) {
+        self.caller.get_or_init(|| function);
+        if self.flags().has(Flags::NO_CALLER) {
+            self.flags.fetch_and(!Flags::NO_CALLER.0, Relaxed);
+        }
+    }
+
+    pub(super) fn caller(&self) -> Option<&'static str> {
+        self.caller.get().copied()
+    }
+
     pub(super) fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(super) fn written(&self) -> &str {
+        &self.written
     }
 }
 
@@ -170,7 +190,8 @@ pub(super) fn swap(mut policies: HashMap<String, (String, Policy)>, over_default
     SWAPPING.store(true, SeqCst);
     for (cell, policy) in changes {
         cell.is_installed.store(policy.is_some(), Relaxed);
-        cell.flags.store(policy.as_ref().map_or(Flags::NONE, |policy| policy.flags).0, Relaxed);
+        let flags = |policy: &Policy| policy.flags.with(Flags::NO_CALLER, cell.caller().is_none());
+        cell.flags.store(policy.as_deref().map_or(Flags::NONE, flags).0, Relaxed);
         cell.policy.store(policy);
     }
     OVER_DEFAULTS_HAS_FLAGS
@@ -196,13 +217,6 @@ pub(super) fn all() -> Vec<&'static Cell> {
 pub(super) fn over_defaults() -> Guard<Option<Arc<All>>> {
     wait_for_swap();
     OVER_DEFAULTS.load()
-}
-
-/// The installed name that `name` is most likely a slip for.
-#[cfg(feature = "tokio")]
-pub(crate) fn nearest_installed(name: &str) -> Option<&'static str> {
-    let installed = all().into_iter().filter(|cell| cell.is_installed());
-    crate::settings::suggest::nearest(name, installed.map(|cell| cell.written.as_str()))
 }
 
 /// Whether the policy of a name that is not installed may have flags.

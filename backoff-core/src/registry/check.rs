@@ -1,10 +1,14 @@
-//! Compares a set of policies with the names that this binary's attributes use.
+//! Compares a set of policies with the names that this process uses.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Attribute, InstallOptions, Policies, held, installed, linked};
+use super::{Attribute, Cell, InstallOptions, Policies, cell, held, installed, linked};
 use crate::name::canonical_name;
 use crate::settings::suggest::{nearest, quoted};
+
+/// Finding the nearest name takes a look at every other, so only this many findings get that advice.
+const MOST_ADVISED: usize = 100;
 
 /// Something in an installed set that works, but perhaps not as its author meant.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +27,7 @@ impl fmt::Display for Warning {
     }
 }
 
-/// A set of policies lacks names that `#[retry]` uses. Its text has a line for each function.
+/// A set of policies lacks names that are in use. Its text has a line for each user.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InstallError(Vec<String>);
 
@@ -43,55 +47,95 @@ pub struct Need {
     pub function: &'static str,
 }
 
-/// The names that the next set of policies must have, each once, in order.
+/// The names that every environment must have, each once, in order.
 pub fn needs() -> Vec<Need> {
     let attributes = linked::all().iter().map(|site| &site.attribute);
     let written =
         attributes.filter(|attribute| attribute.settings.is_none()).filter_map(|attribute| {
             Some(Need { name: attribute.name?.into(), function: attribute.function })
         });
-    let held = held::all().into_iter().filter(|held| installed(&held.name).is_some());
-    let held = held.map(|held| Need { name: held.name.clone(), function: held.function });
-    let mut needs: Vec<_> = written.chain(held).collect();
+    let mut needs: Vec<_> = written.chain(running().into_iter().map(|(need, _)| need)).collect();
     needs.sort_by_cached_key(|need| (canonical_name(&need.name).into_owned(), need.function));
     needs.dedup_by_key(|need| canonical_name(&need.name).into_owned());
     needs
 }
 
+/// How a name came into use while the process ran.
+#[derive(Clone, Copy)]
+enum Use {
+    /// A call has chosen it, and there may be no more of them.
+    Called,
+    /// A consumer or an HTTP client has it now, and could not go on without it.
+    Held,
+}
+
+/// The installed names that have come into use while the process ran, each once, in order.
+fn running() -> Vec<(Need, Use)> {
+    let called = cell::all().into_iter().filter_map(|cell| {
+        Some((Need { name: cell.written().into(), function: cell.caller()? }, Use::Called))
+    });
+    let held = held::all()
+        .into_iter()
+        .map(|held| (Need { name: held.name.clone(), function: held.function }, Use::Held));
+    let by_name: BTreeMap<_, _> = called
+        .chain(held)
+        .filter(|(need, _)| is_installed(&need.name))
+        .map(|used| (canonical_name(&used.0.name).into_owned(), used))
+        .collect();
+    by_name.into_values().collect()
+}
+
+fn is_installed(name: &str) -> bool {
+    Cell::find(name).is_some_and(Cell::is_installed)
+}
+
+/// Where missing names are allowed, this adds to `policies` those that are held.
 pub(super) fn names(
-    policies: &Policies,
+    policies: &mut Policies,
     options: InstallOptions,
 ) -> Result<Vec<Warning>, InstallError> {
+    let mut findings = Findings { options, warnings: Vec::new(), errors: Vec::new() };
+    for (Need { name, function }, how) in running() {
+        if policies.get(&name).is_some() {
+            continue;
+        }
+        let found = format!("{}, which is no longer defined", uses(function, &name));
+        match how {
+            Use::Called => findings.missing(policies, &name, found, "the default policy applies"),
+            Use::Held => {
+                findings.missing(policies, &name, found, "it keeps its last settings");
+                if let Some(last) = installed(&name).filter(|_| options.allow_missing_names) {
+                    policies.insert(name, last);
+                }
+            }
+        }
+    }
     let mut sites = linked::all().to_vec();
     sites.sort_by_key(|site| (site.attribute.function, site.attribute.name));
-
-    let (mut warnings, mut missing) = (Vec::new(), Vec::new());
     for site in sites {
-        let Attribute { function, name: Some(name), settings, kind, can_be_refused, .. } =
-            site.attribute
-        else {
+        let Attribute { function, name: Some(name), settings, kind, .. } = site.attribute else {
             continue;
         };
-        let uses = format!("`{function}` uses the policy {}", quoted(name));
-        let policy = policies.get(name);
+        let (uses, policy) = (uses(function, name), policies.get(name));
         if policy.is_none() {
-            let names = policies.by_name.values().map(|(name, _)| name.as_str());
-            let advice = nearest(name, names)
-                .map_or(String::new(), |near| format!("; did you mean {}?", quoted(near)));
-            let undefined = format!("{uses}, which is not defined");
-            match settings {
-                Some(_) => {
-                    warnings.push(format!("{undefined}, so its inline default applies{advice}"))
-                }
-                None if options.allow_missing_names => {
-                    warnings.push(format!("{undefined}, so the default policy applies{advice}"));
-                }
-                None => missing.push(format!("{undefined} and has no inline default{advice}")),
+            let inline_applies = "its inline default applies";
+            if settings.is_none() {
+                let lacks =
+                    if options.allow_missing_names { "" } else { " and has no inline default" };
+                let found = format!("{uses}, which is not defined{lacks}");
+                findings.missing(policies, name, found, "the default policy applies");
+            } else if is_installed(name) && !policies.is_defined_elsewhere(name) {
+                let found = format!("{uses}, which is no longer defined");
+                findings.missing(policies, name, found, inline_applies);
+            } else {
+                let advice = findings.advice(policies, name);
+                let found = format!("{uses}, which is not defined, so {inline_applies}{advice}");
+                findings.warnings.push(found);
             }
             // Loading a file cannot find this, since the default is in the binary.
             let layered = policies.over_default(name).map(|all| site.inline_under(all).resolve());
             if let Some(Err(problem)) = layered {
-                warnings.push(format!("{uses}, with `all` over its default: {problem}"));
+                findings.warnings.push(format!("{uses}, with `all` over its default: {problem}"));
             }
         }
         let timeout = match policy {
@@ -99,31 +143,42 @@ pub(super) fn names(
             None => policies.over_default(name).and_then(|all| all.timeout),
         };
         if timeout.flatten().is_some() && !kind.can_time_out() {
-            warnings.push(format!(
-                "{uses}, whose `timeout` it cannot honour: that needs an async function with \
-                 `timeout` or `on_timeout` in its attribute"
-            ));
-        }
-        let breaker = match policy {
-            Some(policy) => policy.breaker,
-            None => policies.over_default(name).and_then(|all| all.breaker?),
-        };
-        if breaker.is_some() && !can_be_refused {
-            warnings.push(format!(
-                "{uses}, whose breaker cannot refuse it, so a call that can wait no longer makes \
-                 one last attempt; add `on_open` to its attribute"
+            findings.warnings.push(format!(
+                "{uses}, whose `timeout` cannot interrupt a blocking function; set a timeout on the \
+                 call inside it"
             ));
         }
     }
-    for held in held::all() {
-        if policies.get(&held.name).is_none() && installed(&held.name).is_some() {
-            let (function, name) = (held.function, quoted(&held.name));
-            let found = if options.allow_missing_names { &mut warnings } else { &mut missing };
-            found.push(format!("`{function}` uses the policy {name}, which is no longer defined"));
+    if !findings.errors.is_empty() {
+        return Err(InstallError(findings.errors));
+    }
+    Ok(findings.warnings.into_iter().map(Warning).collect())
+}
+
+fn uses(function: &str, name: &str) -> String {
+    format!("`{function}` uses the policy {}", quoted(name))
+}
+
+struct Findings {
+    options: InstallOptions,
+    warnings: Vec<String>,
+    errors: Vec<String>,
+}
+
+impl Findings {
+    /// An error or, where missing names are allowed, a warning that says what happens `instead`.
+    fn missing(&mut self, policies: &Policies, name: &str, found: String, instead: &str) {
+        let advice = self.advice(policies, name);
+        match self.options.allow_missing_names {
+            true => self.warnings.push(format!("{found}, so {instead}{advice}")),
+            false => self.errors.push(format!("{found}{advice}")),
         }
     }
-    if !missing.is_empty() {
-        return Err(InstallError(missing));
+
+    fn advice(&self, policies: &Policies, name: &str) -> String {
+        let names = policies.by_name.values().map(|(name, _)| name.as_str());
+        let is_advised = self.warnings.len() + self.errors.len() < MOST_ADVISED;
+        let nearest = is_advised.then(|| nearest(name, names)).flatten();
+        nearest.map_or(String::new(), |nearest| format!("; did you mean {}?", quoted(nearest)))
     }
-    Ok(warnings.into_iter().map(Warning).collect())
 }

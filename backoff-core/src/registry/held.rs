@@ -1,23 +1,23 @@
-//! The names that message consumers are using.
-//!
-//! A swap that dropped one would put its consumer on the default policy, whose three quick retries
-//! would turn a backlog into dead letters. So it is refused, as it is for an attribute's name.
+//! The names that consumers and HTTP clients hold for as long as they exist.
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 static HELD: Mutex<Vec<Weak<Held>>> = Mutex::new(Vec::new());
 
-/// Keeps a name in use until it is dropped.
-pub(crate) struct Held {
+/// Until it is dropped, no swap takes its name away.
+#[derive(Debug)]
+pub struct Held {
     pub(super) function: &'static str,
     pub(super) name: String,
 }
 
-#[cfg(feature = "tokio")]
 pub(crate) fn hold(function: &'static str, name: &str) -> Arc<Held> {
     let held = Arc::new(Held { function, name: name.into() });
     let mut all = HELD.lock().unwrap_or_else(PoisonError::into_inner);
-    all.retain(|held| held.strong_count() > 0);
+    // A program may make a client for each request, so the list is swept only as it would grow.
+    if all.len() == all.capacity() {
+        all.retain(|held| held.strong_count() > 0);
+    }
     all.push(Arc::downgrade(&held));
     held
 }

@@ -8,16 +8,16 @@ pub(crate) mod held;
 pub(crate) mod linked;
 mod site;
 mod stats;
+mod unknown;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-#[cfg(feature = "tokio")]
-pub(crate) use cell::nearest_installed;
 pub(crate) use cell::{Cell, Follower, defaults_have_flags};
 pub use check::{InstallError, Need, Warning, needs};
 pub(crate) use generation::Override;
 pub use site::{Attribute, Site};
 pub use stats::{PolicyStats, Stats, stats};
+pub use unknown::UnknownPolicy;
 
 use self::all::All;
 use crate::name::canonical_name;
@@ -44,6 +44,9 @@ pub struct Policies {
     /// By canonical name, each with its name as written.
     by_name: HashMap<String, (String, Policy)>,
     over_defaults: Option<All>,
+    /// Canonical names that other environments of the same file define. To go without one is this
+    /// environment's choice, and no slip.
+    defined_elsewhere: HashSet<String>,
 }
 
 impl Policies {
@@ -88,19 +91,23 @@ impl Policies {
     /// # Errors
     ///
     /// If a `#[retry]` in this binary uses a name that is not in the set and has no inline
-    /// default, or the set drops a name that a message consumer is using. Nothing is installed then.
+    /// default, or the set drops a name that is in use. Nothing is installed then.
+    ///
+    /// A name is in use if an attribute writes it, a consumer or an HTTP client has it, or any call
+    /// has been made under it.
     pub fn install(self) -> Result<Vec<Warning>, InstallError> {
         self.install_with(InstallOptions::default())
     }
 
-    /// Like [`install`](Self::install), but a missing name is a warning, and runs on the default policy.
+    /// Like [`install`](Self::install), but a missing name is a warning. Its calls run on their inline
+    /// default, or the default policy. One that a consumer or an HTTP client has keeps its last settings.
     pub fn install_allowing_missing_names(self) -> Vec<Warning> {
         self.install_with(InstallOptions { allow_missing_names: true }).unwrap_or_default()
     }
 
     #[doc(hidden)]
-    pub fn install_with(self, options: InstallOptions) -> Result<Vec<Warning>, InstallError> {
-        let warnings = check::names(&self, options)?;
+    pub fn install_with(mut self, options: InstallOptions) -> Result<Vec<Warning>, InstallError> {
+        let warnings = check::names(&mut self, options)?;
         cell::swap(self.by_name, self.over_defaults);
         generation::advance();
         linked::all().iter().for_each(|site| site.refresh());
@@ -111,6 +118,15 @@ impl Policies {
     #[doc(hidden)]
     pub fn set_over_defaults<'n>(&mut self, all: Settings, except: impl Iterator<Item = &'n str>) {
         self.over_defaults = All::new(all, except);
+    }
+
+    #[doc(hidden)]
+    pub fn set_defined_elsewhere<'n>(&mut self, names: impl Iterator<Item = &'n str>) {
+        self.defined_elsewhere = names.map(|name| canonical_name(name).into_owned()).collect();
+    }
+
+    fn is_defined_elsewhere(&self, name: &str) -> bool {
+        self.defined_elsewhere.contains(&*canonical_name(name))
     }
 
     fn over_default(&self, name: &str) -> Option<&Settings> {
@@ -136,6 +152,6 @@ pub fn installed(name: &str) -> Option<Policy> {
 /// How strict an install is.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct InstallOptions {
-    /// Whether a name with no policy and no inline default is only a warning.
+    /// Whether it is only a warning that a name in use has no policy.
     pub allow_missing_names: bool,
 }

@@ -24,8 +24,6 @@ pub struct Attribute {
     pub has_flags: bool,
     /// What the function's attempts are.
     pub kind: Kind,
-    /// Whether the function can make an error of a breaker's refusal.
-    pub can_be_refused: bool,
 }
 
 /// One attribute, and what it has learnt about its policy.

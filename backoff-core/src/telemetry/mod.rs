@@ -1,4 +1,6 @@
 //! Every `tracing` event and metric of a retry or a reload. Their names and fields are public API.
+//!
+//! Any text of a user's goes through `without_secrets`.
 
 #![cfg_attr(not(all(feature = "tracing", feature = "metrics")), allow(unused_variables))]
 
@@ -14,6 +16,8 @@ use crate::event::Event;
 use crate::key::KeyText;
 #[cfg(any(feature = "tracing", feature = "metrics"))]
 use crate::reason::Reason;
+#[cfg(feature = "tracing")]
+use crate::secrets::without_secrets;
 use crate::table::{self, Table};
 
 /// Reports a decision. `label` stands for the policy in metrics, where its values must be bounded.
@@ -35,12 +39,12 @@ pub(crate) fn decided<'a>(
                     target: "backoff",
                     function = without_closures(function),
                     self_type = self_type.map(|name| name()),
-                    policy = $event.policy,
-                    key = key.map(KeyText::as_str),
-                    message_id = $event.message_id,
+                    policy = $event.policy.map(without_secrets).as_deref(),
+                    key = key.map(KeyText::shown).as_deref(),
+                    message_id = $event.message_id.map(without_secrets).as_deref(),
                     attempt = $event.attempt,
-                    error = error.render().as_deref(),
-                    error_chain = error.chain().as_deref(),
+                    error = error.render().as_deref().map(without_secrets).as_deref(),
+                    error_chain = error.chain().as_deref().map(without_secrets).as_deref(),
                     $($rest)*
                 )
             };
@@ -91,26 +95,33 @@ pub(crate) fn decided<'a>(
 pub(crate) fn breaker_opened(
     function: &str,
     policy: Option<&str>,
-    key: Option<&str>,
+    key: Option<&KeyText>,
     failures: u32,
 ) {
     #[cfg(feature = "tracing")]
-    tracing::warn!(target: "backoff", function = without_closures(function), policy, key, failures, "breaker opened");
+    tracing::warn!(
+        target: "backoff",
+        function = without_closures(function),
+        policy = policy.map(without_secrets).as_deref(),
+        key = key.map(KeyText::shown).as_deref(),
+        failures,
+        "breaker opened",
+    );
 }
 
 /// Reports that a breaker has closed.
 pub(crate) fn breaker_closed(
     function: &str,
     policy: Option<&str>,
-    key: Option<&str>,
+    key: Option<&KeyText>,
     open_for: Duration,
 ) {
     #[cfg(feature = "tracing")]
     tracing::info!(
         target: "backoff",
         function = without_closures(function),
-        policy,
-        key,
+        policy = policy.map(without_secrets).as_deref(),
+        key = key.map(KeyText::shown).as_deref(),
         open_ms = open_for.as_nanos() as f64 / 1e6,
         "breaker closed",
     );
@@ -127,22 +138,14 @@ pub(crate) fn breakers_changed(label: &str, opened: isize, joined: isize) {
 }
 
 /// A closure's type is named after the function that it is written in.
-#[cfg(any(feature = "tracing", feature = "metrics"))]
-fn without_closures(function: &str) -> &str {
+pub(crate) fn without_closures(function: &str) -> &str {
     function.trim_end_matches("::{{closure}}")
 }
 
 /// Reports something that works, but probably not as its author meant.
 pub fn warn(warning: &dyn Display) {
     #[cfg(feature = "tracing")]
-    tracing::warn!(target: "backoff", "{warning}");
-}
-
-/// Reports a mistake that is about to do harm.
-#[cfg(feature = "tokio")]
-pub(crate) fn error(mistake: &dyn Display) {
-    #[cfg(feature = "tracing")]
-    tracing::error!(target: "backoff", "{mistake}");
+    tracing::warn!(target: "backoff", "{}", without_secrets(&warning.to_string()));
 }
 
 /// Warns the first time that it is given each text.
@@ -165,16 +168,25 @@ pub(crate) fn warn_once(warning: std::fmt::Arguments<'_>) {
 /// The functions that [`warn_of_timeout`] was given, by the hashes of their names.
 static WARNED_OF_TIMEOUT: Table<()> = Table::new();
 
-/// Warns that a function's calls run without their policy's timeout.
+/// Warns that a blocking function's calls run without their policy's timeout.
 pub(crate) fn warn_of_timeout(function: &str) {
     WARNED_OF_TIMEOUT.insert(table::hash(function.as_bytes(), identity), ());
     warn_once(format_args!(
-        "`{function}` cannot honour its policy's `timeout`: that needs an async call, with \
-         `timeout` or `on_timeout` in its attribute, or `on_timeout` on its closure",
+        "`{function}` blocks, so its policy's `timeout` cannot interrupt it; set a timeout on the \
+         call inside it",
     ));
 }
 
-/// Whether the function has had that warning. Every first attempt asks, so this takes no lock.
+/// Warns that an attempt of an async function goes on past its timeout.
+pub(crate) fn warn_of_overrun(function: &str) {
+    warn_once(format_args!(
+        "an attempt of `{}` goes on past its `timeout`, since the call has no error to give for \
+         that; add `on_timeout`",
+        without_closures(function),
+    ));
+}
+
+/// Whether a blocking function has had its warning. Every first attempt asks, so this takes no lock.
 #[inline(always)]
 pub(crate) fn warned_of_timeout(function: &str) -> bool {
     WARNED_OF_TIMEOUT.get(table::hash(function.as_bytes(), identity)).next().is_some()

@@ -17,7 +17,9 @@ const SHUT: &str = r#"breaker(after = 1, probe = "9d", wait = "1h")"#;
 /// Each install replaces the whole set, so the tests take turns.
 async fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::const_new(());
-    TURN.lock().await
+    let turn = TURN.lock().await;
+    Policies::from_iter([("every-way", policy(""))]).install_allowing_missing_names();
+    turn
 }
 
 fn install(name: &str, text: &str) -> Vec<Warning> {
@@ -35,7 +37,7 @@ fn open_and_in_line(name: &str) -> (usize, usize) {
 #[tokio::test(start_paused = true)]
 async fn taking_the_breaker_out_frees_the_line_and_forgets_its_state() {
     let _turn = take_turn().await;
-    for (name, text) in [("removed", "max = 1"), ("other", "max = 1")] {
+    for name in ["removed", "other"] {
         let server = Server::default();
         install("removed", SHUT);
         open("removed").await;
@@ -44,7 +46,7 @@ async fn taking_the_breaker_out_frees_the_line_and_forgets_its_state() {
         assert_eq!(open_and_in_line("removed"), (1, 50));
 
         server.come_back();
-        install(name, text);
+        Policies::from_iter([(name, policy("max = 1"))]).install_allowing_missing_names();
         assert_eq!(join(line).await, [(Ok(()), secs(60) + ms(10)); 50]);
         assert_eq!(open_and_in_line("removed"), (0, 0));
     }
@@ -119,8 +121,7 @@ async fn a_file_can_put_a_breaker_on_a_function_that_knows_of_none() {
     }
     let (_turn, server) = (take_turn().await, Server::default());
     let warnings = install("released", r#"max = 9, breaker(after = 1, probe = "9d", wait = "5s")"#);
-    let [warning] = &warnings[..] else { panic!("{warnings:?}") };
-    assert!(warning.to_string().contains("add `on_open` to its attribute"), "{warning}");
+    assert_eq!(warnings, []);
 
     assert_eq!(fetch(&server).await, Err("down".into()));
     assert_eq!((server.requests().len(), open_and_in_line("released")), (2, (1, 0)));

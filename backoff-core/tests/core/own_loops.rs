@@ -53,11 +53,44 @@ async fn it_stays_stopped_until_it_starts_afresh() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_deadline_counts_from_the_first_attempt_which_ready_can_mark() {
-    let (mut idle, mut marked) = (linear("deadline = 1m"), linear("deadline = 1m"));
-    sleep(secs(3600)).await;
-    assert_eq!(idle.next_wait(), Err(Reason::DeadlineExceeded));
-    assert_eq!((marked.ready().await, marked.next_wait()), (Ok(()), Ok(secs(10))));
+async fn a_deadline_counts_from_the_first_failure_however_long_the_stream_was_quiet() {
+    for (quiet, says_ready) in [(55, false), (55, true), (3600, false), (3600, true)] {
+        let mut backoff = linear("max = 9, deadline = 1m");
+        if says_ready {
+            backoff.ready().await.unwrap();
+        }
+        sleep(secs(quiet)).await;
+        let began = tokio::time::Instant::now();
+        for _ in 0..3 {
+            assert_eq!(backoff.wait().await, Ok(()));
+        }
+        assert_eq!(backoff.wait().await, Err(Reason::DeadlineExceeded));
+        assert_eq!(began.elapsed(), secs(10 + 20 + 30));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_attempt_counts_toward_a_deadline_unless_it_outlasts_it() {
+    for (quiet, next) in [(45, Err(Reason::DeadlineExceeded)), (61, Ok(secs(20)))] {
+        let mut backoff = linear("max = 9, deadline = 1m");
+        backoff.wait().await.unwrap();
+        sleep(secs(quiet)).await;
+        assert_eq!(backoff.next_wait(), next);
+    }
+}
+
+#[test]
+fn an_errors_text_is_formatted_once() {
+    struct Once(std::cell::Cell<bool>);
+    impl std::fmt::Display for Once {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            assert!(!self.0.replace(true), "it was formatted twice");
+            f.write_str("closed")
+        }
+    }
+    let error = Once(false.into());
+    assert_eq!(linear("max = 1").error(&error).next_wait(), Ok(secs(10)));
+    assert!(error.0.get());
 }
 
 #[tokio::test(start_paused = true)]

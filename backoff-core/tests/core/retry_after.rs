@@ -25,7 +25,6 @@ fn decimal_seconds() {
         assert_eq!(hint(value), Some(Duration::from_millis(millis)), "{value:?}");
     }
     assert_eq!(hint(format!("1.{}", "9".repeat(100))), Some(secs(2)));
-    assert_eq!(hint(format!("{0}.{0}", "9".repeat(100))), Some(Duration::MAX));
 }
 
 #[test]
@@ -45,21 +44,58 @@ fn a_past_date_is_zero() {
 }
 
 #[test]
-fn a_huge_number_stays_huge() {
-    assert_eq!(hint("9".repeat(100)), Some(secs(u64::MAX)));
+fn a_duration_with_units() {
+    for (value, millis) in
+        [("2s", 2000), ("0m2s", 2000), ("6m0s", 360_000), ("1.5s", 1500), ("20ms", 20)]
+    {
+        assert_eq!(hint(value), Some(Duration::from_millis(millis)), "{value:?}");
+    }
+}
+
+#[test]
+fn the_first_of_a_list_counts() {
+    const DATE: &str = "Sun, 06 Nov 1994 08:49:02 GMT";
+    for value in ["2, 2", "2,120", "2s, 2s", &format!("2, {DATE}"), &format!("{DATE}, {DATE}")] {
+        assert_eq!(hint(value), Some(secs(2)), "{value:?}");
+    }
+}
+
+#[test]
+fn a_timestamp_is_measured_from_now() {
+    let now = SystemTime::UNIX_EPOCH + secs(1_800_000_000);
+    for (value, millis) in [
+        ("1800000002", 2000),
+        ("1800000002.5", 2500),
+        ("1800000002500", 2500),
+        ("2027-01-15T08:00:02Z", 2000),
+        ("2027-01-15T08:00:02.5+00:00", 2500),
+        ("1700000000", 0),
+    ] {
+        assert_eq!(parse_retry_after(value, now), Some(Duration::from_millis(millis)), "{value:?}");
+    }
+}
+
+#[test]
+fn a_wait_of_over_a_year_is_a_mistake_and_no_hint() {
+    assert_eq!(hint("31536000"), Some(secs(365 * 86_400)));
+    let huge = "9".repeat(100);
+    for value in
+        ["31536001", "2y", "Fri, 31 Dec 9999 23:59:59 GMT", &huge, &format!("{huge}.{huge}")]
+    {
+        assert_eq!(hint(value), None, "{value:?}");
+    }
 }
 
 #[test]
 fn anything_else_is_no_hint() {
-    let numbers = ["", " ", "-1", "+1", "1e3", "0x10", "120s", "120, 120", "1 2", "１２"];
+    let numbers = ["", " ", "-1", "+1", "1e3", "0x10", "-2s", ", 2", "1 2", "１２"];
     let dates = [
         "Sun, 06 Nov 1994 08:49:37 GMT junk",
         "Sun, 06 Nov 1994 08:49:37 PST",
         "Thu, 31 Nov 1994 08:49:37 GMT",
         "Sun, 00 Nov 1994 08:49:37 GMT",
-        "1994-11-06T08:49:37Z",
     ];
-    let decimals = [".", "-0.5", "1.5.2", "1,5", "1. 5", "1.5e3", "inf", "NaN"];
+    let decimals = [".", "-0.5", "1.5.2", "1. 5", "1.5e3", "inf", "NaN"];
     for value in numbers.into_iter().chain(decimals).chain(dates) {
         assert_eq!(hint(value), None, "{value:?}");
     }

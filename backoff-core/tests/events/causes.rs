@@ -153,7 +153,7 @@ fn a_backoff_keeps_the_chain_for_the_next_failure_alone() {
         })
     };
     assert_texts(&fail_twice(|backoff| backoff.error(plain())), OUTERMOST, None);
-    assert_texts(&fail_twice(|backoff| backoff.error(with_context())), OUTERMOST, Some(CHAIN));
+    assert_texts(&fail_twice(|backoff| backoff.error(with_context())), CHAIN, None);
     assert_texts(
         &fail_twice(|backoff| backoff.error_with_causes(&plain())),
         OUTERMOST,

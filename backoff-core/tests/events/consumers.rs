@@ -9,6 +9,7 @@ use backoff_core::__private::consumers::{Handled, Handler};
 use backoff_core::machine::State;
 
 use crate::causes::{CHAIN, Layer, OUTERMOST, assert_texts, plain, with_context};
+use crate::secrets::{SHOWN, URL};
 use crate::{events, field, policy};
 
 fn ship(_: ()) -> Ready<Result<(), String>> {
@@ -71,28 +72,17 @@ fn a_panic_while_finding_causes_costs_no_dead_letter_event_or_hook() {
 }
 
 #[test]
-fn a_name_that_is_not_installed_is_an_error_event_at_the_start() {
-    assert_eq!(
-        events(|| assert_eq!(Handler::new("shiping", ship).check(), Ok(16))),
-        ["ERROR backoff: no policy named `shiping` is installed, so the consumer of \
-          `events::consumers::ship` runs on the default policy, and makes a dead letter after three \
-          quick retries; install it before the consumer starts"],
-    );
+fn a_name_that_is_not_installed_is_refused_at_the_start_and_a_policy_needs_no_name() {
+    let refusal = "no policy named `shiping` is installed; install the policies first";
+    assert_eq!(Handler::new("shiping", ship).check(), Err(refusal.into()));
+    assert_eq!(Handler::new(policy("max = 1"), ship).check(), Ok(16));
 }
 
 #[test]
-fn a_required_name_is_refused_in_place_of_that_event_and_a_policy_needs_no_name() {
-    let required = |mut handler: Handler<(), String>| {
-        handler.requires_installed_policy = true;
-        handler.check()
-    };
-    let events = events(|| {
-        let refusal =
-            "no policy named `shiping` is installed; install it before the consumer starts";
-        assert_eq!(required(Handler::new("shiping", ship)), Err(refusal.into()));
-        assert_eq!(required(Handler::new(policy("max = 1"), ship)), Ok(16));
-    });
-    assert_eq!(events, [""; 0]);
+fn a_dead_letter_has_no_secret_of_a_url_even_where_its_text_is_cut() {
+    let (events, text) = bury(&failing(|| format!("{}: {URL}", "x".repeat(980))));
+    assert_eq!(text[982..], SHOWN[..18]);
+    assert!(!events.concat().contains("hunter2"));
 }
 
 #[test]

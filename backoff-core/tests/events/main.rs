@@ -7,6 +7,7 @@ mod breakers;
 mod causes;
 #[cfg(feature = "tokio")]
 mod consumers;
+mod secrets;
 mod self_type;
 
 use std::cell::RefCell;
@@ -189,8 +190,10 @@ fn a_timeout_that_cannot_be_honoured_is_warned_of_once() {
     let events = events(|| [(); 2].map(|()| retry(policy("timeout = 1s"), save).run()));
     assert_eq!(
         warnings(events),
-        ["WARN backoff: `events::save` cannot honour its policy's `timeout`: that needs an async \
-          call, with `timeout` or `on_timeout` in its attribute, or `on_timeout` on its closure"],
+        [
+            "WARN backoff: `events::save` blocks, so its policy's `timeout` cannot interrupt it; set a \
+          timeout on the call inside it"
+        ],
     );
 }
 

@@ -1,54 +1,90 @@
 //! The life of one request, which the middleware and the layer share. Core decides each step.
 
+pub(crate) mod body;
+mod destination;
 mod exchange;
+mod leftover;
 pub(crate) mod marks;
 mod notes;
 mod options;
-mod saved;
 
-use std::fmt::Write;
+use std::borrow::Cow;
 
 use backoff_core::__private::http::KeyText;
-use backoff_core::BreakerOpen;
-use http::{HeaderMap, Method};
+use backoff_core::{BreakerOpen, UnknownPolicy};
+use http::{HeaderMap, Method, Uri};
 
-pub(crate) use exchange::{BoxFuture, Exchange};
+use body::Source;
+pub(crate) use destination::{KeyRule, write_host_and_port};
+pub(crate) use exchange::{BoxFuture, exchange};
 pub(crate) use options::{Options, option_methods};
-pub(crate) use saved::Saved;
 
 use crate::Outcome;
 
-/// A client, with all of one request but its headers.
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A client, with one request that it can send as often as it is asked to.
 pub(crate) trait Sender: Send {
     type Response: Send;
     type Error: Send;
 
-    fn method_and_path(&self) -> (&Method, &str);
+    fn options(&self) -> &Options;
 
-    /// Writes the request's destination into an empty key.
-    fn write_key(&self, key: &mut KeyText, headers: &HeaderMap);
+    fn method(&self) -> &Method;
 
-    /// Makes an attempt. `headers` is called as late as can be, since they may say how much time is left.
+    fn path(&self) -> &str;
+
+    fn headers(&self) -> &HeaderMap;
+
+    /// `None` if the URL is none that could be sent.
+    fn uri(&self) -> Option<Cow<'_, Uri>>;
+
+    /// Writes the request's host and port into an empty key.
+    fn write_host(&self, key: &mut KeyText);
+
+    /// Makes an attempt. `add_headers` is called as late as can be, since they may say how much time is left.
     fn send(
         &mut self,
-        headers: impl FnOnce() -> HeaderMap + Send,
+        add_headers: impl FnOnce(&mut HeaderMap) + Send,
     ) -> impl Future<Output = Reply<Self>> + Send;
+
+    /// Where the attempt that has just ended went.
+    fn route(&self, reply: &Reply<Self>) -> Route;
+
+    /// Whether a GOAWAY, as the attempt's error, proves that the server did not serve it.
+    ///
+    /// h2 gives that error only to a stream which the server never began. But hyper also gives it to a
+    /// request whose head it has only just handed over, and drops that one before it asks for the body.
+    /// So there is proof if the body was asked for, or if the server could do nothing without it.
+    fn is_cleared_by_goaway(&self) -> bool;
 
     /// Calls `decide`, which says whether there will be a retry. The answer that it was given stays true.
     fn keep_if(&mut self, decide: impl FnOnce(Resend) -> bool) -> bool;
-
-    /// Whether the connection that failed is known to be this request's, and not a later one's.
-    fn is_own_failure(&self, outcome: Outcome<'_>) -> bool;
 
     /// Gives up anything that other requests may be waiting for, since this one must wait at a breaker.
     fn step_aside(&mut self) {}
 
     fn outcome(reply: &Reply<Self>) -> Outcome<'_>;
 
+    /// The response's version and body, if the body is of a type that can be read.
+    fn into_body(response: Self::Response) -> Option<(http::Version, Box<dyn Source>)>;
+
     fn error(&self, own: OwnError) -> Self::Error;
 }
 
 pub(crate) type Reply<S> = Result<<S as Sender>::Response, <S as Sender>::Error>;
+
+/// Whose outcome an attempt has ended with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "reqwest"), allow(dead_code))]
+pub(crate) enum Route {
+    /// The request's own.
+    Direct,
+    /// That of a request to which the server redirected it, whose URI may be known.
+    Redirected(Option<Box<Uri>>),
+    /// The client does not show which.
+    Unseen,
+}
 
 /// Whether a request can be sent again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,40 +99,9 @@ pub(crate) enum Resend {
 }
 
 /// An error that is not the client's.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum OwnError {
     TimedOut,
     BreakerOpen(BreakerOpen),
-}
-
-impl OwnError {
-    #[cfg(feature = "tower")]
-    pub(crate) fn boxed(self) -> Box<dyn std::error::Error + Send + Sync> {
-        match self {
-            Self::TimedOut => backoff_core::TimedOut.into(),
-            Self::BreakerOpen(open) => open.into(),
-        }
-    }
-}
-
-/// Writes `host:port`, with the host in lower case. `authority` may lack the port, and have a user.
-pub(crate) fn write_host_and_port(key: &mut KeyText, authority: &str, is_https: bool) {
-    let digits = authority.bytes().rev().take_while(u8::is_ascii_digit).count();
-    let port = match authority[..authority.len() - digits].ends_with(':') {
-        true if digits > 0 => "",
-        true => &default_port(is_https)[1..],
-        false => default_port(is_https),
-    };
-    // `@` comes just before the capitals. With no early end, the compiler tests many bytes at once.
-    let is_plain =
-        !authority.bytes().fold(false, |seen, byte| seen | (b'@'..=b'Z').contains(&byte));
-    if !(is_plain && key.write_str(authority).and_then(|()| key.write_str(port)).is_ok()) {
-        let host = authority.rsplit('@').next().unwrap_or_default().to_ascii_lowercase();
-        *key = KeyText::EMPTY;
-        key.set(&(host + port));
-    }
-}
-
-fn default_port(is_https: bool) -> &'static str {
-    if is_https { ":443" } else { ":80" }
+    UnknownPolicy(UnknownPolicy),
 }

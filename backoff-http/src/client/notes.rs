@@ -21,7 +21,7 @@ pub(super) struct Notes {
 
 impl Notes {
     /// It must be called inside the attempt.
-    pub(super) fn add_to(self, mut sent: HeaderMap) -> HeaderMap {
+    pub(super) fn add_to(self, sent: &mut HeaderMap) {
         if self.is_grpc && self.attempt > 1 {
             sent.insert("grpc-previous-rpc-attempts", (self.attempt - 1).into());
         }
@@ -33,20 +33,19 @@ impl Notes {
                 .into_iter()
                 .chain(callers_time())
                 .min()
-        } else if self.is_grpc && headers::grpc_timeout(&sent).is_some() {
+        } else if self.is_grpc && headers::grpc_timeout(sent).is_some() {
             callers_time()
         } else {
             None
         };
         match time_left {
-            Some(left) if self.is_grpc => headers::set_grpc_timeout(&mut sent, left),
-            Some(left) => headers::shorten_envoy_timeout(&mut sent, left),
+            Some(left) if self.is_grpc => headers::set_grpc_timeout(sent, left),
+            Some(left) => headers::shorten_envoy_timeout(sent, left),
             None => {}
         }
         if self.tells_server && forbids_retries() {
-            headers::forbid_inner_retries(&mut sent);
+            headers::forbid_inner_retries(sent);
         }
-        sent
     }
 }
 
@@ -58,7 +57,9 @@ mod tests {
     fn tonics_timers_are_set_to_end_after_the_policys_timeout() {
         let timeout = Some(Duration::from_millis(50));
         let sent = |is_grpc| {
-            Notes { is_grpc, tells_server: true, attempt: 1, timeout }.add_to(HeaderMap::new())
+            let mut sent = HeaderMap::new();
+            Notes { is_grpc, tells_server: true, attempt: 1, timeout }.add_to(&mut sent);
+            sent
         };
         assert_eq!(headers::grpc_timeout(&sent(true)), Some(Duration::from_millis(70)));
         assert_eq!(headers::envoy_timeout(&sent(false)), timeout);

@@ -4,21 +4,27 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backoff_core::__private::http::{Chosen, Origin};
-use backoff_core::PolicyOrName;
+use backoff_core::__private::http::{Chosen, Event, Held, Origin};
+use backoff_core::{GiveUpEvent, PolicyOrName, RetryEvent};
 use http::{HeaderMap, Method};
 
+use super::KeyRule;
 use crate::{Outcome, rules};
 
 type Rule<T> = Arc<dyn Fn(Outcome<'_>) -> T + Send + Sync>;
 type RequestRule = Arc<dyn Fn(&Method, &str, &HeaderMap) -> bool + Send + Sync>;
+type OnRetry = Arc<dyn Fn(Outcome<'_>, &RetryEvent<'_>) + Send + Sync>;
+type OnGiveUp = Arc<dyn Fn(Outcome<'_>, &GiveUpEvent<'_>) + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Options {
     /// What events and metrics call the client.
     pub(super) function: &'static str,
     pub(super) policy: Chosen,
-    pub(super) name_hash: u64,
+    _held: Option<Arc<Held>>,
+    /// `None` stands for the host and port.
+    pub(crate) key: Option<KeyRule>,
+    pub(crate) body_limit: usize,
     pub(crate) repeatable: RequestRule,
     pub(crate) when: Rule<bool>,
     pub(crate) down_when: Rule<bool>,
@@ -26,6 +32,8 @@ pub(crate) struct Options {
     /// Whether a rule of the user's must see even a success.
     pub(crate) judges_successes: bool,
     pub(crate) tells_server: bool,
+    pub(crate) on_retry: Vec<OnRetry>,
+    pub(crate) on_give_up: Vec<OnGiveUp>,
 }
 
 impl Options {
@@ -33,14 +41,26 @@ impl Options {
         let policy = Chosen::new(policy);
         Self {
             function,
-            name_hash: Origin::of_request(function, &policy).name_hash(),
+            _held: Origin::of_request(function, &policy).hold(),
             policy,
+            key: None,
+            body_limit: 1 << 20,
             repeatable: Arc::new(|method, _, headers| rules::is_repeatable(method, headers)),
             when: Arc::new(rules::is_retryable),
             down_when: Arc::new(rules::is_down),
             retry_after: Arc::new(rules::retry_after),
             judges_successes: false,
             tells_server: false,
+            on_retry: Vec::new(),
+            on_give_up: Vec::new(),
+        }
+    }
+
+    /// Calls the hooks of this event.
+    pub(super) fn tell(&self, outcome: Outcome<'_>, event: &Event<'_>) {
+        match event {
+            Event::Retry(event) => self.on_retry.iter().for_each(|tell| tell(outcome, event)),
+            Event::GiveUp(event) => self.on_give_up.iter().for_each(|tell| tell(outcome, event)),
         }
     }
 }
@@ -67,7 +87,8 @@ macro_rules! option_methods {
         }
 
         /// Says which outcomes are worth a retry, in place of
-        /// [`rules::is_retryable`](crate::rules::is_retryable). The request must still be repeatable.
+        /// [`rules::is_retryable`](crate::rules::is_retryable). The request must still be safe to
+        /// send again.
         #[must_use]
         pub fn when<F>(mut self, f: F) -> Self
         where
@@ -96,6 +117,49 @@ macro_rules! option_methods {
             F: Fn($crate::Outcome<'_>) -> Option<std::time::Duration> + Send + Sync + 'static,
         {
             self.options.retry_after = std::sync::Arc::new(f);
+            self
+        }
+
+        /// Names each request's destination from its URI and headers, in place of its host and port.
+        /// Use it where a limit follows an API key or a route. Each key has its own budget and breaker.
+        ///
+        /// If a key repeats a credential or the query of its request, events give only a hash of it.
+        #[must_use]
+        pub fn key_by<F, K>(mut self, f: F) -> Self
+        where
+            F: Fn(&http::Uri, &http::HeaderMap) -> K + Send + Sync + 'static,
+            K: backoff_core::AsKey,
+        {
+            self.options.key = Some($crate::client::KeyRule::by(f));
+            self
+        }
+
+        /// Calls `f` before each wait. If this is given twice, both are called.
+        #[must_use]
+        pub fn on_retry<F>(mut self, f: F) -> Self
+        where
+            F: Fn($crate::Outcome<'_>, &backoff_core::RetryEvent<'_>) + Send + Sync + 'static,
+        {
+            self.options.on_retry.push(std::sync::Arc::new(f));
+            self
+        }
+
+        /// Calls `f` when a request ends with an error, a status of 400 or more, or a breaker's refusal.
+        /// If this is given twice, both are called.
+        #[must_use]
+        pub fn on_give_up<F>(mut self, f: F) -> Self
+        where
+            F: Fn($crate::Outcome<'_>, &backoff_core::GiveUpEvent<'_>) + Send + Sync + 'static,
+        {
+            self.options.on_give_up.push(std::sync::Arc::new(f));
+            self
+        }
+
+        /// The most bytes of one body that are kept for another attempt; 1 MiB by default. A larger
+        /// body is not sent again once it has been read. reqwest's bodies in memory have no limit.
+        #[must_use]
+        pub fn body_limit(mut self, bytes: usize) -> Self {
+            self.options.body_limit = bytes;
             self
         }
 

@@ -8,8 +8,8 @@ use tonic::{Code, Status};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{BoxError, RequestBody, RetryLayer, RetryService};
-use crate::client::OwnError;
+use super::{RequestBody, RetryLayer, RetryService, boxed};
+use crate::client::{BoxError, OwnError};
 
 impl RetryLayer {
     /// Makes this a layer for a tonic channel, and names the methods that are safe to run twice.
@@ -19,7 +19,8 @@ impl RetryLayer {
     /// [`Repeat::Safe`](crate::Repeat::Safe). Give the layer's other options first.
     ///
     /// A request's `grpc-timeout` is for all its attempts together.
-    /// The policy's `timeout` gives `DEADLINE_EXCEEDED`, and a breaker's refusal `UNAVAILABLE`.
+    /// The policy's `timeout` gives `DEADLINE_EXCEEDED`, a breaker's refusal `UNAVAILABLE`, and a name
+    /// that is not installed `INTERNAL`.
     ///
     /// ```
     /// use backoff_http::RetryLayer;
@@ -58,8 +59,9 @@ fn as_status(own: OwnError) -> BoxError {
     let code = match own {
         OwnError::TimedOut => Code::DeadlineExceeded,
         OwnError::BreakerOpen(_) => Code::Unavailable,
+        OwnError::UnknownPolicy(_) => Code::Internal,
     };
-    let source = own.boxed();
+    let source = boxed(own);
     let mut status = Status::new(code, source.to_string());
     status.set_source(source.into());
     status.into()

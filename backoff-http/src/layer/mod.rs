@@ -1,30 +1,22 @@
 //! The layer for tower. [`RetryLayer`] is all that most code names.
 
-mod body;
 #[cfg(feature = "tonic")]
 mod grpc;
 mod sender;
 mod service;
 
-use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use backoff_core::__private::http::KeyText;
-use backoff_core::{AsKey, PolicyOrName};
-use http::header::HOST;
-use http::uri::Authority;
-use http::{HeaderMap, Uri};
+use backoff_core::{AsKey, PolicyOrName, TimedOut};
 use tower_layer::Layer;
 
-pub use body::RequestBody;
 #[cfg(feature = "tonic")]
 pub use grpc::{Grpc, GrpcLayer};
 pub use service::{ResponseFuture, RetryService};
 
-use crate::client::{Options, OwnError, option_methods, write_host_and_port};
-
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub use crate::client::body::RequestBody;
+use crate::client::{BoxError, KeyRule, Options, OwnError, option_methods};
 
 /// Retries the requests of a tower service, with a budget and a breaker for each host and port.
 ///
@@ -47,28 +39,17 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 ///
 /// The last response comes back unread, and the last error in a box. That may also be
 /// [`TimedOut`](crate::TimedOut), if the response's head did not come within the policy's `timeout`,
-/// or [`BreakerOpen`](crate::BreakerOpen).
+/// [`BreakerOpen`](crate::BreakerOpen) or [`UnknownPolicy`](crate::UnknownPolicy).
 #[derive(Clone, Debug)]
 pub struct RetryLayer {
     options: Options,
-    body_limit: usize,
-    key: Option<KeyText>,
     own_error: fn(OwnError) -> BoxError,
 }
 
 impl RetryLayer {
-    /// Takes a policy, or the name of an installed one.
+    /// Takes a policy, or the name of one. A request fails if the name is not installed by then.
     pub fn new(policy: impl PolicyOrName) -> Self {
-        let options = Options::new("backoff_http::RetryLayer", &policy);
-        Self { options, body_limit: 1 << 20, key: None, own_error: OwnError::boxed }
-    }
-
-    /// The most bytes of one body that are kept for another attempt; 1 MiB by default. A larger
-    /// body is sent once, whole.
-    #[must_use]
-    pub fn body_limit(mut self, bytes: usize) -> Self {
-        self.body_limit = bytes;
-        self
+        Self { options: Options::new("backoff_http::RetryLayer", &policy), own_error: boxed }
     }
 
     /// Names the destination of every request, in place of its host and port.
@@ -77,7 +58,7 @@ impl RetryLayer {
     /// time that the layer wraps a service, shared by that service's clones.
     #[must_use]
     pub fn key(mut self, key: impl AsKey) -> Self {
-        self.key.insert(KeyText::EMPTY).set(&key);
+        self.options.key = Some(KeyRule::fixed(&key));
         self
     }
 
@@ -91,45 +72,22 @@ impl<S> Layer<S> for RetryLayer {
         static SERVICES: AtomicU64 = AtomicU64::new(1);
 
         let number = SERVICES.fetch_add(1, Relaxed);
-        RetryService { inner, settings: Settings(Arc::new((self.clone(), number))) }
+        RetryService { inner, settings: Arc::new(Settings { layer: self.clone(), number }) }
     }
 }
 
-/// What a service and its clones share: the layer, and the service's number.
-#[derive(Clone, Debug)]
-struct Settings(Arc<(RetryLayer, u64)>);
-
-impl Settings {
-    fn write_key(&self, key: &mut KeyText, uri: &Uri, headers: &HeaderMap) {
-        let ((layer, number), is_https) = (&*self.0, uri.scheme_str() == Some("https"));
-        if let Some(named) = layer.key {
-            *key = named;
-        } else if let Some(authority) = uri.authority() {
-            write_host_and_port(key, authority.as_str(), is_https);
-        } else if let Some(Ok(host)) =
-            headers.get(HOST).map(|host| Authority::try_from(host.as_bytes()))
-        {
-            write_host_and_port(key, host.as_str(), is_https);
-        } else {
-            key.set(&format_args!("service-{number}"));
-        }
-    }
-
-    #[inline]
-    fn body_limit(&self) -> usize {
-        self.0.0.body_limit
-    }
-
-    fn error(&self, own: OwnError) -> BoxError {
-        (self.0.0.own_error)(own)
-    }
+/// What a service and its clones share.
+#[derive(Debug)]
+struct Settings {
+    layer: RetryLayer,
+    /// For the key of a request that has no host.
+    number: u64,
 }
 
-impl Deref for Settings {
-    type Target = Options;
-
-    #[inline]
-    fn deref(&self) -> &Options {
-        &self.0.0.options
+fn boxed(own: OwnError) -> BoxError {
+    match own {
+        OwnError::TimedOut => TimedOut.into(),
+        OwnError::BreakerOpen(open) => open.into(),
+        OwnError::UnknownPolicy(unknown) => unknown.into(),
     }
 }

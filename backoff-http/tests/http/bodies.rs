@@ -36,9 +36,12 @@ fn bodies(server: &Server) -> Vec<Option<Bytes>> {
 }
 
 #[tokio::test]
-async fn reqwest_sends_a_stream_or_a_form_once_and_whole() {
-    for version in VERSIONS {
-        let client = wrap(plain_reqwest(version), RetryMiddleware::new(policy(QUICK)));
+async fn reqwest_keeps_a_stream_or_a_form_up_to_the_limit_and_sends_a_larger_one_once() {
+    for (version, (limit, count)) in
+        VERSIONS.into_iter().flat_map(|version| [(version, (1000, 3)), (version, (7, 1))])
+    {
+        let retry = RetryMiddleware::new(policy(QUICK)).body_limit(limit);
+        let client = wrap(plain_reqwest(version), retry);
         let server = Server::of_statuses(&[503]);
         let chunks = stream::iter(["one, ", "two"].map(io::Result::Ok));
         let form = reqwest::multipart::Form::new().text("field", "value");
@@ -49,9 +52,23 @@ async fn reqwest_sends_a_stream_or_a_form_once_and_whole() {
         ] {
             assert_eq!(in_time(request.send()).await.unwrap().status(), 503);
         }
-        let [Some(stream), Some(form)] = &bodies(&server)[..] else { panic!("{version:?}") };
-        assert!(stream == "one, two" && form.ends_with(end.as_bytes()));
+        let bodies: Vec<_> = bodies(&server).into_iter().map(Option::unwrap).collect();
+        assert_eq!(bodies.len(), 2 * count);
+        assert!(bodies[..count].iter().all(|stream| stream == "one, two"));
+        assert!(bodies[count..].iter().all(|form| form.ends_with(end.as_bytes())));
     }
+}
+
+#[tokio::test]
+async fn a_stream_of_any_size_is_posted_once_its_server_has_started() {
+    let server = Server::refusing([Act::Status(200)]);
+    let starting = server.clone();
+    let retry =
+        RetryMiddleware::new(policy(QUICK)).body_limit(1).on_retry(move |_, _| starting.start());
+    let client = retry.client(plain_reqwest(Version::Http1)).unwrap();
+    let body = reqwest::Body::wrap_stream(stream::iter(["one, ", "two"].map(io::Result::Ok)));
+    assert_eq!(in_time(client.post(server.url()).body(body).send()).await.unwrap().status(), 200);
+    assert_eq!(bodies(&server), [Some("one, two".into())]);
 }
 
 #[tokio::test]

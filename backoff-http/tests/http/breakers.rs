@@ -154,3 +154,28 @@ async fn an_error_of_our_own_side_does_not_hide_an_outage() {
     let _ = (send("/").await, send("/bad").await.unwrap_err(), send("/").await);
     assert!(send("/").await.unwrap_err().is::<BreakerOpen>());
 }
+
+#[tokio::test]
+async fn key_by_gives_each_tenant_of_one_host_its_own_breaker() {
+    for stack in STACKS {
+        let client = client!(
+            stack,
+            policy(FAILS_FAST),
+            key_by(|uri, headers| format!("{:?} {}", headers["tenant"], uri.path()))
+        );
+        let server = Server::of_statuses(&[503]);
+        let is_refused = async |tenant: &str, path: &str| {
+            let request = Request::get(server.url() + path).header("tenant", tenant);
+            is::<BreakerOpen>(&client.send(request, "").await)
+        };
+        for (tenant, path, expected) in [
+            ("a", "x", false),
+            ("a", "x", false),
+            ("a", "x", true),
+            ("b", "x", false),
+            ("a", "y", false),
+        ] {
+            assert_eq!(is_refused(tenant, path).await, expected, "{stack:?}");
+        }
+    }
+}

@@ -82,11 +82,8 @@ impl Client {
         client!(stack, policy)
     }
 
-    /// It follows no redirects and makes no retries of its own, so that it is as hyper's is.
     pub(crate) fn reqwest(version: Version, retry: RetryMiddleware) -> Self {
-        let plain = plain_reqwest(version).retry(reqwest::retry::never());
-        let plain = plain.redirect(reqwest::redirect::Policy::none());
-        Self::Reqwest(wrap(plain, retry.client_follows_no_redirects()))
+        Self::Reqwest(retry.client(plain_reqwest(version)).unwrap())
     }
 
     pub(crate) async fn get(&self, server: &Server) -> Reply {

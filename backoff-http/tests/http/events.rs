@@ -115,3 +115,41 @@ async fn no_password_path_query_or_header_reaches_an_event() {
     let events = events_of(client.get(server.url()).send()).await;
     assert!(events.len() == 1 && !events[0].contains("secret"), "{events:#?}");
 }
+
+#[tokio::test]
+async fn a_key_that_repeats_a_credential_is_logged_as_a_hash() {
+    type Rule = fn(&http::Uri, &http::HeaderMap) -> String;
+    fn text(headers: &http::HeaderMap, name: &str) -> String {
+        headers[name].to_str().unwrap().into()
+    }
+    let rules: [(Rule, &str); 5] = [
+        (|_, headers| text(headers, "authorization"), "…"),
+        (|uri, headers| format!("{} {}", uri.path(), &text(headers, "authorization")[7..]), "…"),
+        (|_, headers| text(headers, "x-api-key"), "…"),
+        (|uri, _| uri.query().unwrap().into(), "…"),
+        (|uri, headers| format!("{}{}", text(headers, "tenant"), uri.path()), "acme/orders\""),
+    ];
+    for (rule, start) in rules {
+        let (retry, server) = (RetryMiddleware::new(policy(TWICE)), Server::of_statuses(&[503]));
+        let client = Client::reqwest(Version::Http1, retry.key_by(rule));
+        let request = Request::get(server.url() + "orders?page=1&sig=secret-b")
+            .header("authorization", format!("Bearer secret-{}", "a".repeat(200)))
+            .header("x-api-key", "k1")
+            .header("tenant", "acme");
+        let events = events_of(client.send(request, "")).await;
+        assert!(events.len() == 2 && events[0].contains(&format!("key=\"{start}")), "{events:?}");
+    }
+}
+
+#[tokio::test]
+async fn plain_reqwest_under_the_attribute_logs_no_query() {
+    #[backoff_macros::retry(fixed(delay = "1ms"), max = 1)]
+    async fn get(url: &str) -> reqwest::Result<reqwest::Response> {
+        plain_reqwest(Version::Http1).build()?.get(url).send().await
+    }
+    let server = Server::refusing([]);
+    let url = server.url() + "prices?api_key=secret";
+    let call = async { assert!(get(&url).await.unwrap_err().to_string().contains("secret")) };
+    let events = events_of(call).await.concat();
+    assert!(events.contains("/prices)") && !events.contains("secret"), "{events}");
+}

@@ -1,26 +1,114 @@
 //! One attempt through reqwest can be several requests: redirects, and those of later middleware.
 
-use backoff_http::RetryMiddleware;
-use futures_util::future::BoxFuture;
-use reqwest_middleware::{ClientBuilder, Next};
+use backoff_http::{BreakerOpen, RetryMiddleware};
+use futures_util::future::{BoxFuture, join_all};
+use futures_util::stream;
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Next};
 
-use crate::clients::{VERSIONS, plain_reqwest, wrap};
+use crate::clients::{Client, VERSIONS, Version, is, plain_reqwest, told, wrap};
 use crate::server::{Act, Server};
 use crate::{QUICK, in_time, policy};
 
+const FAILS_FAST: &str = r#"max = 0, breaker(after = 2, probe = "1h", wait = "0s")"#;
+
+/// A client that we have built, and one that shows us nothing of its redirects.
+fn both(version: Version, text: &str) -> [ClientWithMiddleware; 2] {
+    let retry = || RetryMiddleware::new(policy(text));
+    [retry().client(plain_reqwest(version)).unwrap(), wrap(plain_reqwest(version), retry())]
+}
+
+fn to(status: u16, target: &Server) -> Act {
+    Act::Header(status, "location", target.url())
+}
+
 #[tokio::test]
-async fn a_post_that_is_redirected_to_a_dead_server_is_not_sent_again() {
-    for (version, status) in
-        VERSIONS.into_iter().flat_map(|version| [(version, 303), (version, 307)])
-    {
-        let client = wrap(plain_reqwest(version), RetryMiddleware::new(policy(QUICK)));
-        let dead = Server::refusing([]);
-        let server = Server::new([Act::Header(status, "location", dead.url())]);
-        let error = in_time(client.post(server.url()).body("order").send()).await.unwrap_err();
-        // The error is just what it would be if the first server were down.
-        assert!(error.is_connect() && error.url().unwrap().as_str() == server.url());
-        assert_eq!(server.count(), 1);
+async fn a_post_that_is_redirected_to_a_dead_or_busy_server_is_not_sent_again() {
+    for client in VERSIONS.into_iter().flat_map(|version| both(version, QUICK)) {
+        let (dead, busy) = (Server::refusing([]), Server::of_statuses(&[429]));
+        for act in [to(303, &dead), to(307, &dead), to(303, &busy)] {
+            let stream = reqwest::Body::wrap_stream(stream::iter([std::io::Result::Ok("order")]));
+            for body in ["order".into(), stream] {
+                let server = Server::new([act.clone()]);
+                let _ = in_time(client.post(server.url()).body(body).send()).await;
+                assert_eq!(server.count(), 1, "{act:?}");
+            }
+        }
     }
+}
+
+#[tokio::test]
+async fn nor_is_one_that_is_redirected_to_its_own_url() {
+    let [client, _] = both(Version::Http1, QUICK);
+    let server = Server::new([Act::Header(303, "location", "/".into()), Act::Status(429)]);
+    assert_eq!(
+        in_time(client.post(server.url()).body("order").send()).await.unwrap().status(),
+        429
+    );
+    assert_eq!(server.count(), 2);
+}
+
+#[tokio::test]
+async fn the_builders_own_redirect_policy_stays() {
+    let plain = plain_reqwest(Version::Http1).redirect(reqwest::redirect::Policy::none());
+    let client = RetryMiddleware::new(policy(QUICK)).client(plain).unwrap();
+    let target = Server::of_statuses(&[200]);
+    let response = in_time(client.get(Server::new([to(302, &target)]).url()).send()).await.unwrap();
+    assert_eq!((response.status().as_u16(), target.count()), (302, 0));
+}
+
+#[tokio::test]
+async fn a_failure_after_a_redirect_is_the_other_hosts() {
+    let [built, plain] = both(Version::Http1, FAILS_FAST);
+    for (client, down) in [
+        (&built, Server::refusing([])),
+        (&built, Server::of_statuses(&[503])),
+        (&plain, Server::of_statuses(&[503])),
+    ] {
+        let (client, healthy) = (Client::Reqwest(client.clone()), Server::new([to(302, &down)]));
+        for _ in 0..5 {
+            assert!(!is::<BreakerOpen>(&client.get(&healthy).await));
+        }
+        healthy.follow(Act::Status(200));
+        assert_eq!(told(client.get(&healthy).await).await, "200 reply 6");
+        assert!(is::<BreakerOpen>(&client.get(&down).await));
+    }
+}
+
+#[tokio::test]
+async fn a_host_that_hangs_after_a_redirect_does_not_open_the_first_hosts_breaker() {
+    let [client, _] = both(Version::Http1, &format!(r#"{FAILS_FAST}, timeout = "300ms""#));
+    let (client, healthy) =
+        (Client::Reqwest(client), Server::new([to(302, &Server::new([Act::Hang]))]));
+    for _ in 0..3 {
+        assert!(is::<backoff_http::TimedOut>(&client.get(&healthy).await));
+    }
+}
+
+#[tokio::test]
+async fn a_success_after_a_redirect_is_the_other_hosts_too() {
+    for client in both(Version::Http1, FAILS_FAST).map(Client::Reqwest) {
+        let flaky = Server::of_statuses(&[503, 200, 503, 200]);
+        let healthy = Server::new([to(302, &flaky)]);
+        for _ in 0..3 {
+            client.get(&healthy).await.unwrap();
+        }
+        assert_eq!(told(client.get(&flaky).await).await, "200 reply 4");
+    }
+}
+
+#[tokio::test]
+async fn redirected_requests_wait_out_the_other_hosts_outage() {
+    let text = r#"fixed(delay = "1ms"), max = 3, breaker(after = 1, probe = "100ms", wait = "1m")"#;
+    let ([client, _], down) = (both(Version::Http1, text), Server::refusing([Act::Status(200)]));
+    let (client, healthy) = (Client::Reqwest(client), Server::new([to(302, &down)]));
+    let recovery = async {
+        crate::eventually(|| healthy.count() >= 10).await;
+        tokio::time::sleep(crate::ms(100)).await;
+        down.start();
+    };
+    let (replies, ()) = tokio::join!(join_all((0..10).map(|_| client.get(&healthy))), recovery);
+    assert!(replies.iter().all(Result::is_ok));
+    assert_eq!(down.count(), 10);
 }
 
 #[tokio::test]
@@ -64,9 +152,8 @@ async fn a_connection_that_later_middleware_fails_to_make_proves_nothing() {
         })
     }
 
-    let plain = plain_reqwest(VERSIONS[0]).redirect(reqwest::redirect::Policy::none());
-    let retry = RetryMiddleware::new(policy(QUICK)).client_follows_no_redirects();
-    let client = ClientBuilder::new(plain.build().unwrap()).with(retry).with(audit).build();
+    let client = RetryMiddleware::new(policy(QUICK)).client(plain_reqwest(VERSIONS[0])).unwrap();
+    let client = ClientBuilder::from_client(client).with(audit).build();
     let (server, auditor) = (Server::of_statuses(&[200]), Server::refusing([]));
     let request = client.post(server.url()).with_extension(Auditor(auditor.url()));
     assert!(in_time(request.send()).await.unwrap_err().is_connect());

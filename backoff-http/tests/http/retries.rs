@@ -3,9 +3,8 @@
 use std::future::pending;
 use std::time::Duration;
 
-use backoff_core::Policies;
 use backoff_core::testing::Scope;
-use backoff_http::{Outcome, Repeat, RetryLayer, RetryMiddleware, TimedOut, UsePolicy, rules};
+use backoff_http::{Outcome, Repeat, RetryLayer, RetryMiddleware, TimedOut, rules};
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use tokio::time::Instant;
@@ -19,9 +18,11 @@ use crate::{QUICK, eventually, in_time, ms, policy};
 async fn only_some_statuses_are_retried_and_the_last_response_comes_back() {
     for stack in STACKS {
         let client = Client::new(stack, policy(QUICK));
-        for status in [200, 302, 400, 401, 404, 408, 409, 425, 429, 500, 501, 502, 503, 504, 505] {
+        for status in
+            [200, 302, 400, 401, 404, 408, 409, 425, 429, 500, 501, 502, 503, 504, 505, 529]
+        {
             let server = Server::of_statuses(&[status]);
-            let count = if [408, 429, 502, 503, 504].contains(&status) { 3 } else { 1 };
+            let count = if [408, 429, 502, 503, 504, 529].contains(&status) { 3 } else { 1 };
             assert_eq!(told(client.get(&server).await).await, format!("{status} reply {count}"));
             assert_eq!(server.count(), count, "{stack:?}");
         }
@@ -53,15 +54,95 @@ async fn a_request_is_repeated_only_if_that_is_safe() {
 }
 
 #[tokio::test]
-async fn a_post_arrives_at_most_once_whatever_happens() {
+async fn a_post_that_may_have_been_served_arrives_only_once() {
     let acts =
-        [408, 429, 502, 503, 504].map(Act::Status).into_iter().chain([Act::Reset, Act::Hang]);
+        [408, 409, 502, 503, 504].map(Act::Status).into_iter().chain([Act::Reset, Act::Hang]);
     for (act, stack) in acts.flat_map(|act| STACKS.map(|stack| (act.clone(), stack))) {
         let timeout = if matches!(act, Act::Hang) { "300ms" } else { "1m" };
         let client = Client::new(stack, policy(&format!(r#"{QUICK}, timeout = "{timeout}""#)));
         let server = Server::new([act.clone(), Act::Status(200)]);
         assert!(!told(client.post(&server).await).await.starts_with("200"), "{stack:?} {act:?}");
         assert!(server.count() <= 1, "{stack:?} {act:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_post_that_the_server_turned_away_is_sent_again_unless_it_is_marked() {
+    let header = |status, name, value: &str| Act::Header(status, name, value.into());
+    for (act, is_refusal) in [
+        (Act::Status(429), true),
+        (Act::Status(529), true),
+        (header(500, "x-should-retry", "true"), true),
+        (header(403, "x-ratelimit-remaining", "0"), true),
+        (header(403, "retry-after", "0"), true),
+        (header(403, "x-ratelimit-remaining", "4999"), false),
+        (header(429, "x-should-retry", "false"), false),
+        (header(201, "x-should-retry", "true"), false),
+    ] {
+        let plain = wrap(plain_reqwest(Version::Http1), RetryMiddleware::new(policy(QUICK)));
+        let clients = STACKS.map(|stack| Client::new(stack, policy(QUICK)));
+        for client in clients.into_iter().chain([Client::Reqwest(plain)]) {
+            let server = Server::new([act.clone(), Act::Status(200)]);
+            client.post(&server).await.unwrap();
+            assert_eq!(server.count(), 1 + usize::from(is_refusal), "{act:?}");
+
+            let server = Server::new([act.clone(), Act::Status(200)]);
+            client.send(Request::post(server.url()).extension(Repeat::Unsafe), "").await.unwrap();
+            assert_eq!(server.count(), 1, "{act:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_409_is_retried_only_while_our_own_keyed_attempt_may_be_running() {
+    let [conflict, done] = [409, 200].map(Act::Status);
+    for stack in STACKS {
+        let client =
+            Client::new(stack, policy(r#"fixed(delay = "1ms"), max = 5, timeout = "500ms""#));
+        for (first, key, reply) in [
+            (Act::Hang, "7", "200 reply 4"),
+            (Act::Reset, "7", "200 reply 4"),
+            (conflict.clone(), "7", "409 reply 1"),
+            (Act::Status(429), "7", "409 reply 2"),
+            (Act::Reset, "", "409 reply 2"),
+        ] {
+            let server = Server::new([first, conflict.clone(), conflict.clone(), done.clone()]);
+            let request = Request::put(server.url()).header("idempotency-key", key);
+            assert_eq!(told(client.send(request, "charge").await).await, reply, "{stack:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn hooks_are_told_of_each_retry_each_give_up_and_a_refusal() {
+    for stack in STACKS {
+        let (tell, lines) = std::sync::mpsc::channel();
+        let tell_too = tell.clone();
+        let client = client!(
+            stack,
+            policy(
+                r#"fixed(delay = "1ms"), max = 1, breaker(after = 2, probe = "1h", wait = "0s")"#
+            ),
+            on_retry(move |outcome, event| tell
+                .send(format!("{outcome}, {:?}", event.wait()))
+                .unwrap())
+            .on_give_up(move |outcome, event| {
+                tell_too.send(format!("{outcome}, {}", event.reason())).unwrap();
+            })
+        );
+        let server = Server::of_statuses(&[200, 503]);
+        for _ in 0..4 {
+            let _ = client.get(&server).await;
+        }
+        assert_eq!(
+            lines.try_iter().collect::<Vec<_>>(),
+            [
+                "503 Service Unavailable, 1ms",
+                "503 Service Unavailable, retries_exhausted",
+                "503 Service Unavailable, breaker_open",
+                "the destination is down, so its breaker refused the call, breaker_open",
+            ],
+        );
     }
 }
 
@@ -92,11 +173,15 @@ async fn a_post_is_retried_after_its_stream_was_declined() {
 }
 
 #[tokio::test]
-async fn reqwest_itself_sends_a_declined_stream_twice_more() {
+async fn reqwest_itself_sends_a_declined_stream_twice_more_unless_we_build_the_client() {
     let client = wrap(plain_reqwest(Version::Http2), RetryMiddleware::new(policy("max = 0")));
     let server = Server::new([Act::Decline]);
     assert!(in_time(client.get(server.url()).send()).await.is_err());
     assert_eq!(server.count(), 3);
+
+    let client = Client::new(Stack::Reqwest(Version::Http2), policy("max = 0"));
+    assert!(client.get(&server).await.is_err());
+    assert_eq!(server.count(), 4);
 }
 
 #[tokio::test]
@@ -171,7 +256,10 @@ async fn hints_lengthen_the_wait_or_stop_the_call() {
             ("retry-after", "7".into(), &[ms(7000)][..]),
             ("retry-after-ms", "1500".into(), &[ms(1500)]),
             ("retry-after", "soon".into(), &[ms(1)]),
-            ("retry-after", "9".repeat(5000), &[]),
+            ("retry-after", "9".repeat(5000), &[ms(1)]),
+            ("retry-after", "0m2s".into(), &[ms(2000)]),
+            ("x-ratelimit-reset", "7".into(), &[ms(7000)]),
+            ("x-ratelimit-reset", "86400".into(), &[ms(1)]),
             ("retry-after", date(86_400), &[]),
             ("x-should-retry", "false".into(), &[]),
             ("x-should-retry", "true".into(), &[ms(1)]),
@@ -186,12 +274,9 @@ async fn hints_lengthen_the_wait_or_stop_the_call() {
 
 #[tokio::test]
 async fn a_response_is_dropped_before_the_wait_and_the_last_is_left_unread() {
-    // With a `timeout`, the first attempt takes the other path.
-    for (stack, more) in
-        STACKS.into_iter().flat_map(|stack| [(stack, ""), (stack, r#", timeout = "1m""#)])
-    {
+    for stack in STACKS {
         let server = Server::new([Act::Endless(503)]);
-        let client = Client::new(stack, policy(&format!(r#"fixed(delay = "1h"){more}"#)));
+        let client = Client::new(stack, policy(r#"fixed(delay = "1h")"#));
         tokio::select! {
             _ = client.get(&server) => panic!("it did not wait"),
             () = eventually(|| server.count() == 1 && server.arrivals()[0].body.is_some() && server.is_idle()) => {}
@@ -209,37 +294,6 @@ async fn a_deadline_stops_it() {
         let reply = Scope::new().run_async(client.get(&Server::of_statuses(&[503]))).await;
         assert_eq!(told(reply).await, "503 reply 3");
     }
-}
-
-/// The only test here that installs policies.
-#[tokio::test]
-async fn a_name_follows_swaps_and_a_request_can_choose_another_policy() {
-    let install = |text: &str| {
-        let mut policies = Policies::new();
-        policies.insert("swapped", policy(text));
-        policies.insert("patient", policy(r#"fixed(delay = "1ms"), max = 4"#));
-        policies.install().unwrap();
-    };
-    for stack in STACKS {
-        let client = Client::new(stack, "swapped");
-        let count = async |head: http::request::Builder| {
-            let server = Server::of_statuses(&[503]);
-            client.send(head.uri(server.url()), "").await.unwrap();
-            server.count()
-        };
-        install(QUICK);
-        assert_eq!(count(Request::builder()).await, 3);
-        install("max = 0");
-        assert_eq!(count(Request::builder()).await, 1);
-        assert_eq!(count(Request::builder().extension(UsePolicy::new("patient"))).await, 5);
-        assert_eq!(count(Request::builder().extension(UsePolicy::new(policy(QUICK)))).await, 3);
-        let scope = Scope::new().policy("swapped", policy(r#"fixed(delay = "1h"), max = 1"#));
-        assert_eq!(scope.run_async(count(Request::builder())).await, 2);
-
-        install(r#"max = 0, timeout = "50ms""#);
-        assert!(is::<TimedOut>(&client.get(&Server::new([Act::Hang])).await));
-    }
-    assert_eq!(backoff_core::stats().get("patient").unwrap().retries(), 4 * 4);
 }
 
 #[tokio::test]

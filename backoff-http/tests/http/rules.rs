@@ -40,6 +40,43 @@ fn the_most_precise_hint_that_can_be_read_applies() {
 }
 
 #[test]
+fn a_spent_rate_limit_gives_the_time_until_it_is_reset() {
+    for (headers, seconds) in [
+        ("x-ratelimit-remaining: 0 | x-ratelimit-reset: 1800000030", Some(30)),
+        ("x-rate-limit-remaining: 0 | x-rate-limit-reset: 30", Some(30)),
+        ("ratelimit-remaining: 0;w=60 | ratelimit-reset: 30", Some(30)),
+        ("x-ratelimit-remaining: 0 | x-ratelimit-reset-after: 30", Some(30)),
+        (
+            "x-ratelimit-remaining-requests: 0 | x-ratelimit-reset-requests: 0m30s | \
+             x-ratelimit-remaining-tokens: 900 | x-ratelimit-reset-tokens: 6m0s",
+            Some(30),
+        ),
+        (
+            "anthropic-ratelimit-requests-remaining: 0 | anthropic-ratelimit-requests-reset: 2027-01-15T08:00:05Z | \
+             anthropic-ratelimit-tokens-remaining: 0 | anthropic-ratelimit-tokens-reset: 2027-01-15T08:00:30Z",
+            Some(30),
+        ),
+        (r#"ratelimit: "day";r=9;t=900, "minute";r=0;t=30"#, Some(30)),
+        (
+            r#"ratelimit: "minute";r=0 | ratelimit-policy: "day";q=9;w=900, "minute";q=1;w=30"#,
+            Some(30),
+        ),
+        ("ratelimit: limit=100, remaining=0, reset=30", Some(30)),
+        ("x-ratelimit-remaining: 0 | x-ratelimit-reset: 30 | retry-after: 5", Some(5)),
+        ("x-ratelimit-remaining: 4999 | x-ratelimit-reset: 1800000030", None),
+        (r#"ratelimit-policy: "day";q=9;w=900"#, None),
+    ] {
+        let headers = headers.split(" | ").map(|line| line.split_once(": ").unwrap());
+        let headers: Vec<_> = headers.chain([("date", "Fri, 15 Jan 2027 08:00:00 GMT")]).collect();
+        let mut response = unavailable(&headers);
+        *response.status_mut() = http::StatusCode::FORBIDDEN;
+        let outcome = Outcome::from(&response);
+        assert_eq!(rules::retry_after(outcome), seconds.map(Duration::from_secs), "{headers:?}");
+        assert_eq!(rules::is_retryable(outcome), seconds.is_some(), "{headers:?}");
+    }
+}
+
+#[test]
 fn a_server_that_forbids_a_retry_is_still_down() {
     for header in [
         ("x-should-retry", "False"),
@@ -104,7 +141,7 @@ proptest! {
     #[test]
     fn no_header_is_a_panic_or_reaches_the_text(value in "[0-9.]{0,400}|[-+0-9. eE]{0,12}|[ -~\u{e9}]{0,40}") {
         let mut response = unavailable(&[]);
-        for name in ["retry-after", "retry-after-ms", "date", "grpc-status", "grpc-retry-pushback-ms"] {
+        for name in ["retry-after", "retry-after-ms", "date", "grpc-status", "ratelimit", "x-ratelimit-reset", "grpc-retry-pushback-ms"] {
             response.headers_mut().insert(name, HeaderValue::from_bytes(value.as_bytes()).unwrap());
             let outcome = Outcome::from(&response);
             prop_assert!(rules::is_down(outcome));

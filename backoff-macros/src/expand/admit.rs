@@ -29,9 +29,10 @@ impl Expansion<'_> {
         };
         // With nothing to return, a cancelled call is one that can wait no longer.
         let end_if_cancelled = (kept == Kept::Failure).then(|| self.end_if_cancelled(give_up));
-        let end_if_refused = self.end_if_refused(give_up);
+        let (can_be_refused, refused) = self.refusal();
+        let end_if_refused = self.end_if_refused(refused, give_up);
         hygienic! {
-            while __call.admit(&#origin) {
+            while __call.admit(&#origin.refusable(#can_be_refused)) {
                 let __waited = #wait;
                 #end_if_cancelled
             }
@@ -39,17 +40,37 @@ impl Expansion<'_> {
         }
     }
 
-    fn end_if_refused(&self, give_up: &TokenStream) -> Option<TokenStream> {
-        let (error, origin, text) =
-            (self.refusal_error()?, self.reported_origin(), self.error_text());
+    /// Whether the function can be refused, and an `Option` of its result if it has been.
+    fn refusal(&self) -> (TokenStream, TokenStream) {
+        let (private, some, none) = (
+            &self.private,
+            quote!(::core::option::Option::Some),
+            quote!(::core::option::Option::None),
+        );
+        let Some(error) = self.refusal_error() else {
+            let maker =
+                hygienic!(({ use #private::RefusalMaker as _; (&&__output).refusal_maker() }));
+            let refused =
+                hygienic!(#maker.zip(__call.refusal()).map(|(__make, __open)| __make(__open)));
+            return (quote!(#maker.is_some()), refused);
+        };
         // This gives the error the type that the function declares, which the probe for its text needs.
-        let outcome = self.result(self.declared(quote!(::core::result::Result::Err(#error))));
+        let result = self.declared(quote!(::core::result::Result::Err(#error)));
+        (
+            quote!(true),
+            hygienic!(match __call.refusal() { #some(__open) => #some(#result), #none => #none }),
+        )
+    }
+
+    fn end_if_refused(&self, refused: TokenStream, give_up: &TokenStream) -> TokenStream {
+        let (outcome, origin, text) =
+            (self.result(hygienic!(__refused)), self.reported_origin(), self.error_text());
         let failed = match self.options.callbacks.until {
             Some(_) => hygienic!(::core::result::Result::Err(__failed)),
             None => hygienic!(__failed),
         };
-        Some(hygienic! {
-            if let ::core::option::Option::Some(__open) = __call.refusal() {
+        hygienic! {
+            if let ::core::option::Option::Some(__refused) = #refused {
                 if let ::core::result::Result::Err(__failed) = #outcome {
                     let __event = {
                         let __error = &__failed;
@@ -59,6 +80,6 @@ impl Expansion<'_> {
                     #give_up;
                 }
             }
-        })
+        }
     }
 }

@@ -8,6 +8,14 @@ use super::{Expansion, respan};
 use crate::handover::{Handover, ORIGINAL_SELF};
 use crate::{output, receiver};
 
+/// An async attempt that may race a timeout.
+struct Race {
+    /// Statements that give its result, or `None` if the timeout has ended it.
+    finished: TokenStream,
+    /// Its `Result` in that case.
+    timed_out: TokenStream,
+}
+
 impl Expansion<'_> {
     /// An expression that makes an attempt, and gives what it failed with. After a success
     /// `succeeded` leaves it, and may use `__value`.
@@ -37,48 +45,96 @@ impl Expansion<'_> {
         let Handover { swap, before, swap_back, .. } = &self.handover;
         let number =
             self.options.attempt_as.as_ref().map(|_| hygienic!(let __number = __call.attempt();));
-        let Some(timeout) = &self.options.timeout else {
-            let marks = self.options.may_mark_attempts();
-            let outcome = self.result(if self.body.is_async {
-                let future = self.future();
-                match marks {
-                    // Two awaits, so that a first try pays for no wrapper.
-                    true => hygienic!({
-                        let __attempt = #future;
-                        if __call.is_marked() { __call.run(__attempt).await } else { __attempt.await }
-                    }),
-                    false => hygienic!(#future.await),
-                }
-            } else {
-                let (private, closure) = (&self.private, self.closure());
-                let mark = marks.then(|| hygienic!(let __marked = __call.enter();));
-                hygienic!({ #mark #private::attempt(#closure) })
-            });
-            return hygienic!(#swap let __outcome = { #number #before #outcome }; #swap_back);
+        let outcome = if !self.body.is_async {
+            let (private, closure) = (&self.private, self.closure());
+            let mark =
+                self.options.may_mark_attempts().then(|| hygienic!(let __marked = __call.enter();));
+            let outcome = hygienic!({ #mark #private::attempt(#closure) });
+            if self.infers_errors() { hygienic!(__output.is_value(#outcome)) } else { outcome }
+        } else if let Some(Race { finished, timed_out }) = self.race() {
+            let outcome = self.result(hygienic!(__outcome));
+            return hygienic! {
+                #swap
+                let __finished = { #number #finished };
+                #swap_back
+                let __outcome = match __finished {
+                    ::core::option::Option::Some(__outcome) => #outcome,
+                    ::core::option::Option::None => #timed_out,
+                };
+            };
+        } else {
+            let future = self.future();
+            hygienic!(#future.await)
         };
+        let outcome = self.result(outcome);
+        hygienic!(#swap let __outcome = { #number #before #outcome }; #swap_back)
+    }
 
-        // `sleep` and `on_timeout` get the original arguments, since the attempt may move its clones.
-        let sleep = match swap.is_empty() {
-            true => self.sleep(),
-            false => receiver::rename(&self.sleep(), ORIGINAL_SELF),
-        };
-        let (future, error) = (self.future(), self.timeout_error(timeout.span()));
-        let finished = self.result(hygienic!(__outcome));
-        hygienic! {
-            #swap
-            let __finished = {
+    /// `None` if an async attempt has nothing to race, and means nothing to the calls inside it.
+    fn race(&self) -> Option<Race> {
+        let (private, before, future) = (&self.private, &self.handover.before, self.future());
+        let future =
+            if self.infers_errors() { hygienic!(__output.is_future(#future)) } else { future };
+        if let Some(timeout) = &self.options.timeout {
+            // `sleep` and `on_timeout` get the original arguments, since the attempt may move its clones.
+            let sleep = match self.handover.swap.is_empty() {
+                true => self.sleep(),
+                false => receiver::rename(&self.sleep(), ORIGINAL_SELF),
+            };
+            let error = self.timeout_error(timeout.span());
+            let finished = hygienic! {
                 let __alarm = __call.alarm(#sleep);
-                #number
                 #before
                 let __attempt = ::core::pin::pin!(#future);
-                __call.limit(__attempt, __alarm).await
+                __call.limit(__attempt, __alarm, |_| true).await
             };
-            #swap_back
-            let __outcome = match __finished {
-                ::core::option::Option::Some(__outcome) => #finished,
-                ::core::option::Option::None => ::core::result::Result::Err(#error),
-            };
+            return Some(Race { finished, timed_out: quote!(::core::result::Result::Err(#error)) });
         }
+        let (ends, timed_out) = if self.may_abandon() {
+            let maker =
+                hygienic!(({ use #private::TimeoutMaker as _; (&&__output).timeout_maker() }));
+            let (origin, has_when) =
+                (self.reported_origin(), self.options.callbacks.when.is_some());
+            let made = self.result(hygienic!(__make(#private::TimedOut)));
+            let timed_out = hygienic! {
+                match #maker {
+                    ::core::option::Option::Some(__make) => #made,
+                    ::core::option::Option::None => break '__recorded,
+                }
+            };
+            (hygienic!(|__call| #maker.is_some() || __call.abandon(&#origin, #has_when)), timed_out)
+        } else if self.options.may_mark_attempts() {
+            (quote!(|_| false), quote!(::core::unreachable!()))
+        } else {
+            return None;
+        };
+        // Two awaits, so that a first try pays for no wrapper. The timer is our own, since the user's
+        // `sleep` may borrow what the attempt changes.
+        let finished = hygienic! {
+            #before
+            let __attempt = #future;
+            if __call.must_watch() {
+                __call.watch(__attempt, #ends).await
+            } else {
+                ::core::option::Option::Some(__attempt.await)
+            }
+        };
+        Some(Race { finished, timed_out })
+    }
+
+    /// Whether an attempt may time out with no error, and leave the block `'__recorded` early.
+    pub(super) fn may_abandon(&self) -> bool {
+        self.body.is_async && self.options.infers_timeout_error()
+    }
+
+    fn infers_errors(&self) -> bool {
+        self.may_abandon() || self.options.infers_refusal_error()
+    }
+
+    /// Declares `__output`, through which the error's type is asked what it can be made from.
+    pub(super) fn output(&self) -> Option<TokenStream> {
+        let (private, output) = (&self.private, output::inferable(&self.body.output));
+        self.infers_errors().then(|| hygienic!(let __output = #private::Output::<#output>::NEW;))
     }
 
     /// The closure of a blocking attempt.

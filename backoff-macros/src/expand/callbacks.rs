@@ -58,7 +58,7 @@ impl Expansion<'_> {
         }
     }
 
-    /// The error of a call that a breaker refuses with `__open`, if the function can make one.
+    /// The error of a call that a breaker refuses with `__open`, if the attribute says how to make one.
     pub(super) fn refusal_error(&self) -> Option<TokenStream> {
         let (private, open) = (&self.private, hygienic!(__open));
         Some(match &self.options.callbacks.on_open {

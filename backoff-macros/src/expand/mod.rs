@@ -5,13 +5,15 @@
 //! let mut call = Call::new();
 //! let mut needs_admission = !SITE.is_free() && call.needs_admission(|| SITE.pass());
 //! let error = loop {
-//!     if needs_admission { ADMIT }
-//!     {
-//!         let error = match async { BODY }.await { Ok(value) => return Ok(value), Err(e) => e };
-//!         if let GiveUp = call.fail(…) { break error }
-//!     } // The error is gone before the wait, so it holds no lock and need not be `Send`.
-//!     call.wait(sleep).await;
-//!     needs_admission = true;
+//!     if !needs_admission {
+//!         {
+//!             let error = match async { BODY }.await { Ok(value) => return Ok(value), Err(e) => e };
+//!             if let GiveUp = call.fail(…) { break error }
+//!         } // The error is gone before the wait, so it holds no lock and need not be `Send`.
+//!         call.wait(sleep).await;
+//!     }
+//!     ADMIT
+//!     needs_admission = false;
 //! };
 //! Err(error)
 //! ```
@@ -113,14 +115,17 @@ impl Expansion<'_> {
         let give_up = hygienic!(break '__call #gave_up);
         let (admit, recover) =
             (self.admit(&give_up, Kept::Nothing), self.recover(failed, &give_up));
+        let output = self.output();
+        // The admission is written after the attempt, whose body may be what tells rustc the error's type.
         hygienic!('__call: {
+            #output
             let mut __call = #private::Call::new();
             let mut __needs_admission = !#is_free && __call.needs_admission(#pass);
             loop {
-                if __needs_admission {
+                if __needs_admission || { #recover } {
                     #admit
                 }
-                __needs_admission = { #recover };
+                __needs_admission = false;
             }
         })
     }
@@ -137,16 +142,20 @@ impl Expansion<'_> {
         let give_up = hygienic!(return #end(#err(#gave_up)));
         let (admit, recover) =
             (self.admit(&give_up, Kept::Nothing), self.recover(hygienic!(__failed), &give_up));
+        let output = self.output();
         let take_step = hygienic! {
-            #[inline(always)] |__call, __step| match __step {
-                #private::Step::Attempt => #go_on(#private::Step::Recover(#failed)),
-                #private::Step::Recover(__failed) => {
-                    let __needs_admission = { #recover };
-                    #go_on(if __needs_admission { #private::Step::Admit } else { #private::Step::Attempt })
-                }
-                #private::Step::Admit => {
-                    #admit
-                    #go_on(#private::Step::Attempt)
+            #[inline(always)] |__call, __step| {
+                #output
+                match __step {
+                    #private::Step::Attempt => #go_on(#private::Step::Recover(#failed)),
+                    #private::Step::Recover(__failed) => {
+                        let __needs_admission = { #recover };
+                        #go_on(if __needs_admission { #private::Step::Admit } else { #private::Step::Attempt })
+                    }
+                    #private::Step::Admit => {
+                        #admit
+                        #go_on(#private::Step::Attempt)
+                    }
                 }
             }
         };
@@ -171,12 +180,13 @@ impl Expansion<'_> {
                 #give_up;
             }
         };
+        let label = self.may_abandon().then(|| hygienic!('__recorded:));
         let Some(signal) = self.signal() else {
             let wait = match self.body.is_async {
                 true => hygienic!(__call.wait(#sleep).await),
                 false => hygienic!(__call.sleep(#sleep)),
             };
-            return hygienic!({ #record } #wait; true);
+            return hygienic!(#label { #record } #wait; true);
         };
         let wait = match self.body.is_async {
             true => hygienic!(__call.wait(#sleep).unless(#signal).await),
@@ -184,13 +194,24 @@ impl Expansion<'_> {
         };
         let (end_if_cancelled, admit) =
             (self.end_if_cancelled(give_up), self.admit(give_up, Kept::Failure));
-        hygienic! {
+        let with_failure = hygienic! {
             #record
             let __waited = #wait;
             #end_if_cancelled
             #admit
-            false
+        };
+        if !self.may_abandon() {
+            return hygienic!(#with_failure false);
         }
+        hygienic!('__recovered: {
+            #label {
+                #with_failure
+                break '__recovered false;
+            }
+            let __waited = #wait;
+            __call.end_wait_without_error(__waited);
+            true
+        })
     }
 
     /// A statement that gives up with `__failed`, if `__waited` says that `cancel` ended the wait.

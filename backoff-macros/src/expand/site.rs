@@ -30,12 +30,7 @@ impl Expansion<'_> {
         let function = format!("::{}", body.function.signature.ident.unraw());
         let (name, has_flags) = (optional(name), self.has_flags());
         let settings = optional(options.settings.as_ref().map(ToString::to_string));
-        let kind = match options.timeout {
-            Some(_) => quote!(Timed),
-            None if body.is_async => quote!(Async),
-            None => quote!(Blocking),
-        };
-        let can_be_refused = options.can_be_refused();
+        let kind = if body.is_async { quote!(Async) } else { quote!(Blocking) };
         let key = options.key.as_ref().map(|expr| {
             let text = hygienic!(&mut __key);
             let set = quote_spanned!(located(expr)=> #private::KeyText::set(#text, &(#expr)));
@@ -48,7 +43,6 @@ impl Expansion<'_> {
                 settings: #settings,
                 has_flags: #has_flags,
                 kind: #private::Kind::#kind,
-                can_be_refused: #can_be_refused,
             }
         };
         quote! {

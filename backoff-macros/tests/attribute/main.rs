@@ -8,6 +8,7 @@ mod conditions;
 mod endings;
 mod fields;
 mod futures;
+mod inferred_errors;
 mod options;
 mod shapes;
 mod stacked;

@@ -49,6 +49,7 @@ const LEASES: std::ops::RangeInclusive<Duration> =
 /// # let folder = tempfile::tempdir()?;
 /// # let queue = Queue::open(&format!("sqlite://{}/jobs.db", folder.path().display()), "mail").await?;
 /// # let shutdown = std::future::pending::<()>();
+/// # backoff_core::Policies::from_iter([("mail", Default::default())]).install()?;
 /// let pushed = queue.push(&"hello".to_owned()).await?;
 /// queue
 ///     .worker("mail", send)

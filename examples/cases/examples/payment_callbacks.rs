@@ -44,7 +44,6 @@ async fn work(
     };
     queue
         .worker(policy, handler)
-        .require_installed_policy()
         .concurrency(32)
         .when(|error| !error.status().is_some_and(|status| status.is_client_error()))
         .until_empty()

@@ -9,15 +9,15 @@ use bytes::{Buf, Bytes};
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 
-use super::BoxError;
-use crate::client::Resend;
+use super::{BoxError, Resend};
 
 type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
-/// The body that a [`RetryLayer`](super::RetryLayer) gives to the service inside it.
+/// The body that a [`RetryLayer`](crate::RetryLayer) gives to the service inside it.
 ///
 /// It gives the whole of the original, or an error. It never ends short.
 #[derive(Default)]
+#[cfg_attr(not(feature = "tower"), allow(unreachable_pub))]
 pub struct RequestBody {
     /// What was read before this attempt began, and has yet to be given.
     start: Bytes,
@@ -26,7 +26,7 @@ pub struct RequestBody {
 }
 
 /// What makes the body of each attempt.
-pub(super) enum KeptBody {
+pub(crate) enum KeptBody {
     Empty,
     /// It was all there at once, as most bodies are.
     Whole(Bytes),
@@ -35,7 +35,7 @@ pub(super) enum KeptBody {
 
 type Shared = Arc<Mutex<Recording<dyn Source>>>;
 
-pub(super) struct Recording<S: ?Sized> {
+pub(crate) struct Recording<S: ?Sized> {
     /// All that the source has given, while `resend` is `Possible`.
     data: Vec<u8>,
     limit: usize,
@@ -46,13 +46,17 @@ pub(super) struct Recording<S: ?Sized> {
     reader: u32,
     /// That reader, if it is waiting for the source.
     waker: Option<Waker>,
+    /// Whether that reader has asked for a frame.
+    is_asked_for: bool,
+    /// Whether the source was empty, and its end is held back until it is asked for.
+    holds_back_end: bool,
     /// A frame that was read ahead.
     next: Option<Result<Frame<Bytes>, BoxError>>,
     source: S,
 }
 
 /// The user's body, with its types erased.
-pub(super) trait Source: Send {
+pub(crate) trait Source: Send {
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled;
     fn is_end_stream(&self) -> bool;
     fn size_hint(&self) -> SizeHint;
@@ -78,7 +82,7 @@ impl<B: Body<Error: Into<BoxError>> + Send + Unpin> Source for B {
 
 impl KeptBody {
     #[inline]
-    pub(super) fn new(mut source: impl Source + 'static, limit: usize) -> Self {
+    pub(crate) fn new(mut source: impl Source + 'static, limit: usize) -> Self {
         if source.is_end_stream() {
             return Self::Empty;
         }
@@ -93,18 +97,46 @@ impl KeptBody {
                 Poll::Pending => {}
             }
         }
-        let (data, resend, reader, waker) = (Vec::new(), Resend::Possible, 0, None);
-        let recording = Recording { data, limit, resend, end, reader, waker, next, source };
+        Self::Recorded(Arc::new(Mutex::new(Recording {
+            next,
+            end,
+            ..Recording::of(source, limit)
+        })))
+    }
+
+    /// An empty body that does not say so until it is asked for a frame, so that we know if it was.
+    #[cfg(feature = "tower")]
+    pub(crate) fn watched_empty() -> Self {
+        let recording = Recording { holds_back_end: true, ..Recording::of(String::new(), 0) };
         Self::Recorded(Arc::new(Mutex::new(recording)))
     }
 
+    /// See [`Sender::is_cleared_by_goaway`](super::Sender::is_cleared_by_goaway).
+    pub(crate) fn is_cleared_by_goaway(&self) -> bool {
+        match self {
+            Self::Empty => false,
+            Self::Whole(_) => true,
+            Self::Recorded(shared) => {
+                let recording = lock(shared);
+                !recording.holds_back_end || recording.is_asked_for
+            }
+        }
+    }
+
+    /// Whether it is known that the last attempt asked for none of it.
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn is_untouched(&self) -> bool {
+        matches!(self, Self::Recorded(shared) if !lock(shared).is_asked_for)
+    }
+
     #[inline]
-    pub(super) fn for_attempt(&self) -> RequestBody {
+    pub(crate) fn for_attempt(&self) -> RequestBody {
         match self {
             Self::Empty => RequestBody::default(),
             Self::Whole(data) => RequestBody { start: data.clone(), rest: None },
             Self::Recorded(shared) => {
-                let recording = lock(shared);
+                let mut recording = lock(shared);
+                recording.is_asked_for = false;
                 let rest = Some((Arc::clone(shared), recording.reader));
                 RequestBody { start: Bytes::copy_from_slice(&recording.data), rest }
             }
@@ -113,7 +145,7 @@ impl KeptBody {
 
     /// If `decide` says that there will be a retry, the last attempt's body can read no more. Until
     /// then it is held up, so that it cannot pass the limit in between.
-    pub(super) fn keep_if(&self, decide: impl FnOnce(Resend) -> bool) -> bool {
+    pub(crate) fn keep_if(&self, decide: impl FnOnce(Resend) -> bool) -> bool {
         let Self::Recorded(shared) = self else { return decide(Resend::Possible) };
         let mut recording = lock(shared);
         if !decide(recording.resend) {
@@ -143,6 +175,23 @@ fn lock(shared: &Shared) -> MutexGuard<'_, Recording<dyn Source>> {
         recording.forget(Resend::BodyFailed);
         recording
     })
+}
+
+impl<S> Recording<S> {
+    fn of(source: S, limit: usize) -> Self {
+        Self {
+            data: Vec::new(),
+            limit,
+            resend: Resend::Possible,
+            end: None,
+            reader: 0,
+            waker: None,
+            is_asked_for: false,
+            holds_back_end: false,
+            next: None,
+            source,
+        }
+    }
 }
 
 impl Recording<dyn Source> {
@@ -198,6 +247,7 @@ impl Recording<dyn Source> {
 
     fn is_spent(&self) -> bool {
         match &self.end {
+            _ if self.holds_back_end && !self.is_asked_for => false,
             Some(trailers) => trailers.is_none(),
             None => self.next.is_none() && self.source.is_end_stream(),
         }
@@ -230,6 +280,10 @@ impl Body for RequestBody {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        if let Some((shared, reader)) = &self.rest {
+            let mut recording = lock(shared);
+            recording.is_asked_for |= recording.reader == *reader;
+        }
         if !self.start.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
         }
