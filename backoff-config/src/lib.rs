@@ -48,9 +48,9 @@
 //!
 //! # Limits
 //!
-//! A file may have 8 MiB, 100,000 policies and 100 environments. It may have two million keys and
-//! list items, and 10,000 in one policy. A chain of `extends` may have 32 links, a name may have
-//! 256 bytes, and tables and lists may nest 16 deep.
+//! A file may have 3 MiB, 100,000 policies and 100 environments. It may have 200,000 of the
+//! characters `.`, `[` and `{`, and 10,000 keys and list items in one policy. A chain of `extends`
+//! may have 32 links, a name may have 256 bytes, and tables and lists may nest 16 deep.
 
 mod document;
 mod error;

@@ -1,9 +1,13 @@
 //! The bounds that keep loading quick, and under 500 MB, whatever the input. The crate's docs and the manual state them.
 
-pub(crate) const MAX_MEBIBYTES: usize = 8;
+pub(crate) const MAX_MEBIBYTES: usize = 3;
 pub(crate) const MAX_BYTES: usize = MAX_MEBIBYTES << 20;
-/// Keys and list items. Each takes over a hundred bytes of memory, and can take two of the file.
-pub(crate) const MAX_NODES: usize = 2_000_000;
+/// The characters `.`, `[` and `{`, wherever they stand. Each can open a table, for which the parser
+/// takes a kilobyte, so a limit of size alone would have to be under one mebibyte.
+pub(crate) const MAX_OPENERS: usize = 200_000;
+/// In a larger file only the first syntax error is reported. The parser can find one in every
+/// byte, and keeps either the first or all of them.
+pub(crate) const MAX_BYTES_TO_RECOVER: usize = 512 << 10;
 /// Each can be a problem, and a policy's problems are gathered all at once.
 pub(crate) const MAX_NODES_IN_POLICY: usize = 10_000;
 /// Past this many, the rest of a file is not judged. It bounds the warnings about names too.

@@ -9,7 +9,7 @@ use crate::error::{Cursor, Error, Problem};
 use crate::limits::MAX_PROBLEMS;
 
 pub(super) struct Findings<'t> {
-    source: &'t Arc<str>,
+    pub(super) source: &'t Arc<str>,
     pub(super) file: File<'t>,
     syntax: Vec<Mistake>,
     /// Mistakes of meaning, with spans in the file.

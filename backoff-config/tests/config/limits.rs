@@ -19,15 +19,43 @@ fn refuses_path(path: &Path, message: &str) {
 
 #[test]
 fn size() {
-    let too_large = "the file is larger than the limit of 8 MiB";
+    let too_large = "the file is larger than the limit of 3 MiB";
     let mut text = String::from("[policies.db]\n#");
-    text += &"-".repeat(8 * MEBIBYTE - text.len());
+    text += &"-".repeat(3 * MEBIBYTE - text.len());
     assert_eq!(loader(&text).load().unwrap().len(), 1);
     assert_eq!(refusal(&loader(&(text + "-"))), [too_large]);
 
     let file = tempfile::NamedTempFile::new().unwrap();
-    file.as_file().set_len(8 * MEBIBYTE as u64 + 1).unwrap();
+    file.as_file().set_len(3 * MEBIBYTE as u64 + 1).unwrap();
     refuses_path(file.path(), too_large);
+}
+
+#[test]
+fn a_real_file_of_ten_thousand_policies_loads() {
+    let name = |n| format!("merchant-{n:05}-webhook-delivery");
+    let policy = |n| {
+        format!(
+            "# Agreed with the merchant.\n[policies.{}]\n\
+             exponential = {{ base = \"250ms\", factor = 1.5 }}\nmax = {}\ncap = \"30s\"\n\
+             jitter = true\ntimeout = \"10s\"\nbudget = {{ ratio = \"20%\", burst = 50 }}\n",
+            name(n),
+            n % 10,
+        )
+    };
+    let mut text = lines(10_000, policy);
+    for environment in ["development", "staging", "production"] {
+        text += &lines(2500, |n| {
+            format!("[env.{environment}.policies.{}]\nmax = 20\ncap = \"5m\"\n", name(4 * n))
+        });
+    }
+    text += "[env.incident]\nextends = \"production\"\nall = { hold = \"1m\" }\n";
+
+    let policies = loader(&text).environment("incident").load().unwrap();
+    let shared = "exponential(base = 250ms, factor = 1.5), jitter, timeout = 10s, \
+                  budget(ratio = 20%, burst = 50), hold = 1m";
+    assert_eq!(policies.len(), 10_000);
+    assert_policy(&policies, &name(9996), &format!("{shared}, max = 20, cap = 5m"));
+    assert_policy(&policies, &name(9999), &format!("{shared}, max = 9, cap = 30s"));
 }
 
 #[test]
@@ -89,18 +117,27 @@ fn a_long_cycle_is_cut_short() {
 
 #[test]
 fn nesting() {
-    let lists = format!("policies.db.max = {}{}", "[".repeat(10_000), "]".repeat(10_000));
-    assert_eq!(refusal(&loader(&lists)), ["1:33: nested more than 16 deep"]);
-    assert_eq!(refusal(&loader(&"a.".repeat(10_000))), ["1:33: nested more than 16 deep"]);
+    let lists = |depth| format!("policies.db.max = {}{}", "[".repeat(depth), "]".repeat(depth));
+    assert!(refusal(&loader(&lists(14)))[0].starts_with("1:19: `max` is a list"));
+    for depth in [15, 10_000] {
+        assert_eq!(refusal(&loader(&lists(depth))), ["1:33: nested more than 16 deep"]);
+    }
+    assert_eq!(
+        refusal(&loader(&("a.".repeat(10_000) + "a = 1"))),
+        ["1:163: tables and lists are nested too deep"],
+    );
 }
 
 #[test]
 fn dotted_keys_in_nested_tables_do_not_overflow_the_stack() {
-    for dots in [15, 78] {
-        let deep = format!("{{{}a=", "a.".repeat(dots)).repeat(79) + "1" + &"}".repeat(79);
+    let deep = |dots, tables| {
+        format!("{{{}a=", "a.".repeat(dots)).repeat(tables) + "1" + &"}".repeat(tables)
+    };
+    for deep in [deep(1, 49), deep(15, 79), deep(78, 79)] {
         // As a duplicate, the second value is dropped inside the parser.
         let lines = refusal(&loader(&format!("x={deep}\nx={deep}")));
         assert!(lines[0].ends_with("nested more than 16 deep"), "{lines:?}");
+        assert!(loader(&format!("retry.policies = {{}}\nx={deep}")).table("retry").load().is_ok());
     }
 }
 
@@ -115,8 +152,9 @@ fn many_problems_are_all_kept_and_a_hundred_are_printed() {
 
 #[test]
 fn reading_stops_at_a_hundred_thousand_problems() {
-    for line in ["a\n", "policies.p.max = 1\n"] {
-        let error = loader(&line.repeat(150_000)).load().unwrap_err();
+    let unknown_keys = lines(150_000, |n| format!("k{n}=1"));
+    for text in ["#\0\n".repeat(150_000), "a=1\n".repeat(120_000), unknown_keys] {
+        let error = loader(&text).load().unwrap_err();
         assert_eq!(error.problems().len(), 100_001);
         let last = error.problems().last().unwrap().message();
         assert_eq!(last, "reading stopped at the limit of 100000 problems");
@@ -124,14 +162,26 @@ fn reading_stops_at_a_hundred_thousand_problems() {
 }
 
 #[test]
-fn keys_and_list_items() {
-    let text = |items| format!("retry.policies = {{}}\nours = [{}]", "1,".repeat(items));
-    assert!(loader(&text(2_000_000 - 3)).table("retry").load().is_ok());
-    assert_eq!(
-        refusal(&loader(&text(2_000_000 - 2)).table("retry")),
-        ["2:4000003: there are more keys and list items than the limit of 2000000"],
-    );
+fn a_large_file_is_refused_at_its_first_syntax_error() {
+    let mut text = String::from("[policies.db]\ncap = 5x\nhold = 6x\n#");
+    text += &"-".repeat(MEBIBYTE / 2 - text.len());
+    let both = refusal(&loader(&text));
+    assert!(both.len() == 2 && both[0].starts_with("2:7: invalid TOML at `5x`"), "{both:?}");
+    assert_eq!(refusal(&loader(&(text + "-"))), both[..1]);
+}
 
+#[test]
+fn characters_that_can_open_a_table() {
+    let text = |lists| format!("retry.policies = {{}}\nours = [{}]", "[],".repeat(lists));
+    assert!(loader(&text(200_000 - 3)).table("retry").load().is_ok());
+    assert_eq!(
+        refusal(&loader(&text(200_000 - 2)).table("retry")),
+        ["2:600000: there are more of `.`, `[` and `{` than the limit of 200000"],
+    );
+}
+
+#[test]
+fn keys_and_list_items_in_a_policy() {
     let text = |names| format!("policies.db.allow = [{}]", "'low_cap',".repeat(names));
     assert!(loader(&text(9999)).load().is_ok());
     assert_eq!(

@@ -40,6 +40,12 @@ fn errors_have_the_files_own_lines_and_headers() {
 }
 
 #[test]
+fn a_syntax_error_above_the_table_does_not_make_it_missing() {
+    let lines = refusal(&loader("port 80\n[retry.policies.db]").table("retry"));
+    assert!(lines.len() == 1 && lines[0].starts_with("1:6: invalid TOML"), "{lines:?}");
+}
+
+#[test]
 fn a_switch_outside_the_table_is_refused() {
     let text = "[retry.policies]\n[env.production]\nswitch_to = 'incident'";
     assert_eq!(
