@@ -11,12 +11,12 @@ use crate::{Error, Policies, Problem, Warning};
 ///
 /// ```
 /// let installed = backoff_config::Loader::from_text("[policies.db]\n[env.production]")
-///     .variables([("BACKOFF_ENV", "production"), ("BACKOFF_POLICY_BD", "max = 1")])
+///     .variables([("BACKOFF_ENV", "production"), ("BACKOFF_POLICY_MAIL", "max = 1")])
 ///     .install()?;
 ///
 /// assert_eq!(installed.environment(), Some("production"));
 /// assert!(installed.policies().get("db").is_some());
-/// assert!(installed.warnings()[0].to_string().ends_with("did you mean `BACKOFF_POLICY_DB`?"));
+/// assert!(installed.warnings()[0].to_string().starts_with("BACKOFF_POLICY_MAIL defines"));
 /// # Ok::<(), backoff_config::Error>(())
 /// ```
 #[derive(Clone, Debug)]

@@ -288,6 +288,25 @@ pub(crate) mod tests {
 
     #[test]
     #[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows"))]
+    fn a_name_that_a_call_site_uses_is_no_slip_but_a_name_close_to_it_is() {
+        let load = |text: &str, variable: &str| {
+            Loader::from_text(text).variables([(variable, "max = 0")]).load()
+        };
+        for (text, variable) in [
+            ("[env.a.policies.'shop.NAME']", ""),
+            ("env.a.all.except = ['shop.NAME']", ""),
+            ("[env.a]", "BACKOFF_POLICY_SHOP_NAME"),
+        ] {
+            let [used, slip] =
+                ["pay", "pya"].map(|name| [text, variable].map(|s| s.replace("NAME", name)));
+            assert!(load(&format!("policies.'shop.day' = {{}}\n{}", used[0]), &used[1]).is_ok());
+            let error = load(&slip[0], &slip[1]).unwrap_err().to_string();
+            assert!(error.to_lowercase().contains("pay`? if"), "{error}");
+        }
+    }
+
+    #[test]
+    #[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows"))]
     fn a_name_that_a_call_site_uses_must_come_from_somewhere() {
         let _registry = registry();
         let loader = Loader::from_text("[policies.shop_pai]").variables([("", ""); 0]);

@@ -2,6 +2,8 @@
 
 use std::ffi::OsString;
 
+use backoff_core::__private::config::nearest;
+
 pub(crate) const ENVIRONMENT: &str = "BACKOFF_ENV";
 pub(crate) const POLICY_PREFIX: &str = "BACKOFF_POLICY_";
 
@@ -13,7 +15,7 @@ pub(crate) struct Variables {
     pub(crate) policies: Vec<Variable>,
 }
 
-/// One `BACKOFF_POLICY_<NAME>`.
+/// One `BACKOFF_POLICY_<NAME>`, or a variable whose prefix may be a slip for that.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Variable {
     pub(crate) name: String,
@@ -30,10 +32,9 @@ impl Variables {
             if lossy.trim().is_empty() {
                 continue;
             }
-            let prefix = name.get(..POLICY_PREFIX.len());
             if name.eq_ignore_ascii_case(ENVIRONMENT) {
                 picked.environment = Some(lossy.trim().into());
-            } else if prefix.is_some_and(|prefix| prefix.eq_ignore_ascii_case(POLICY_PREFIX)) {
+            } else if is_like_our_prefix(split(&name).0) {
                 picked
                     .policies
                     .push(Variable { name: name.into(), text: value.into_string().ok() });
@@ -45,10 +46,27 @@ impl Variables {
 }
 
 impl Variable {
+    pub(crate) fn has_our_prefix(&self) -> bool {
+        split(&self.name).0.eq_ignore_ascii_case(POLICY_PREFIX)
+    }
+
     /// The `<NAME>`.
     pub(crate) fn suffix(&self) -> &str {
-        &self.name[POLICY_PREFIX.len()..]
+        split(&self.name).1
     }
+}
+
+/// A variable's name up to its second `_`, and the rest.
+fn split(name: &str) -> (&str, &str) {
+    name.split_at(name.match_indices('_').nth(1).map_or(0, |(at, _)| at + 1))
+}
+
+fn is_like_our_prefix(prefix: &str) -> bool {
+    let mut words = prefix.split('_');
+    let mut next_is_like = |ours: &[&str]| {
+        words.next().is_some_and(|word| nearest(word, ours.iter().copied()).is_some())
+    };
+    next_is_like(&["backoff"]) && next_is_like(&["policy", "policies"])
 }
 
 /// The `<NAME>` in the variable of this policy.

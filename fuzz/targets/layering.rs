@@ -102,6 +102,9 @@ const SETTINGS: [(&str, &str); 21] = [
     ("inner_retries", "inner_retries = true"),
     ("allow", r#"allow = ["no_jitter"]"#),
 ];
+/// The model is of layering alone, so it waives what would refuse its short names and its `except`.
+const ALLOW_IN_ALL: &str = r#"allow = ["doubtful_name", "looser_all"]"#;
+const ALLOW_IN_VARIABLE: &str = r#"allow = ["doubtful_name"]"#;
 /// The names of both the policies and the environments.
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
@@ -159,6 +162,9 @@ impl Model {
                 }
             }
         }
+        for environment in 0..NAMES.len() {
+            model.layers.entry(Place::All(environment)).or_default().insert("allow", ALLOW_IN_ALL);
+        }
         model
     }
 
@@ -182,7 +188,11 @@ impl Model {
                 }
                 Place::All(env) | Place::Environment(env) => format!("env.{}.all", NAMES[env]),
                 Place::Variable(name) => {
-                    variables.push((format!("BACKOFF_POLICY_{}", NAMES[name]), text_form(layer)));
+                    let mut value = text_form(layer);
+                    if !value.is_empty() {
+                        value += &format!(", {ALLOW_IN_VARIABLE}");
+                    }
+                    variables.push((format!("BACKOFF_POLICY_{}", NAMES[name]), value));
                     continue;
                 }
             };
@@ -261,7 +271,7 @@ fn tables(chain: &[usize], policy: usize) -> impl Iterator<Item = Place> {
     environments.map(move |environment| Place::Table(environment, policy))
 }
 
-/// Only a file has `allow`, and it changes no policy.
+/// `allow` changes no policy.
 fn text_form(layer: &Layer) -> String {
     let settings = layer.iter().filter(|(key, _)| **key != "allow").map(|(_, text)| *text);
     settings.collect::<Vec<_>>().join(", ")

@@ -205,7 +205,9 @@ fn an_all_that_loosens_a_policy() {
 #[test]
 fn an_except_that_undoes_the_parents_all_loosens_too() {
     let text = "policies.row = {}\nenv.production.all.max = 1\n\
-                [env.incident]\nextends = 'production'\nall = { hold = '1m', except = ['row'] }";
+                [env.incident]\nextends = 'production'\nall = { except = ['row'] }";
+    let beside_a_setting = Shell::with_config(text.replace("{ except", "{ hold = '1m', except"));
+    beside_a_setting.ran(&["check", "backoff.toml"]).fails(1, "also takes from `row` the `max`");
     assert_eq!(
         warnings(text),
         [
@@ -243,8 +245,6 @@ fn every_warning_prints_a_name_that_silences_it() {
             "looser_switch",
             "policies.p = {}\nenv = { b = {}, a = { switch_to = 'b', all = { max = 1, ALLOW } } }",
         ),
-        ("doubtful_name", "policies.orders = {}\nenv.e = { policies.order = {}, all = { ALLOW } }"),
-        ("doubtful_name", "policies.orders = {}\nenv.e.policies.order = { ALLOW }"),
         ("special_name", "policies.default = { ALLOW }"),
         ("unknown_except", "env.e.all = { except = ['inline'], ALLOW }"),
         ("unknown_allow", "policies.p = { allow = ['later', NAME] }"),
@@ -262,8 +262,30 @@ fn every_warning_prints_a_name_that_silences_it() {
         assert!(warned.err.contains(&format!("`allow = [\"{name}\"]`")), "{warned:?}");
         assert_eq!(check(&format!("'{name}'")).ok().err, "");
     }
-    let all: BTreeSet<_> = WarningName::ALL.iter().map(|name| name.as_str()).collect();
-    assert_eq!(BTreeSet::from(cases.map(|(name, _)| name)), all);
+    let warnings = WarningName::ALL.iter().filter(|&&name| name != WarningName::DoubtfulName);
+    let warnings: BTreeSet<_> = warnings.map(|name| name.as_str()).collect();
+    assert_eq!(BTreeSet::from(cases.map(|(name, _)| name)), warnings);
+}
+
+#[test]
+fn a_misspelt_override_is_an_error_unless_it_is_allowed() {
+    for text in [
+        "policies.orders = {}\nenv.e = { policies.order = {}, all = { ALLOW } }",
+        "policies.orders = {}\nenv.e.policies.order = { ALLOW }",
+        "policies.orders = {}\nenv.e.all = { except = ['order'], ALLOW }",
+        "env.production = {}\nenv.prodcution.all = { ALLOW }",
+    ] {
+        let allow = r#"allow = ["doubtful_name"]"#;
+        let check = |allow| {
+            Shell::with_config(text.replace("ALLOW", allow)).ran(&["check", "backoff.toml"])
+        };
+        let refused = check("").fails(1, "has 1 error");
+        assert!(
+            refused.err.contains(allow) && refused.err.contains("backoff.toml:2:"),
+            "{refused:?}"
+        );
+        assert_eq!(check(allow).ok().err, "");
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::findings::Findings;
 use super::layering::{self, Layered};
 use super::lineage::Lineage;
 use super::names::Names;
-use super::{Document, Layer, LayerKind, Link};
+use super::{Document, Layer, LayerKind, Link, losses};
 use crate::limits::MAX_ANCESTORS;
 
 /// A mistake that many environments or policies inherit is reported for the first of them.
@@ -63,6 +63,9 @@ impl Checker<'_, '_> {
             });
         }
         self.endless_growth(&layered);
+        if let Some(environment) = environment {
+            losses::refuse(self.document, environment, &layered, self.findings);
+        }
     }
 
     fn lineage(&mut self, kind: &str, names: &Names, links: &[Option<&Link>], lineage: &Lineage) {

@@ -4,8 +4,6 @@ use std::collections::HashSet;
 
 use backoff_core::__private::config::{Span, canonical_name, did_you_mean, is_respelling, quoted};
 
-use super::findings::Findings;
-use super::names::Suggester;
 use super::{Allowed, Document, Environment, Layer, WarningName};
 use crate::limits::MAX_PROBLEMS;
 
@@ -46,14 +44,13 @@ impl Doubts {
 }
 
 /// `in_use` are the names that attributes use, which are therefore meant.
-pub(super) fn find(document: &mut Document, in_use: &[&str], findings: &mut Findings<'_>) {
+pub(super) fn find(document: &mut Document, in_use: &[&str]) {
     let mut allowed = vec![Allowed::default(); document.policy_names.len()];
     for table in document.all_tables() {
         table.policy.into_iter().for_each(|policy| allowed[policy].extend(table.allowed));
     }
     let doubts = std::mem::take(&mut document.doubts);
     let mut doubter = Doubter { document, in_use, allowed, doubts };
-    doubter.strays(findings);
     doubter.special_policies();
     doubter.unknown_exceptions();
     doubter.special_environments();
@@ -70,41 +67,6 @@ struct Doubter<'d> {
 }
 
 impl<'d> Doubter<'d> {
-    /// An environment may add a policy, so a slip in an override's name is valid, and changes nothing.
-    fn strays(&mut self, findings: &mut Findings<'_>) {
-        let common = self.document.tables.iter().filter_map(|table| self.named(table));
-        let known: Vec<_> =
-            common.map(|(_, name)| name).chain(self.in_use.iter().copied()).collect();
-        let mut meant: HashSet<_> = known.iter().copied().map(canonical_name).collect();
-        let mut suggester = Suggester::new(known.into_iter());
-        for (index, (environment, Environment { tables, .. })) in self.environments().enumerate() {
-            for table in tables {
-                let Some((policy, name)) = self.named(table) else { continue };
-                if !meant.insert(canonical_name(name)) {
-                    continue;
-                }
-                if canonical_name(name) == "all" {
-                    let all = findings.file.header(&["env", environment, "all"]);
-                    let message =
-                        format!("there is no policy `all`; to change every policy, write {all}");
-                    findings.add(&table.name_span, message);
-                } else if let Some(nearest) = suggester.nearest(name, None) {
-                    let mut allowed = self.document.allowed_in(index);
-                    allowed.extend(self.allowed[policy]);
-                    self.doubts.add(WarningName::DoubtfulName, allowed, &table.name_span, || {
-                        format!(
-                            "the environment {} adds the policy {}, which neither `[policies]` nor \
-                             any `#[retry]` names; did you mean {}?",
-                            quoted(environment),
-                            quoted(name),
-                            quoted(nearest),
-                        )
-                    });
-                }
-            }
-        }
-    }
-
     /// Whoever extends such a policy knows that nothing inherits it unasked.
     fn special_policies(&mut self) {
         let links = self.document.all_tables().filter_map(|table| table.parent.as_ref());
@@ -123,22 +85,20 @@ impl<'d> Doubter<'d> {
         }
     }
 
+    /// One that is close to a known name is an error, in `slips`.
     fn unknown_exceptions(&mut self) {
-        let known = || self.document.policy_names.iter().chain(self.in_use.iter().copied());
-        let names: HashSet<_> = known().map(canonical_name).collect();
-        let mut suggester = Suggester::new(known());
+        let known = self.document.policy_names.iter().chain(self.in_use.iter().copied());
+        let names: HashSet<_> = known.map(canonical_name).collect();
         for (index, (_, environment)) in self.environments().enumerate() {
             let allowed = self.document.allowed_in(index);
+            // Whoever allows a doubtful name has vouched for the names in this list already.
+            if allowed.contains(WarningName::DoubtfulName) {
+                continue;
+            }
             let listed = environment.except.iter().flatten();
             for (name, span) in listed.filter(|(name, _)| !names.contains(&canonical_name(name))) {
                 self.doubts.add(WarningName::UnknownExcept, allowed, span, || {
-                    let nearest = suggester.nearest(name, None).map(quoted);
-                    let advice =
-                        nearest.map_or(String::new(), |near| format!("; did you mean {near}?"));
-                    format!(
-                        "`except` has {}, but the file has no such policy{advice}",
-                        quoted(name)
-                    )
+                    format!("`except` has {}, but the file has no such policy", quoted(name))
                 });
             }
         }

@@ -79,11 +79,7 @@ pub(super) fn stack_under(
         stacks[policy].get_or_insert_default().push(variable);
     }
 
-    let (mut all, mut left_out) = (Stack::default(), vec![false; count]);
-    let owners: Vec<_> =
-        document.ancestry(all_of).map(|index| &document.environments[index]).collect();
-    owners.iter().rev().filter_map(|owner| owner.all.as_ref()).for_each(|layer| all.push(layer));
-    let except = owners.iter().find_map(|owner| owner.except.as_deref()).unwrap_or_default();
+    let ((all, except), mut left_out) = (all(document, all_of), vec![false; count]);
     for policy in except.iter().filter_map(|(name, _)| document.policy_names.find(name)) {
         left_out[policy] = true;
     }
@@ -93,7 +89,24 @@ pub(super) fn stack_under(
     Layered { stacks, all, except, links, lineage, orphans }
 }
 
+/// An environment's `all` over those that it inherits, and the names that it leaves out.
+pub(super) fn all(
+    document: &Document,
+    environment: Option<usize>,
+) -> (Stack<'_>, &[(String, Span)]) {
+    let owners: Vec<_> =
+        document.ancestry(environment).map(|index| &document.environments[index]).collect();
+    let mut all = Stack::default();
+    owners.iter().rev().filter_map(|owner| owner.all.as_ref()).for_each(|layer| all.push(layer));
+    (all, owners.iter().find_map(|owner| owner.except.as_deref()).unwrap_or_default())
+}
+
 impl<'d> Layered<'d> {
+    /// The policy with this number, if the environment has it.
+    pub(super) fn get(&self, policy: usize) -> Option<&Stack<'d>> {
+        self.stacks[policy].as_ref()
+    }
+
     /// Each policy that the environment has, with the number of its name.
     pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &Stack<'d>)> {
         self.stacks.iter().enumerate().filter_map(|(index, stack)| Some((index, stack.as_ref()?)))

@@ -1,9 +1,9 @@
 //! A file and its variables, validated for every environment. Nothing here does I/O.
 //!
 //! The stages are `tree` (TOML to core's neutral tree), `outline` (the tree to named tables),
-//! `tables` (each table to a layer), `overrides` (variables to layers), `doubts` (warnings about
-//! names) and `check`, which stacks the layers of every environment through `layering`. What a
-//! setting means is core's business alone.
+//! `tables` (each table to a layer), `overrides` (variables to layers), `slips` and `doubts` (errors
+//! and warnings about names) and `check`, which stacks the layers of every environment through
+//! `layering`. What a setting means is core's business alone.
 
 mod allow;
 mod check;
@@ -15,10 +15,12 @@ mod findings;
 mod gaps;
 mod layering;
 mod lineage;
+mod losses;
 mod misplaced;
 mod names;
 mod outline;
 mod overrides;
+mod slips;
 mod tables;
 mod tree;
 
@@ -118,7 +120,8 @@ impl Document {
         let outline = Outline::read(entries, &mut findings)?;
         let mut document = tables::read(source, &text, outline, &mut findings);
         overrides::read(&mut document, variables, in_use, &mut findings);
-        doubts::find(&mut document, in_use, &mut findings);
+        slips::refuse(&document, in_use, &mut findings);
+        doubts::find(&mut document, in_use);
         if !findings.has_bad_syntax() && !findings.is_full() {
             check::every_environment(&document, &mut findings);
         }

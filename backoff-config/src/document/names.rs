@@ -45,6 +45,24 @@ pub(super) struct Suggester<'n> {
     work_left: usize,
 }
 
+/// How an unknown name compares with the known ones.
+pub(super) enum Likeness<N> {
+    Near(N),
+    Unlike,
+    /// The work is spent.
+    Unjudged,
+}
+
+impl<N> Likeness<N> {
+    pub(super) fn map<M>(self, f: impl FnOnce(N) -> M) -> Likeness<M> {
+        match self {
+            Self::Near(name) => Likeness::Near(f(name)),
+            Self::Unlike => Likeness::Unlike,
+            Self::Unjudged => Likeness::Unjudged,
+        }
+    }
+}
+
 impl<'n> Suggester<'n> {
     /// In pairs of characters compared: a few searches of the largest file, or thousands of a usual one.
     const WORK: usize = 30_000_000;
@@ -55,10 +73,30 @@ impl<'n> Suggester<'n> {
         Self { candidates, candidate_bytes, work_left: Self::WORK }
     }
 
-    /// The nearest candidate other than `except`.
-    pub(super) fn nearest(&mut self, word: &str, except: Option<&str>) -> Option<&'n str> {
+    /// For searches that decide whether a file is valid, and so are worth a second or two.
+    pub(super) fn thorough(candidates: impl Iterator<Item = &'n str>) -> Self {
+        Self { work_left: 20 * Self::WORK, ..Self::new(candidates) }
+    }
+
+    /// The nearest candidate other than the one at position `except`.
+    pub(super) fn nearest(&mut self, word: &str, except: usize) -> Option<&'n str> {
+        match self.likeness(word, |position| position != except) {
+            Likeness::Near(name) => Some(name),
+            Likeness::Unlike | Likeness::Unjudged => None,
+        }
+    }
+
+    /// Compares `word` with the candidates whose positions are `among` those that count.
+    pub(super) fn likeness(
+        &mut self,
+        word: &str,
+        among: impl Fn(usize) -> bool,
+    ) -> Likeness<&'n str> {
         let work = self.candidate_bytes.saturating_mul(word.len() + 1);
-        self.work_left = self.work_left.checked_sub(work)?;
-        nearest(word, self.candidates.iter().copied().filter(|&name| Some(name) != except))
+        let Some(work_left) = self.work_left.checked_sub(work) else { return Likeness::Unjudged };
+        self.work_left = work_left;
+        let candidates =
+            self.candidates.iter().enumerate().filter(|&(position, _)| among(position));
+        nearest(word, candidates.map(|(_, &name)| name)).map_or(Likeness::Unlike, Likeness::Near)
     }
 }

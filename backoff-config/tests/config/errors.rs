@@ -173,13 +173,13 @@ fn pasted_text_that_is_not_toml() {
 fn unknown_parents() {
     refuses(
         "policies.base = {}\npolicies.bse1.extends = 'bse'\npolicies.b.extends = 'late'\n\
-         env.prod.policies.late = {}\nenv.x.extends = 'prd'\nenv.x.policies.c.extends = 'late'\n\
-         env.y.policies.d.extends = 'late'\nenv.z.extends = 'nowhere'",
+         env.prod.policies.late = {}\nenv.x.extends = 'prd'\nenv.x.policies.mail.extends = 'late'\n\
+         env.y.policies.sync.extends = 'late'\nenv.z.extends = 'nowhere'",
         &[
             "2:25: there is no policy `bse` to extend; did you mean `base`?",
             "3:22: there is no policy `late` to extend outside environments; define it under `[policies]`",
             "5:17: there is no environment `prd` to extend; did you mean `prod`?",
-            "7:28: there is no policy `late` to extend in the environment `y`; define it under `[policies]`",
+            "7:31: there is no policy `late` to extend in the environment `y`; define it under `[policies]`",
             "8:17: there is no environment `nowhere` to extend",
         ],
     );

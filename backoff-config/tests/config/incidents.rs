@@ -81,6 +81,39 @@ fn except_is_inherited_and_replaced_like_any_key_of_all() {
 }
 
 #[test]
+fn except_may_not_take_away_an_inherited_limit_unasked() {
+    let text = |all: &str, table: &str| {
+        format!(
+            "policies.row.max = 9\nenv.production.all = {{ max = 1, deadline = '5s' }}\n\
+             [env.incident]\nextends = 'production'\nall = {{ hold = '1m', except = ['row']{all} }}\n\
+             policies.row = {{ {table} }}",
+        )
+    };
+    let refused = |lost| {
+        format!(
+            "5:32: `except` also takes from `row` the {lost} that it gets from the `all` of \
+             `production`; write what it should have under `[env.incident.policies.row]`, or \
+             `allow = [\"looser_all\"]` beside `except`",
+        )
+    };
+    assert_eq!(refusal(&loader(&text("", ""))), [refused("`max` and `deadline`")]);
+    assert_eq!(refusal(&loader(&text("", "max = 2"))), [refused("`deadline`")]);
+
+    for (text, expected) in [
+        (text("", "max = 2, deadline = '5s'"), "max = 2, deadline = 5s"),
+        (text(", allow = ['looser_all']", ""), "max = 9"),
+        (text("", "allow = ['looser_all']"), "max = 9"),
+        (text("", "").replace("max = 1,", "max = 1, except = ['ROW'],"), "max = 9"),
+        (
+            text("", "").replace("max = 9", "max = 1\npolicies.row.deadline = '5s'"),
+            "max = 1, deadline = 5s",
+        ),
+    ] {
+        assert_policy(&loader(&text).environment("incident").load().unwrap(), "row", expected);
+    }
+}
+
+#[test]
 fn except_covers_a_name_that_runs_on_its_default() {
     let _registry = registry();
     let text = "env.a.all = { fixed.delay = '0s', max = 0, except = ['Not-Installed'] }";
@@ -98,12 +131,9 @@ fn except_covers_a_name_that_runs_on_its_default() {
 }
 
 #[test]
-fn a_slip_in_except_is_a_warning() {
-    let text = |more| format!("policies.row = {{}}\nenv.a.all = {{ except = ['rwo']{more} }}");
-    assert_eq!(
-        warnings(&text("")),
-        ["`except` has `rwo`, but the file has no such policy; did you mean `row`?"],
-    );
+fn an_except_unlike_any_policy_is_a_warning() {
+    let text = |more| format!("policies.row = {{}}\nenv.a.all = {{ except = ['inline']{more} }}");
+    assert_eq!(warnings(&text("")), ["`except` has `inline`, but the file has no such policy"]);
     assert_eq!(warnings(&text(", allow = ['unknown_except']")), [""; 0]);
 }
 

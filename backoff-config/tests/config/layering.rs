@@ -129,16 +129,3 @@ fn defaults_apply_after_layering() {
 fn a_file_may_say_that_it_has_no_policies() {
     assert!(loader("[policies]").load().unwrap().is_empty());
 }
-
-#[test]
-fn an_override_with_a_misspelt_name_warns_once() {
-    let _registry = crate::registry();
-    let text = "[policies.orders]\n[env.a.policies.order]\n[env.a.policies.mail]\n\
-                [env.b.policies.order]\n[env.b.policies.Orders]";
-    let installed = loader(text).install().unwrap();
-    assert_eq!(
-        installed.warnings().iter().map(ToString::to_string).collect::<Vec<_>>(),
-        ["the environment `a` adds the policy `order`, which neither `[policies]` nor any \
-          `#[retry]` names; did you mean `orders`?"],
-    );
-}

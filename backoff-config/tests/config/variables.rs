@@ -34,18 +34,13 @@ fn an_underscore_stands_for_any_punctuation_in_any_case() {
 #[test]
 fn a_variable_that_matches_nothing_defines_a_policy_and_warns() {
     let _registry = registry();
-    let variables =
-        [("BACKOFF_POLICY_SHOP_ORDER_DB", "max = 7"), ("BACKOFF_POLICY_MAIL", "max = 8")];
+    let variables = [("BACKOFF_POLICY_MAIL", "max = 8")];
     let installed = loader(TEXT).variables(variables).environment("production").install().unwrap();
     assert_policy(installed.policies(), "mail", "max = 8, cap = 2s");
     assert_eq!(
         installed.warnings().iter().map(ToString::to_string).collect::<Vec<_>>(),
-        [
-            "BACKOFF_POLICY_MAIL defines the policy `mail`, which neither the file nor any \
-             `#[retry]` names",
-            "BACKOFF_POLICY_SHOP_ORDER_DB defines the policy `shop_order_db`, which neither the \
-             file nor any `#[retry]` names; did you mean `BACKOFF_POLICY_SHOP_ORDERS_DB`?",
-        ],
+        ["BACKOFF_POLICY_MAIL defines the policy `mail`, which neither the file nor any \
+             `#[retry]` names",],
     );
 }
 
