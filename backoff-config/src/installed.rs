@@ -1,11 +1,17 @@
 //! Hands a document's policies to the process.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use backoff_core::__private::config::{InstallOptions, needs, reload_failed, reloaded, warn};
+use backoff_core::__private::config::{
+    InstallOptions, needs, reload_failed, reloaded, revision_changed, warn,
+};
 
 use crate::document::Document;
 use crate::{Error, Policies, Problem, Warning};
+
+/// The revision in force. An install holds this from its swap until the gauge shows it, so that
+/// the gauge ends on the install that came last.
+static REVISION: Mutex<Option<String>> = Mutex::new(None);
 
 /// A record of one install. The policies stay in force when it is dropped. Clones are cheap.
 ///
@@ -26,6 +32,7 @@ pub struct Installed(Arc<Record>);
 struct Record {
     environment: Option<String>,
     switched_from: Option<String>,
+    revision: String,
     warnings: Vec<Warning>,
     policies: Policies,
 }
@@ -48,6 +55,23 @@ impl Installed {
     /// ```
     pub fn switched_from(&self) -> Option<&str> {
         self.0.switched_from.as_deref()
+    }
+
+    /// A short hash of the policies in force, after variables and `switch_to`.
+    ///
+    /// Processes that retry alike have the same revision, however their files are written. It is
+    /// also in the log and in a gauge's label, and `backoff explain --config` prints it.
+    ///
+    /// ```
+    /// let install = |text| backoff_config::Loader::from_text(text).install();
+    /// let first = install("policies.db.max = 5")?;
+    ///
+    /// assert_eq!(first.revision(), install("policies.DB = 'attempts = 6'")?.revision());
+    /// assert_ne!(first.revision(), install("policies.db.max = 4")?.revision());
+    /// # Ok::<(), backoff_config::Error>(())
+    /// ```
+    pub fn revision(&self) -> &str {
+        &self.0.revision
     }
 
     /// What works, but perhaps not as its author meant. These have also been logged.
@@ -73,10 +97,15 @@ impl Installed {
         options: InstallOptions,
     ) -> Result<Self, Error> {
         let policies = document.policies(chosen);
+        let mut shown = REVISION.lock().unwrap_or_else(PoisonError::into_inner);
         let mut warnings = policies.clone().install_with(options).map_err(|missing| {
             let problem = |line: &str| Problem::unplaced(document.source(), line);
             Error::new(missing.to_string().lines().map(problem).collect())
         })?;
+        let revision = document.revision_of(&policies, chosen);
+        revision_changed(shown.replace(revision.clone()).as_deref(), &revision);
+        drop(shown);
+
         let gaps = if options.allow_missing_names { Vec::new() } else { document.gaps(&needs()) };
         warnings.extend(document.warnings().chain(gaps).inspect(|warning| warn(warning)));
 
@@ -86,6 +115,7 @@ impl Installed {
         Ok(Self(Arc::new(Record {
             environment: in_force.map(name),
             switched_from,
+            revision,
             warnings,
             policies,
         })))
@@ -100,6 +130,7 @@ pub(crate) fn log(source: &str, outcome: Result<&Installed, &Error>) {
             installed.environment(),
             installed.switched_from(),
             installed.policies().len(),
+            installed.revision(),
         ),
         Err(error) => reload_failed(source, error),
     }

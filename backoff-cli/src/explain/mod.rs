@@ -53,6 +53,8 @@ struct Report {
     environment: Option<String>,
     /// The environment that the policy is from, if that one has a `switch_to`.
     switched_to: Option<String>,
+    /// Of all the policies that a process in the environment gets.
+    revision: Option<String>,
     #[serde(serialize_with = "text_form")]
     policy: Policy,
     settings: Vec<Setting>,
@@ -107,6 +109,7 @@ impl Report {
             name: None,
             environment: None,
             switched_to: None,
+            revision: None,
             hold: outlook::held(&policy),
             breaker: AtBreaker::of(&policy, &outlook),
             rule_of_thumb: p99.map(|p99| RuleOfThumb::apply(&policy, p99)),
@@ -143,6 +146,7 @@ fn named(command: &Command, loader: &Loader, name: &str) -> Outcome<Report> {
     let report = Report::new(settings, found.policy.clone(), command.p99);
     Ok(Report {
         name: Some(found.name.clone()),
+        revision: Some(document.revision(environment.as_deref())?),
         environment,
         switched_to: switched_to.map(String::from),
         ..report

@@ -22,6 +22,7 @@ struct Summary<'a> {
     name: &'a str,
     environment: Option<&'a str>,
     switched_to: Option<&'a str>,
+    revision: &'a str,
     policy: String,
     #[serde(flatten)]
     outlook: Outlook,
@@ -29,19 +30,19 @@ struct Summary<'a> {
 
 pub(super) fn print(document: &Document, environments: &[Option<&str>], json: bool) -> Outcome {
     let rows = gather(document, environments)?;
+    let revisions = environments.iter().map(|&environment| document.revision(environment));
+    let revisions = revisions.collect::<Result<Vec<_>, _>>()?;
     if json {
         let summaries = rows.iter().flat_map(|(name, policies)| {
-            policies.iter().zip(environments).filter_map(|(policy, &environment)| {
+            let columns = policies.iter().zip(environments).zip(&revisions);
+            columns.filter_map(|((policy, &environment), revision)| {
                 let (policy, outlook) =
                     policy.as_ref().map(|it| (it.to_string(), Outlook::of(it)))?;
                 let switched_to = environment.and_then(|chosen| document.switched_to(chosen));
-                Some(Summary { name, environment, switched_to, policy, outlook })
+                Some(Summary { name, environment, switched_to, revision, policy, outlook })
             })
         });
         return output::print_json(&summaries.collect::<Vec<_>>());
-    }
-    if rows.is_empty() {
-        return output::print("There are no policies.\n");
     }
     let heading = |environment: &Option<&str>| match *environment {
         Some(name) => {
@@ -50,15 +51,19 @@ pub(super) fn print(document: &Document, environments: &[Option<&str>], json: bo
         None => "(no environment)".into(),
     };
     let headings: Vec<String> = environments.iter().map(heading).collect();
-    for (index, row) in rows.iter().enumerate() {
-        output::print(&format!("{}{}", if index == 0 { "" } else { "\n" }, grid(row, &headings)))?;
+    if rows.is_empty() {
+        output::print("There are no policies.\n\n")?;
     }
-    match environments.len() {
-        1 => Ok(()),
-        _ => output::print(&format!(
-            "\n{SAME} is the same as with no environment, and - is not set.\n"
-        )),
+    for row in &rows {
+        output::print(&format!("{}\n", grid(row, &headings)))?;
     }
+    if environments.len() > 1 && !rows.is_empty() {
+        output::print(&format!(
+            "{SAME} is the same as with no environment, and - is not set.\n\n"
+        ))?;
+    }
+    let revisions: Vec<_> = headings.into_iter().zip(revisions).map(<[_; 2]>::from).collect();
+    output::print(&table::columns(["Environment", "Revision"], &revisions))
 }
 
 fn gather(document: &Document, environments: &[Option<&str>]) -> Outcome<Vec<Row>> {

@@ -15,6 +15,7 @@ pub(super) fn of(report: &Report) -> String {
     head.extend(report.name.clone().map(|name| ("Name", name)));
     head.extend(report.environment.clone().map(|name| ("Environment", name)));
     head.extend(report.switched_to.clone().map(|name| ("Switched to", name)));
+    head.extend(report.revision.clone().map(|revision| ("Revision", revision)));
     head.push(("Policy", report.policy.to_string()));
     let settings = report.settings.iter().map(|it| [table::clip(&it.text, 70), it.origin()]);
     let settings = table::columns(["Setting", "Set by"], &settings.collect::<Vec<_>>());

@@ -1,5 +1,8 @@
 //! `backoff explain`.
 
+use std::collections::BTreeSet;
+
+use backoff_config::Loader;
 use serde_json::{Value, json};
 
 use crate::shell::{Shell, finish};
@@ -124,6 +127,37 @@ fn with_no_name_environments_stand_side_by_side() {
     assert_eq!(list(&["--json"]).as_array().unwrap().len(), 8);
     let production = list(&["--json", "--env", "production"]);
     assert_eq!([&production[2]["name"], &production[2]["environment"]], ["extra", "production"]);
+}
+
+#[test]
+fn every_form_gives_the_revision_that_a_process_would_install() {
+    let shell = Shell::with_config(FILE);
+    let pinned = [("BACKOFF_POLICY_DB", "max = 1")];
+    let mut seen = BTreeSet::new();
+    for (environment, variables) in
+        [("production", &[][..]), ("incident", &[]), ("incident", &pinned)]
+    {
+        let loader = Loader::from_text(FILE).variables(variables.iter().copied());
+        let installed = loader.environment(environment).install().unwrap();
+        let revision = installed.revision();
+        assert!(seen.insert(revision.to_owned()));
+
+        let explain = |more: &[&str]| {
+            let mut command =
+                shell.backoff(&[&["explain", "--config", "backoff.toml"], more].concat());
+            finish(command.envs(variables.iter().copied()).spawn().unwrap()).ok()
+        };
+        let has_line = |more: &[&str], label: &str| {
+            explain(more).out.lines().any(|line| line.split_whitespace().eq([label, revision]))
+        };
+        assert!(has_line(&["db", "--env", environment], "Revision"));
+        assert!(has_line(&["--env", environment], environment) && has_line(&[], environment));
+        assert_eq!(explain(&["db", "--env", environment, "--json"]).json()["revision"], revision);
+        let all = explain(&["--json"]).json();
+        let rows = all.as_array().unwrap().iter().filter(|row| row["environment"] == environment);
+        assert_eq!(rows.map(|row| &row["revision"]).collect::<Vec<_>>(), [revision; 3]);
+    }
+    assert_eq!(explain("max = 3")["revision"], Value::Null);
 }
 
 #[test]

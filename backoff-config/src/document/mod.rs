@@ -20,6 +20,7 @@ mod misplaced;
 mod names;
 mod outline;
 mod overrides;
+mod revision;
 mod slips;
 mod tables;
 mod tree;

@@ -5,6 +5,7 @@ mod incidents;
 mod layering;
 mod limits;
 mod properties;
+mod revisions;
 mod slips;
 mod spellings;
 mod swapping;

@@ -97,8 +97,8 @@ fn installs_and_refusals_are_logged() {
     assert_eq!(
         *log.0.lock().unwrap(),
         [
-            r#"INFO message=policies installed source="<text>" policies=1"#,
-            r#"INFO message=policies installed source="<text>" environment="a" policies=1"#,
+            r#"INFO message=policies installed source="<text>" policies=1 revision="e2b4efde1b5b""#,
+            r#"INFO message=policies installed source="<text>" environment="a" policies=1 revision="e2b4efde1b5b""#,
             "ERROR message=policies refused source=\"<text>\" \
              error=\"<text>: the environment `zzz` is not declared; expected `a`\"",
         ],

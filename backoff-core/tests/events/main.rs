@@ -213,13 +213,13 @@ fn functions_with_similar_names_are_each_warned_of() {
 #[test]
 fn reloads() {
     let events = events(|| {
-        __private::config::reloaded("backoff.toml", Some("production"), None, 2);
+        __private::config::reloaded("backoff.toml", Some("production"), None, 2, "5e1f");
         __private::config::reload_failed("backoff.toml", &"it is empty");
     });
     assert_eq!(
         events,
         [
-            r#"INFO backoff: policies installed source="backoff.toml" environment="production" policies=2"#,
+            r#"INFO backoff: policies installed source="backoff.toml" environment="production" policies=2 revision="5e1f""#,
             r#"ERROR backoff: policies refused source="backoff.toml" error="it is empty""#,
         ],
     );
