@@ -9,7 +9,7 @@ use backoff_core::__private::config::{InstallOptions, names_in_use};
 
 use crate::document::Document;
 use crate::installed::log;
-use crate::source::Source;
+use crate::source::{PATIENCE, Reader, Reading, Source};
 use crate::variables::{self, Variables};
 use crate::{Error, Installed, Policies, Watcher};
 
@@ -148,9 +148,10 @@ impl Loader {
     /// # Errors
     ///
     /// If the file is unreadable or empty, if any environment or variable has a mistake, or if the
-    /// chosen environment is not declared.
+    /// chosen environment is not declared. On Linux, also if another process is writing the file, and
+    /// has not closed it within two seconds.
     pub fn load(&self) -> Result<Policies, Error> {
-        let (document, environment, _) = self.prepare()?;
+        let (document, environment, _) = self.prepare(self.read())?;
         Ok(document.policies(self.find(&document, environment.as_deref())?))
     }
 
@@ -167,13 +168,14 @@ impl Loader {
     /// As for [`load`](Self::load), and if a `#[retry]` in this binary uses a name that has no
     /// policy and no inline default. Nothing is installed then.
     pub fn install(&self) -> Result<Installed, Error> {
-        self.install_first().map(|(installed, ..)| installed)
+        self.install_first(self.read()).map(|(installed, ..)| installed)
     }
 
     /// Installs the policies, and then follows the file until the [`Watcher`] is dropped.
     ///
     /// A loader made [from text](Self::from_text) has nothing to follow, but its watcher can still
-    /// change the environment.
+    /// change the environment. A process has one set of policies, so an earlier watcher's changes
+    /// are refused for as long as this one lives.
     ///
     /// # Errors
     ///
@@ -194,9 +196,16 @@ impl Loader {
         }
     }
 
+    pub(crate) fn read(&self) -> Reading {
+        Reader::once(&self.source).read(PATIENCE)
+    }
+
     /// Installs, and also returns what a watcher needs to do so again.
-    pub(crate) fn install_first(&self) -> Result<(Installed, Document, Variables), Error> {
-        let outcome = self.prepare().and_then(|(document, environment, variables)| {
+    pub(crate) fn install_first(
+        &self,
+        reading: Reading,
+    ) -> Result<(Installed, Document, Variables), Error> {
+        let outcome = self.prepare(reading).and_then(|(document, environment, variables)| {
             let environment = self.find(&document, environment.as_deref())?;
             Ok((Installed::install(&document, environment, self.options)?, document, variables))
         });
@@ -205,7 +214,10 @@ impl Loader {
     }
 
     /// The document, the name of the chosen environment, and the variables that went into both.
-    pub(crate) fn prepare(&self) -> Result<(Document, Option<String>, Variables), Error> {
+    pub(crate) fn prepare(
+        &self,
+        reading: Reading,
+    ) -> Result<(Document, Option<String>, Variables), Error> {
         let variables = self.variables.clone();
         let variables = variables.unwrap_or_else(|| Variables::pick(std::env::vars_os()));
         let environment = match &self.environment {
@@ -213,7 +225,7 @@ impl Loader {
             Choice::Named(name) => Some(name.clone()),
             Choice::None => None,
         };
-        Ok((self.parse(self.source.read()?, &variables)?, environment, variables))
+        Ok((self.parse(reading?, &variables)?, environment, variables))
     }
 
     pub(crate) fn parse(&self, text: Arc<str>, variables: &Variables) -> Result<Document, Error> {

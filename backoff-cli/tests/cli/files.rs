@@ -43,6 +43,14 @@ fn the_policies_may_be_one_table_of_the_file() {
 }
 
 #[test]
+fn a_caller_may_keep_open_the_file_that_it_has_written() {
+    let shell = Shell::new();
+    let mut file = fs::File::create(shell.path("backoff.toml")).unwrap();
+    std::io::Write::write_all(&mut file, b"[policies.db]").unwrap();
+    assert!(shell.ran(&["check", "backoff.toml"]).ok().out.contains("is valid: 1 policy"));
+}
+
+#[test]
 fn no_chart_is_written_over_the_file_by_any_path() {
     let shell = Shell::with_config("[policies.db]");
     fs::hard_link(shell.path("backoff.toml"), shell.path("hard.svg")).unwrap();
@@ -60,7 +68,7 @@ fn no_chart_is_written_over_the_file_by_any_path() {
 fn full_of(start: &str, piece: impl Fn(usize) -> String, end: &str) -> String {
     let mut text = String::from(start);
     for piece in (0..).map(piece) {
-        if text.len() + piece.len() + end.len() > 8 << 20 {
+        if text.len() + piece.len() + end.len() > 3 << 20 {
             break;
         }
         text += &piece;
@@ -81,18 +89,21 @@ fn environments_of(rest: &'static str) -> String {
 #[cfg(target_os = "linux")]
 #[ignore = "takes minutes without optimisation"]
 fn the_densest_files_are_judged_in_under_500_mb() {
-    let real =
-        |n| format!("[policies.p{n}]\nlinear={{base=\"5ms\"}}\njitter={{add=\"20%\"}}\nmax=5\n");
+    let tables: String = (0..14_280).map(|n| format!("t{n}{}=1\n", ".a".repeat(14))).collect();
+    let policies: String = (0..100_000).map(|n| format!("p{n}.max=5\n")).collect();
+    let environments: String = (0..100).map(|n| format!("[env.e{n}]\n")).collect();
     for (text, verdict) in [
-        ((0..100_000).map(real).collect(), "is valid: 100000 policies"),
-        (environments_of(".max=1"), "is valid: 99999 policies"),
-        (full_of("x=[", |_| "{a.a.a.a.a.a.a={}},".into(), "]"), "than the limit of 2000000"),
-        // Three keys and items in 13 bytes come to just under that limit.
-        (full_of("x=[", |_| "{a.a=1},     ".into(), "]"), "unknown key `x`"),
+        (format!("{environments}[policies]\n{policies}"), "is valid: 100000 policies"),
+        (environments_of("='max=1'"), "is valid: 99999 policies"),
+        (full_of("x=[", |_| "{a.a.a.a.a.a.a={}},".into(), "]"), "than the limit of 200000"),
+        (full_of(&format!("{tables}x=["), |_| "1,".into(), "]"), "unknown key `x`"),
+        (full_of(&tables, |_| "=\n".into(), ""), "invalid TOML"),
+        ("=\n".repeat(256 << 10), "invalid TOML"),
         (full_of("", |_| "=".into(), ""), "invalid TOML"),
     ] {
         let shell = Shell::with_config(text);
-        let script = r#"ulimit -v 488000 && exec "$0" check backoff.toml"#;
+        // `-v` would also count the addresses that the allocator reserves for the parser's thread.
+        let script = r#"ulimit -d 488000 && exec "$0" check backoff.toml"#;
         let mut capped = Command::new("sh");
         capped.args(["-c", script, env!("CARGO_BIN_EXE_backoff")]).current_dir(shell.path(""));
         let output = capped.output().unwrap();

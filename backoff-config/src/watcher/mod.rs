@@ -1,8 +1,10 @@
 //! Follows a file by reading it on a timer.
 //!
 //! File system events would miss a swapped symbolic link and most network mounts, and timestamps
-//! can be too coarse to tell two saves apart. The bytes themselves miss nothing.
+//! can be too coarse to tell two saves apart. The bytes themselves miss nothing. Events serve only to
+//! tell whether a writer has finished.
 
+mod seat;
 mod settle;
 mod shared;
 mod switch;
@@ -14,6 +16,7 @@ use std::time::Duration;
 use std::{fmt, thread};
 
 use self::shared::Shared;
+use crate::source::{PATIENCE, Reader};
 use crate::{Error, Installed, Loader};
 
 /// A change takes two readings, which leaves over half of the promised second for loading it.
@@ -22,8 +25,8 @@ const INTERVAL: Duration = Duration::from_millis(200);
 /// Keeps the installed policies in step with a file, from a thread of its own.
 ///
 /// A saved change takes effect within a second. A bad, empty or missing file is reported once, to
-/// [`on_reload`](Loader::on_reload) and the log, and the last good set stays. Write the file by
-/// renaming a finished one over it: a stalled writer's valid first half looks like a whole file.
+/// [`on_reload`](Loader::on_reload) and the log, and the last good set stays. On Linux, so is a
+/// file that a program has begun to write and has not closed, and it is installed once it is closed.
 ///
 /// Dropping the watcher ends the watching, and leaves the policies installed.
 ///
@@ -36,8 +39,7 @@ const INTERVAL: Duration = Duration::from_millis(200);
 ///     .on_reload(move |outcome| sender.send(outcome.is_ok()).unwrap())
 ///     .watch()?;
 ///
-/// std::fs::write(path.with_extension("new"), "policies.db.max = 1")?;
-/// std::fs::rename(path.with_extension("new"), &path)?;
+/// std::fs::write(&path, "policies.db.max = 1")?;
 ///
 /// assert!(reloads.recv()?);
 /// assert_eq!(backoff_core::installed("db").unwrap().max(), Some(1));
@@ -100,7 +102,8 @@ impl Watcher {
         self.shared.installed()
     }
 
-    /// Reads and installs the file now, changed or not, without waiting for it to settle.
+    /// Reads and installs the file now, changed or not. It waits only for a writer that has the file
+    /// open, for up to two seconds.
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
@@ -130,8 +133,10 @@ impl Watcher {
                 Error::unplaced(&loader.source.name, message)
             })?;
         }
-        let source = loader.source.clone();
-        let shared = Arc::new(Shared::install_first(loader, Arc::new(move || source.read()))?);
+        let reader = Reader::following(&loader.source);
+        let first = reader.read(PATIENCE);
+        let read = Arc::new(move |patience| reader.read(patience));
+        let shared = Arc::new(Shared::install_first(loader, first, read)?);
         // This fails only where there is no thread.
         let _ = alive.send(Arc::clone(&shared));
         Ok(Self { shared, _alive: alive })

@@ -4,17 +4,20 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use backoff_core::__private::config::warn;
 
+use super::seat::Seat;
 use super::settle::Settle;
 use crate::document::Document;
 use crate::installed::log;
-use crate::source::Reading;
+use crate::source::{PATIENCE, Reading};
 use crate::variables::Variables;
 use crate::{Error, Installed, Loader};
 
-type Read = Arc<dyn Fn() -> Reading + Send + Sync>;
+/// Reads the source, and waits at most this long for a writer to finish.
+type Read = Arc<dyn Fn(Duration) -> Reading + Send + Sync>;
 
 /// The locks are taken in the order of these fields.
 pub(super) struct Shared {
@@ -25,6 +28,7 @@ pub(super) struct Shared {
     reader: Mutex<()>,
     /// Held while installing.
     pub(super) state: Mutex<State>,
+    seat: Seat,
     installed: Mutex<Installed>,
 }
 
@@ -38,12 +42,13 @@ pub(super) struct State {
 }
 
 impl Shared {
-    pub(super) fn install_first(loader: Loader, read: Read) -> Result<Self, Error> {
-        let (installed, document, variables) = loader.install_first()?;
+    pub(super) fn install_first(loader: Loader, first: Reading, read: Read) -> Result<Self, Error> {
+        let (seat, (installed, document, variables)) =
+            Seat::take(&loader.source.name, || loader.install_first(first))?;
         let settle = Settle::new(Ok(Arc::clone(document.text())));
         let state = State { document: Arc::new(document), refused: None, settle, stopped: false };
         let (state, installed) = (Mutex::new(state), Mutex::new(installed));
-        Ok(Self { loader, variables, read, reader: Mutex::new(()), state, installed })
+        Ok(Self { loader, variables, read, reader: Mutex::new(()), state, seat, installed })
     }
 
     pub(super) fn installed(&self) -> Installed {
@@ -52,18 +57,19 @@ impl Shared {
 
     pub(super) fn stop(&self) {
         lock(&self.state).stopped = true;
+        self.seat.leave();
     }
 
     pub(super) fn poll(&self) -> Option<Result<Installed, Error>> {
         let _reader = lock(&self.reader);
-        let reading = (self.read)();
+        let reading = (self.read)(Duration::ZERO);
         let reading = lock(&self.state).settle.observe(reading)?;
         self.refresh(reading)
     }
 
     pub(super) fn reload(&self) -> Result<Installed, Error> {
         let _reader = lock(&self.reader);
-        let reading = (self.read)();
+        let reading = (self.read)(PATIENCE);
         lock(&self.state).settle = Settle::new(reading.clone());
         self.refresh(reading).unwrap_or_else(|| Ok(self.installed()))
     }
@@ -90,7 +96,9 @@ impl Shared {
         environment: Option<&str>,
     ) -> Result<Installed, Error> {
         let environment = document.find_environment(environment, None)?;
-        let installed = Installed::install(&document, environment, self.loader.options)?;
+        let installed = self
+            .seat
+            .while_latest(|| Installed::install(&document, environment, self.loader.options))?;
         state.refused.take_if(|refused| Arc::ptr_eq(refused, &document));
         state.document = document;
         // The old record is dropped after the lock, since it may hold many policies.

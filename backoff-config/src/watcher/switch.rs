@@ -50,7 +50,7 @@ impl Shared {
         known: &Arc<Document>,
         environment: Option<&str>,
     ) -> Result<Installed, Error> {
-        let unseen = self.unseen_document(known, || Some((self.read)()));
+        let unseen = self.unseen_document(known, || Some((self.read)(Duration::ZERO)));
         let mut state = lock(&self.state);
         if let Ok(Some(document)) = &unseen
             && let Some(installed) = self.install_unseen(&mut state, known, document, environment)
@@ -91,7 +91,7 @@ impl Shared {
     /// Reads the file, if it is small and the disk is quick.
     fn glance(&self) -> Option<Reading> {
         let ((sender, receiver), read) = (mpsc::channel(), Arc::clone(&self.read));
-        thread::Builder::new().spawn(move || sender.send(read()).ok()).ok()?;
+        thread::Builder::new().spawn(move || sender.send(read(Duration::ZERO)).ok()).ok()?;
         let reading = receiver.recv_timeout(GLANCE).ok()?;
         reading.as_ref().is_ok_and(|text| text.len() <= GLANCE_BYTES).then_some(reading)
     }
@@ -127,18 +127,16 @@ mod tests {
     fn a_switch_takes_effect_while_the_disk_hangs_and_outlasts_what_is_then_read() {
         let _registry = crate::loader::tests::registry();
         let text = |max| format!("policies.'shop.pay'.max = {max}\nenv.incident.all.cap = '1s'");
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, text(1)).unwrap();
-
         let disk = Arc::new(Mutex::new(()));
         let (hang, (reading, has_begun)) = (lock(&disk), mpsc::channel());
-        let (slow_disk, loader) = (Arc::clone(&disk), Loader::new(file.path()).no_environment());
-        let read = move || {
+        let (slow_disk, loader) = (Arc::clone(&disk), Loader::new("backoff.toml").no_environment());
+        let read = move |_| {
             let _ = reading.send(());
             drop(lock(&slow_disk));
             Ok(text(2).into())
         };
-        let shared = Arc::new(Shared::install_first(loader, Arc::new(read)).unwrap());
+        let shared =
+            Arc::new(Shared::install_first(loader, Ok(text(1).into()), Arc::new(read)).unwrap());
         let [reloader, switcher] = [(); 2].map(|()| Arc::clone(&shared));
         let reloaded = thread::spawn(move || reloader.reload());
         has_begun.recv_timeout(PATIENCE).unwrap();

@@ -12,6 +12,8 @@ mod swapping;
 mod tables;
 mod variables;
 mod watching;
+#[cfg(target_os = "linux")]
+mod writers;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -15,38 +15,39 @@ use crate::{NO_VARIABLES, registry};
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Long enough for the watcher to have read the file three times.
 const QUIET: Duration = Duration::from_millis(700);
+pub(crate) const STILL_WRITING: &str = "a program is still writing the file";
 
 /// A folder for the file, and the sole right to install.
-struct Disk {
+pub(crate) struct Disk {
     folder: TempDir,
     _registry: MutexGuard<'static, ()>,
 }
 
 /// What `on_reload` was told: the `max` of `db`, or the first problem.
-struct Reports(Receiver<Result<u32, String>>);
+pub(crate) struct Reports(Receiver<Result<u32, String>>);
 
 impl Disk {
-    fn with(text: &str) -> Self {
+    pub(crate) fn with(text: &str) -> Self {
         let disk = Self { folder: tempfile::tempdir().unwrap(), _registry: registry() };
         disk.save(text);
         disk
     }
 
-    fn path(&self) -> PathBuf {
+    pub(crate) fn path(&self) -> PathBuf {
         self.folder.path().join("backoff.toml")
     }
 
-    fn save(&self, text: &str) {
+    pub(crate) fn save(&self, text: &str) {
         let draft = self.folder.path().join("draft");
         fs::write(&draft, text).unwrap();
         fs::rename(draft, self.path()).unwrap();
     }
 
-    fn loader(&self) -> Loader {
+    pub(crate) fn loader(&self) -> Loader {
         Loader::new(self.path()).variables(NO_VARIABLES)
     }
 
-    fn watch(&self) -> (Watcher, Reports) {
+    pub(crate) fn watch(&self) -> (Watcher, Reports) {
         watch(self.loader())
     }
 }
@@ -64,28 +65,28 @@ fn watch(loader: Loader) -> (Watcher, Reports) {
 
 impl Reports {
     #[track_caller]
-    fn installs(&self, max: u32) {
+    pub(crate) fn installs(&self, max: u32) {
         assert_eq!(self.0.recv_timeout(PATIENCE), Ok(Ok(max)));
         assert_eq!(installed_max(), max);
     }
 
     #[track_caller]
-    fn refuses(&self, start: &str) {
+    pub(crate) fn refuses(&self, start: &str) {
         let message = self.0.recv_timeout(PATIENCE).unwrap().unwrap_err();
         assert!(message.starts_with(start), "{message}");
     }
 
     #[track_caller]
-    fn stays_quiet(&self) {
+    pub(crate) fn stays_quiet(&self) {
         assert_eq!(self.0.recv_timeout(QUIET), Err(RecvTimeoutError::Timeout));
     }
 }
 
-fn installed_max() -> u32 {
+pub(crate) fn installed_max() -> u32 {
     backoff_core::installed("db").unwrap().max().unwrap()
 }
 
-fn max(retries: u32) -> String {
+pub(crate) fn max(retries: u32) -> String {
     format!("policies.db.max = {retries}\nenv.incident.all.max = 0\n")
 }
 
@@ -104,9 +105,10 @@ fn a_file_truncated_and_then_written_keeps_the_old_set_meanwhile() {
     let disk = Disk::with(&max(1));
     let (_watcher, reports) = disk.watch();
     let mut file = fs::File::create(disk.path()).unwrap();
-    reports.refuses("the file is empty");
+    reports.refuses(if cfg!(target_os = "linux") { STILL_WRITING } else { "the file is empty" });
     assert_eq!(installed_max(), 1);
     std::io::Write::write_all(&mut file, max(2).as_bytes()).unwrap();
+    drop(file);
     reports.installs(2);
 }
 
@@ -305,6 +307,25 @@ fn dropping_the_watcher_ends_its_thread_and_keeps_the_policies() {
     // The thread is the last owner of the callback, and so of the sender.
     assert_eq!(reports.0.recv_timeout(PATIENCE), Err(RecvTimeoutError::Disconnected));
     assert_eq!(installed_max(), 1);
+}
+
+#[test]
+fn an_earlier_watcher_cannot_undo_a_later_ones_policies() {
+    let disk = Disk::with(&max(1));
+    let (earlier, reports) = disk.watch();
+    let later = crate::loader(&max(5)).environment("incident").watch().unwrap();
+
+    let taken_over = "a process has one set of policies, and a later watcher, of <text>, has taken";
+    disk.save(&max(2));
+    reports.refuses(taken_over);
+    earlier.clear_environment().unwrap_err();
+    reports.refuses(taken_over);
+    assert_eq!(installed_max(), 0);
+
+    drop(later);
+    crate::loader("").watch().unwrap_err();
+    disk.save(&max(3));
+    reports.installs(3);
 }
 
 #[test]

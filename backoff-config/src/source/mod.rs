@@ -1,10 +1,22 @@
 //! Where the TOML comes from. This is the crate's only file I/O.
 
+#[cfg(not(target_os = "linux"))]
+mod elsewhere;
+#[cfg(target_os = "linux")]
+mod holders;
+mod reader;
+#[cfg(target_os = "linux")]
+mod writes;
+
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{self, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use reader::{PATIENCE, Reader};
+
+#[cfg(not(target_os = "linux"))]
+use self::{elsewhere as holders, elsewhere as writes};
 use crate::error::{Cursor, Error, Problem, subject};
 use crate::limits::{MAX_BYTES, MAX_MEBIBYTES};
 
@@ -34,7 +46,7 @@ impl Source {
     }
 
     pub(crate) fn can_change(&self) -> bool {
-        matches!(self.contents, Contents::File(_))
+        self.path().is_some()
     }
 
     /// Makes the path immune to a change of working directory. Symbolic links stay unresolved,
@@ -46,7 +58,15 @@ impl Source {
         Ok(())
     }
 
-    pub(crate) fn read(&self) -> Reading {
+    fn path(&self) -> Option<&path::Path> {
+        match &self.contents {
+            Contents::File(path) => Some(path),
+            Contents::Text(_) => None,
+        }
+    }
+
+    /// Whatever is there at this moment, whole or not.
+    fn read(&self) -> Reading {
         match &self.contents {
             Contents::Text(text) => self.check_size(text.len() as u64).map(|()| Arc::clone(text)),
             Contents::File(path) => self.decode(&self.bytes_of(path)?),
