@@ -78,25 +78,25 @@ impl<'n> Suggester<'n> {
         Self { work_left: 20 * Self::WORK, ..Self::new(candidates) }
     }
 
-    /// The nearest candidate other than the one at position `except`.
-    pub(super) fn nearest(&mut self, word: &str, except: usize) -> Option<&'n str> {
-        match self.likeness(word, |position| position != except) {
-            Likeness::Near(name) => Some(name),
-            Likeness::Unlike | Likeness::Unjudged => None,
-        }
+    /// Replaces the candidates. The work that is spent stays spent.
+    pub(super) fn turn_to(&mut self, candidates: impl Iterator<Item = &'n str>) {
+        *self = Self { work_left: self.work_left, ..Self::new(candidates) };
     }
 
-    /// Compares `word` with the candidates whose positions are `among` those that count.
-    pub(super) fn likeness(
-        &mut self,
-        word: &str,
-        among: impl Fn(usize) -> bool,
-    ) -> Likeness<&'n str> {
+    /// The nearest candidate other than `except`.
+    pub(super) fn nearest(&mut self, word: &str, except: &str) -> Option<&'n str> {
+        self.spend_on(word)?;
+        nearest(word, self.candidates.iter().copied().filter(|&name| name != except))
+    }
+
+    pub(super) fn likeness(&mut self, word: &str) -> Likeness<&'n str> {
+        let Some(()) = self.spend_on(word) else { return Likeness::Unjudged };
+        nearest(word, self.candidates.iter().copied()).map_or(Likeness::Unlike, Likeness::Near)
+    }
+
+    fn spend_on(&mut self, word: &str) -> Option<()> {
         let work = self.candidate_bytes.saturating_mul(word.len() + 1);
-        let Some(work_left) = self.work_left.checked_sub(work) else { return Likeness::Unjudged };
-        self.work_left = work_left;
-        let candidates =
-            self.candidates.iter().enumerate().filter(|&(position, _)| among(position));
-        nearest(word, candidates.map(|(_, &name)| name)).map_or(Likeness::Unlike, Likeness::Near)
+        self.work_left = self.work_left.checked_sub(work)?;
+        Some(())
     }
 }

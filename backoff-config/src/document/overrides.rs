@@ -65,7 +65,7 @@ pub(super) fn read(
         let policy = document.policy_names.intern(name);
         let layer = layer(policy, Arc::clone(&label), variable, findings);
         if !known.contains_key(&suffix) && !layer.allowed.contains(WarningName::DoubtfulName) {
-            match misspelt(name, suggester.likeness(&suffix, |_| true)) {
+            match misspelt(name, suggester.likeness(&suffix)) {
                 Some(message) => findings.add_for_variable(&label, message),
                 None => document.doubts.0.push(unused(&label, name)),
             }

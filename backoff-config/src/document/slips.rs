@@ -22,8 +22,9 @@ pub(super) fn refuse(document: &Document, in_use: &[&str], findings: &mut Findin
     }
     let mut judge = Judge {
         document,
-        in_use: in_use.iter().map(|name| canonical_name(name).into_owned()).collect(),
-        suggester: Suggester::thorough(document.policy_names.iter().chain(in_use.iter().copied())),
+        in_use,
+        canonical_in_use: in_use.iter().map(|name| canonical_name(name).into_owned()).collect(),
+        suggester: Suggester::thorough(std::iter::empty()),
         findings,
     };
     judge.added_policies();
@@ -33,9 +34,8 @@ pub(super) fn refuse(document: &Document, in_use: &[&str], findings: &mut Findin
 
 struct Judge<'d, 't> {
     document: &'d Document,
-    /// In their canonical form.
-    in_use: HashSet<String>,
-    /// Its candidates are the file's policies, by their numbers, and then the names in use.
+    in_use: &'d [&'d str],
+    canonical_in_use: HashSet<String>,
     suggester: Suggester<'d>,
     findings: &'d mut Findings<'t>,
 }
@@ -54,13 +54,17 @@ impl Judge<'_, '_> {
             for policy in document.tables.iter().chain(tables).filter_map(|table| table.policy) {
                 is_inherited[policy] = true;
             }
+            let inherited =
+                names.iter().zip(&is_inherited).filter(|&(_, &is_inherited)| is_inherited);
+            self.suggester
+                .turn_to(inherited.map(|(name, _)| name).chain(self.in_use.iter().copied()));
             let is_allowed = self.is_allowed_in(index);
             for table in &document.environments[index].tables {
                 let Some(policy) = table.policy.filter(|&policy| !is_inherited[policy]) else {
                     continue;
                 };
                 let name = names.get(policy);
-                if self.in_use.contains(&*canonical_name(name)) {
+                if self.canonical_in_use.contains(&*canonical_name(name)) {
                     continue;
                 }
                 let all = || self.findings.file.header(&["env", environment, "all"]);
@@ -71,8 +75,7 @@ impl Judge<'_, '_> {
                 } else if is_allowed || meant.contains(&policy) || nearest(name, parent).is_some() {
                     continue;
                 } else {
-                    let is_known = |number| is_inherited.get(number).is_none_or(|&known| known);
-                    let Some(doubt) = doubt(self.suggester.likeness(name, is_known)) else {
+                    let Some(doubt) = doubt(self.suggester.likeness(name)) else {
                         continue;
                     };
                     format!(
@@ -90,14 +93,15 @@ impl Judge<'_, '_> {
 
     fn exceptions(&mut self) {
         let document = self.document;
+        self.suggester.turn_to(document.policy_names.iter().chain(self.in_use.iter().copied()));
         for (index, environment) in document.environments.iter().enumerate() {
             if self.is_allowed_in(index) {
                 continue;
             }
             for (name, span) in environment.except.iter().flatten() {
                 let is_known = document.policy_names.find(name).is_some()
-                    || self.in_use.contains(&*canonical_name(name));
-                if !is_known && let Some(doubt) = doubt(self.suggester.likeness(name, |_| true)) {
+                    || self.canonical_in_use.contains(&*canonical_name(name));
+                if !is_known && let Some(doubt) = doubt(self.suggester.likeness(name)) {
                     let message = format!(
                         "`except` has {}, but the file has no such policy; {doubt} If a program \
                          uses that name, write {ALLOW} beside `except`",

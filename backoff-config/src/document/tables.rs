@@ -215,7 +215,7 @@ impl<'a> Targets<'a> {
         };
         let target = self.names.find(name);
         if target.is_none() && !findings.has_bad_syntax() {
-            let nearest = self.suggester.nearest(name, owner);
+            let nearest = self.suggester.nearest(name, self.names.get(owner));
             let advice =
                 nearest.map_or(String::new(), |it| format!("; did you mean {}?", quoted(it)));
             findings.add(span, format!("there is no {kind} {} to {verb}{advice}", quoted(name)));

@@ -73,6 +73,13 @@ fn no_name_passes_for_want_of_time_to_judge_it() {
 }
 
 #[test]
+fn an_environment_may_add_thousands_of_policies_to_a_few() {
+    let added: String = (0..10_000).map(|n| format!("merchant-{n}.max = 1\n")).collect();
+    let text = format!("{PAYMENTS}[env.a.policies]\n{added}");
+    assert_eq!(loader(&text).environment("a").load().unwrap().len(), 10_001);
+}
+
+#[test]
 fn a_name_in_except() {
     let _registry = registry();
     let text =
