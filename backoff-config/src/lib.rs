@@ -48,7 +48,7 @@
 //!
 //! # Limits
 //!
-//! A file may have 3 MiB, 100,000 policies and 100 environments. It may have 200,000 of the
+//! A file may have 3 MiB, 100,000 policies and 100 environments. It may have 150,000 of the
 //! characters `.`, `[` and `{`, and 10,000 keys and list items in one policy. A chain of `extends`
 //! may have 32 links, a name may have 256 bytes, and tables and lists may nest 16 deep.
 

@@ -4,7 +4,7 @@ pub(crate) const MAX_MEBIBYTES: usize = 3;
 pub(crate) const MAX_BYTES: usize = MAX_MEBIBYTES << 20;
 /// The characters `.`, `[` and `{`, wherever they stand. Each can open a table, for which the parser
 /// takes a kilobyte, so a limit of size alone would have to be under one mebibyte.
-pub(crate) const MAX_OPENERS: usize = 200_000;
+pub(crate) const MAX_OPENERS: usize = 150_000;
 /// In a larger file only the first syntax error is reported. The parser can find one in every
 /// byte, and keeps either the first or all of them.
 pub(crate) const MAX_BYTES_TO_RECOVER: usize = 512 << 10;

@@ -89,13 +89,13 @@ fn environments_of(rest: &'static str) -> String {
 #[cfg(target_os = "linux")]
 #[ignore = "takes minutes without optimisation"]
 fn the_densest_files_are_judged_in_under_500_mb() {
-    let tables: String = (0..14_280).map(|n| format!("t{n}{}=1\n", ".a".repeat(14))).collect();
+    let tables: String = (0..10_710).map(|n| format!("t{n}{}=1\n", ".a".repeat(14))).collect();
     let policies: String = (0..100_000).map(|n| format!("p{n}.max=5\n")).collect();
     let environments: String = (0..100).map(|n| format!("[env.e{n}]\n")).collect();
     for (text, verdict) in [
         (format!("{environments}[policies]\n{policies}"), "is valid: 100000 policies"),
         (environments_of("='max=1'"), "is valid: 99999 policies"),
-        (full_of("x=[", |_| "{a.a.a.a.a.a.a={}},".into(), "]"), "than the limit of 200000"),
+        (full_of("x=[", |_| "{a.a.a.a.a.a.a={}},".into(), "]"), "than the limit of 150000"),
         (full_of(&format!("{tables}x=["), |_| "1,".into(), "]"), "unknown key `x`"),
         (full_of(&tables, |_| "=\n".into(), ""), "invalid TOML"),
         ("=\n".repeat(256 << 10), "invalid TOML"),

@@ -173,10 +173,10 @@ fn a_large_file_is_refused_at_its_first_syntax_error() {
 #[test]
 fn characters_that_can_open_a_table() {
     let text = |lists| format!("retry.policies = {{}}\nours = [{}]", "[],".repeat(lists));
-    assert!(loader(&text(200_000 - 3)).table("retry").load().is_ok());
+    assert!(loader(&text(150_000 - 3)).table("retry").load().is_ok());
     assert_eq!(
-        refusal(&loader(&text(200_000 - 2)).table("retry")),
-        ["2:600000: there are more of `.`, `[` and `{` than the limit of 200000"],
+        refusal(&loader(&text(150_000 - 2)).table("retry")),
+        ["2:450000: there are more of `.`, `[` and `{` than the limit of 150000"],
     );
 }
 

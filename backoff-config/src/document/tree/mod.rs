@@ -100,7 +100,9 @@ fn item(value: &Spanned<DeValue<'_>>, depth: usize, findings: &mut Findings<'_>)
         // No key takes a date, and as text it earns a message that says what the key does take.
         DeValue::Datetime(_) => Value::Text(findings.file.text.get(span.clone())?.into()),
         DeValue::Array(items) => {
-            Value::List(items.iter().filter_map(|each| item(each, depth + 1, findings)).collect())
+            let mut list = Vec::with_capacity(items.len());
+            list.extend(items.iter().filter_map(|each| item(each, depth + 1, findings)));
+            Value::List(list)
         }
         DeValue::Table(table) => Value::Table(entries(table, depth + 1, findings)),
     };
