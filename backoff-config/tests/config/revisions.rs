@@ -91,6 +91,17 @@ fn a_variable_that_overrides_an_edit_shows_in_the_revision() {
 }
 
 #[test]
+fn the_gauge_moves_with_a_change_and_not_with_a_repeat_or_a_refusal() {
+    let (_registry, gauges) = (registry(), Gauges::default());
+    let install = |text| metrics::with_local_recorder(&gauges, || loader(text).install());
+    let before = install("policies.db.max = 1").unwrap();
+    let now = install("policies.db.max = 2").unwrap();
+    install("policies.db.attempts = 3").unwrap();
+    install("policies.db.mx = 4").unwrap_err();
+    assert_eq!([before, now].map(|installed| gauges.of(installed.revision())), [0.0, 1.0]);
+}
+
+#[test]
 fn the_gauge_shows_the_revision_in_force_when_installs_race() {
     let _registry = registry();
     let (gauges, start) = (Gauges::default(), Barrier::new(4));

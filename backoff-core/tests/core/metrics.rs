@@ -147,9 +147,6 @@ fn policies_and_names_made_at_run_time_add_no_series() {
 fn reloads() {
     let series = recorded(|| {
         __private::config::reloaded("backoff.toml", None, None, 2, "b");
-        for (before, now) in [(None, "a"), (Some("a"), "b"), (Some("b"), "b")] {
-            __private::config::revision_changed(before, now);
-        }
         __private::config::reload_failed("backoff.toml", &"it is empty");
     });
     assert_eq!(
@@ -157,8 +154,6 @@ fn reloads() {
         [
             "counter backoff_reloads_total{outcome=installed} [1.0]",
             "counter backoff_reloads_total{outcome=refused} [1.0]",
-            "gauge backoff_policies_revision{revision=a} [1.0, 0.0]",
-            "gauge backoff_policies_revision{revision=b} [1.0, 1.0]",
         ],
     );
 }
