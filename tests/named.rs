@@ -123,6 +123,18 @@ fn a_name_with_an_inline_default_may_come_and_go_with_an_environment_but_not_wit
 }
 
 #[test]
+fn a_policy_that_just_misses_an_inline_default_is_refused_unless_it_is_meant() {
+    let _turn = turn();
+    let file = db("[policies.'libary.fetch']\nmax = 0");
+    let error = loader(&file).install().unwrap_err().to_string();
+    assert!(
+        error.starts_with("<text>:2:") && error.contains("did you mean `library.fetch`?"),
+        "{error}"
+    );
+    loader(&(file + "allow = ['doubtful_name']")).install().unwrap();
+}
+
+#[test]
 fn all_that_makes_an_inline_default_grow_for_ever_is_a_warning() {
     let _turn = turn();
     let growing = |all: &str| {

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use backoff_core::__private::config::{
-    InstallOptions, needs, reload_failed, reloaded, revision_changed, warn,
+    InstallOptions, names_in_use, names_with_defaults, needs, reload_failed, reloaded,
+    revision_changed, warn,
 };
 
 use crate::document::Document;
@@ -96,7 +97,13 @@ impl Installed {
         chosen: Option<usize>,
         options: InstallOptions,
     ) -> Result<Self, Error> {
-        let policies = document.policies(chosen);
+        let defaulted: Vec<_> = names_with_defaults().collect();
+        if !options.allow_missing_names {
+            document.refuse_near_misses(&defaulted, &names_in_use().collect::<Vec<_>>())?;
+        }
+        let mut policies = document.policies(chosen);
+        policies
+            .set_defined_elsewhere(defaulted.into_iter().filter(|name| document.has_policy(name)));
         let mut shown = REVISION.lock().unwrap_or_else(PoisonError::into_inner);
         let mut warnings = policies.clone().install_with(options).map_err(|missing| {
             let problem = |line: &str| Problem::unplaced(document.source(), line);

@@ -109,9 +109,10 @@ impl Loader {
         Self { variables: Some(Variables::pick(variables)), ..self }
     }
 
-    /// Installs even if a `#[retry]` uses a name that has no policy and no inline default.
+    /// Installs even if a name that is in use has no policy.
     ///
-    /// Such a name is then a [warning](Installed::warnings), and runs on the default policy.
+    /// Such a name is then a [warning](Installed::warnings). Its calls run on their inline default, or the
+    /// default policy. One that a consumer or an HTTP client has keeps its last settings.
     pub fn allow_missing_names(mut self) -> Self {
         self.options.allow_missing_names = true;
         self
@@ -166,7 +167,7 @@ impl Loader {
     /// # Errors
     ///
     /// As for [`load`](Self::load), and if a `#[retry]` in this binary uses a name that has no
-    /// policy and no inline default. Nothing is installed then.
+    /// policy and no inline default, or a name that is in use would be dropped. Nothing is installed then.
     pub fn install(&self) -> Result<Installed, Error> {
         self.install_first(self.read()).map(|(installed, ..)| installed)
     }

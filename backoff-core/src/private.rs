@@ -37,7 +37,7 @@ pub mod macros {
 /// For `backoff-config`.
 pub mod config {
     pub use crate::name::canonical_name;
-    pub use crate::registry::linked::names_in_use;
+    pub use crate::registry::linked::{names_in_use, names_with_defaults};
     pub use crate::registry::{InstallOptions, Need, needs};
     pub use crate::settings::foreign::is_respelling;
     pub use crate::settings::suggest::{did_you_mean, nearest, quoted};

@@ -133,6 +133,11 @@ impl Document {
         &self.source
     }
 
+    /// Whether any environment or variable defines the policy.
+    pub(crate) fn has_policy(&self, name: &str) -> bool {
+        self.policy_names.find(name).is_some()
+    }
+
     /// The index of an environment. `chosen_by` is the variable that gave the name, if one did.
     pub(crate) fn find_environment(
         &self,

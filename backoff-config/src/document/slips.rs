@@ -8,9 +8,11 @@ use std::collections::HashSet;
 
 use backoff_core::__private::config::{canonical_name, nearest, quoted};
 
+use super::file::File;
 use super::findings::Findings;
 use super::names::{Likeness, Suggester};
 use super::{Document, Layer, WarningName};
+use crate::Error;
 
 pub(super) const ALLOW: &str = r#"`allow = ["doubtful_name"]`"#;
 
@@ -32,6 +34,43 @@ pub(super) fn refuse(document: &Document, in_use: &[&str], findings: &mut Findin
     judge.environments();
 }
 
+impl Document {
+    /// Refuses a policy that looks meant for one of `defaulted`, which would keep its inline default.
+    pub(crate) fn refuse_near_misses(
+        &self,
+        defaulted: &[&str],
+        in_use: &[&str],
+    ) -> Result<(), Error> {
+        let lacking = defaulted.iter().copied().filter(|name| !self.has_policy(name));
+        let (mut suggester, mut meant) = (Suggester::thorough(lacking), meant_policies(self));
+        meant.extend(in_use.iter().filter_map(|name| self.policy_names.find(name)));
+
+        let mut findings = Findings::new(&self.source, File { text: &self.text, table: &[] });
+        for table in &self.tables {
+            let Some(policy) = table.policy.filter(|policy| !meant.contains(policy)) else {
+                continue;
+            };
+            let name = self.policy_names.get(policy);
+            if let Likeness::Near(used) = suggester.likeness(name) {
+                let (name, used) = (quoted(name), quoted(used));
+                let message = format!(
+                    "no attribute uses the policy {name}, and {used} would keep its inline default; did \
+                     you mean {used}? If it is another policy, write {ALLOW} in it",
+                );
+                findings.add(&table.name_span, message);
+            }
+        }
+        findings.finish()
+    }
+}
+
+/// The policies whose names are no slips, since they say so or another extends them.
+fn meant_policies(document: &Document) -> HashSet<usize> {
+    let allowing = document.all_tables().filter(|table| is_allowed_by(table));
+    let parents = document.all_tables().filter_map(|table| Some(table.parent.as_ref()?.target));
+    allowing.filter_map(|table| table.policy).chain(parents).collect()
+}
+
 struct Judge<'d, 't> {
     document: &'d Document,
     in_use: &'d [&'d str],
@@ -43,9 +82,7 @@ struct Judge<'d, 't> {
 impl Judge<'_, '_> {
     fn added_policies(&mut self) {
         let (document, names) = (self.document, &self.document.policy_names);
-        let allowing = document.all_tables().filter(|table| is_allowed_by(table));
-        let parents = document.all_tables().filter_map(|table| Some(table.parent.as_ref()?.target));
-        let meant: HashSet<_> = allowing.filter_map(|table| table.policy).chain(parents).collect();
+        let meant = meant_policies(document);
 
         for (index, environment) in document.environments().enumerate() {
             let mut is_inherited = vec![false; names.len()];

@@ -41,5 +41,7 @@ fn refusal(loader: &Loader) -> Vec<String> {
 /// The installed policies belong to the process, so a test that installs holds this.
 fn registry() -> MutexGuard<'static, ()> {
     static REGISTRY: Mutex<()> = Mutex::new(());
-    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+    let turn = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
+    Policies::new().install_allowing_missing_names();
+    turn
 }

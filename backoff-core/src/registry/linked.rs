@@ -17,6 +17,11 @@ pub fn names_in_use() -> impl Iterator<Item = &'static str> {
     all().iter().filter_map(|site| site.attribute.name)
 }
 
+/// Those of the sites that have an inline default.
+pub fn names_with_defaults() -> impl Iterator<Item = &'static str> {
+    all().iter().filter_map(|site| site.attribute.settings.and(site.attribute.name))
+}
+
 #[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows", target_os = "freebsd"))]
 mod imp {
     use crate::registry::Site;

@@ -2,6 +2,9 @@
 
 use std::fmt::Display;
 
+#[cfg(feature = "tracing")]
+use crate::secrets::without_secrets;
+
 /// Reports that a set of policies was loaded from `source` and installed.
 pub fn reloaded(
     source: &str,
@@ -31,7 +34,7 @@ pub fn revision_changed(before: Option<&str>, now: &str) {
 /// Reports that `source` was refused, and the policies stay as they were.
 pub fn reload_failed(source: &str, error: &dyn Display) {
     #[cfg(feature = "tracing")]
-    tracing::error!(target: "backoff", source, error = error.to_string(), "policies refused");
+    tracing::error!(target: "backoff", source, error = &*without_secrets(&error.to_string()), "policies refused");
     #[cfg(feature = "metrics")]
     metrics::counter!("backoff_reloads_total", "outcome" => "refused").increment(1);
 }
