@@ -49,8 +49,13 @@ impl<'a> Reqwest<'a> {
         let is_direct = match &self.hops.last_method {
             // Later middleware may have changed the URL, which is no redirect.
             Some(method) => !self.hops.has_redirect && method == self.method(),
-            // reqwest drops a fragment.
-            None => url.as_str().split('#').next() == self.request.url().as_str().split('#').next(),
+            None => {
+                let own = self.request.url().as_str();
+                // reqwest drops a fragment, and gives this URL to a response that later middleware has made.
+                own.strip_prefix(url.as_str())
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('#'))
+                    || url.as_str() == "http://no.url.provided.local/"
+            }
         };
         if is_direct { Route::Direct } else { Route::Redirected(uri_of(url).map(Box::new)) }
     }

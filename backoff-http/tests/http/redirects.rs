@@ -159,3 +159,19 @@ async fn a_connection_that_later_middleware_fails_to_make_proves_nothing() {
     assert!(in_time(request.send()).await.unwrap_err().is_connect());
     assert_eq!(server.count(), 1);
 }
+
+#[tokio::test]
+async fn a_response_that_later_middleware_makes_is_no_redirect() {
+    fn unavailable<'a>(
+        _: reqwest::Request,
+        _: &'a mut http::Extensions,
+        _: Next<'a>,
+    ) -> BoxFuture<'a, reqwest_middleware::Result<reqwest::Response>> {
+        Box::pin(async { Ok(http::Response::builder().status(503).body("").unwrap().into()) })
+    }
+    let [client, _] = both(Version::Http1, FAILS_FAST);
+    let client = Client::Reqwest(ClientBuilder::from_client(client).with(unavailable).build());
+    let server = Server::refusing([]);
+    let _ = (client.get(&server).await, client.get(&server).await);
+    assert!(is::<BreakerOpen>(&client.get(&server).await));
+}
