@@ -3,57 +3,75 @@
 use std::borrow::Cow;
 
 const AFTER_SCHEME: &str = "://";
+/// Some writers of JSON escape every slash.
+const ESCAPED: &str = r":\/\/";
 
 /// The text, in which no URL has a user, a password, a query or a fragment.
 ///
 /// A malformed URL has secrets too, and is what an error is most likely to quote. So this takes each
 /// one as it is written, and no parser of URLs would do.
 pub fn without_secrets(text: &str) -> Cow<'_, str> {
-    if !text.contains(AFTER_SCHEME) && !text.contains(DEBUGGED_URL) {
+    if ![AFTER_SCHEME, ESCAPED, DEBUGGED_URL].iter().any(|sign| text.contains(sign)) {
         return text.into();
     }
-    without_debugged_secrets(&without_written_secrets(text)).into()
+    without_debugged_secrets(&without_written_secrets(&text.replace(ESCAPED, AFTER_SCHEME))).into()
 }
 
 fn without_written_secrets(mut rest: &str) -> String {
     let mut kept = String::with_capacity(rest.len());
     while let Some((before, after)) = rest.split_once(AFTER_SCHEME) {
+        let sentence = before.trim_end_matches(|c: char| c.is_alphanumeric() || "+-.".contains(c));
+        let quote = sentence.chars().next_back().filter(|last| matches!(last, '"' | '`'));
         let url;
-        (url, rest) = after.split_at(length_of_url(after));
-        kept.extend([before, AFTER_SCHEME, host_and_path(url)]);
+        (url, rest) = after.split_at(length_of_url(after, quote));
+        let is_web = before.ends_with("http") || before.ends_with("https");
+        kept.extend([before, AFTER_SCHEME, host_and_path(url, is_web)]);
     }
     kept + rest
 }
 
-/// The length of the URL whose scheme ends where `text` begins.
-fn length_of_url(text: &str) -> usize {
+/// The length of the URL whose scheme ends where `text` begins. `quote` has opened it.
+fn length_of_url(text: &str, quote: Option<char>) -> usize {
     let mut is_in_query = false;
+    let is_end = |letter: char| letter.is_whitespace() || Some(letter) == quote;
     let end = text.char_indices().find(|&(at, letter)| {
         is_in_query |= matches!(letter, '?' | '#');
         // Another URL may follow with no space, as in a list of hosts. One in a query goes with that.
-        letter.is_whitespace()
-            || matches!(letter, '"' | '`')
-            || !is_in_query && text[at..].starts_with(AFTER_SCHEME)
+        is_end(letter) || !is_in_query && text[at..].starts_with(AFTER_SCHEME)
     });
-    let word = end.map_or(text, |(end, _)| &text[..end]);
+    let (word, after) = text.split_at(end.map_or(text.len(), |(end, _)| end));
+
+    // A query or a password may have a bare space or quote, and then more of it follows on the line.
+    let line =
+        after.split(AFTER_SCHEME).next().unwrap_or_default().lines().next().unwrap_or_default();
+    let more = match is_in_query {
+        true => line.rfind('=').and_then(|value| line[..value].contains('&').then_some(value)),
+        false => line.find('@').filter(|_| has_odd_port(word) && !word.contains('@')),
+    };
+    let more = more.map_or(0, |from| from + line[from..].find(is_end).unwrap_or(line.len() - from));
     // This punctuation is the sentence's, as in "for url (http://host/?key=1): refused".
-    word.trim_end_matches([')', ']', '}', '>', '\'', '\\', '.', ',', ':', ';']).len()
+    let url = &text[..word.len() + more];
+    url.trim_end_matches([')', ']', '}', '>', '\'', '"', '`', '\\', '.', ',', ':', ';']).len()
 }
 
-/// `url` lacks its scheme.
-fn host_and_path(url: &str) -> &str {
-    let before_query = url.split(['?', '#']).next().unwrap_or_default();
+/// A password with a bare `/`, `?` or `#` ends the authority early, and its start looks like a port.
+fn has_odd_port(url: &str) -> bool {
+    let authority = url.split(['/', '\\', '?', '#']).next().unwrap_or_default();
+    !authority.starts_with('[')
+        && authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err())
+}
+
+/// `url` lacks its scheme. A page's path may have an `@`, but in a server's address that ends a login.
+fn host_and_path(url: &str, is_web: bool) -> &str {
+    let (before_query, query) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
     let authority = before_query.split('/').next().unwrap_or_default();
-    // A password with a bare `/`, `?` or `#` ends the authority early, and its start looks like a port.
-    let has_odd_port = !authority.starts_with('[')
-        && authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
-    if !authority.contains('@') && !has_odd_port {
+    if is_web && !authority.contains('@') && !has_odd_port(url) {
         return before_query;
     }
     match before_query.rsplit_once('@') {
-        Some((_, after_login)) => after_login,
-        None if url.contains('@') => "",
-        None => before_query,
+        Some((_, after_login)) if after_login.contains('/') || !query.contains('@') => after_login,
+        None if !query.contains('@') => before_query,
+        _ => "",
     }
 }
 
@@ -99,6 +117,13 @@ mod tests {
             ("http://a.test/?next=http://me:s@b.test/&key=s", "http://a.test/"),
             (r#"{"url":"http://a.test/?s","code":7}"#, r#"{"url":"http://a.test/","code":7}"#),
             (r#""\"http://a.test/?s\"""#, r#""\"http://a.test/\"""#),
+            ("http://a.test/?q=`a`%20b&key=s is down", "http://a.test/ is down"),
+            ("`http://a.test/?q=a b c&key=s` is down", "`http://a.test/` is down"),
+            (r#""http://a.test/?f={"a":1}&key=s": 7"#, r#""http://a.test/": 7"#),
+            ("postgres://app:1234/s@db/shop", "postgres://db/shop"),
+            (r#"postgres://app:s "s@db/shop is down"#, "postgres://db/shop is down"),
+            ("amqp://app:s@s#s@mq/", "amqp://"),
+            (r"https:\/\/a.test\/?key=s", r"https://a.test\/"),
             ("'http://a.test/é?s', <http://b.test?s>", "'http://a.test/é', <http://b.test>"),
         ] {
             assert_eq!(without_secrets(text), shown);
