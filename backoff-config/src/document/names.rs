@@ -91,7 +91,8 @@ impl<'n> Suggester<'n> {
 
     pub(super) fn likeness(&mut self, word: &str) -> Likeness<&'n str> {
         let Some(()) = self.spend_on(word) else { return Likeness::Unjudged };
-        nearest(word, self.candidates.iter().copied()).map_or(Likeness::Unlike, Likeness::Near)
+        let near = nearest(word, self.candidates.iter().copied());
+        near.filter(|near| is_slip(word, near)).map_or(Likeness::Unlike, Likeness::Near)
     }
 
     fn spend_on(&mut self, word: &str) -> Option<()> {
@@ -99,4 +100,18 @@ impl<'n> Suggester<'n> {
         self.work_left = self.work_left.checked_sub(work)?;
         Some(())
     }
+}
+
+/// A slip stops a start-up, so it takes more than a suggestion does. `payouts` and `payments_eu` are no
+/// slips for `payments`, nor is `sqs` for `sms`, or `cache2` for `cache`.
+fn is_slip(word: &str, known: &str) -> bool {
+    let (word, known) = (canonical_name(word), canonical_name(known));
+    let most_edits = match word.len().max(known.len()) {
+        // In a short name, only swapped letters or a lost one are likelier to be a slip than another name.
+        ..=3 if strsim::hamming(&word, &known) == Ok(1) => 0,
+        ..=7 => 1,
+        _ => 2,
+    };
+    strsim::osa_distance(&word, &known) <= most_edits
+        && word.matches(char::is_numeric).eq(known.matches(char::is_numeric))
 }

@@ -105,7 +105,7 @@ impl Judge<'_, '_> {
                     continue;
                 }
                 let all = || self.findings.file.header(&["env", environment, "all"]);
-                // `db2` may extend `db1`. Were it a slip for `db1`, that would be extending itself.
+                // `db_b` may extend `db_a`. Were it a slip for `db_a`, that would be extending itself.
                 let parent = table.parent.as_ref().map(|link| names.get(link.target));
                 let message = if canonical_name(name) == "all" {
                     format!("there is no policy `all`; to change every policy, write {}", all())

@@ -44,22 +44,32 @@ fn a_policy_is_judged_in_each_environment_that_adds_it() {
 fn new_policies_with_like_names_have_ways_through() {
     let _registry = registry();
     for text in [
-        "[policies.db1]\n[env.a.policies.db2]\nmax = 1\nallow = ['doubtful_name']",
-        "[policies.db1]\n[env.a]\nall.allow = ['doubtful_name']\npolicies.db2.max = 1",
-        "[policies.db1]\n[env.a.policies.db2]\nmax = 1\nextends = 'db1'",
-        "[policies.db1]\n[env.a.policies]\ndb2.max = 1\nheir.extends = 'db2'",
-        "[policies.db1]\n[policies.db2]\n[env.a.policies.db2]\nmax = 1",
-        "[env.a.policies]\ndb1 = {}\ndb2.max = 1",
-        "[env.b.policies.db1]\n[env.a.policies.db2]\nmax = 1",
+        "[policies.db_a]\n[env.a.policies.db_b]\nmax = 1\nallow = ['doubtful_name']",
+        "[policies.db_a]\n[env.a]\nall.allow = ['doubtful_name']\npolicies.db_b.max = 1",
+        "[policies.db_a]\n[env.a.policies.db_b]\nmax = 1\nextends = 'db_a'",
+        "[policies.db_a]\n[env.a.policies]\ndb_b.max = 1\nheir.extends = 'db_b'",
+        "[policies.db_a]\n[policies.db_b]\n[env.a.policies.db_b]\nmax = 1",
+        "[env.a.policies]\ndb_a = {}\ndb_b.max = 1",
+        "[env.b.policies.db_a]\n[env.a.policies.db_b]\nmax = 1",
     ] {
         let installed = loader(text).environment("a").install().unwrap();
-        assert_policy(installed.policies(), "db2", "max = 1");
+        assert_policy(installed.policies(), "db_b", "max = 1");
         assert_eq!(installed.warnings(), [], "{text}");
     }
     refuses_at(
-        "[policies.db1]\n[policies.gentle]\n[env.a.policies.db2]\nextends = 'gentle'",
+        "[policies.db_a]\n[policies.gentle]\n[env.a.policies.db_b]\nextends = 'gentle'",
         &["3:17"],
     );
+}
+
+#[test]
+fn a_name_that_is_only_like_another_is_no_slip() {
+    for (known, added) in
+        [("payments", "payouts"), ("payments", "payments_eu"), ("sms", "sqs"), ("cache", "cache2")]
+    {
+        let text = format!("[policies.{known}]\n[env.a.policies.{added}]\nmax = 1");
+        assert_policy(&loader(&text).environment("a").load().unwrap(), added, "max = 1");
+    }
 }
 
 #[test]
