@@ -72,7 +72,8 @@ impl Limit {
         // A proxy may repeat a value in a list, and Docker Hub adds parameters to it.
         let count = |text: &str| text.split([',', ';']).next()?.trim().parse::<f64>().ok();
         Self {
-            is_spent: remaining.and_then(count).map(|count| count < 1.0),
+            // Some servers say -1 for no limit.
+            is_spent: remaining.and_then(count).map(|count| (0.0..1.0).contains(&count)),
             resets_in: reset.and_then(|reset| parse_retry_after(reset, now)),
         }
     }
