@@ -2,14 +2,14 @@
 
 use std::error::Error;
 use std::fmt::Display;
+use std::future::pending;
 use std::mem::replace;
 use std::panic::Location;
 use std::time::Duration;
 
-use crate::call::{Call, Chosen, Origin, PolicyOrName, Verdict};
+use crate::call::{Attempt, Call, Chosen, Origin, PolicyOrName, Refusal, Verdict};
 use crate::error_text::{ErrorText, Rendered};
 use crate::event::Event;
-use crate::guards::Ticket;
 use crate::key::{AsKey, KeyText};
 use crate::kind::Kind;
 use crate::reason::Reason;
@@ -48,8 +48,7 @@ use crate::timer;
 ///
 /// An attempt is taken to begin when the `Backoff` is made, starts afresh or ends a wait, unless
 /// [`ready`](Self::ready) says otherwise. `reset_after` counts from there. A stream may be healthy and
-/// quiet for any time, so `deadline` counts from the first failure, and leaves out any later attempt
-/// that lasted longer than the deadline itself.
+/// quiet for any time, so `deadline` counts from the first failure since it started afresh.
 ///
 /// It follows tokio's clock, so where a test has paused that, its blocking waits need a test scope.
 ///
@@ -61,8 +60,6 @@ pub struct Backoff {
     stage: Stage,
     /// When it last started afresh.
     started: Duration,
-    /// Taken when the attempt became due, for one that is made without asking the breaker.
-    ticket: Ticket,
     /// What has been said of the failure that is to be recorded next.
     retry_after: Option<Duration>,
     error: Option<Rendered>,
@@ -78,7 +75,9 @@ struct Whose {
 
 impl Whose {
     fn origin(&self) -> Origin<'_> {
-        Origin::new(self.file, &self.policy, Kind::Loop).refusable(true).keyed(self.key.as_deref())
+        Origin::new(self.file, &self.policy, Kind::Loop)
+            .ending_by(true, false)
+            .keyed(self.key.as_deref())
     }
 }
 
@@ -87,17 +86,15 @@ struct InLine<'a>(&'a mut Call);
 
 impl Drop for InLine<'_> {
     fn drop(&mut self) {
-        if self.0.has_line_wait() {
-            self.0.step_aside();
-        }
+        self.0.leave_line();
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 enum Stage {
     /// An attempt may begin at this time. `ready` admits it, or else the recording of its outcome.
     Due(Duration),
-    Admitted,
+    Admitted(Attempt),
     /// A failure is recorded, and its wait ends at this time.
     Waiting(Duration),
 }
@@ -109,9 +106,9 @@ impl Backoff {
         let (policy, file, call) = (Chosen::new(&policy), Location::caller().file(), Call::new());
         let started = call.now(Kind::Loop);
         let stage = Stage::Due(started);
-        let (whose, ticket) = (Whose { policy, file, key: None }, Ticket::now());
-        whose.origin().note_use();
-        Self { whose, call, stage, started, ticket, retry_after: None, error: None, is_down: None }
+        let whose = Whose { policy, file, key: None };
+        whose.origin().used_cell();
+        Self { whose, call, stage, started, retry_after: None, error: None, is_down: None }
     }
 
     /// Names the destination, such as a host. Each key of a policy has its own breaker and budget.
@@ -200,10 +197,12 @@ impl Backoff {
         if let Some(left) = self.wait_left().filter(|left| !left.is_zero()) {
             timer::sleep(left).await;
         }
-        while self.must_wait_in_line()? {
-            let _ = InLine(&mut self.call).0.wait_in_line().await;
+        if self.can_go_at_once() {
+            return Ok(());
         }
-        Ok(())
+        let admitted =
+            InLine(&mut self.call).0.admit(|| self.whose.origin(), pending::<()>()).await;
+        self.end_admission(admitted)
     }
 
     /// [`ready`](Self::ready), blocking the thread.
@@ -215,10 +214,11 @@ impl Backoff {
         if let Some(left) = self.wait_left() {
             std::thread::sleep(left);
         }
-        while self.must_wait_in_line()? {
-            let _ = self.call.sleep_in_line();
+        if self.can_go_at_once() {
+            return Ok(());
         }
-        Ok(())
+        let admitted = self.call.admit_blocking(&self.whose.origin(), pending::<()>());
+        self.end_admission(admitted)
     }
 
     /// Gives a server's hint for the failure that is recorded next. The wait is never shorter, and
@@ -267,8 +267,8 @@ impl Backoff {
 
     /// Records a success, and starts afresh.
     pub fn succeeded(&mut self) {
-        self.admit_late();
-        self.call.succeed(|| self.whose.origin());
+        let attempt = self.take_attempt();
+        self.call.succeed(attempt, || self.whose.origin());
         self.start_afresh();
     }
 
@@ -289,17 +289,17 @@ impl Backoff {
     }
 
     fn fail(&mut self, retryable: bool) -> Result<Duration, Reason> {
-        self.admit_late();
+        let attempt = self.take_attempt();
         let (origin, error) = (self.whose.origin(), self.error.take());
-        let verdict = Verdict::new(retryable, self.is_down.take().unwrap_or(retryable));
+        let is_down = self.is_down.take().unwrap_or(retryable);
+        let verdict = Verdict::new(retryable, is_down, self.retry_after.take());
         let text = error.as_ref().map_or(ErrorText::None, |error| ErrorText::Display(error));
         let failed_at = self.now();
-        let wait = match self.call.fail(&origin, verdict, self.retry_after.take(), text) {
+        let wait = match self.call.fail(attempt, &origin, verdict, text) {
             Event::Retry(event) => Ok(event.wait),
             Event::GiveUp(event) => Err(event.reason),
         };
         self.stage = Stage::Due(failed_at.saturating_add(wait.unwrap_or_default()));
-        self.ticket = Ticket::now();
         wait
     }
 
@@ -311,48 +311,51 @@ impl Backoff {
         Some(end.saturating_sub(self.now()))
     }
 
-    /// Admits an attempt that begins now, unless the breaker has it wait or refuses it.
-    fn must_wait_in_line(&mut self) -> Result<bool, Reason> {
-        if let Stage::Admitted = self.stage {
-            // The breaker may have opened since. If this is its probe, it knows.
-            if !self.call.has_ticket() || self.call.is_probe() {
-                self.call.attempt_began(self.now());
-                return Ok(false);
+    /// Whether an attempt can begin now, with no admission.
+    fn can_go_at_once(&mut self) -> bool {
+        let now = self.now();
+        match replace(&mut self.stage, Stage::Due(now)) {
+            // Any other attempt asks again, since the breaker may have opened since.
+            Stage::Admitted(mut probe) if probe.permit().is_probe() => {
+                self.call.move_start(&mut probe, now);
+                self.stage = Stage::Admitted(probe);
             }
-            self.call.readmit(Kind::Loop);
-            self.stage = Stage::Due(self.now());
+            // A wait in line that is dropped must go on at the next `wait`.
+            waiting @ Stage::Waiting(_) => self.stage = waiting,
+            _ => {
+                let first = self.call.is_fresh().then(|| self.whose.origin().shortcut()).flatten();
+                first.into_iter().for_each(|first| self.stage = Stage::Admitted(first));
+            }
         }
-        let origin = self.whose.origin();
-        if (!self.call.is_fresh()
-            || !origin.is_free() && self.call.needs_admission(|| origin.pass()))
-            && self.call.admit(&origin)
-        {
-            return Ok(true);
-        }
-        if self.call.refusal().is_some() {
-            let event = self.call.refuse(&origin, ErrorText::None);
+        matches!(self.stage, Stage::Admitted(_))
+    }
+
+    fn end_admission(&mut self, admitted: Result<Attempt, Refusal>) -> Result<(), Reason> {
+        self.stage = Stage::Admitted(admitted.map_err(|refusal| {
+            let event = self.call.give_up(refusal, &self.whose.origin(), ErrorText::None);
             if event.attempt == 0 {
                 // Nothing was attempted, so no deadline has begun.
                 self.call = Call::new();
             }
-            self.stage = Stage::Due(self.now());
-            return Err(event.reason);
-        }
-        self.stage = Stage::Admitted;
-        Ok(false)
+            self.stage = Stage::Due(self.call.now(Kind::Loop));
+            event.reason
+        })?);
+        Ok(())
     }
 
-    /// Admits the attempt that has just ended, if nobody said when it began.
-    fn admit_late(&mut self) {
-        if let Stage::Due(due) | Stage::Waiting(due) = replace(&mut self.stage, Stage::Admitted) {
-            self.call.admit_unasked(&self.whose.origin(), self.ticket);
-            self.call.attempt_began(due);
+    /// The attempt that has just ended. It is admitted now, if nobody said when it began.
+    fn take_attempt(&mut self) -> Attempt {
+        match replace(&mut self.stage, Stage::Due(Duration::ZERO)) {
+            Stage::Admitted(attempt) => attempt,
+            Stage::Due(due) | Stage::Waiting(due) => {
+                self.call.admit_late(&self.whose.origin(), due)
+            }
         }
     }
 
     fn start_afresh(&mut self) {
         (self.call, self.retry_after, self.error, self.is_down) = (Call::new(), None, None, None);
-        (self.started, self.ticket) = (self.now(), Ticket::now());
+        self.started = self.now();
         self.stage = Stage::Due(self.started);
     }
 

@@ -8,8 +8,9 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 pub use std::thread::sleep as sleep_on_thread;
 
-use crate::call::{BreakerOpen, TimedOut};
+use crate::call::TimedOut;
 use crate::error_text::ErrorText;
+use crate::guards::BreakerOpen;
 
 /// Implemented by `Result` alone, to explain why anything else is refused.
 #[diagnostic::on_unimplemented(
@@ -109,6 +110,16 @@ macro_rules! maker {
 
 maker!(TimeoutMaker::timeout_maker from TimedOut);
 maker!(RefusalMaker::refusal_maker from BreakerOpen);
+
+/// The result of a call that a breaker has refused, which it does only to one that has a maker.
+pub fn made<R>(maker: Option<fn(BreakerOpen) -> R>, open: BreakerOpen) -> R {
+    maker.expect("the call said that it could be refused")(open)
+}
+
+/// The error of such a result.
+pub fn error_of<T, E>(refused: Result<T, E>) -> E {
+    refused.err().expect("a refusal is an error")
+}
 
 /// Calls `on_open`, whose parameter then needs no annotation.
 #[inline(always)]

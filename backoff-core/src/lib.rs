@@ -82,6 +82,11 @@ mod settings;
 pub mod machine;
 
 #[cfg(feature = "std")]
+// Only the consumers of messages use one from outside.
+#[cfg_attr(not(feature = "tokio"), allow(dead_code, unreachable_pub))]
+mod destination;
+
+#[cfg(feature = "std")]
 mod guards;
 
 #[cfg(feature = "std")]
@@ -121,9 +126,10 @@ pub use settings::{PolicyBuilder, PolicyError};
 #[cfg(feature = "std")]
 pub use {
     backoff::Backoff,
-    call::{BreakerOpen, PolicyOrName, TimedOut, caller::Caller},
+    call::{PolicyOrName, TimedOut, caller::Caller},
     closure::{retry, retry_async},
     event::{GiveUpEvent, RetryEvent},
+    guards::BreakerOpen,
     key::AsKey,
     registry::{
         InstallError, Policies, PolicyStats, Stats, UnknownPolicy, Warning, installed, stats,

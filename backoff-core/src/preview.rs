@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::call::default_wait;
 use crate::machine::State;
 use crate::policy::{Policy, Strategy};
 use crate::settings::{Key, Settings};
@@ -26,7 +27,7 @@ pub fn irregular_retries(policy: &Policy) -> u32 {
 
 /// The longest that a call can wait in line, whatever its deadline, if the policy has a breaker.
 pub fn longest_in_line(policy: &Policy) -> Option<Duration> {
-    Some(policy.breaker?.wait().unwrap_or_else(|| State::new().longest_waits_left(policy)))
+    Some(policy.breaker?.wait().unwrap_or_else(|| default_wait(policy)))
 }
 
 /// How many retries it takes to use all that a strategy says.

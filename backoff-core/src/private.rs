@@ -4,8 +4,7 @@
 
 /// For the code that `#[retry]` writes, at run time.
 pub mod expansion {
-    pub use crate::call::blocking::{Step, drive};
-    pub use crate::call::{BreakerOpen, Call, Chosen, Origin, TimedOut, Verdict, Waited};
+    pub use crate::call::{Attempt, Call, Chosen, Origin, Refusal, TimedOut, Verdict};
     pub use crate::error_text::ErrorText;
     pub use crate::event::Event;
     pub use crate::expansion::*;
@@ -52,7 +51,8 @@ pub mod config {
 pub mod http {
     pub use crate::call::caller::{InCaller, on_a_retry};
     pub use crate::call::nested::forbids_retries;
-    pub use crate::call::{Call, Chosen, FailedRequest, Origin};
+    pub use crate::call::{Attempt, Call, Chosen, Origin, Shows, Verdict};
+    pub use crate::error_text::ErrorText;
     pub use crate::event::Event;
     pub use crate::key::KeyText;
     pub use crate::registry::held::Held;
@@ -64,11 +64,10 @@ pub mod http {
 #[cfg(feature = "tokio")]
 pub mod consumers {
     pub use crate::__handler_options as handler_options;
-    pub use crate::guards::circuit::Change as BreakerChange;
-    pub use crate::message::breaker::{Admitted, Circuit, Evidence, Probing};
+    pub use crate::destination::{Change as BreakerChange, Destination, Evidence};
+    pub use crate::guards::Permit;
     pub use crate::message::{
-        GiveUp, Handled, Handler, History, LocalBreaker, Outcome, Pass, Reconnect, StateError,
-        wall_clock,
+        GiveUp, Handled, Handler, Outcome, Position, Reconnect, Release, StateError, wall_clock,
     };
     pub use crate::telemetry::warn;
     pub use crate::timer::sleep_in_real_time;
@@ -76,8 +75,8 @@ pub mod consumers {
 
 /// For `backoff-cli`, and its simulator.
 pub mod cli {
-    pub use crate::call::{Admission, Asking, Attempt};
-    pub use crate::guards::Guards;
+    pub use crate::call::{Asking, Course, Shows};
+    pub use crate::guards::{Admission, Guards, Permit};
     pub use crate::name::canonical_name;
     pub use crate::preview::{Reach, irregular_retries, longest_in_line, reach, skip_to, without};
     pub use crate::secrets::without_secrets;

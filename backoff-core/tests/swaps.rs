@@ -163,7 +163,7 @@ fn a_timeout_added_meanwhile_limits_the_next_attempt() {
 }
 
 #[test]
-fn a_timeout_changed_during_a_wait_applies_from_the_next_failure() {
+fn a_timeout_changed_during_a_wait_applies_from_the_next_attempt() {
     let _turn = take_turn();
     let with = |timeout| format!("fixed(delay = 10s), max = 2, timeout = {timeout}");
     install("db", &with("1s"));
@@ -177,7 +177,7 @@ fn a_timeout_changed_during_a_wait_applies_from_the_next_failure() {
         assert_eq!(tokio::join!(call, swap), (Err(()), ()));
         began.elapsed()
     });
-    assert_eq!(took, secs(1 + 10 + 1 + 10 + 100));
+    assert_eq!(took, secs(1 + 10 + 100 + 10 + 100));
 }
 
 #[test]

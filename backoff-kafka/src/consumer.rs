@@ -142,7 +142,8 @@ impl<E: Display + Send + 'static> Consumer<E> {
 
             let tasks = Tasks {
                 handler,
-                permits: Semaphore::new(concurrency),
+                slots: Semaphore::new(concurrency),
+                suspects: Default::default(),
                 burial,
                 control,
                 #[cfg(feature = "queue")]

@@ -60,6 +60,7 @@ mod poller;
 mod reader;
 mod record;
 mod sender;
+mod suspects;
 mod task;
 
 pub use backoff_core::{GiveUpEvent, HandlerError, Policy, Reason, RetryEvent};

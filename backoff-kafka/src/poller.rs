@@ -39,7 +39,8 @@ impl<E: Display + Send + 'static> Poller<E> {
     pub(crate) fn run(self) -> Result<(), Error> {
         let (group, control) = (self.client.context(), &self.tasks.control);
         let _ = control.poller.set(thread::current());
-        let (mut committed_at, mut has_warned) = (Instant::now(), false);
+        self.tasks.handler.breaker();
+        let mut committed_at = Instant::now();
         loop {
             self.poll();
             let mut assigned = group.assigned();
@@ -53,7 +54,6 @@ impl<E: Display + Send + 'static> Poller<E> {
             } else {
                 self.check(self.start_tasks(&mut assigned));
                 assigned.iter().for_each(|it| self.supervise(it));
-                has_warned = has_warned || self.warn_of_breaker(assigned.len());
             }
             if control.take_commit_wanted() || committed_at.elapsed() >= self.commit_interval {
                 thread::sleep(COMMIT_SPACING.saturating_sub(committed_at.elapsed()));
@@ -171,24 +171,6 @@ impl<E: Display + Send + 'static> Poller<E> {
             }
         }
         Ok(())
-    }
-
-    /// Returns whether it had to.
-    fn warn_of_breaker(&self, partitions: usize) -> bool {
-        let after = self.tasks.handler.breaker().map_or(0, |breaker| breaker.after() as usize);
-        // A partition then goes on past a failure, so one is enough.
-        #[cfg(feature = "queue")]
-        if self.tasks.queue.is_some() {
-            return false;
-        }
-        let is_too_high = (1..after).contains(&partitions);
-        if is_too_high {
-            warn(&format_args!(
-                "the breaker opens after {after} records fail, and this consumer has only \
-                 {partitions} partitions, so an outage makes dead letters first; lower `after`"
-            ));
-        }
-        is_too_high
     }
 
     /// Pauses or resumes a partition as its ledger wants, and notices if its task has died.

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use backoff_core::__private::consumers::{Handled, Handler, History, Pass, wall_clock};
+use backoff_core::__private::consumers::{Handled, Handler, Permit, wall_clock};
 use backoff_core::machine::State;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
@@ -17,12 +17,14 @@ use crate::control::Control;
 use crate::ledger::Start;
 use crate::partition::Partition;
 use crate::record::Id;
+use crate::suspects::{FirstFailure, Suspects};
 
 /// What the tasks of all partitions share.
 pub(crate) struct Tasks<E> {
     pub(crate) handler: Handler<Record, E>,
-    /// A permit for each handler that may run. A partition that waits holds none.
-    pub(crate) permits: Semaphore,
+    /// One for each handler that may run. A partition that waits holds none.
+    pub(crate) slots: Semaphore,
+    pub(crate) suspects: Suspects,
     pub(crate) burial: Burial,
     pub(crate) control: Arc<Control>,
     #[cfg(feature = "queue")]
@@ -41,21 +43,21 @@ impl<E: Display> Tasks<E> {
     }
 
     async fn work(&self, partition: &Partition) {
-        let mut permit = None;
-        // Passing the permit back and forth costs as much as the rest of a record's handling, so
-        // it is kept for as long as records are ready and other permits are to be had.
-        while let Some(next) = partition.next(|| permit = None).await {
+        let mut slot = None;
+        // Passing the slot back and forth costs as much as the rest of a record's handling, so
+        // it is kept for as long as records are ready and other slots are to be had.
+        while let Some(next) = partition.next(|| slot = None).await {
             let go_on = match next {
                 Ok((message, start)) => {
-                    self.finish(partition, Arc::new(message), start, &mut permit).await
+                    self.finish(partition, Arc::new(message), start, &mut slot).await
                 }
                 Err(error) => self.control.survives(&error),
             };
             if !go_on {
                 return;
             }
-            if self.permits.available_permits() == 0 {
-                permit = None;
+            if self.slots.available_permits() == 0 {
+                slot = None;
             }
             consume_budget().await;
         }
@@ -67,40 +69,48 @@ impl<E: Display> Tasks<E> {
         partition: &Partition,
         message: Arc<OwnedMessage>,
         start: Start,
-        permit: &mut Option<SemaphorePermit<'a>>,
+        slot: &mut Option<SemaphorePermit<'a>>,
     ) -> bool {
         let (offset, id) = (message.offset(), Id(&message));
-        let (mut state, mut history, mut has_failed) = (State::new(), History::default(), false);
+        let (mut state, mut first_failure, mut has_failed) =
+            (State::new(), FirstFailure::default(), false);
         match start {
             Start::AtOnce => {}
             Start::AfterCommit => {
-                *permit = None;
+                *slot = None;
                 self.control.commit_soon();
                 partition.committed().await;
             }
             Start::Resuming(retry) => {
-                (*permit, state, has_failed) = (None, retry.state, true);
+                (*slot, state, has_failed) = (None, retry.state, true);
                 partition.wait(retry.due.saturating_sub(wall_clock())).await;
             }
         }
         loop {
-            let pass = match (&permit, self.handler.local.pass_if_closed()) {
-                (Some(_), Some(pass)) => pass,
+            let permit = match (&slot, self.handler.permit_if_closed()) {
+                (Some(_), Some(permit)) => permit,
                 // A revoke waits for this task, so it must not wait for other partitions' handlers.
                 _ => tokio::select! {
                     biased;
-                    pass = self.turn(has_failed, permit) => match partition.is_open() {
-                        true => pass,
+                    permit = self.turn(has_failed, slot) => match partition.is_open() {
+                        true => permit,
                         false => return false,
                     },
                     () = partition.closed() => return false,
                 },
             };
             let record = Record::new(message.clone(), state.attempt());
+            let (is_probe, (position, began)) =
+                (permit.is_probe(), self.suspects.begin(&mut first_failure));
             let outcome =
-                self.handler.attempt(pass, &mut history, &id, record, state, wall_clock).await;
+                self.handler.attempt((permit, position), &id, record, state, wall_clock).await;
+            match outcome.is_answered {
+                true => self.suspects.answered(began, is_probe),
+                false => self.suspects.failed(&mut first_failure),
+            }
+            let outcome = outcome.handled;
             if !matches!(outcome, Handled::Done) {
-                *permit = None;
+                *slot = None;
             }
             match outcome {
                 Handled::Done => {
@@ -111,7 +121,7 @@ impl<E: Display> Tasks<E> {
                     // A probe stays, since the queue's breaker for its key may never open.
                     #[cfg(feature = "queue")]
                     if let Some(queue) = &self.queue
-                        && !self.handler.local.is_open()
+                        && !self.handler.is_open()
                         && crate::hand_off::hand_off(queue, &message, next, wait).await
                     {
                         partition.lock().ledger.pass(offset);
@@ -142,22 +152,21 @@ impl<E: Display> Tasks<E> {
         }
     }
 
-    /// Waits for the breaker's leave and for a permit, until it has both at once.
+    /// Waits for the breaker's permit and for a slot, until it has both at once.
     async fn turn<'a>(
         &'a self,
         has_failed: bool,
-        permit: &mut Option<SemaphorePermit<'a>>,
-    ) -> Pass {
-        let breaker = &self.handler.local;
+        slot: &mut Option<SemaphorePermit<'a>>,
+    ) -> Permit {
         loop {
-            *permit = None;
-            let pass = match breaker.pass_if_closed() {
-                Some(pass) => pass,
-                None => breaker.pass_in_turn(has_failed).await,
+            *slot = None;
+            let probe = match self.handler.is_open() {
+                true => Some(self.handler.permit(has_failed).await).filter(Permit::is_probe),
+                false => None,
             };
-            *permit = self.permits.acquire().await.ok();
-            if breaker.honours(&pass) {
-                return pass;
+            *slot = self.slots.acquire().await.ok();
+            if let Some(permit) = self.handler.permit_if_closed().or(probe) {
+                return permit;
             }
         }
     }

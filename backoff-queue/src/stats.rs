@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use backoff_core::__private::consumers::Circuit;
+use backoff_core::__private::consumers::Destination;
 
 use crate::limits::{BATCH, check_key};
 use crate::{Error, JobState, Queue, record};
@@ -223,7 +223,7 @@ impl OpenBreaker {
     }
 
     pub(crate) fn new(state: &[u8], next_probe_ms: i64) -> Self {
-        let opened_ms = Circuit::from_stored(state).changed_at().as_millis() as u64;
+        let opened_ms = Destination::from_stored(state).changed_at().as_millis() as u64;
         let next_probe_ms = next_probe_ms.max(0).unsigned_abs();
         Self { opened_at: record::time(opened_ms), next_probe_at: record::time(next_probe_ms) }
     }

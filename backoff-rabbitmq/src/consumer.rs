@@ -135,7 +135,15 @@ impl<E: Display + Send + 'static> Consumer<E> {
             }
             Destination::Queue(dead) => Destination::Queue(queue_name(&dead)?),
         };
-        Ok((broker, Arc::new(Plan { queue: queue_name(&queue)?, handler, dead_letters })))
+        Ok((
+            broker,
+            Arc::new(Plan {
+                queue: queue_name(&queue)?,
+                handler,
+                dead_letters,
+                found_open: Default::default(),
+            }),
+        ))
     }
 }
 

@@ -10,7 +10,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{Pass, warn};
+use backoff_core::__private::consumers::{Permit, warn};
 use futures_core::Stream;
 use lapin::Channel;
 use lapin::message::Delivery;
@@ -21,7 +21,7 @@ use tokio::time::{Interval, interval};
 use crate::task::Tasks;
 use crate::{Error, ErrorKind, envelope};
 
-/// The most messages that have failed before that are passed over in choosing a probe.
+/// The most messages that are passed over in choosing a probe.
 const MOST_PASSED_OVER: u32 = 100;
 
 pub(crate) struct Intake<E> {
@@ -35,6 +35,14 @@ pub(crate) struct Intake<E> {
     checks: Interval,
 }
 
+/// What the next probe of an outage is chosen by.
+#[derive(Clone, Copy, Default)]
+struct LastProbe {
+    had_been_tried: bool,
+    /// How many fresh messages the next is to pass over. It grows, to get past a run of bad ones.
+    stride: u32,
+}
+
 impl<E: Display + Send + 'static> Intake<E> {
     pub(crate) async fn open(
         channel: Channel,
@@ -43,7 +51,7 @@ impl<E: Display + Send + 'static> Intake<E> {
     ) -> lapin::Result<Self> {
         let (running, checks) = (JoinSet::new(), interval(Duration::from_millis(250)));
         let mut intake = Self { running, subscription: None, channel, tasks, is_isolating, checks };
-        if !intake.tasks.plan.handler.local.is_open() {
+        if !intake.tasks.plan.handler.is_open() {
             intake.subscribe(intake.prefetch()).await?;
         }
         Ok(intake)
@@ -51,17 +59,26 @@ impl<E: Display + Send + 'static> Intake<E> {
 
     pub(crate) async fn run(&mut self) -> Result<Infallible, Error> {
         let plan = self.tasks.plan.clone();
-        let breaker = &plan.handler.local;
+        let mut last = LastProbe::default();
         loop {
             if self.subscription.is_some() {
-                self.flow(breaker.opened()).await?;
+                self.flow(async {
+                    while !plan.handler.is_open() {
+                        plan.found_open.notified().await;
+                    }
+                })
+                .await?;
             }
-            self.next(breaker.ready()).await?;
-            if breaker.is_open() {
-                self.probe().await?;
-            } else {
-                self.subscribe(self.prefetch()).await.map_err(|error| self.refused(error))?;
-            }
+            let mut permit = None;
+            self.next(async { permit = Some(plan.handler.permit(last.had_been_tried).await) })
+                .await?;
+            last = match permit.filter(Permit::is_probe) {
+                Some(permit) => self.probe(permit, last).await?,
+                None => {
+                    self.subscribe(self.prefetch()).await.map_err(|error| self.refused(error))?;
+                    LastProbe::default()
+                }
+            };
         }
     }
 
@@ -93,33 +110,35 @@ impl<E: Display + Send + 'static> Intake<E> {
         self.unsubscribe().await
     }
 
-    /// Starts one probe, unless the breaker closes before there is a message.
-    async fn probe(&mut self) -> Result<(), Error> {
-        let plan = self.tasks.plan.clone();
+    /// Starts one probe, once there is a message.
+    async fn probe(&mut self, permit: Permit, last: LastProbe) -> Result<LastProbe, Error> {
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        let queue = self.channel.queue_declare(plan.queue.clone(), passive, Default::default());
+        let queue = self.tasks.plan.queue.clone();
+        let queue = self.channel.queue_declare(queue, passive, Default::default());
+        let ready = queue.await.map_err(|error| self.refused(error))?.message_count();
         // To pass over all of them brings the first round again, so each has its turn.
-        let mut to_pass_over =
-            match queue.await.map_err(|error| self.refused(error))?.message_count() {
-                0 | 1 => 0,
-                ready => ready.min(MOST_PASSED_OVER),
-            };
+        let most = if ready > 1 { ready.min(MOST_PASSED_OVER) } else { 0 };
+        let least = last.stride.min(ready.saturating_sub(1));
         self.subscribe(1).await.map_err(|error| self.refused(error))?;
-        while let Some(delivery) = self.next(plan.handler.local.closed()).await? {
-            if to_pass_over > 0 && envelope::is_copy(&delivery.properties) {
-                to_pass_over -= 1;
+        let mut passed = 0;
+        loop {
+            let Some(delivery) = self.next(pending()).await? else { continue };
+            let had_been_tried = envelope::is_copy(&delivery.properties);
+            if passed < if had_been_tried { most } else { least } {
+                passed += 1;
                 self.start(delivery, None);
                 continue;
             }
             // While this one is held, no other can arrive.
             self.unsubscribe().await?;
-            self.start(delivery, plan.handler.local.pass_now());
-            return Ok(());
+            self.start(delivery, Some(permit));
+            let stride =
+                if had_been_tried { 0 } else { (2 * last.stride + 1).min(MOST_PASSED_OVER) };
+            return Ok(LastProbe { had_been_tried, stride });
         }
-        self.unsubscribe().await
     }
 
-    fn start(&mut self, delivery: Delivery, probe: Option<Pass>) {
+    fn start(&mut self, delivery: Delivery, probe: Option<Permit>) {
         self.running.spawn(self.tasks.clone().handle(delivery, probe));
     }
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{GiveUp, Handled, Handler, History, Pass, wall_clock};
+use backoff_core::__private::consumers::{GiveUp, Handled, Handler, Permit, Position, wall_clock};
 use backoff_core::machine::State;
 use lapin::message::Delivery;
 use lapin::types::ShortString;
@@ -33,6 +33,8 @@ pub(crate) struct Plan<E> {
     pub(crate) queue: ShortString,
     pub(crate) handler: Handler<Message, E>,
     pub(crate) dead_letters: Destination,
+    /// Told of each failure that leaves the breaker open.
+    pub(crate) found_open: Notify,
 }
 
 /// What the tasks of one session share.
@@ -42,20 +44,20 @@ pub(crate) struct Tasks<E> {
     /// Cancels the handlers that are running, and leaves alone the tasks that are past that.
     pub(crate) grace_over: Notify,
     /// Each subscription has a prefetch of its own, and handlers outlast a change of subscription.
-    permits: Semaphore,
+    slots: Semaphore,
 }
 
 impl<E: Display> Tasks<E> {
     pub(crate) fn new(plan: Arc<Plan<E>>, publisher: Publisher) -> Self {
-        let permits = Semaphore::new(plan.handler.concurrency);
-        Self { plan, publisher, grace_over: Notify::new(), permits }
+        let slots = Semaphore::new(plan.handler.concurrency);
+        Self { plan, publisher, grace_over: Notify::new(), slots }
     }
 
     /// A delivery that this does not acknowledge goes back to its queue when the session ends.
     pub(crate) async fn handle(
         self: Arc<Self>,
         delivery: Delivery,
-        probe: Option<Pass>,
+        probe: Option<Permit>,
     ) -> Result<(), Error> {
         let acker = delivery.acker.clone();
         let Opened { original, state, wait_left } = envelope::open(delivery)?;
@@ -87,17 +89,21 @@ impl<E: Display> Tasks<E> {
         &self,
         original: &Arc<Original>,
         state: State,
-        probe: Option<Pass>,
+        probe: Option<Permit>,
     ) -> Handled<E> {
-        let (handler, _permit) = (&self.plan.handler, self.permits.acquire().await);
-        let Some(pass) = probe.or_else(|| handler.local.pass_if_closed()) else {
+        let (handler, _slot) = (&self.plan.handler, self.slots.acquire().await);
+        let Some(permit) = handler.permit_if_closed().or(probe) else {
             let overtakes = *original.properties.priority() > Some(0);
             return Handled::Retry { wait: if overtakes { ASIDE } else { Duration::ZERO }, state };
         };
         let message = Message { original: original.clone(), attempt: state.attempt() };
-        handler
-            .attempt(pass, &mut History::default(), &original.id, message, state, wall_clock)
-            .await
+        let outcome = handler
+            .attempt((permit, Position::Free), &original.id, message, state, wall_clock)
+            .await;
+        if !outcome.is_answered && handler.is_open() {
+            self.plan.found_open.notify_one();
+        }
+        outcome.handled
     }
 
     async fn delay(&self, original: &Original, state: State, wait: Duration) -> Result<(), Error> {
@@ -109,7 +115,7 @@ impl<E: Display> Tasks<E> {
     }
 
     async fn bury(&self, original: &Original, why: GiveUp<E>) -> Result<(), Error> {
-        let Plan { queue, handler, dead_letters } = &*self.plan;
+        let Plan { queue, handler, dead_letters, .. } = &*self.plan;
         let given_up = format!("the message {:?} was given up ({})", original.id, why.reason);
         let nowhere = |cause: &dyn Display| {
             Error::new(ErrorKind::NoDeadLetter, format_args!("{given_up}; {cause}"))

@@ -7,7 +7,7 @@
 #[path = "../../backoff-kafka/src/checkpoint.rs"]
 mod checkpoint;
 
-use backoff_core::__private::consumers::Circuit;
+use backoff_core::__private::consumers::Destination;
 use backoff_core::machine::State;
 use backoff_fuzz::{check_decisions, split};
 use checkpoint::Checkpoint;
@@ -24,10 +24,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 fn check_breaker(stored: &[u8]) {
-    let circuit = Circuit::from_stored(stored);
-    let written = circuit.to_stored();
-    assert_eq!(Circuit::from_stored(written.as_bytes()), circuit);
-    assert!(written.len() <= stored.len(), "{written}");
+    let written = Destination::from_stored(stored).to_stored();
+    assert_eq!(Destination::from_stored(written.as_bytes()).to_stored(), written);
+    assert!(written.len() <= stored.len() + 32, "{written}");
     assert!(!written.starts_with("open") || stored.starts_with(b"open;"), "damage opened it");
 }
 

@@ -88,7 +88,7 @@ suite! {
         records::a_batch_that_cannot_be_decompressed_is_not_skipped,
         outages::one_bad_record_among_good_ones_is_a_dead_letter_on_time,
         outages::bad_records_at_the_front_of_every_partition_are_no_outage,
-        outages::a_breaker_that_needs_more_partitions_is_warned_of,
+        outages::fewer_partitions_than_after_wait_out_an_outage,
         clients::a_context_hears_from_both_clients,
         hand_off::a_failed_record_goes_on_in_the_queue_with_its_count_id_and_key,
         hand_off::a_failed_probe_stays_in_its_partition,

@@ -4,8 +4,6 @@ use std::future::{Ready, ready};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use backoff_tests::logs;
-
 use crate::harness::*;
 
 /// A destination, which fails every record until it is up.
@@ -106,11 +104,16 @@ pub(crate) async fn bad_records_at_the_front_of_every_partition_are_no_outage(si
     assert_eq!(attempts.story(2), "good bad2 bad2#2 bad2#3 bad2#4 bad2#5");
 }
 
-pub(crate) async fn a_breaker_that_needs_more_partitions_is_warned_of(site: &mut Site) {
-    logs();
-    site.fill(&["a", "b"]).await;
-    let (running, _) = site.start(policy("breaker(after = 77)"), succeed);
-    let warning = "opens after 77 records fail, and this consumer has only 2 partitions";
-    eventually("a warning", async || logs().contains(warning)).await;
+/// With no dead-letter topic, a record that is given up would stop the consumer.
+pub(crate) async fn fewer_partitions_than_after_wait_out_an_outage(site: &mut Site) {
+    site.fill(&[""; 2]).await;
+    let (is_up, handler) = destination();
+    let policy = policy(r#"fixed(delay = "1s"), max = 3, breaker(probe = "100ms")"#);
+    let (running, attempts) = site.start(policy, handler);
+    tokio::join!(site.append(0, "a b"), site.append(1, "x y"));
+    attempts.reach(12).await;
+    is_up.store(true, Relaxed);
+    site.commits(0, 2).await;
+    site.commits(1, 2).await;
     running.stop().await;
 }

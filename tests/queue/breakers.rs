@@ -145,17 +145,47 @@ pub(crate) async fn probes_go_one_at_a_time_to_fresh_jobs_and_spend_no_attempt(s
     assert_eq!(queue.job("a1").await.unwrap().unwrap().summary().attempts(), 0);
 }
 
+pub(crate) async fn no_run_of_bad_jobs_hides_the_good_ones(site: &Site) {
+    let queue = site.open().await;
+    for (key, good, all) in [(None, 200..300, 300), (Some("a"), 150..250, 400)] {
+        let job = |id: u32| key.into_iter().fold(job(id), NewJob::key);
+        queue.push_many((0..all).map(job)).await.unwrap();
+        let (done, good_ones) = (Notes::new(), good.len());
+        let note = done.writer();
+        let handler = move |job: Job<String>| match good.contains(&job.id().parse().unwrap()) {
+            true => {
+                note(());
+                ready(Ok(()))
+            }
+            false => fail(job),
+        };
+        // To probe with each bad job in turn would take minutes.
+        let text = r#"fixed(delay = "1h"), deadline = "1d", breaker"#;
+        queue.worker(policy(text), handler).run(done.reach(good_ones)).await.unwrap();
+        queue.cancel((0..all).map(|id| id.to_string())).await.unwrap();
+    }
+}
+
+pub(crate) async fn fewer_jobs_than_after_wait_out_an_outage(site: &Site) {
+    let (queue, (handler, attempts)) = (site.open().await, noting(fail));
+    push_keyed(&queue, "a", 2).await;
+    let text = r#"fixed(delay = "50ms"), max = 2, deadline = "1d", breaker(probe = "10ms")"#;
+    queue.worker(policy(text), handler).run(attempts.reach(12)).await.unwrap();
+    assert_eq!(counts(&queue).await, (2, 0, 0));
+}
+
 pub(crate) async fn a_probe_comes_back_with_its_lease(site: &Site) {
     let queue = site.open().await;
     for key in [None, Some("a")] {
         let (latch, job) = (Latch::default(), |id| key.into_iter().fold(job(id), NewJob::key));
         queue.push_many(["1", "2", "3"].map(job)).await.unwrap();
         trip(&queue, "1h").await;
-        queue.push_many(["4", "5"].map(job)).await.unwrap();
+        queue.push_many([job("4")]).await.unwrap();
         site.set_probe_gap(key.unwrap_or_default(), 1);
 
         let lost = Running::start(latch.worker(&queue).concurrency(1));
         latch.holds(1).await;
+        queue.push_many([job("5")]).await.unwrap();
         let (handler, attempts) = noting(|_| ready(Ok(())));
         let next = Running::start(queue.worker(breaker("1h"), handler));
         let_workers_look().await;
@@ -172,14 +202,15 @@ pub(crate) async fn a_probe_that_hangs_cannot_keep_it_open(site: &Site) {
     let (queue, latch) = (site.open().await, Latch::default());
     push_keyed(&queue, "a", 3).await;
     trip(&queue, "50ms").await;
-    queue.push_many([job("hangs").key("a"), job("fine").key("a")]).await.unwrap();
+    queue.push_many([job("hangs").key("a")]).await.unwrap();
     let held = latch.clone();
     let handler = move |job: Job<String>| {
         let held = (job.id() == "hangs").then(|| held.wait());
         async move { if let Some(held) = held { held.await } else { Ok(()) } }
     };
     let worker = Running::start(queue.worker(breaker("50ms"), handler).lease(HOUR));
-    counts_become(&queue, (3, 1, 0)).await;
+    latch.holds(1).await;
+    queue.push_many([job("fine").key("a")]).await.unwrap();
     eventually("it to close", async || !is_open(site)).await;
     latch.release(Ok(()));
     worker.stop().await;

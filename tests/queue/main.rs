@@ -250,6 +250,8 @@ suite! {
             the_failures_of_several_workers_add_up_unless_a_success_comes_between,
             neither_one_bad_job_nor_errors_that_are_answers_open_it,
             probes_go_one_at_a_time_to_fresh_jobs_and_spend_no_attempt,
+            no_run_of_bad_jobs_hides_the_good_ones,
+            fewer_jobs_than_after_wait_out_an_outage,
             a_probe_comes_back_with_its_lease,
             a_probe_that_hangs_cannot_keep_it_open,
             only_a_deadline_gives_up_a_job_whose_breaker_is_open,

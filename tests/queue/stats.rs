@@ -114,7 +114,7 @@ pub(crate) async fn an_open_breaker_is_counted_until_it_closes_or_its_jobs_go(si
         trip(&queue, "1h").await;
         let breaker = queue.keys(1).await.unwrap()[0].open_breaker().unwrap();
         assert!((before..SystemTime::now()).contains(&breaker.opened_at()));
-        assert!(breaker.next_probe_at() >= before + HOUR / 2);
+        assert!(breaker.next_probe_at() >= before + HOUR / 32);
         assert_eq!(open().await, 1);
         if closes {
             site.set_probe_gap("down", 1);

@@ -80,6 +80,19 @@ pub(crate) async fn the_probe_is_a_message_that_has_not_failed() {
     assert_eq!(destination.sent.all()[3].id(), "good");
 }
 
+pub(crate) async fn a_run_of_bad_messages_does_not_hide_the_good_ones() {
+    let (site, destination) = (Site::new().await, Destination::default());
+    destination.is_up.store(true, Relaxed);
+    for id in 0..300 {
+        site.push(&format!("{} {id}", if id < 200 { "bad" } else { "good" })).await;
+    }
+    // To probe with each bad one in turn would take minutes.
+    let running =
+        start(site.consumer(policy(r#"fixed(delay = "1h"), breaker"#), destination.handler()));
+    destination.done.reaches(40).await;
+    running.stop().await;
+}
+
 pub(crate) async fn bad_messages_of_a_higher_priority_are_not_every_probe() {
     let (site, destination) = (Site::new().await, Destination::default());
     destination.is_up.store(true, Relaxed);

@@ -35,10 +35,11 @@ fn touchy(breaker: Breaker) -> Option<Risk> {
 
 fn short_wait(policy: &Policy, outlook: &Outlook, breaker: Breaker) -> Option<Risk> {
     let (wait, probe) = (AtBreaker::of(policy, outlook)?.wait_max?, Time::from(breaker.probe()));
-    (wait.0 > 0 && wait < probe).then(|| Risk {
+    let fails_fast = breaker.wait().is_some_and(|wait| wait.is_zero());
+    (!fails_fast && wait < probe).then(|| Risk {
         name: WarningName::ShortBreakerWait,
         claim: format!("waits at its breaker for {wait} at most, but probes every {probe}"),
-        reason: "most calls give up before the next probe, so waiting only delays their errors",
+        reason: "most calls stop waiting before the next probe, so the breaker only delays them",
         advice: r#"lengthen `wait` and any `deadline`, shorten `probe`, or write `wait = "0s"` to fail fast"#.into(),
         causes: &[Key::Breaker, Key::Deadline, Key::Max, Key::Strategy],
     })

@@ -48,6 +48,7 @@ pub(super) fn worst_case(outlook: &Outlook) -> String {
 
 fn at_breaker(breaker: Breaker, AtBreaker { wait_max, total_max }: AtBreaker) -> String {
     let then = match (wait_max, total_max) {
+        (Some(Time(0)), _) if breaker.wait().is_none() => "other calls go all the same".into(),
         (Some(Time(0)), _) => "other calls fail fast".into(),
         (Some(wait), Some(total)) => {
             format!("a call waits up to {wait} in line, so the worst case is {total} of waiting")
@@ -56,7 +57,7 @@ fn at_breaker(breaker: Breaker, AtBreaker { wait_max, total_max }: AtBreaker) ->
         (None, _) => "a call waits in line for as long as it takes".into(),
     };
     let (after, probe) =
-        (count(breaker.after().into(), "failed first attempt"), Time::from(breaker.probe()));
+        (count(breaker.after().into(), "failed call"), Time::from(breaker.probe()));
     format!(
         "opens after {after} in a row, and probes about every {probe}\nwhile it is open, {then}"
     )

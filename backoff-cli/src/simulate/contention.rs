@@ -67,7 +67,7 @@ impl Model for Contention {
 impl Contention {
     fn trial(&self, mut fleet: Fleet<'_>, sum: &mut Results, mut client_finished: impl FnMut()) {
         let mut clients = (0..self.clients).map(|_| Client::default()).collect::<Vec<_>>();
-        clients.iter_mut().for_each(|client| fleet.admit(&mut client.attempt, 0));
+        clients.iter_mut().for_each(|client| fleet.begin(&mut client.attempt, 0));
         // When each client's next message reaches the server.
         let mut arrivals: BinaryHeap<_> =
             (0..clients.len()).map(|index| Reverse((fleet.leg(), index))).collect();
@@ -88,7 +88,7 @@ impl Contention {
                 Some(_) => {
                     let retry = fleet.fail(&mut client.attempt, answered, Failed::Answered);
                     if let Some(begins) = retry {
-                        fleet.admit(&mut client.attempt, begins);
+                        fleet.begin(&mut client.attempt, begins);
                     }
                     sum.calls += 1.0;
                     sum.gave_up += f64::from(retry.is_none());

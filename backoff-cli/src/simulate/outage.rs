@@ -87,7 +87,7 @@ impl Model for Outage {
                 let answered = began + fleet.leg() + fleet.leg();
                 let gives_up = began.saturating_add(policy.timeout().map_or(Time::MAX, time));
                 let failed = answered.min(gives_up).max(began + MILLISECOND);
-                fleet.admit(&mut attempt, began);
+                fleet.begin(&mut attempt, began);
                 next = fleet.fail(&mut attempt, failed, Failed::Answered);
                 requests += 0.1;
             }

@@ -1,9 +1,10 @@
 //! What both models share: virtual time, the network, and the processes that the clients run in.
 
+use std::mem::take;
 use std::task::Waker;
 use std::time::Duration;
 
-use backoff_core::__private::cli::{Admission, Asking, Attempt, Guards};
+use backoff_core::__private::cli::{Admission, Asking, Course, Guards, Permit, Shows};
 use backoff_core::Policy;
 use backoff_core::machine::{Decision, Failure, Randomness};
 use rand::rngs::Xoshiro256PlusPlus;
@@ -27,7 +28,8 @@ pub(super) fn in_milliseconds(time: Time) -> f64 {
 /// The attempt that a call is on, and when it began.
 #[derive(Default)]
 pub(super) struct TimedAttempt {
-    attempt: Attempt,
+    course: Course,
+    permit: Permit,
     began: Time,
     /// The process that makes the call.
     process: usize,
@@ -75,32 +77,35 @@ impl<'a> Fleet<'a> {
         ((10.0 + 2.0 * deviations).abs() * MILLISECOND as f64) as Time
     }
 
-    /// Asks the breaker whether the attempt may go. `waker` is made only if the call may have to wait.
-    pub(super) fn ask(
-        &mut self,
+    /// Asks the breaker whether the attempt may go, and begins it if so. With no `waker`, it does.
+    pub(super) fn admit(
+        &self,
         timed: &mut TimedAttempt,
         now: Time,
-        waker: impl FnOnce() -> Waker,
-    ) -> Admission {
+        waker: Option<&Waker>,
+    ) -> Admission<()> {
         let guarded = Some(self.guards[timed.process].of(None));
-        if !timed.attempt.must_ask(self.policy, guarded) {
-            return Admission::Go;
-        }
-        let now = Duration::from_nanos(now);
-        let asking =
-            Asking { now, time_left: Duration::MAX, can_be_refused: true, waker: &waker() };
-        timed.attempt.ask(self.policy, guarded, asking, &mut self.jitter)
+        let (answer, _) = timed.course.admit(self.policy, guarded, |_| {
+            Some(Asking {
+                now: Duration::from_nanos(now),
+                time_left: Duration::MAX,
+                can_be_refused: true,
+                is_repeatable: true,
+                is_timed: true,
+                waker: waker?,
+            })
+        });
+        answer.map(|permit| (timed.permit, timed.began) = (permit, now))
     }
 
-    pub(super) fn admit(&self, timed: &mut TimedAttempt, now: Time) {
-        timed.attempt.admit(self.policy, Some(self.guards[timed.process].of(None)));
-        timed.began = now;
+    pub(super) fn begin(&self, timed: &mut TimedAttempt, now: Time) {
+        let _always_goes = self.admit(timed, now, None);
     }
 
     pub(super) fn succeed(&self, timed: &mut TimedAttempt, now: Time) {
-        timed
-            .attempt
-            .witness_success(Some(self.guards[timed.process].of(None)), Duration::from_nanos(now));
+        let (permit, guarded) =
+            (take(&mut timed.permit), Some(self.guards[timed.process].of(None)));
+        timed.course.succeed(&permit, self.policy, guarded, || Duration::from_nanos(now));
     }
 
     /// When the next attempt is due, or `None` if the call gives up.
@@ -111,11 +116,12 @@ impl<'a> Fleet<'a> {
         failed: Failed,
     ) -> Option<Time> {
         let (at, ran_for) = (Duration::from_nanos(now), Duration::from_nanos(now - timed.began));
-        let mut failure = Failure::at(at).ran_for(ran_for).timed_out(failed == Failed::TimedOut);
-        let (attempt, guarded) = (&mut timed.attempt, Some(self.guards[timed.process].of(None)));
-        let is_down = failed == Failed::Down;
-        attempt.witness_failure(self.policy, guarded, &mut failure, is_down, at, &mut self.jitter);
-        match attempt.fail(self.policy, guarded, &failure, at, &mut self.jitter) {
+        let failure = Failure::at(at).ran_for(ran_for).timed_out(failed == Failed::TimedOut);
+        let (permit, guarded) =
+            (take(&mut timed.permit), Some(self.guards[timed.process].of(None)));
+        let shows = if failed == Failed::Answered { Shows::Up } else { Shows::Down };
+        match timed.course.fail((&permit, shows), self.policy, guarded, failure, &mut self.jitter).0
+        {
             Decision::Wait(wait) => Some(now.saturating_add(time(wait))),
             Decision::Stop(_) => None,
         }

@@ -144,10 +144,11 @@ impl<'a> Trial<'a> {
 
     fn ask(&mut self, now: Time, index: u32) {
         let call = &mut self.calls[index as usize];
-        let waker = || Waker::from(Arc::new(Woken(index, self.woken.0.clone())));
+        let waker =
+            self.has_breaker.then(|| Waker::from(Arc::new(Woken(index, self.woken.0.clone()))));
         call.asks_at = None;
-        match self.fleet.ask(&mut call.attempt, now, waker) {
-            Admission::Go => self.send(now, index),
+        match self.fleet.admit(&mut call.attempt, now, waker.as_ref()) {
+            Admission::Go(()) => self.send(now, index),
             Admission::Wait(wait) => {
                 let at = call.asks_at.insert(now.saturating_add(time(wait)));
                 self.events.push(Reverse((*at, index, Event::AsksAgain)));
@@ -166,7 +167,6 @@ impl<'a> Trial<'a> {
         let (served, replied) = self.serve(now);
         let answered = replied + self.fleet.leg() + self.fleet.leg();
         let call = &mut self.calls[index as usize];
-        self.fleet.admit(&mut call.attempt, now);
         if answered - now > self.timeout {
             self.events.push(Reverse((now + self.timeout, index, Event::Fails(Failed::TimedOut))));
         } else if !served || self.fleet.happens(self.model.flaky) {

@@ -1,331 +1,323 @@
-//! One call in progress. Every way of retrying goes through here, and holds no rule of its own.
-//!
-//! A [`Call`] finds the policy, reads the clock and reports. The steps themselves are [`Attempt`]'s.
+//! One call in progress. Every way of retrying is a loop round a [`Call`], and holds no rule of its own.
 
-mod admission;
-mod at_breaker;
 mod attempt;
-pub(crate) mod blocking;
 pub(crate) mod caller;
 mod choice;
+mod course;
 pub(crate) mod nested;
 mod origin;
-mod progress;
-mod request;
+mod seldom;
 mod shortcut;
 mod stopwatch;
-mod timeout;
-mod wait;
+mod unusual;
+pub(crate) mod wait;
 
-use std::mem::ManuallyDrop;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::task::Waker;
 use std::time::Duration;
 
-pub use admission::{Admission, Asking};
-pub use at_breaker::BreakerOpen;
-pub use attempt::Attempt;
+pub(crate) use attempt::Alarm;
+pub use attempt::{Attempt, TimedOut};
 pub(crate) use choice::Choice;
 pub use choice::{Chosen, PolicyOrName};
+pub(crate) use course::default_wait;
+pub use course::{Asking, Course, Shows};
 pub use origin::Origin;
-use progress::Progress;
-pub use progress::Verdict;
-pub use request::FailedRequest;
-use stopwatch::Stopwatch;
-pub use timeout::TimedOut;
-pub(crate) use wait::Wait;
-pub use wait::Waited;
+pub use wait::Refusal;
 
+use self::attempt::{Stage, Tracked};
+use self::nested::Marker;
+use self::seldom::Seldom;
+use self::stopwatch::Stopwatch;
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent};
-use crate::guards::Ticket;
+use crate::guards::{Admission, BreakerOpen, Permit};
 use crate::kind::Kind;
-#[cfg(feature = "tokio")]
-use crate::machine::Decision;
-use crate::machine::{Failure, Randomness, State};
+use crate::machine::{Decision, Failure, Randomness};
 use crate::policy::Flags;
 use crate::reason::Reason;
-use crate::registry::Override;
+use crate::registry::Follower;
+use crate::testing;
+use crate::timer::Sleep;
 
-/// One call. It allocates nothing until it fails, meets an open breaker, or its policy needs the clock.
-#[derive(Debug, Default)]
-pub struct Call(ManuallyDrop<Stage>);
+/// One call's count and waits. It is used in this order:
+///
+/// 1. [`Origin::shortcut`] gives the first [`Attempt`] if there is nothing to wait for, which is the one
+///    check that a healthy call makes. Otherwise [`admit`](Self::admit) gives it, after any wait at a
+///    breaker, or else a [`Refusal`] for [`give_up`](Self::give_up).
+/// 2. The work runs inside the attempt.
+/// 3. [`succeed`](Self::succeed) or [`fail`](Self::fail) consumes the attempt.
+/// 4. If that failure is to be retried, [`wait`](Self::wait) and go on with `admit`.
+///
+/// It holds nothing until it leaves the shortcut.
+#[derive(Debug)]
+pub struct Call(Seldom<Progress>);
 
-#[derive(Debug, Default)]
-enum Stage {
-    #[default]
-    Fresh,
-    /// The guards have let the first attempt pass.
-    Passed(Ticket),
-    Begun(Box<Progress>),
+// Only its timer is not, and no other value can see that.
+impl UnwindSafe for Call {}
+impl RefUnwindSafe for Call {}
+
+#[derive(Debug)]
+struct Progress {
+    course: Course,
+    /// From the first failure on, or the first attempt that is timed. A test scope seeds calls in that order.
+    randomness: Option<Randomness>,
+    stopwatch: Stopwatch,
+    /// From the first failure on, if the policy's name has a cell.
+    follower: Option<Follower>,
+    /// The number of the last attempt that failed.
+    last_failed: u32,
+    /// Whether the policy, at that failure, needed nothing done before a retry.
+    retries_plainly: bool,
+    /// The wait that has been decided on. `None` if a test scope skips it.
+    wait: Option<Duration>,
+    /// While the call waits in line.
+    line_timer: Alarm<Sleep>,
+    /// Whether `cancel` has ended a wait.
+    is_cancelled: bool,
+}
+
+/// What a call's options make of a failure.
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    /// Whether another attempt could help.
+    pub is_retryable: bool,
+    /// What the breaker is to make of it.
+    pub shows: Shows,
+    /// The server's hint.
+    pub retry_after: Option<Duration>,
+    /// Whether that hint is only worked out from a rate limit. If so, it never ends the call.
+    pub hint_is_estimate: bool,
+    /// Why there may be no retry, whatever the policy allows.
+    pub veto: Option<Reason>,
+}
+
+impl Verdict {
+    /// That of a value which `until` has refused.
+    pub const ON_VALUE: Self = Self::new(true, false, None);
+
+    /// The answers of `when`, `down_when` and `retry_after`.
+    pub const fn new(is_retryable: bool, is_down: bool, retry_after: Option<Duration>) -> Self {
+        let shows = if is_down { Shows::Down } else { Shows::Up };
+        Self { is_retryable, shows, retry_after, hint_is_estimate: false, veto: None }
+    }
 }
 
 impl Call {
     /// A call that has made no attempt.
     #[inline]
+    #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
-        Self(ManuallyDrop::new(Stage::Fresh))
-    }
-
-    /// A call whose first attempt has this ticket.
-    #[inline]
-    fn passed(ticket: Ticket) -> Self {
-        Self(ManuallyDrop::new(Stage::Passed(ticket)))
-    }
-
-    /// For a first attempt that is not free. It takes the ticket that `pass` gives, or else says that
-    /// the attempt must be [admitted](Self::admit).
-    #[cold]
-    #[inline(never)]
-    #[must_use]
-    pub fn needs_admission(&mut self, pass: impl Fn() -> Option<Ticket>) -> bool {
-        let Some(ticket) = pass() else { return true };
-        // The call is fresh, so there is nothing to drop.
-        self.0 = ManuallyDrop::new(Stage::Passed(ticket));
-        false
+        Self(Seldom::NONE)
     }
 
     /// The number of the attempt that is running or comes next, from 1.
     #[inline]
     pub fn attempt(&self) -> u32 {
-        self.begun().map_or(1, |progress| progress.attempt.state().attempt())
+        self.0.as_ref().map_or(1, |progress| progress.course.state.attempt())
     }
 
-    /// Lets the next attempt begin, if its breaker does. If this returns `true`, wait in line and
-    /// call it again. After `false`, there may be a [`refusal`](Self::refusal).
-    #[inline(never)]
-    pub fn admit(&mut self, origin: &Origin<'_>) -> bool {
-        match &mut *self.0 {
-            Stage::Begun(progress) => progress.admit(origin, true),
-            _ => self.begin(origin, Attempt::new(), true),
-        }
-    }
-
-    /// Whether there has been no failure, no breaker and no attempt that had to be timed.
+    /// The next attempt, if it is a retry with nothing to ask or hold. That saves a quarter of a failure's cost.
     #[inline]
-    pub(crate) fn is_fresh(&self) -> bool {
-        matches!(*self.0, Stage::Fresh)
+    fn plain_retry(&mut self, origin: &Origin<'_>) -> Option<Attempt> {
+        let progress = self.0.as_mut().filter(|it| it.retries_plainly && !it.is_cancelled)?;
+        if progress
+            .follower
+            .as_ref()
+            .is_some_and(|name| name.cell().flags().with(Flags::NO_CALLER, false) != Flags::NONE)
+        {
+            return None;
+        }
+        // Under a name, a swap may add `reset_after` while the retry runs.
+        progress.stopwatch.end_wait(origin.name.is_some());
+        Some(Attempt::PLAIN)
     }
 
-    /// Admits the attempt that the call begins with. It takes no `Follower`, whose count of
-    /// references all threads would contend for.
-    #[inline(never)]
-    fn begin(&mut self, origin: &Origin<'_>, mut attempt: Attempt, may_ask: bool) -> bool {
-        origin.prepare_shortcut();
-        origin.note_use();
-        origin.read(|policy, guarded| {
+    /// Asks once whether the next attempt may begin. [`admit`](Self::admit) does the waiting. With no
+    /// `waker`, the attempt goes whatever the breaker says.
+    fn ask(&mut self, origin: &Origin<'_>, waker: Option<&Waker>) -> Admission<Attempt> {
+        let Progress { course, randomness, stopwatch, follower, last_failed, is_cancelled, .. } =
+            self.progress(origin.kind, Course::default);
+        stopwatch.end_wait(origin.name.is_some() && *last_failed > 0);
+        if *is_cancelled && (origin.can_be_refused || origin.keeps_error) {
+            course.leave_line();
+            return Admission::Refused(BreakerOpen::default());
+        }
+        let (answer, change) = origin.read_through(follower, |policy, guarded| {
             let timeout = origin.timeout(policy);
-            let is_plain = attempt.state() == State::new()
-                && timeout.is_none()
-                && !policy.flags.has(Flags::CLOCK)
-                // A bare ticket is good only for the process's own breakers, and not a test scope's.
-                && !(policy.breaker.is_some() && Override::exists())
-                && !attempt.must_ask(policy, guarded);
-            if is_plain {
-                attempt.admit(policy, guarded);
-                *self.0 = attempt.ticket.map_or(Stage::Fresh, Stage::Passed);
-                return false;
-            }
-            let progress = self.progress(origin.kind);
-            (progress.attempt, progress.timeout) = (attempt, timeout);
-            progress.admit_first(origin, (policy, guarded), may_ask)
-        })
+            let (answer, change) = course.admit(policy, guarded, |gate| {
+                Some(Asking {
+                    waker: waker.filter(|_| !nested::is_inside_probe(gate))?,
+                    now: stopwatch.now(),
+                    time_left: match is_cancelled {
+                        true => Duration::ZERO,
+                        false => origin.callers_time().unwrap_or(Duration::MAX),
+                    },
+                    can_be_refused: origin.can_be_refused,
+                    is_repeatable: origin.is_repeatable && !nested::forbids_retries(),
+                    is_timed: timeout.is_some(),
+                })
+            });
+            let attempt = |permit: Permit| {
+                let is_retry = *last_failed > 0;
+                let forbids_retries = is_retry && !policy.inner_retries;
+                let marker = Marker::new(&permit, forbids_retries, policy.reset_after);
+                let is_clocked = policy.flags.has(Flags::CLOCK);
+                if !(is_clocked || timeout.is_some() || marker.is_some() || permit.says_anything())
+                {
+                    return Attempt::PLAIN;
+                }
+                if is_clocked || timeout.is_some() {
+                    *randomness = randomness.take().or_else(|| seeded_by_scope(origin.kind));
+                }
+                let timeout = timeout.map(|timeout| origin.cut_to_caller(timeout));
+                let began = is_clocked.then(|| stopwatch.instant());
+                Attempt::holding(Tracked { permit, began, timeout, stage: Stage::Unpolled, marker })
+            };
+            (answer.map(attempt), change)
+        });
+        origin.report_change(change);
+        answer
     }
 
     /// Records that the attempt succeeded.
     #[inline(always)]
-    pub fn succeed<'a>(&mut self, origin: impl FnOnce() -> Origin<'a>) {
-        #[cold]
-        fn less_often() {}
-
-        if self.is_fresh() {
-            return;
-        }
-        less_often();
-        match &mut *self.0 {
-            Stage::Passed(ticket) if !ticket.is_still_calm() => origin().witness_success(*ticket),
-            Stage::Begun(progress) => progress.succeed(&origin()),
-            _ => {}
+    pub fn succeed<'a>(&mut self, attempt: Attempt, origin: impl Fn() -> Origin<'a>) {
+        if attempt.is_free {
+            // It holds nothing, which the compiler cannot see.
+            std::mem::forget(attempt);
+        } else if self.0.is_some() || !origin().is_still_calm() {
+            self.record_success(attempt, &origin());
         }
     }
 
-    /// Records and reports that the attempt failed with an error. After [`Event::Retry`], wait.
-    #[inline(never)]
+    #[cold]
+    fn record_success(&mut self, attempt: Attempt, origin: &Origin<'_>) {
+        let has_failed =
+            |progress: &Progress| progress.last_failed > 0 || progress.course.state.attempt() > 1;
+        if self.0.as_deref().is_some_and(has_failed) {
+            origin.find_cell().into_iter().for_each(|cell| cell.counts.recovered());
+        }
+        self.tell_of_answer(attempt.permit(), origin);
+    }
+
+    fn tell_of_answer(&mut self, permit: &Permit, origin: &Origin<'_>) {
+        let mut fresh = Course::default();
+        let (course, stopwatch) = match self.0.as_deref_mut() {
+            Some(Progress { course, stopwatch, .. }) => (course, &*stopwatch),
+            None => (&mut fresh, &Stopwatch::new(origin.kind.clock())),
+        };
+        let change = origin
+            .read(|policy, guarded| course.succeed(permit, policy, guarded, || stopwatch.now()));
+        origin.report_change(change);
+    }
+
+    /// Records and reports that the attempt failed. After [`Event::Retry`], wait.
+    #[cold]
     pub fn fail<'a>(
         &mut self,
+        attempt: Attempt,
         origin: &Origin<'a>,
         verdict: Verdict,
-        retry_after: Option<Duration>,
         error: ErrorText<'_>,
     ) -> Event<'a> {
-        let failure =
-            |now| Failure::at(now).retryable(verdict.is_retryable()).retry_after(retry_after);
-        self.fail_as(origin, verdict, failure, error)
+        let decision = self.decide(&attempt, origin, verdict);
+        drop(attempt);
+        self.announce(origin, decision, error)
     }
 
-    #[inline(always)]
-    fn fail_as<'a>(
+    #[inline]
+    fn decide(&mut self, attempt: &Attempt, origin: &Origin<'_>, verdict: Verdict) -> Decision {
+        let Progress {
+            course,
+            randomness,
+            stopwatch,
+            follower,
+            is_cancelled,
+            last_failed,
+            retries_plainly,
+            ..
+        } = self.progress(origin.kind, || Course::resuming(Default::default()));
+        *last_failed = course.state.attempt();
+        origin.follow(follower);
+        let (decision, change) = origin.read_through(follower, |policy, guarded| {
+            *retries_plainly =
+                policy.flags == Flags::NONE && policy.inner_retries && attempt.timeout().is_none();
+            let mut failure = match policy.flags {
+                Flags::NONE => Failure::at(Duration::ZERO),
+                _ => Failure::at(stopwatch.now()).ran_for(stopwatch.time_of(attempt)),
+            };
+            failure = failure
+                .retryable(verdict.is_retryable)
+                .retry_after(verdict.retry_after)
+                .timed_out(attempt.has_timed_out())
+                .callers_time(origin.callers_time());
+            (failure.hint_is_estimate, failure.of_loop) =
+                (verdict.hint_is_estimate, origin.kind == Kind::Loop);
+            failure.veto = match is_cancelled {
+                true => Some(Reason::Cancelled),
+                false => verdict
+                    .veto
+                    .or_else(|| nested::forbids_retries().then_some(Reason::CallerRetries)),
+            };
+            let randomness =
+                randomness.get_or_insert_with(|| seeded_by_scope(origin.kind).unwrap_or_default());
+            course.fail((attempt.permit(), verdict.shows), policy, guarded, failure, randomness)
+        });
+        origin.report_change(change);
+        decision
+    }
+
+    /// Reports what has been decided, and begins the wait if there is one.
+    #[inline]
+    fn announce<'a>(
         &mut self,
         origin: &Origin<'a>,
-        verdict: Verdict,
-        failure: impl FnOnce(Duration) -> Failure<'static>,
+        decision: Decision,
         error: ErrorText<'_>,
     ) -> Event<'a> {
-        let progress = self.progress(origin.kind);
-        let decision = progress.decide(origin, verdict, failure);
-        progress.announce(origin, decision, error)
-    }
-
-    /// Like [`fail`](Self::fail), for an attempt whose value `until` refused. The destination has answered.
-    #[cold]
-    pub fn fail_on_value<'a>(&mut self, origin: &Origin<'a>) -> Event<'a> {
-        self.fail(origin, Verdict::new(true, false), None, ErrorText::None)
-    }
-
-    /// Reports that the call ends because its wait was cancelled.
-    #[cold]
-    pub fn cancel<'a>(&mut self, origin: &Origin<'a>, error: ErrorText<'_>) -> GiveUpEvent<'a> {
-        self.give_up(origin, Reason::Cancelled, error)
-    }
-
-    /// Ends the call between two attempts.
-    fn give_up<'a>(
-        &mut self,
-        origin: &Origin<'a>,
-        reason: Reason,
-        error: ErrorText<'_>,
-    ) -> GiveUpEvent<'a> {
-        let progress = self.progress(origin.kind);
-        progress.attempt.end_claim();
-        let event = GiveUpEvent {
-            attempt: progress.last_failed,
-            policy: origin.name,
-            message_id: None,
-            reason,
-        };
-        origin.report(progress.cell().or_else(|| origin.find_cell()), &Event::GiveUp(event), error);
+        let progress = self.progress(origin.kind, Course::default);
+        let event = origin.event(progress.last_failed, None, decision);
+        let cell = progress.follower.as_ref().map(Follower::cell).or_else(|| origin.find_cell());
+        origin.report(cell, &event, error);
+        if let Decision::Wait(wait) = decision {
+            progress.wait = progress.stopwatch.begin_wait(wait);
+        }
         event
     }
 
-    /// Makes the call's jitter repeatable from here on.
-    pub(crate) fn seed(&mut self, kind: Kind, seed: u64) {
-        self.progress(kind).randomness = Randomness::seeded(seed);
-    }
-
-    #[inline]
-    fn begun(&self) -> Option<&Progress> {
-        match &*self.0 {
-            Stage::Begun(progress) => Some(progress),
-            _ => None,
+    /// Reports that the call ends between two attempts.
+    pub fn give_up<'a>(
+        &mut self,
+        refusal: Refusal,
+        origin: &Origin<'a>,
+        error: ErrorText<'_>,
+    ) -> GiveUpEvent<'a> {
+        let reason = if refusal.is_cancelled { Reason::Cancelled } else { Reason::BreakerOpen };
+        match self.announce(origin, Decision::Stop(reason), error) {
+            Event::GiveUp(event) => event,
+            Event::Retry(_) => unreachable!("the decision was to stop"),
         }
     }
 
-    #[inline]
-    fn begun_mut(&mut self) -> Option<&mut Progress> {
-        match &mut *self.0 {
-            Stage::Begun(progress) => Some(progress),
-            _ => None,
-        }
-    }
-
-    #[inline]
-    fn progress(&mut self, kind: Kind) -> &mut Progress {
-        if self.begun().is_none() {
-            let ticket = if let Stage::Passed(ticket) = *self.0 { Some(ticket) } else { None };
-            self.0 = ManuallyDrop::new(Stage::Begun(Progress::new(kind, ticket)));
-        }
-        self.begun_mut().expect("it has just begun")
+    /// `course` is that of a call which has not needed one so far.
+    fn progress(&mut self, kind: Kind, course: impl FnOnce() -> Course) -> &mut Progress {
+        self.0.get_or_insert_with(|| {
+            Box::new(Progress {
+                course: course(),
+                randomness: None,
+                stopwatch: Stopwatch::new(kind.clock()),
+                follower: None,
+                last_failed: 0,
+                retries_plainly: false,
+                wait: None,
+                line_timer: None,
+                is_cancelled: false,
+            })
+        })
     }
 }
 
-/// What a `Backoff` needs, since it learns of an attempt only when that is over.
-impl Call {
-    /// The time on the call's own clock.
-    pub(crate) fn now(&self, kind: Kind) -> Duration {
-        self.begun().map_or_else(|| kind.clock().now(), |progress| progress.stopwatch.now())
-    }
-
-    /// Admits an attempt that was made without asking the breaker, some time after `ticket` was taken.
-    pub(crate) fn admit_unasked(&mut self, origin: &Origin<'_>, ticket: Ticket) {
-        match &mut *self.0 {
-            Stage::Begun(progress) => drop(progress.admit(origin, false)),
-            _ if origin.is_free() => {}
-            _ => drop(self.begin(origin, Attempt::new(), false)),
-        }
-        match &mut *self.0 {
-            Stage::Begun(progress) => {
-                progress.attempt.ticket = progress.attempt.ticket.and(Some(ticket))
-            }
-            Stage::Passed(taken) => *taken = ticket,
-            Stage::Fresh => {}
-        }
-    }
-
-    /// Whether the attempt that has been admitted has a breaker.
-    pub(crate) fn has_ticket(&self) -> bool {
-        matches!(*self.0, Stage::Passed(_))
-            || self.begun().is_some_and(|begun| begun.attempt.ticket.is_some())
-    }
-
-    /// Whether it is that breaker's probe.
-    pub(crate) fn is_probe(&self) -> bool {
-        self.begun().is_some_and(|begun| begun.attempt.probe_of().is_some())
-    }
-
-    /// Prepares for an attempt that has been admitted to be admitted again, and earn nothing by it.
-    pub(crate) fn readmit(&mut self, kind: Kind) {
-        self.progress(kind).attempt.end_claim();
-    }
-
-    /// Says when the attempt that has been admitted began.
-    pub(crate) fn attempt_began(&mut self, time: Duration) {
-        if let Some(progress) = self.begun_mut() {
-            progress.stopwatch.move_attempt(time);
-        }
-    }
-}
-
-/// What a message needs, since its state and its wait are a store's to keep. So is its breaker.
-#[cfg(feature = "tokio")]
-impl Call {
-    pub(crate) fn resuming(origin: &Origin<'_>, state: State) -> Self {
-        let mut call = Self::new();
-        if state != State::new() || !origin.is_free() {
-            call.begin(origin, Attempt::resuming(state), false);
-        }
-        call
-    }
-
-    /// Records that the attempt failed, and gives the state to store. It reports nothing.
-    pub(crate) fn fail_message(
-        mut self,
-        origin: &Origin<'_>,
-        failure: Failure<'_>,
-        excuse: Option<crate::machine::Excuse>,
-    ) -> (Decision, State) {
-        let (progress, failure) = (self.progress(origin.kind), failure.of_message());
-        let decision = match excuse {
-            None => progress.decide(origin, Verdict::new(true, false), |_| failure),
-            Some(excuse) => {
-                let failure = failure.ran_for(progress.stopwatch.attempt_time());
-                let (state, randomness) = (&mut progress.attempt.state, &mut progress.randomness);
-                let wait =
-                    origin.read(|policy, _| state.excuse(excuse, policy, &failure, randomness));
-                wait.map_or_else(Decision::Stop, Decision::Wait)
-            }
-        };
-        (decision, progress.attempt.state())
-    }
-}
-
-/// The drop is out of line. Inlined, it would make the caller save registers on every call.
-impl Drop for Call {
-    #[inline]
-    fn drop(&mut self) {
-        #[cold]
-        #[inline(never)]
-        fn drop_progress(_: Stage) {}
-
-        if self.begun().is_some() {
-            drop_progress(std::mem::take(&mut self.0));
-        }
-    }
+fn seeded_by_scope(kind: Kind) -> Option<Randomness> {
+    testing::current().filter(|_| kind != Kind::Message)?.randomness()
 }

@@ -9,9 +9,8 @@ use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::{Call, Progress};
 use crate::clock::Clock;
-use crate::guards::{GateId, Guarded};
+use crate::guards::{Gate, Permit};
 
 /// An attempt that code is inside.
 #[derive(Clone, Debug)]
@@ -20,14 +19,14 @@ pub(super) struct Mark {
     attempt: Weak<()>,
     /// On the async clock.
     forbids_retries_until: Option<Duration>,
-    probe_of: Option<GateId>,
+    probe_of: Weak<Gate>,
 }
 
 impl Mark {
     /// For a retry in another process, whose request this one serves for as long as `request` exists.
     pub(super) fn of_remote_retry(request: &Arc<()>) -> Self {
         let (attempt, forbids_retries_until) = (Arc::downgrade(request), Some(Duration::MAX));
-        Self { attempt, forbids_retries_until, probe_of: None }
+        Self { attempt, forbids_retries_until, probe_of: Weak::new() }
     }
 }
 
@@ -61,6 +60,7 @@ pub struct Marked {
 }
 
 impl Drop for Marked {
+    #[cold]
     fn drop(&mut self) {
         with_marks(|marks| marks.truncate(self.outer_marks));
     }
@@ -91,12 +91,6 @@ pub(super) fn outside<R>(f: impl FnOnce() -> R) -> R {
     f()
 }
 
-/// `false` is certain, and cheap.
-#[inline]
-pub(super) fn may_be_inside() -> bool {
-    with_marks(|marks| !marks.is_empty())
-}
-
 /// The attempts that this code is inside.
 pub(super) fn current() -> Vec<Mark> {
     with_marks(|marks| {
@@ -108,45 +102,46 @@ pub(super) fn current() -> Vec<Mark> {
 }
 
 /// Whether the calls that this code makes may have one attempt each.
+#[inline]
 pub fn forbids_retries() -> bool {
-    current()
-        .iter()
-        .filter_map(|mark| mark.forbids_retries_until)
-        .any(|end| Clock::Async.now() < end)
+    with_marks(|marks| !marks.is_empty())
+        && current()
+            .iter()
+            .filter_map(|mark| mark.forbids_retries_until)
+            .any(|end| Clock::Async.now() < end)
 }
 
-pub(super) fn is_inside_probe(guarded: Guarded<'_>) -> bool {
-    current().iter().any(|mark| mark.probe_of.is_some() && mark.probe_of == guarded.gate_id())
+pub(super) fn is_inside_probe(gate: &Arc<Gate>) -> bool {
+    current().iter().any(|mark| mark.probe_of.as_ptr() == Arc::as_ptr(gate))
 }
 
-impl Progress {
-    /// Prepares to mark the attempt that begins now, if it means anything to the calls inside it.
-    #[inline(always)]
-    pub(super) fn prepare_mark(&mut self) {
-        if self.forbids_inner_for.is_some() || self.attempt.probe_of().is_some() {
-            self.marked_attempt = Some(Arc::default());
-        }
+/// What an attempt holds if it means something to the calls inside it.
+#[derive(Debug)]
+pub(super) struct Marker {
+    mark: Mark,
+    _alive: Arc<()>,
+}
+
+impl Marker {
+    /// For an attempt that begins now. One that outlives `reset_after` forbids retries no longer.
+    pub(super) fn new(
+        permit: &Permit,
+        forbids_retries: bool,
+        reset_after: Option<Duration>,
+    ) -> Option<Self> {
+        (forbids_retries || permit.is_probe()).then(|| {
+            let (alive, lasts) = (Arc::default(), reset_after.unwrap_or(Duration::MAX));
+            let mark = Mark {
+                attempt: Arc::downgrade(&alive),
+                forbids_retries_until: forbids_retries
+                    .then(|| Clock::Async.now().saturating_add(lasts)),
+                probe_of: permit.probed().map(Arc::downgrade).unwrap_or_default(),
+            };
+            Self { mark, _alive: alive }
+        })
     }
 
-    #[cold]
-    #[inline(never)]
-    fn mark(&self, attempt: &Arc<()>) -> Marked {
-        let end = |limit: Duration| {
-            Clock::Async.now().saturating_add(limit.saturating_sub(self.stopwatch.attempt_time()))
-        };
-        enter([Mark {
-            attempt: Arc::downgrade(attempt),
-            forbids_retries_until: self.forbids_inner_for.map(end),
-            probe_of: self.attempt.probe_of(),
-        }])
-    }
-}
-
-impl Call {
-    /// Marks the thread, if the attempt means anything to the calls inside it.
-    #[inline(always)]
-    pub fn enter(&self) -> Option<Marked> {
-        let progress = self.begun()?;
-        Some(progress.mark(progress.marked_attempt.as_ref()?))
+    pub(super) fn enter(&self) -> Marked {
+        enter([self.mark.clone()])
     }
 }

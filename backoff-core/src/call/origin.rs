@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Choice, Chosen, PolicyOrName, caller};
+use crate::destination::Change;
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent, RetryEvent};
-use crate::guards::{Change, Guarded};
+use crate::guards::Guarded;
 use crate::key::KeyText;
 use crate::kind::Kind;
 use crate::machine::Decision;
@@ -42,7 +43,11 @@ pub struct Origin<'a> {
     pub(super) key: Option<&'a KeyText>,
     pub(crate) kind: Kind,
     /// Whether the call can make an error of a breaker's refusal.
-    pub(crate) can_be_refused: bool,
+    pub(super) can_be_refused: bool,
+    /// Whether it has kept its last error, to return if `cancel` ends a wait.
+    pub(super) keeps_error: bool,
+    /// Whether an attempt that failed could be made again, if the policy allowed.
+    pub(super) is_repeatable: bool,
 }
 
 impl Site {
@@ -58,6 +63,8 @@ impl Site {
             key: None,
             kind,
             can_be_refused: false,
+            keeps_error: false,
+            is_repeatable: true,
         }
     }
 
@@ -86,6 +93,8 @@ impl<'a> Origin<'a> {
             key: None,
             kind,
             can_be_refused: false,
+            keeps_error: false,
+            is_repeatable: true,
         }
     }
 
@@ -101,10 +110,26 @@ impl<'a> Origin<'a> {
         Self { key, ..*self }
     }
 
-    /// The same origin, for a call that can make an error of a breaker's refusal, or cannot.
+    /// The same origin, for a call that has these ways to end between two attempts.
     #[inline]
-    pub fn refusable(&self, can_be_refused: bool) -> Self {
-        Self { can_be_refused, ..*self }
+    pub fn ending_by(&self, can_be_refused: bool, keeps_error: bool) -> Self {
+        Self { can_be_refused, keeps_error, ..*self }
+    }
+
+    /// The origin of an HTTP request, which can make an error of a timeout and of a refusal.
+    #[inline]
+    pub fn of_request(function: &'static str, policy: &'a Chosen) -> Self {
+        Self::new(function, policy, Kind::Async).ending_by(true, false)
+    }
+
+    /// The same origin, for a request that may or may not be sent twice.
+    pub fn repeatable(&self, is_repeatable: bool) -> Self {
+        Self { is_repeatable, ..*self }
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(crate) fn name(&self) -> Option<&'a str> {
+        self.name
     }
 
     pub(crate) fn find_cell(&self) -> Option<&'static Cell> {
@@ -112,17 +137,14 @@ impl<'a> Origin<'a> {
         self.site.and_then(Site::cell).or_else(|| Cell::find(name))
     }
 
-    /// Keeps a swap from dropping the name of a call that the registry would not know of otherwise.
-    pub(crate) fn note_use(&self) {
-        if let Some(cell) = self.chooses_name_for_each_call().then(|| self.find_cell()).flatten() {
+    /// The name's cell, which from now on no swap may empty. The linker lists the attributes that write a
+    /// name, and a consumer [holds](Self::hold) its own, so those need no note.
+    pub(crate) fn used_cell(&self) -> Option<&'static Cell> {
+        let cell = self.find_cell()?;
+        if !self.writes_name() && self.kind != Kind::Message && cell.flags().has(Flags::NO_CALLER) {
             cell.note_caller(telemetry::without_closures(self.function));
         }
-    }
-
-    /// The linker lists the attributes that write a name, and a consumer [holds](Self::hold) its own.
-    #[inline]
-    pub(super) fn chooses_name_for_each_call(&self) -> bool {
-        !self.writes_name() && self.kind != Kind::Message
+        Some(cell)
     }
 
     /// Keeps any swap from dropping the name, for as long as the result exists.
@@ -139,25 +161,41 @@ impl<'a> Origin<'a> {
         if is_known { Ok(()) } else { Err(UnknownPolicy::new(name)) }
     }
 
-    /// The policy that is installed under the name, seen through a follower that is made if need be.
-    #[inline(always)]
-    pub(super) fn follow<'f>(&self, follower: &'f mut Option<Follower>) -> Option<&'f Policy> {
-        if follower.is_none() && self.name.is_some() {
-            *follower = self.new_follower();
-        }
-        follower.as_mut()?.policy()
-    }
-
-    #[cold]
-    fn new_follower(&self) -> Option<Follower> {
-        self.note_use();
-        self.find_cell().map(Follower::new)
-    }
-
-    /// Calls `f` with the policy as it is now, and its guards. `installed` is what the name's cell
-    /// holds. A test scope may replace both the policy and the guards.
+    /// Makes the follower through which a call that has failed sees swaps. A first attempt has none,
+    /// since all threads would contend for its count of references.
     #[inline]
-    pub(super) fn with_policy<R>(
+    pub(super) fn follow(&self, follower: &mut Option<Follower>) {
+        if follower.is_none() {
+            *follower = self.used_cell().map(Follower::new);
+        }
+    }
+
+    /// Like [`read`](Self::read), and quicker if there is a follower.
+    #[inline]
+    pub(super) fn read_through<R>(
+        &self,
+        follower: &mut Option<Follower>,
+        f: impl FnOnce(&Policy, Option<Guarded<'_>>) -> R,
+    ) -> R {
+        let loaded;
+        let installed = match follower {
+            Some(follower) => follower.policy(),
+            None => {
+                loaded = self.used_cell().map(Cell::policy);
+                loaded.as_ref().and_then(|policy| policy.as_deref())
+            }
+        };
+        self.with_policy(installed, f)
+    }
+
+    /// Calls `f` with the policy as it is now, and its guards.
+    pub(crate) fn read<R>(&self, f: impl FnOnce(&Policy, Option<Guarded<'_>>) -> R) -> R {
+        self.read_through(&mut None, f)
+    }
+
+    /// `installed` is what the name's cell holds. A test scope may replace both the policy and the guards.
+    #[inline]
+    fn with_policy<R>(
         &self,
         installed: Option<&Policy>,
         f: impl FnOnce(&Policy, Option<Guarded<'_>>) -> R,
@@ -170,12 +208,6 @@ impl<'a> Origin<'a> {
             self.policy(installed)
         };
         f(policy, policy.guards.get().map(|guards| guards.of(self.key)))
-    }
-
-    /// The same, for a caller that has no follower.
-    pub(crate) fn read<R>(&self, f: impl FnOnce(&Policy, Option<Guarded<'_>>) -> R) -> R {
-        let installed = self.find_cell().map(Cell::policy);
-        self.with_policy(installed.as_ref().and_then(|policy| policy.as_deref()), f)
     }
 
     #[inline]

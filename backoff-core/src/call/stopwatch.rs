@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::caller;
+use super::{Attempt, caller};
 use crate::clock::Clock;
 use crate::testing;
 
@@ -10,10 +10,10 @@ use crate::testing;
 #[derive(Debug)]
 pub(super) struct Stopwatch {
     clock: Clock,
-    /// When the attempt began, if that was noted.
-    began: Option<Instant>,
     /// Boxed, since only a call in a test scope has it.
     skipped: Option<Box<Skipped>>,
+    /// When the last wait ended, if that was noted.
+    resumed: Option<Instant>,
 }
 
 #[derive(Debug, Default)]
@@ -32,7 +32,7 @@ struct Skip {
 
 impl Stopwatch {
     pub(super) fn new(clock: Clock) -> Self {
-        Self { clock, began: None, skipped: None }
+        Self { clock, skipped: None, resumed: None }
     }
 
     /// The wait to be made, or `None` if a test scope has recorded it instead.
@@ -49,7 +49,8 @@ impl Stopwatch {
     /// Counts a skipped wait, but only the part that has not really passed: the owner of a
     /// `Backoff` may have waited all the same.
     #[inline]
-    pub(super) fn end_wait(&mut self) {
+    pub(super) fn end_wait(&mut self, notes_time: bool) {
+        self.resumed = notes_time.then(|| self.instant());
         if let Some(skipped) = &mut self.skipped
             && let Some(skip) = skipped.last.take()
         {
@@ -59,23 +60,19 @@ impl Stopwatch {
         }
     }
 
-    /// Notes that an attempt begins, or forgets when the last one did.
-    pub(super) fn begin_attempt(&mut self, is_timed: bool) {
-        self.began = is_timed.then(|| self.clock.instant());
+    pub(super) fn instant(&self) -> Instant {
+        self.clock.instant()
     }
 
-    /// Says that the attempt began at another time than was noted.
-    pub(super) fn move_attempt(&mut self, began: Duration) {
-        if self.began.is_some() {
-            let ago = self.now().saturating_sub(began);
-            self.began = self.clock.instant().checked_sub(ago);
-        }
+    /// The instant of an earlier reading of [`now`](Self::now).
+    pub(super) fn instant_of(&self, time: Duration) -> Option<Instant> {
+        self.instant().checked_sub(self.now().saturating_sub(time))
     }
 
     /// How long the attempt has run, or zero if nobody noted its beginning.
-    pub(super) fn attempt_time(&self) -> Duration {
-        self.began
-            .map_or(Duration::ZERO, |began| self.clock.instant().saturating_duration_since(began))
+    pub(super) fn time_of(&self, attempt: &Attempt) -> Duration {
+        let began = attempt.tracked().and_then(|tracked| tracked.began).or(self.resumed);
+        began.map_or(Duration::ZERO, |began| self.instant().saturating_duration_since(began))
     }
 
     pub(super) fn now(&self) -> Duration {

@@ -1,14 +1,11 @@
 //! The loop of a blocking closure.
 
 use std::future::poll_fn;
-use std::ops::ControlFlow::{Break, Continue};
-use std::task::{Context, Poll};
+use std::task::Poll;
 
 use super::steps::End;
 use super::{Blocking, Hooks, Keep, Retry, Timer, Until};
-use crate::call::blocking::{Step, drive};
-use crate::call::{Call, PolicyOrName, Waited};
-use crate::guards::Ticket;
+use crate::call::{Attempt, Call, PolicyOrName};
 
 impl<P, F, T, E, H, S, U, K> Retry<P, Blocking<F>, H, S, U, K>
 where
@@ -26,87 +23,47 @@ where
     /// The last attempt's error, unchanged.
     #[inline]
     pub fn run(self) -> Result<T, E> {
-        self.run_and(|end| end.map_err(|(error, _)| error))
+        self.run_to_end().map_err(|(error, _)| error)
     }
 
-    /// Runs the call, and gives what `finish` makes of its end.
     #[inline]
-    pub(super) fn run_and<R>(self, finish: impl Fn(End<T, E>) -> R) -> R {
-        let name_hash = self.origin().name_hash();
-        match self.origin().is_free_by_hash(name_hash) {
-            true => self.drive(true, None, finish),
-            false => self.pass_and(name_hash, finish),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn pass_and<R>(self, name_hash: u64, finish: impl Fn(End<T, E>) -> R) -> R {
-        let ticket = self.origin().pass_by_hash(name_hash);
-        self.drive(false, ticket, finish)
-    }
-
-    #[inline(always)]
-    fn drive<R>(
-        mut self,
-        is_free: bool,
-        ticket: Option<Ticket>,
-        finish: impl Fn(End<T, E>) -> R,
-    ) -> R {
-        drive(
-            is_free,
-            move || ticket,
-            #[inline(always)]
-            move |call, step| match step {
-                Step::Admit => {
-                    self.admit(call).map_or(Continue(Step::Attempt), |end| Break(finish(end)))
+    pub(super) fn run_to_end(mut self) -> End<T, E> {
+        let (mut call, mut next) = (Call::new(), self.origin().shortcut());
+        loop {
+            if let Some(attempt) = next {
+                let outcome = {
+                    let _marked = attempt.enter();
+                    (self.operation.0)()
+                };
+                if let Some(end) = self.finish(&mut call, attempt, outcome) {
+                    return end;
                 }
-                Step::Attempt => {
-                    let outcome = {
-                        let _marked = call.enter();
-                        (self.operation.0)()
-                    };
-                    match self.check(call, outcome) {
-                        Ok(value) => Break(finish(Ok(value))),
-                        Err(failed) => Continue(Step::Recover(failed)),
-                    }
-                }
-                Step::Recover(failed) => {
-                    match self.fail(call, failed).or_else(|| self.wait(call)) {
-                        Some(end) => Break(finish(end)),
-                        None => Continue(Step::Admit),
-                    }
-                }
-            },
-        )
-    }
-
-    fn wait(&mut self, call: &mut Call) -> Option<End<T, E>> {
-        let waited = if K::CAN_CANCEL {
-            call.sleep_unless(self.signal())
-        } else {
-            call.sleep(|wait| self.sleep.sleep(wait));
-            Waited::InFull
-        };
-        self.end_wait(call, waited)
-    }
-
-    #[inline(always)]
-    fn admit(&mut self, call: &mut Call) -> Option<End<T, E>> {
-        while call.admit(&self.origin()) {
-            let waited = call.sleep_in_line_unless(self.signal());
-            if let Some(end) = self.end_wait(call, waited) {
-                return Some(end);
+                self.wait(&mut call);
+            }
+            match self.admit(&mut call) {
+                Ok(attempt) => next = Some(attempt),
+                Err(end) => return end,
             }
         }
-        self.end_admission(call)
     }
 
-    fn signal(&mut self) -> impl Future {
-        poll_fn(
-            |cx: &mut Context<'_>| {
-                if self.hooks.is_cancelled(cx) { Poll::Ready(()) } else { Poll::Pending }
-            },
-        )
+    fn wait(&mut self, call: &mut Call) {
+        if K::CAN_CANCEL {
+            call.sleep_unless(signal(&mut self.hooks));
+        } else {
+            call.sleep(|wait| self.sleep.sleep(wait));
+        }
+        self.hooks.end_wait();
     }
+
+    fn admit(&mut self, call: &mut Call) -> Result<Attempt, End<T, E>> {
+        let key = self.hooks.key().copied();
+        let origin = Self::origin_of(&self.policy, key.as_ref(), self.kept.has_outcome());
+        let admitted = call.admit_blocking(&origin, signal(&mut self.hooks));
+        self.end_admission(call, admitted)
+    }
+}
+
+fn signal<E>(hooks: &mut impl Hooks<E>) -> impl Future {
+    poll_fn(|cx| if hooks.is_cancelled(cx) { Poll::Ready(()) } else { Poll::Pending })
 }

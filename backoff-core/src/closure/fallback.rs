@@ -138,7 +138,7 @@ where
     pub fn run(self) -> Result<T, E> {
         let Retry { policy, operation, hooks, sleep, until, kept } = self.retry;
         let retry = Retry { policy: &policy, operation, hooks, sleep, until, kept };
-        retry.run_and(|end| end).or_else(|(error, event)| {
+        retry.run_to_end().or_else(|(error, event)| {
             self.fallback.call(error, &GiveUpEvent { policy: policy.choice().name(), ..event })
         })
     }

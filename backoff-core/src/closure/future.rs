@@ -8,23 +8,28 @@ use pin_project_lite::pin_project;
 
 use super::steps::End;
 use super::{Async, Hooks, Keep, Retry, Timer, Until};
-use crate::call::{Call, PolicyOrName, Wait};
+use crate::call::wait::Wait;
+use crate::call::{Alarm, Attempt, Call, PolicyOrName};
 
 pin_project! {
     /// The future of an async [`Retry`].
     #[must_use = "futures do nothing unless they are awaited"]
     pub struct RetryFuture<R, A, W> {
-        // The attempt that is running, if one is.
+        // The work of the attempt that is running, if one is.
         #[pin]
-        attempt: Option<A>,
-        // That attempt's timeout, or else the wait before the next.
-        timer: Option<Wait<W>>,
+        work: Option<A>,
+        stage: Stage<W>,
         call: Call,
-        // Worked out as the future is made, where the compiler can still see that a name is constant.
-        name_hash: u64,
         // `None` once the call has ended, so that what the closures hold is let go.
         retry: Option<R>,
     }
+}
+
+enum Stage<W> {
+    Unpolled,
+    Admitting,
+    Running(Attempt, Alarm<W>),
+    Waiting(Wait<W>),
 }
 
 impl<P, F, A, T, E, H, S, U, K> Retry<P, Async<F>, H, S, U, K>
@@ -46,6 +51,17 @@ where
     pub fn run(self) -> impl Future<Output = Result<T, E>> {
         self.into_future()
     }
+
+    fn poll_admit(
+        &mut self,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Attempt, End<T, E>>> {
+        let key = self.hooks.key().copied();
+        let origin = Self::origin_of(&self.policy, key.as_ref(), self.kept.has_outcome());
+        let admitted = ready!(call.poll_admit(cx, &origin, |cx| self.hooks.is_cancelled(cx)));
+        Poll::Ready(self.end_admission(call, admitted))
+    }
 }
 
 impl<P, F, A, T, E, H, S, U, K> IntoFuture for Retry<P, Async<F>, H, S, U, K>
@@ -63,8 +79,7 @@ where
 
     #[inline]
     fn into_future(self) -> Self::IntoFuture {
-        let name_hash = self.origin().name_hash();
-        RetryFuture { attempt: None, timer: None, call: Call::new(), name_hash, retry: Some(self) }
+        RetryFuture { work: None, stage: Stage::Unpolled, call: Call::new(), retry: Some(self) }
     }
 }
 
@@ -82,112 +97,52 @@ where
     /// Polls the call, and gives what `finish` makes of its end and its policy.
     #[inline]
     pub(super) fn poll_and<R>(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         finish: impl FnOnce(End<T, E>, &P) -> R,
     ) -> Poll<R> {
-        let this = self.as_mut().project();
-        let retry = this.retry.as_ref().expect(POLLED_AFTER_END);
-        if !this.call.is_fresh()
-            || this.attempt.is_none()
-                && !retry.origin().is_free_by_hash(*this.name_hash)
-                && this.call.needs_admission(|| retry.origin().pass_by_hash(*this.name_hash))
-        {
-            return self.poll_retries(cx, None, finish);
-        }
-        // This attempt has no timeout, and means nothing to the calls inside it.
-        let mut this = self.as_mut().project();
-        let retry = this.retry.as_mut().expect(POLLED_AFTER_END);
-        let outcome = ready!(Self::running(retry, this.attempt.as_mut()).poll(cx));
-        this.attempt.set(None);
-        match retry.check(this.call, outcome) {
-            Ok(value) => Poll::Ready(self.end(Ok(value), finish)),
-            Err(failed) => self.poll_retries(cx, Some(failed), finish),
-        }
-    }
-
-    /// Goes on from an attempt that has `failed`, or else from wherever the call has got to. It is out
-    /// of line, so that a first-try success does not pay for its registers.
-    #[cold]
-    #[inline(never)]
-    fn poll_retries<R>(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        mut failed: Option<Result<T, E>>,
-        finish: impl FnOnce(End<T, E>, &P) -> R,
-    ) -> Poll<R> {
+        let mut this = self.project();
+        let (retry, call) = (this.retry.as_mut().expect(POLLED_AFTER_END), this.call);
         let end = loop {
-            let mut this = self.as_mut().project();
-            let retry = this.retry.as_mut().expect(POLLED_AFTER_END);
-            if let Some(failed) = failed.take() {
-                if let Some(end) = retry.fail(this.call, failed) {
-                    break end;
-                }
-                *this.timer = Some(this.call.wait(|wait| retry.sleep.sleep(wait)));
-            }
-            if this.attempt.is_none() {
-                if let Some(wait) = this.timer {
-                    let waited = ready!(wait.poll_unless(cx, |cx| retry.hooks.is_cancelled(cx)));
-                    *this.timer = None;
-                    if let Some(end) = retry.end_wait(this.call, waited) {
+            *this.stage = match this.stage {
+                Stage::Unpolled => retry
+                    .origin()
+                    .shortcut()
+                    .map_or(Stage::Admitting, |first| Stage::Running(first, None)),
+                Stage::Admitting => match ready!(retry.poll_admit(call, cx)) {
+                    Ok(attempt) => {
+                        let alarm = attempt.alarm(|timeout| retry.sleep.sleep(timeout));
+                        Stage::Running(attempt, alarm)
+                    }
+                    Err(end) => break end,
+                },
+                Stage::Running(attempt, alarm) => {
+                    if this.work.is_none() {
+                        let _marked = attempt.enter();
+                        this.work.set(Some((retry.operation.0)()));
+                    }
+                    let work = this.work.as_mut().as_pin_mut().expect("it has just been set");
+                    let ends = |attempt: &mut Attempt| retry.ends_overdue(call, attempt);
+                    let finished = ready!(attempt.poll_race(cx, work, alarm, ends));
+                    this.work.set(None);
+                    let attempt = std::mem::replace(attempt, Attempt::FREE);
+                    // With no outcome the attempt was abandoned, which has recorded its failure.
+                    let outcome = finished.or_else(|| retry.hooks.timeout_error().map(Err));
+                    if let Some(end) =
+                        outcome.and_then(|outcome| retry.finish(call, attempt, outcome))
+                    {
                         break end;
                     }
+                    Stage::Waiting(call.wait(|wait| retry.sleep.sleep(wait)))
                 }
-                if let Some(end) = ready!(Self::poll_admission(retry, this.call, cx)) {
-                    break end;
+                Stage::Waiting(wait) => {
+                    ready!(call.poll_wait(cx, wait, |cx| retry.hooks.is_cancelled(cx)));
+                    retry.hooks.end_wait();
+                    Stage::Admitting
                 }
-                *this.timer = this.call.alarm(|timeout| retry.sleep.sleep(timeout)).map(Wait::from);
-            }
-            let attempt = {
-                let _marked = this.call.enter();
-                Self::running(retry, this.attempt.as_mut())
             };
-            let ends = |call: &mut Call| retry.ends_overdue(call);
-            let finished = ready!(this.call.poll_limited(cx, attempt, this.timer, ends));
-            *this.timer = None;
-            this.attempt.set(None);
-            match finished.or_else(|| retry.hooks.timeout_error().map(Err)) {
-                Some(outcome) => match retry.check(this.call, outcome) {
-                    Ok(value) => break Ok(value),
-                    Err(outcome) => failed = Some(outcome),
-                },
-                // The attempt was abandoned, which has recorded its failure.
-                None => *this.timer = Some(this.call.wait(|wait| retry.sleep.sleep(wait))),
-            }
         };
-        Poll::Ready(self.end(end, finish))
-    }
-
-    /// Has the next attempt admitted, which may take waits in line, or end the call.
-    fn poll_admission(
-        retry: &mut Retry<P, Async<F>, H, S, U, K>,
-        call: &mut Call,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<End<T, E>>> {
-        while call.has_line_wait() || call.admit(&retry.origin()) {
-            let waited = ready!(call.poll_line(cx, |cx| retry.hooks.is_cancelled(cx)));
-            if let Some(end) = retry.end_wait(call, waited) {
-                return Poll::Ready(Some(end));
-            }
-        }
-        Poll::Ready(retry.end_admission(call))
-    }
-
-    /// The attempt that is running. If none is, this begins the one that has been admitted.
-    #[inline(always)]
-    fn running<'a>(
-        retry: &mut Retry<P, Async<F>, H, S, U, K>,
-        mut attempt: Pin<&'a mut Option<A>>,
-    ) -> Pin<&'a mut A> {
-        if attempt.is_none() {
-            attempt.set(Some((retry.operation.0)()));
-        }
-        attempt.as_pin_mut().expect("it has just been set")
-    }
-
-    #[inline]
-    fn end<R>(self: Pin<&mut Self>, end: End<T, E>, finish: impl FnOnce(End<T, E>, &P) -> R) -> R {
-        finish(end, &self.project().retry.take().expect(POLLED_AFTER_END).policy)
+        Poll::Ready(finish(end, &this.retry.take().expect(POLLED_AFTER_END).policy))
     }
 }
 

@@ -5,9 +5,9 @@ use std::fmt::Display;
 use std::task::Context;
 use std::time::Duration;
 
-use crate::call::BreakerOpen;
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent, RetryEvent};
+use crate::guards::BreakerOpen;
 use crate::key::KeyText;
 
 /// The options that have been given to a [`Retry`](super::Retry). This trait is sealed.

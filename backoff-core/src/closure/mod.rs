@@ -24,8 +24,9 @@ pub use hooks::Hooks;
 pub use operation::{Async, Blocking, DefaultSleep, Operation, Returns, Timer};
 pub use values::{Keep, Kept, Until};
 
-use crate::call::{BreakerOpen, PolicyOrName};
+use crate::call::PolicyOrName;
 use crate::event::{GiveUpEvent, RetryEvent};
+use crate::guards::BreakerOpen;
 use crate::key::{AsKey, KeyText};
 
 /// Retries a blocking closure, under a policy or the name of one.
@@ -141,7 +142,7 @@ impl<P, O: Operation, H: Hooks<O::Error>, S, U, K> Retry<P, O, H, S, U, K> {
     /// ```
     /// use backoff_core::{Policy, retry};
     ///
-    /// let policy: Policy = r#"max = 0, breaker(after = 1, probe = "1h")"#.parse()?;
+    /// let policy: Policy = r#"max = 0, breaker(after = 1, probe = "1h", wait = "0s")"#.parse()?;
     /// let call = |host: &str, reply| retry(&policy, || reply).key(host).on_open(|_| "refused").run();
     ///
     /// assert_eq!(call("a.example", Err("down")), Err("down"));

@@ -6,7 +6,7 @@ use std::any::type_name;
 use super::hooks::Hooks;
 use super::values::{Keep, Until};
 use super::{Retry, Returns};
-use crate::call::{Call, Origin, PolicyOrName, Verdict, Waited};
+use crate::call::{Attempt, Call, Origin, PolicyOrName, Refusal, Verdict};
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent};
 use crate::key::KeyText;
@@ -24,47 +24,61 @@ where
 {
     #[inline]
     pub(super) fn origin(&self) -> Origin<'_> {
-        Self::origin_of(&self.policy, self.hooks.key())
+        Self::origin_of(&self.policy, self.hooks.key(), false)
     }
 
     /// The same from its parts, so that the hooks can be called while it is in use.
     #[inline]
-    fn origin_of<'a>(policy: &'a P, key: Option<&'a KeyText>) -> Origin<'a> {
+    pub(super) fn origin_of<'a>(
+        policy: &'a P,
+        key: Option<&'a KeyText>,
+        keeps_error: bool,
+    ) -> Origin<'a> {
         Origin::new(type_name::<O::Function>(), policy, O::KIND)
-            .refusable(H::CAN_BE_REFUSED)
+            .ending_by(H::CAN_BE_REFUSED, keeps_error)
             .keyed(key)
     }
 
-    /// The value of an attempt that succeeded, or else its outcome again.
+    /// Records an attempt's outcome. Unless that ends the call, a wait follows.
     #[inline]
-    pub(super) fn check(
+    pub(super) fn finish(
         &mut self,
         call: &mut Call,
+        attempt: Attempt,
         outcome: Result<T, E>,
-    ) -> Result<T, Result<T, E>> {
+    ) -> Option<End<T, E>> {
         match outcome {
             Ok(value) if self.until.holds(&value) => {
-                call.succeed(|| self.origin());
-                Ok(value)
+                call.succeed(attempt, || self.origin());
+                Some(Ok(value))
             }
-            failed => Err(failed),
+            failed => self.fail(call, attempt, failed),
         }
     }
 
-    /// Records a failed attempt. Unless that ends the call, a wait follows.
-    #[inline]
-    pub(super) fn fail(&mut self, call: &mut Call, failed: Result<T, E>) -> Option<End<T, E>> {
+    #[cold]
+    fn fail(
+        &mut self,
+        call: &mut Call,
+        attempt: Attempt,
+        failed: Result<T, E>,
+    ) -> Option<End<T, E>> {
         self.apply_seed(call);
         let key = self.hooks.key().copied();
-        let (origin, hooks) = (Self::origin_of(&self.policy, key.as_ref()), &mut self.hooks);
+        let (origin, hooks) = (Self::origin_of(&self.policy, key.as_ref(), false), &mut self.hooks);
         let event = match &failed {
-            Ok(_) => call.fail_on_value(&origin),
+            Ok(_) => call.fail(attempt, &origin, Verdict::ON_VALUE, ErrorText::None),
             Err(error) => {
                 let retryable = hooks.when(error);
                 let hint = if retryable { hooks.retry_after(error) } else { None };
-                let verdict = Verdict::new(retryable, hooks.down_when(error).unwrap_or(retryable));
-                let text = hooks.text(error).unwrap_or(ErrorText::None);
-                let event = call.fail(&origin, verdict, hint, text);
+                let verdict =
+                    Verdict::new(retryable, hooks.down_when(error).unwrap_or(retryable), hint);
+                let event = call.fail(
+                    attempt,
+                    &origin,
+                    verdict,
+                    hooks.text(error).unwrap_or(ErrorText::None),
+                );
                 hooks.tell(error, &event);
                 event
             }
@@ -79,57 +93,39 @@ where
     }
 
     /// Whether an attempt that has run past its timeout is to be dropped.
-    pub(super) fn ends_overdue(&mut self, call: &mut Call) -> bool {
+    pub(super) fn ends_overdue(&mut self, call: &mut Call, attempt: &mut Attempt) -> bool {
         self.apply_seed(call);
-        H::HAS_TIMEOUT_ERROR || call.abandon(&self.origin(), H::HAS_WHEN)
+        H::HAS_TIMEOUT_ERROR || call.abandon(attempt, &self.origin(), H::HAS_WHEN)
     }
 
     /// Applies `seed`, before the call's first decision.
-    #[inline]
     fn apply_seed(&mut self, call: &mut Call) {
         if let Some(seed) = self.hooks.take_seed() {
             call.seed(O::KIND, seed);
         }
     }
 
-    /// Ends a wait. If it was cancelled, that ends the call with what was kept, if anything was.
-    #[inline]
-    pub(super) fn end_wait(&mut self, call: &mut Call, waited: Waited) -> Option<End<T, E>> {
-        self.hooks.end_wait();
-        if waited != Waited::Cancelled {
-            return None;
-        }
-        let Some(failed) = self.kept.take() else {
-            call.end_wait_without_error(waited);
-            return None;
-        };
-        Some(self.give_up(failed, |origin, text| call.cancel(origin, text)))
-    }
-
-    /// Follows an admission that left no wait. If the call was refused, that ends it.
-    #[inline]
-    pub(super) fn end_admission(&mut self, call: &mut Call) -> Option<End<T, E>> {
-        self.kept.take();
-        let open = if H::CAN_BE_REFUSED { call.refusal()? } else { return None };
-        let error = self.hooks.refusal_error(open)?;
-        Some(self.give_up(Err(error), |origin, text| call.refuse(origin, text)))
-    }
-
-    /// Ends the call between two attempts. `report` gives the event.
-    #[cold]
-    fn give_up(
+    /// Passes the attempt on, or ends the call if there is to be none.
+    pub(super) fn end_admission(
         &mut self,
-        failed: Result<T, E>,
-        report: impl for<'a> FnOnce(&Origin<'a>, ErrorText<'_>) -> GiveUpEvent<'a>,
-    ) -> End<T, E> {
-        let (key, error) = (self.hooks.key().copied(), failed.as_ref().err());
-        let text = error.and_then(|error| self.hooks.text(error));
-        let event =
-            report(&Self::origin_of(&self.policy, key.as_ref()), text.unwrap_or(ErrorText::None));
-        if let Some(error) = error {
-            self.hooks.tell(error, &Event::GiveUp(event));
-        }
-        end(failed, event)
+        call: &mut Call,
+        admitted: Result<Attempt, Refusal>,
+    ) -> Result<Attempt, End<T, E>> {
+        self.hooks.end_wait();
+        let kept = self.kept.take();
+        admitted.map_err(|refusal| {
+            let made = || self.hooks.refusal_error(refusal.open).map(Err);
+            let failed = kept
+                .filter(|_| refusal.is_cancelled)
+                .or_else(made)
+                .expect("it said that it had an error");
+            let (key, error) = (self.hooks.key().copied(), failed.as_ref().err());
+            let text = error.and_then(|error| self.hooks.text(error)).unwrap_or(ErrorText::None);
+            let event =
+                call.give_up(refusal, &Self::origin_of(&self.policy, key.as_ref(), false), text);
+            error.into_iter().for_each(|error| self.hooks.tell(error, &Event::GiveUp(event)));
+            end(failed, event)
+        })
     }
 }
 

@@ -46,6 +46,7 @@ pub trait Slot<T, E> {
 
     fn keep(&mut self, outcome: Result<T, E>);
     fn take(&mut self) -> Option<Result<T, E>>;
+    fn has_outcome(&self) -> bool;
 }
 
 impl<T, E> Slot<T, E> for () {
@@ -54,6 +55,9 @@ impl<T, E> Slot<T, E> for () {
     fn keep(&mut self, _: Result<T, E>) {}
     fn take(&mut self) -> Option<Result<T, E>> {
         None
+    }
+    fn has_outcome(&self) -> bool {
+        false
     }
 }
 
@@ -65,5 +69,8 @@ impl<T, E> Slot<T, E> for Kept<T, E> {
     }
     fn take(&mut self) -> Option<Result<T, E>> {
         self.0.take()
+    }
+    fn has_outcome(&self) -> bool {
+        self.0.is_some()
     }
 }

@@ -1,4 +1,4 @@
-//! Shares a line between threads. An attempt at a healthy destination reads one byte of it.
+//! Shares one destination between threads. An attempt at a healthy one reads a byte of it, and takes no lock.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,126 +11,159 @@ use std::time::Duration;
 #[cfg(all(test, loom))]
 use loom::sync::{Mutex, atomic::AtomicU8};
 
-use super::Ticket;
-use super::circuit::{Circuit, ProbeId};
-use super::line::{Answer, Asker, Line, Place};
-use crate::machine::Randomness;
+use super::admission::{Admission, Asker};
+use super::line::{Line, Number, Start};
+use crate::destination::{Change, Evidence, Sign, Witnessed};
+use crate::machine::Bucket;
 use crate::policy::Breaker;
 use crate::telemetry;
 
-/// Closed, with no failure to forget and nobody in line.
+/// Closed, with no failure to remember and nobody in line.
 const CALM: u8 = 0;
 const CLOSED: u8 = 1;
 const OPEN: u8 = 2;
 
+/// A destination's budget, and its line behind a lock.
 #[derive(Debug)]
-pub(super) struct Gate {
+pub struct Gate {
+    /// The budget's tokens. They need no lock, so they are not in the line's `Destination`.
+    pub(crate) bucket: Bucket,
     /// Written only under the lock.
     status: AtomicU8,
     line: Mutex<Line>,
     totals: Arc<Totals>,
 }
 
-/// Sums over all the breakers of one policy.
+/// Sums over all the gates of one policy.
 #[derive(Debug)]
 pub(super) struct Totals {
     /// Stands for the policy in metrics.
-    pub(super) label: String,
+    label: String,
     pub(super) open: AtomicUsize,
     pub(super) in_line: AtomicUsize,
 }
 
-/// Tells a breaker from any other that exists at the same time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct GateId(usize);
-
-/// A place in line, or the right to be the probe. Dropping it gives that up.
+/// A place in line, or among the running probes. Dropping it gives that back.
 #[derive(Debug)]
-pub(crate) struct Claim {
+pub(crate) struct Place {
     gate: Arc<Gate>,
-    what: Claimed,
+    number: Number,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Claimed {
-    Place(Place),
-    Probe(ProbeId),
+/// What an attempt holds from its admission to its outcome. The default is that of one which found its
+/// destination calm.
+#[derive(Debug, Default)]
+pub struct Permit {
+    began: Began,
+    probe: Option<Place>,
 }
 
-/// What a call is to do now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Turn {
-    Go,
-    /// Ask again when woken, or after this long if a time is given.
-    Wait(Option<Duration>),
-    Refused {
-        next_probe: Duration,
-    },
+#[derive(Clone, Copy, Debug, Default)]
+enum Began {
+    /// Before any trouble that the destination still remembers.
+    #[default]
+    WhileCalm,
+    /// On the line's clock.
+    At(Duration),
+    /// So long before its outcome, without asking.
+    Ago(Duration),
 }
 
 impl Gate {
-    pub(super) fn new(circuit: Circuit, totals: &Arc<Totals>) -> Arc<Self> {
-        let (status, line) = (AtomicU8::new(CALM), Mutex::new(Line::new(circuit)));
-        Arc::new(Self { status, line, totals: Arc::clone(totals) })
-    }
-
-    pub(super) fn id(&self) -> GateId {
-        GateId(std::ptr::from_ref(self).addr())
+    pub(super) fn new(totals: &Arc<Totals>) -> Arc<Self> {
+        let (status, line) = (AtomicU8::new(CALM), Mutex::new(Line::default()));
+        Arc::new(Self { bucket: Bucket::new(), status, line, totals: Arc::clone(totals) })
     }
 
     #[inline]
-    pub(super) fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.status.load(Relaxed) == OPEN
     }
 
-    /// Whether a success would change nothing.
+    /// Whether an attempt need not ask, and its success would change nothing.
     #[inline]
-    pub(super) fn is_calm(&self) -> bool {
+    pub(crate) fn is_calm(&self) -> bool {
         self.status.load(Relaxed) == CALM
     }
 
-    /// `claim` is what the call holds, which this replaces. With no `waker` the call cannot wait.
-    pub(super) fn ask(
+    /// `place` is the asker's place in line, which it has for as long as it is told to wait. Asking can
+    /// close the breaker.
+    pub(crate) fn ask(
         self: &Arc<Self>,
+        place: &mut Option<Place>,
+        asker: Asker<'_>,
         breaker: Breaker,
-        claim: &mut Option<Claim>,
-        waker: Option<Waker>,
         now: Duration,
-        randomness: &mut Randomness,
-    ) -> Turn {
-        let place = claim.as_ref().and_then(|claim| claim.place_at(self));
-        if place.is_none() {
-            *claim = None;
-        }
-        let (turn, what) =
-            match self.change(|line| line.ask(breaker, Asker { place, waker }, now, randomness)) {
-                Answer::Wait { timer, .. } if place.is_some() => return Turn::Wait(timer),
-                Answer::Wait { place, timer } => (Turn::Wait(timer), Some(Claimed::Place(place))),
-                Answer::Probe(id) => (Turn::Go, Some(Claimed::Probe(id))),
-                Answer::Go => (Turn::Go, None),
-                Answer::Refused { next_probe } => (Turn::Refused { next_probe }, None),
+    ) -> (Admission<Permit>, Option<Change>) {
+        place.take_if(|place| !Arc::ptr_eq(&place.gate, self));
+        let (number, change, answer) = self.with_line(|line| {
+            let number = place.as_ref().map_or_else(|| line.new_number(), |place| place.number);
+            let now = line.time(now);
+            (number, line.trust_lasting_probe(breaker, now), line.ask(number, asker, breaker, now))
+        });
+        let held = place.take();
+        let held = || held.unwrap_or_else(|| Place { gate: Arc::clone(self), number });
+        let answer = match answer {
+            Admission::Wait(wait) => {
+                *place = Some(held());
+                Admission::Wait(wait)
+            }
+            other => other.map(|Start { at, is_probe }| Permit {
+                began: Began::At(at),
+                probe: is_probe.then(held),
+            }),
+        };
+        (answer, change)
+    }
+
+    /// Tells the destination what the attempt with this permit has shown.
+    pub(crate) fn witness(
+        &self,
+        permit: &Permit,
+        sign: Sign,
+        breaker: Option<Breaker>,
+        now: Duration,
+    ) -> Witnessed {
+        self.with_line(|line| {
+            let now = line.time(now);
+            let began = match permit.began {
+                Began::WhileCalm => Duration::ZERO,
+                Began::At(time) => time,
+                Began::Ago(time) => now.saturating_sub(time),
             };
-        *claim = what.map(|what| Claim { gate: Arc::clone(self), what });
-        turn
+            line.witness(&Evidence { began, breaker, sign }, now)
+        })
+    }
+
+    /// A permit for an attempt that has found the breaker closed, and will not be paced.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn pass(&self, now: Duration) -> Permit {
+        Permit { began: Began::At(self.with_line(|line| line.time(now))), probe: None }
+    }
+
+    /// An id for a call that has failed here.
+    pub(crate) fn new_id(&self) -> u32 {
+        self.with_line(Line::new_number) as u32
+    }
+
+    /// Closes the breaker, and lets the whole line go.
+    pub(crate) fn free(&self) {
+        self.with_line(Line::free);
     }
 
     /// Runs `f` under the lock, and then does what it left to be done.
-    pub(super) fn change<R>(&self, f: impl FnOnce(&mut Line) -> R) -> R {
+    pub(super) fn with_line<R>(&self, f: impl FnOnce(&mut Line) -> R) -> R {
         let mut line = self.line.lock().unwrap_or_else(PoisonError::into_inner);
-        let measure = |line: &Line| (isize::from(line.circuit.is_open()), line.len() as isize);
-        let before = measure(&line);
+        let (was_open, had_waiting) = (line.is_open(), line.len());
         let result = f(&mut line);
-        let after = measure(&line);
-        let status = match after {
-            (1, _) => OPEN,
-            (_, 0) if !line.circuit.is_failing() => CALM,
-            _ => CLOSED,
+        let status = match line.is_open() {
+            true => OPEN,
+            false if line.is_calm() => CALM,
+            false => CLOSED,
         };
-        // In this order: whoever takes a ticket after the change must see the status.
-        if self.status.swap(status, Relaxed) == CALM && status != CALM {
-            Ticket::advance();
-        }
-        let (opened, joined) = (after.0 - before.0, after.1 - before.1);
+        self.status.store(status, Relaxed);
+        let opened = isize::from(line.is_open()) - isize::from(was_open);
+        let joined = line.len() as isize - had_waiting as isize;
         self.totals.add(opened, joined);
         let to_wake = std::mem::take(&mut line.to_wake);
         drop(line);
@@ -141,11 +174,11 @@ impl Gate {
     }
 }
 
-/// An open breaker that goes with its policy or its key must leave the totals.
+/// An open breaker that goes with its policy, its key or its consumer must leave the totals.
 impl Drop for Gate {
     fn drop(&mut self) {
         if self.is_open() {
-            self.change(Line::free);
+            self.free();
         }
     }
 }
@@ -164,56 +197,38 @@ impl Totals {
     }
 }
 
-/// Counts a breaker that has no gate, a consumer's, as open until this is dropped.
-#[cfg(feature = "tokio")]
-#[derive(Debug)]
-pub(crate) struct CountedOpen(Arc<Totals>);
+impl Permit {
+    pub(crate) const WHILE_CALM: Self = Self { began: Began::WhileCalm, probe: None };
 
-#[cfg(feature = "tokio")]
-impl CountedOpen {
-    pub(super) fn new(totals: &Arc<Totals>) -> Self {
-        let counted = Self(Arc::clone(totals));
-        counted.add(1);
-        counted
+    /// Whether it is any different from the default.
+    pub(crate) fn says_anything(&self) -> bool {
+        !matches!(self.began, Began::WhileCalm)
     }
 
-    fn add(&self, opened: isize) {
-        self.0.add(opened, 0);
-        telemetry::breakers_changed(&self.0.label, opened, 0);
+    /// That of an attempt which did not ask, and has run for this long.
+    pub(crate) fn unasked(ran_for: Duration) -> Self {
+        Self { began: Began::Ago(ran_for), probe: None }
+    }
+
+    /// Whether the attempt is a probe.
+    pub fn is_probe(&self) -> bool {
+        self.probe.is_some()
+    }
+
+    /// Whether its call asks before each attempt, and so would wait at an open breaker.
+    pub(crate) fn was_asked_for(&self) -> bool {
+        !matches!(self.began, Began::Ago(_))
+    }
+
+    /// The gate whose probe it is.
+    pub(crate) fn probed(&self) -> Option<&Arc<Gate>> {
+        self.probe.as_ref().map(|place| &place.gate)
     }
 }
 
-#[cfg(feature = "tokio")]
-impl Drop for CountedOpen {
+impl Drop for Place {
     fn drop(&mut self) {
-        self.add(-1);
-    }
-}
-
-impl Claim {
-    /// Gives it up. A call that asks again with a place that it has given up gets that place back.
-    pub(crate) fn release(&self) {
-        self.gate.change(|line| match self.what {
-            Claimed::Place(place) => line.leave(place),
-            Claimed::Probe(id) => line.end_probe(id),
-        });
-    }
-
-    pub(crate) fn probe_of(&self) -> Option<GateId> {
-        matches!(self.what, Claimed::Probe(_)).then(|| self.gate.id())
-    }
-
-    fn place_at(&self, gate: &Arc<Gate>) -> Option<Place> {
-        match self.what {
-            Claimed::Place(place) if Arc::ptr_eq(gate, &self.gate) => Some(place),
-            _ => None,
-        }
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.release();
+        self.gate.with_line(|line| line.release(self.number));
     }
 }
 

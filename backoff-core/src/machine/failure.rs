@@ -11,7 +11,7 @@ use crate::policy::{Budget, Policy};
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Failure<'a> {
-    pub(super) now: Duration,
+    pub(crate) now: Duration,
     pub(super) ran_for: Duration,
     pub(crate) retry_after: Option<Duration>,
     /// Whether the hint is only worked out from what the server said. If so, it never ends a call.

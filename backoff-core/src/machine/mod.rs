@@ -31,7 +31,7 @@ pub use failure::Failure;
 pub use randomness::Randomness;
 #[cfg(feature = "tokio")]
 pub(crate) use state::Countdown;
-#[cfg(feature = "tokio")]
+#[cfg(feature = "std")]
 pub(crate) use state::Excuse;
 pub use state::State;
 

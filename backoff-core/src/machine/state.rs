@@ -89,16 +89,15 @@ impl State {
             *self =
                 Self { deadline: Some(Countdown::Running { since: failure.now }), ..Self::new() };
         }
-        let time_left =
-            self.time_left(policy, failure).and_then(|left| match failure.callers_time {
-                Some(Duration::ZERO) => None,
-                callers => Some(callers.map_or(left, |callers| callers.min(left))),
-            });
+        let time_left = self.time_left(policy, failure);
         if let Some(veto) = failure.veto.filter(|_| policy.max.is_none_or(|max| self.retries < max))
         {
             return Err(veto);
         }
         if let Some(hold) = policy.hold {
+            if !failure.of_message && policy.max.is_some() {
+                return Err(Reason::OnHold);
+            }
             return self.hold(hold, policy, failure, time_left, randomness);
         }
         if policy.max.is_some_and(|max| self.retries >= max) {
@@ -124,9 +123,15 @@ impl State {
         Ok(wait)
     }
 
-    /// The longest wait that the deadline allows, or `None` once it has passed.
-    #[inline(always)]
+    /// The longest wait that the deadline and the `Caller` allow, or `None` once either has passed.
     fn time_left(&mut self, policy: &Policy, failure: &Failure<'_>) -> Option<Duration> {
+        let own = self.time_to_own_deadline(policy, failure)?;
+        failure
+            .callers_time
+            .map_or(Some(own), |callers| (!callers.is_zero()).then(|| callers.min(own)))
+    }
+
+    fn time_to_own_deadline(&mut self, policy: &Policy, failure: &Failure<'_>) -> Option<Duration> {
         let Some(deadline) = policy.deadline else {
             self.deadline = None;
             return Some(Duration::MAX);
@@ -134,14 +139,11 @@ impl State {
         let since = match self.deadline {
             Some(Countdown::Running { since }) => since,
             Some(Countdown::Paused { used }) => failure.began().saturating_sub(used),
-            None if self.retries == 0 => failure.began(),
+            // A loop's first attempt may be a stream that was quiet, and healthy time does not count.
+            None if self.retries == 0 && !failure.of_loop => failure.began(),
             // A deadline that a swap adds later starts where it is first seen.
             None => failure.now,
         };
-        // A loop's attempt may be a stream that was quiet, and healthy time does not count.
-        let was_healthy = failure.of_loop && (self.retries == 0 || failure.ran_for > deadline);
-        let healthy = if was_healthy { failure.ran_for } else { Duration::ZERO };
-        let since = since.saturating_add(healthy).min(failure.now.max(since));
         self.deadline = Some(Countdown::Running { since });
         deadline.checked_sub(failure.now.saturating_sub(since))
     }
@@ -168,9 +170,6 @@ impl State {
         time_left: Option<Duration>,
         randomness: &mut Randomness,
     ) -> Result<Duration, Reason> {
-        if !failure.of_message && policy.max.is_some() {
-            return Err(Reason::OnHold);
-        }
         // The operator chose this wait, not the policy, so the cap does not shorten it.
         let jitter = match policy.strategy {
             Strategy::Decorrelated { .. } => Jitter::STANDARD,
@@ -190,17 +189,18 @@ impl State {
     }
 }
 
-/// A message's failure that spends no attempt and no token.
-#[cfg(feature = "tokio")]
+/// Why a failure spends no attempt and no token.
+#[cfg(feature = "std")]
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Excuse {
-    /// It waits as its policy says.
-    Probe,
-    /// It waits this long, or until its deadline.
+    /// The breaker puts it down to an outage. It waits as its policy says.
+    Outage,
+    /// A message has asked to wait this long, and does so until its deadline.
+    #[cfg_attr(not(feature = "tokio"), allow(dead_code))]
     Snooze(Duration),
 }
 
-#[cfg(feature = "tokio")]
+#[cfg(feature = "std")]
 impl State {
     /// Like [`decide`](Self::decide), but `max` is not looked at.
     pub(crate) fn excuse(
@@ -212,14 +212,14 @@ impl State {
     ) -> Result<Duration, Reason> {
         let time_left = self.time_left(policy, failure);
         let wait = match (excuse, policy.hold) {
-            (Excuse::Probe, _) if !failure.retryable => return Err(Reason::NotRetryable),
-            (Excuse::Probe, Some(hold)) => {
+            (Excuse::Outage, _) if !failure.retryable => return Err(Reason::NotRetryable),
+            (Excuse::Outage, Some(hold)) => {
                 return self.hold(hold, policy, failure, time_left, randomness);
             }
             (Excuse::Snooze(wait), Some(hold)) => {
                 return Ok(self.hold(hold, policy, failure, time_left, randomness)?.max(wait));
             }
-            (Excuse::Probe, None) => {
+            (Excuse::Outage, None) => {
                 let scheduled = randomness.within(self.window(policy));
                 lengthen_to_hint(scheduled, policy, failure, time_left, randomness)?
             }
@@ -227,17 +227,15 @@ impl State {
         };
         time_left.filter(|&left| wait <= left).map(|_| wait).ok_or(Reason::DeadlineExceeded)
     }
-}
 
-/// What a call at a breaker needs to know.
-#[cfg(feature = "std")]
-impl State {
+    /// The attempts that have been made, if the one that is running may be followed by no retry.
+    pub(crate) fn attempts_if_last(self, policy: &Policy) -> Option<u32> {
+        policy.max.is_some_and(|max| max > 0 && self.retries >= max).then(|| self.attempt())
+    }
+
     /// The most that the policy's own waits could add up to from here on, whatever its deadline.
     pub(crate) fn longest_waits_left(mut self, policy: &Policy) -> Duration {
         let Some(max) = policy.max else { return Duration::MAX };
-        if policy.hold.is_some() {
-            return Duration::ZERO;
-        }
         let exact = match &policy.strategy {
             Strategy::Schedule { delays } => delays.len(),
             _ => 64,
@@ -250,12 +248,6 @@ impl State {
         // No later wait is longer than the last.
         let last = Self { retries: max.saturating_sub(1), ..self }.window(policy).high;
         total.saturating_add(from_nanos(last).saturating_mul(max.saturating_sub(self.retries)))
-    }
-
-    /// The waits that the call could still make.
-    pub(crate) fn retries_left(self, policy: &Policy) -> u32 {
-        let max = policy.max.map_or(u32::MAX, |max| if policy.hold.is_some() { 0 } else { max });
-        max.saturating_sub(self.retries)
     }
 
     /// The time until the deadline, which starts now if it has not yet.

@@ -1,290 +1,186 @@
-//! The breaker of one destination of messages: when it opens, how often it is probed, and when it
-//! closes. It does no I/O. Its consumer keeps it, and lets no attempt but a probe go while it is open.
+//! A consumer's dealings with its breaker. The rule is [`Destination`]'s, as it is for a call.
+//!
+//! The queue keeps a destination for each key in its store. Kafka's and RabbitMQ's consumers have one
+//! each, in a gate of their own.
 
 use std::convert::identity;
-use std::fmt::Write;
+use std::fmt::Display;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
-use crate::guards::Change;
-use crate::guards::circuit::{LEASE, gap};
-use crate::machine::Randomness;
+use super::{Handler, Outcome, Shown};
+use crate::clock::Clock;
+use crate::destination::{Change, Destination, Evidence, Failed, Sign};
+use crate::guards::{Admission, Asker, Gate, Guards, Permit, Rank, Waits};
+use crate::key::KeyText;
+use crate::machine::State;
 use crate::policy::Breaker;
-use crate::table;
+use crate::{table, telemetry, timer};
 
-/// The most failed messages that are told apart, and so the most that `after` can ask for.
-const MOST_FAILED: usize = 1000;
-/// Probes slow to a tenth of the time that it has been open, and to no slower than this.
-const SLOWEST_PROBES: Duration = Duration::from_secs(60);
-
-/// How an attempt was let through.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Admitted<'a> {
+/// How a store has let a message through.
+#[derive(Clone, Debug, Default)]
+pub struct Release<'a> {
     /// The destination.
     pub key: Option<&'a str>,
-    /// On the clock that the breaker is told.
+    /// On the store's clock.
     pub at: Duration,
     /// Whether its breaker was open.
     pub is_probe: bool,
+    /// What the worker knew of the destination then.
+    pub destination: Destination,
 }
 
-/// What one attempt showed of its destination.
-#[derive(Clone, Copy, Debug)]
-pub struct Evidence {
-    began: Duration,
-    is_probe: bool,
-    sign: Sign,
-    /// The policy's settings as the attempt ended.
-    breaker: Option<Breaker>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Sign {
-    Up,
-    /// With a hash of the message's id.
-    Down(u32),
-}
-
-impl Sign {
-    pub(super) fn down(id: &str) -> Self {
-        Self::Down((table::hash(id.as_bytes(), identity) >> 32) as u32)
-    }
-}
-
-impl Evidence {
-    /// `None` if no breaker has a use for it.
-    pub(super) fn new(
-        admitted: Admitted<'_>,
-        breaker: Option<Breaker>,
-        sign: Sign,
-    ) -> Option<Self> {
-        let Admitted { at: began, is_probe, .. } = admitted;
-        (is_probe || breaker.is_some()).then_some(Self { began, is_probe, sign, breaker })
-    }
-}
-
-/// The state of one breaker. The default is that of a destination that has never failed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Circuit {
-    /// When it last opened or closed, in whole milliseconds.
-    changed: Duration,
-    phase: Phase,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Phase {
-    /// With the messages that have failed since the last success.
-    Closed(Vec<u32>),
-    Open,
-}
-
-impl Default for Phase {
-    fn default() -> Self {
-        Self::Closed(Vec::new())
-    }
-}
-
-/// When the next probe of an open breaker may go, counted from the last one or from the opening.
+/// How a message stands among those of its consumer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Probing {
-    /// If the last probe has ended.
-    pub gap: Duration,
-    /// If it is still running, and so is taken to hang.
-    pub patience: Duration,
+pub enum Position {
+    /// Others can be tried while it waits.
+    Free,
+    /// Those behind it wait until it has ended.
+    Blocking,
+    /// It blocks others, and has failed while the destination answered them. So its failures are its own.
+    Suspect,
 }
 
-impl Circuit {
-    /// Takes in one attempt. The same evidence, given again, opens nothing and closes nothing.
-    pub fn witness(&mut self, evidence: &Evidence, now: Duration) -> Option<Change> {
-        if evidence.began < self.changed {
-            return None;
+impl<M, E: Display> Handler<M, E> {
+    /// The policy's breaker, as it is now. It warns, once, of one under which nothing gives up.
+    pub fn breaker(&self) -> Option<Breaker> {
+        let (breaker, deadline) =
+            self.origin(None).read(|policy, _| (policy.breaker, policy.deadline));
+        if breaker.is_some() && deadline.is_none() {
+            self.warned_of_breaker.call_once(|| {
+                let name = self.origin(None).name().map(|name| format!(" `{name}`"));
+                telemetry::warn(&format_args!(
+                    "the policy{} has a `breaker` and no `deadline`, so the messages of a \
+                     destination that never comes back are never given up",
+                    name.unwrap_or_default(),
+                ));
+            });
         }
-        match (&mut self.phase, evidence.breaker, evidence.sign) {
-            (Phase::Open, ..) if !evidence.is_probe => None,
-            (Phase::Open, Some(_), Sign::Down(_)) => None,
-            (Phase::Open, ..) => {
-                let open_for = now.saturating_sub(self.changed);
-                Some(self.change(Phase::default(), now, Change::Closed { open_for }))
-            }
-            (Phase::Closed(_), ..) if evidence.is_probe => None,
-            (Phase::Closed(failed), Some(breaker), Sign::Down(message)) => {
-                if !failed.contains(&message) {
-                    failed.push(message);
-                }
-                let failures = failed.len() as u32;
-                (failures >= breaker.after().min(MOST_FAILED as u32))
-                    .then(|| self.change(Phase::Open, now, Change::Opened { failures }))
-            }
-            (Phase::Closed(failed), ..) => {
-                failed.clear();
-                None
-            }
-        }
+        breaker
     }
 
-    fn change(&mut self, phase: Phase, now: Duration, change: Change) -> Change {
-        *self = Self { changed: Duration::from_millis(now.as_millis() as u64), phase };
-        change
-    }
-
-    /// When it last opened or closed.
-    pub fn changed_at(&self) -> Duration {
-        self.changed
-    }
-
-    /// How many messages have failed since the last success, or `None` while it is open.
-    pub(super) fn failures(&self) -> Option<usize> {
-        match &self.phase {
-            Phase::Closed(failed) => Some(failed.len()),
-            Phase::Open => None,
-        }
-    }
-
-    /// `None` while it is closed. It follows the settings that `latest` was taken under.
-    pub fn probing(
+    /// Makes one attempt at a message whose breaker is in a store, and reports a retry. `now` reads the
+    /// store's clock. The outcome has the evidence for the store.
+    pub async fn attempt_released(
         &self,
-        latest: &Evidence,
-        now: Duration,
-        randomness: &mut Randomness,
-    ) -> Option<Probing> {
-        if self.phase != Phase::Open {
-            return None;
-        }
-        let slowed = (now.saturating_sub(self.changed) / 10).min(SLOWEST_PROBES);
-        let usual = latest.breaker.map_or(Duration::ZERO, |breaker| breaker.probe()).max(slowed);
-        let jittered = Duration::try_from_secs_f64(usual.as_secs_f64() * gap(randomness));
-        Some(Probing { gap: jittered.unwrap_or(usual), patience: usual.saturating_mul(LEASE) })
+        Release { key, at: began, is_probe, mut destination }: Release<'_>,
+        id: &str,
+        message: M,
+        state: State,
+        now: impl Fn() -> Duration,
+    ) -> Outcome<E> {
+        let (key, mut evidence) = (key.map(KeyText::new), None);
+        let witness = |shown: Shown| {
+            let breaker = self.breaker();
+            let sign = self.sign(shown, &id, is_probe, Position::Free, state);
+            evidence = (is_probe || breaker.is_some()).then_some(Evidence { began, breaker, sign });
+            shown == Shown::Down
+                && evidence.is_some_and(|evidence| destination.witness(&evidence, now()).is_spared)
+        };
+        let outcome = self.attempt_with(key.as_ref(), &id, message, state, &now, witness).await;
+        Outcome { evidence, ..outcome }
     }
 
-    /// `open;SINCE`, or `closed;SINCE` and `;HASH` for each failed message. The default is empty.
-    pub fn to_stored(&self) -> String {
-        let since = self.changed.as_millis();
-        match &self.phase {
-            Phase::Open => format!("open;{since}"),
-            Phase::Closed(_) if *self == Self::default() => String::new(),
-            Phase::Closed(failed) => {
-                failed.iter().fold(format!("closed;{since}"), |mut text, message| {
-                    let _ = write!(text, ";{message:x}");
-                    text
-                })
-            }
+    /// Reports that a breaker has opened or closed, once that is stored.
+    pub fn breaker_changed(&self, key: Option<&str>, change: Change) {
+        self.origin(key.map(KeyText::new).as_ref()).report_change(Some(change));
+    }
+
+    /// Whether the consumer's own breaker lets only probes go.
+    pub fn is_open(&self) -> bool {
+        self.gate.get().is_some_and(|gate| gate.is_open())
+    }
+
+    /// A permit if that breaker is closed. It is never a probe's, so it jumps no line.
+    #[inline]
+    pub fn permit_if_closed(&self) -> Option<Permit> {
+        match self.gate.get() {
+            Some(gate) if gate.is_open() => None,
+            Some(gate) if !gate.is_calm() => Some(gate.pass(Clock::Async.now())),
+            _ => Some(Permit::default()),
         }
     }
 
-    /// Text that we did not write reads as the default, so damage closes a breaker.
-    pub fn from_stored(text: &[u8]) -> Self {
-        let read = || {
-            let mut fields = str::from_utf8(text).ok()?.split(';');
-            let (phase, changed) =
-                (fields.next()?, Duration::from_millis(fields.next()?.parse().ok()?));
-            let failed = fields.take(MOST_FAILED).map(|hash| u32::from_str_radix(hash, 16).ok());
-            match phase {
-                "open" => Some(Self { changed, phase: Phase::Open }),
-                "closed" => {
-                    Some(Self { changed, phase: Phase::Closed(failed.collect::<Option<_>>()?) })
+    /// Waits in line until that breaker closes, or this is the probe. A consumer's concurrency limits
+    /// its load, so its line is not paced.
+    pub async fn permit(&self, has_been_tried: bool) -> Permit {
+        let rank = if has_been_tried { Rank::TriedMessage } else { Rank::Untried };
+        let (mut place, mut alarm) = (None, None);
+        poll_fn(|cx| {
+            loop {
+                let Some(breaker) = self.breaker() else {
+                    self.gate().free();
+                    return Poll::Ready(Permit::default());
+                };
+                let asker =
+                    Asker { rank, waits: Waits::WhileOpen, may_last: false, waker: cx.waker() };
+                match self.gate().ask(&mut place, asker, breaker, Clock::Async.now()).0 {
+                    Admission::Go(permit) => return Poll::Ready(permit),
+                    Admission::Wait(wait) => {
+                        ready!(alarm.insert(Box::pin(timer::sleep(wait))).as_mut().poll(cx))
+                    }
+                    Admission::Refused(_) => unreachable!("a message can always wait"),
                 }
-                _ => None,
+            }
+        })
+        .await
+    }
+
+    /// Makes one attempt, tells the consumer's own breaker of it, and reports a retry. `now` reads the
+    /// clock that deadlines count on.
+    pub async fn attempt(
+        &self,
+        (permit, position): (Permit, Position),
+        id: &(impl Display + Sync + ?Sized),
+        message: M,
+        state: State,
+        now: impl FnOnce() -> Duration,
+    ) -> Outcome<E> {
+        let witness = |shown: Shown| {
+            let is_news = match shown {
+                Shown::Up => self.gate.get().is_some_and(|gate| !gate.is_calm()),
+                Shown::Down => {
+                    position != Position::Suspect && (self.is_open() || self.breaker().is_some())
+                }
+            };
+            is_news && {
+                let sign = self.sign(shown, &id, permit.is_probe(), position, state);
+                let witnessed =
+                    self.gate().witness(&permit, sign, self.breaker(), Clock::Async.now());
+                self.origin(None).report_change(witnessed.change);
+                witnessed.is_spared
             }
         };
-        read().unwrap_or_default()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Policy;
-
-    fn secs(seconds: u64) -> Duration {
-        Duration::from_secs(seconds)
+        self.attempt_with(None, &id, message, state, now, witness).await
     }
 
-    fn seen(settings: &str, began: u64, is_probe: bool, sign: Sign) -> Evidence {
-        let breaker = settings.parse::<Policy>().unwrap().breaker;
-        Evidence::new(Admitted { key: None, at: secs(began), is_probe }, breaker, sign).unwrap()
-    }
-
-    const THREE: &str = r#"breaker(after = 3, probe = "2s")"#;
-
-    /// Fails these messages at `now`, and gives what the last changed.
-    fn fail(circuit: &mut Circuit, ids: &[&str], now: u64) -> Option<Change> {
-        let fail = |id: &&str| circuit.witness(&seen(THREE, now, false, Sign::down(id)), secs(now));
-        ids.iter().map(fail).fold(None, |_, change| change)
-    }
-
-    fn opened_at(now: u64) -> Circuit {
-        let mut circuit = Circuit::default();
-        assert_eq!(fail(&mut circuit, &["a", "b", "c"], now), Some(Change::Opened { failures: 3 }));
-        circuit
-    }
-
-    #[test]
-    fn only_an_unbroken_run_of_different_messages_opens_it() {
-        let mut circuit = Circuit::default();
-        assert_eq!(fail(&mut circuit, &["a", "b", "a", "b", "a"], 1), None);
-        circuit.witness(&seen(THREE, 1, false, Sign::Up), secs(1));
-        assert_eq!(circuit, Circuit::default());
-        assert_eq!(fail(&mut circuit, &["c", "d"], 1), None);
-        assert_eq!(fail(&mut circuit, &["a"], 1), Some(Change::Opened { failures: 3 }));
-    }
-
-    #[test]
-    fn only_a_probe_of_this_opening_closes_it() {
-        let mut circuit = opened_at(10);
-        for late in [seen(THREE, 10, false, Sign::Up), seen(THREE, 9, true, Sign::Up)] {
-            assert_eq!(circuit.witness(&late, secs(11)), None);
+    fn sign(
+        &self,
+        shown: Shown,
+        id: &dyn Display,
+        is_probe: bool,
+        position: Position,
+        state: State,
+    ) -> Sign {
+        match shown {
+            Shown::Up => Sign::Up,
+            Shown::Down => Sign::Down(Failed {
+                id: (table::hash(id.to_string().as_bytes(), identity) >> 32) as u32,
+                is_probe,
+                last_of: self.origin(None).read(|policy, _| state.attempts_if_last(policy)),
+                blocks_others: position != Position::Free,
+            }),
         }
-        assert_eq!(circuit.witness(&seen(THREE, 11, true, Sign::down("d")), secs(12)), None);
-        let closed = circuit.witness(&seen(THREE, 11, true, Sign::Up), secs(500));
-        assert_eq!(closed, Some(Change::Closed { open_for: secs(490) }));
     }
 
-    #[test]
-    fn attempts_from_before_it_closed_cannot_open_it_again() {
-        let mut circuit = opened_at(10);
-        circuit.witness(&seen(THREE, 20, true, Sign::Up), secs(20));
-        let closed = circuit.clone();
-        fail(&mut circuit, &["d", "e", "f"], 19);
-        circuit.witness(&seen(THREE, 20, true, Sign::down("g")), secs(21));
-        assert_eq!(circuit, closed);
-    }
-
-    #[test]
-    fn a_probe_under_a_policy_with_no_breaker_closes_it_even_by_failing() {
-        let change = opened_at(10).witness(&seen("max = 1", 11, true, Sign::down("d")), secs(11));
-        assert_eq!(change, Some(Change::Closed { open_for: secs(1) }));
-    }
-
-    #[test]
-    fn probes_slow_to_a_tenth_of_the_time_open_and_a_minute_at_most() {
-        let (circuit, latest) = (opened_at(0), seen(THREE, 0, true, Sign::Up));
-        for (now, usual) in [(0, 2), (20, 2), (100, 10), (600, 60), (86_400, 60)] {
-            let probing = |mut ends| circuit.probing(&latest, secs(now), &mut ends).unwrap();
-            let patience = secs(10 * usual);
-            assert_eq!(probing(Randomness::shortest()), Probing { gap: secs(usual) / 2, patience });
-            assert_eq!(probing(Randomness::longest()).gap, secs(3 * usual) / 2);
-        }
-        assert_eq!(Circuit::default().probing(&latest, secs(0), &mut Randomness::new()), None);
-    }
-
-    #[test]
-    fn an_after_past_a_thousand_counts_as_a_thousand() {
-        let (mut circuit, failed) =
-            (Circuit::default(), seen("breaker(after = 5000)", 0, false, Sign::Up));
-        let opens = |&n: &u32| {
-            let sign = Sign::down(&n.to_string());
-            circuit.witness(&Evidence { sign, ..failed }, secs(0)).is_some()
-        };
-        assert_eq!((1..5000).find(opens), Some(1000));
-    }
-
-    #[test]
-    fn each_shape_has_one_text_and_damage_reads_as_closed() {
-        for text in ["", "open;10000", "closed;7", "closed;0;1f;ffffffff"] {
-            assert_eq!(Circuit::from_stored(text.as_bytes()).to_stored(), text);
-        }
-        assert_eq!(opened_at(10).to_stored(), "open;10000");
-        for text in [&b"open"[..], b"open;-1", b"ajar;1", b"closed;1;x", b"\xff"] {
-            assert_eq!(Circuit::from_stored(text), Circuit::default());
-        }
+    /// It counts in the policy's `stats` and gauges.
+    fn gate(&self) -> &Arc<Gate> {
+        self.gate.get_or_init(|| {
+            let counted =
+                self.origin(None).read(|policy, _| Some(policy.guards.get()?.private_gate()));
+            counted.unwrap_or_else(|| Guards::default().private_gate())
+        })
     }
 }

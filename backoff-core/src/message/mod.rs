@@ -1,9 +1,8 @@
 //! One attempt at a stored message. The queue, Kafka and RabbitMQ share it, and add
 //! only the keeping of messages.
 
-pub(crate) mod breaker;
+mod breaker;
 mod error;
-mod local;
 mod options;
 mod reconnect;
 mod stored;
@@ -14,23 +13,22 @@ use std::fmt::{self, Display};
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::{Duration, UNIX_EPOCH};
 
-use breaker::{Admitted, Evidence, Sign};
+pub use breaker::{Position, Release};
 pub use error::HandlerError;
-pub use local::{History, LocalBreaker, Pass};
 pub use reconnect::Reconnect;
 pub use stored::StateError;
 
-use crate::call::{Call, Chosen, Origin, PolicyOrName, caller};
+use crate::call::{Attempt, Call, Chosen, Origin, PolicyOrName, caller};
+use crate::destination::Evidence;
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent, RetryEvent};
-use crate::guards::Change;
+use crate::guards::Gate;
 use crate::key::KeyText;
 use crate::kind::Kind;
 use crate::machine::{Decision, Excuse, Failure, State};
-use crate::policy::Breaker;
 use crate::reason::Reason;
 use crate::registry::held::Held;
 use crate::secrets::without_secrets;
@@ -55,7 +53,7 @@ pub struct Handler<M, E> {
     pub grace: Duration,
     pub concurrency: usize,
     /// For a consumer that has no store to keep its breakers in.
-    pub local: LocalBreaker,
+    gate: OnceLock<Arc<Gate>>,
     warned_of_breaker: Once,
     _held: Option<Arc<Held>>,
 }
@@ -99,12 +97,22 @@ pub struct Outcome<E> {
     pub handled: Handled<E>,
     /// The error's text, cut as in [`GiveUp`], if the message is to be retried.
     pub error: String,
+    /// Whether the destination has answered, with a success or with an error that shows it to be up.
+    pub is_answered: bool,
+    /// For a store's breaker.
     pub evidence: Option<Evidence>,
+}
+
+/// What an attempt has shown of the destination.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shown {
+    Up,
+    Down,
 }
 
 impl<E> From<Handled<E>> for Outcome<E> {
     fn from(handled: Handled<E>) -> Self {
-        Self { handled, error: String::new(), evidence: None }
+        Self { handled, error: String::new(), is_answered: false, evidence: None }
     }
 }
 
@@ -129,7 +137,7 @@ impl<M, E: Display> Handler<M, E> {
             // Inside the 30 s that Kubernetes allows a process by default.
             grace: Duration::from_secs(20),
             concurrency: 16,
-            local: LocalBreaker::default(),
+            gate: OnceLock::new(),
             warned_of_breaker: Once::new(),
             _held: Origin::new(type_name::<F>(), &policy, Kind::Message).hold(),
         }
@@ -144,82 +152,29 @@ impl<M, E: Display> Handler<M, E> {
         Ok(self.concurrency)
     }
 
-    /// The policy's breaker, as it is now. It warns, once, of one under which nothing gives up.
-    pub fn breaker(&self) -> Option<Breaker> {
-        let (breaker, deadline) =
-            self.origin(None).read(|policy, _| (policy.breaker, policy.deadline));
-        if breaker.is_some() && deadline.is_none() {
-            self.warned_of_breaker.call_once(|| {
-                let name = self.policy.choice().name().map(|name| format!(" `{name}`"));
-                telemetry::warn(&format_args!(
-                    "the policy{} has a `breaker` and no `deadline`, so the messages of a \
-                     destination that never comes back are never given up",
-                    name.unwrap_or_default(),
-                ));
-            });
-        }
-        breaker
-    }
-
-    /// Makes one attempt, tells the [`local`](Self::local) breaker of it, and reports a retry. `now`
-    /// reads the clock that deadlines count on.
-    pub async fn attempt(
+    /// Makes one attempt, and reports a retry. `witness` tells the breaker what it showed, and says
+    /// whether a failure is spared.
+    async fn attempt_with(
         &self,
-        pass: Pass,
-        history: &mut History,
-        id: &(impl Display + ?Sized),
+        key: Option<&KeyText>,
+        id: &(dyn Display + Sync),
         message: M,
         state: State,
         now: impl FnOnce() -> Duration,
-    ) -> Handled<E> {
-        let mut call = Call::resuming(&self.origin(None), state);
-        let (handled, sign) = match self.run(&mut call, message).await {
-            Ok(()) => {
-                call.succeed(|| self.origin(None));
-                if self.local.is_at_rest() {
-                    self.local.note_answer(&pass);
-                    return Handled::Done;
-                }
-                (Handled::Done, Sign::Up)
-            }
-            Err(error) => {
-                let (outcome, sign) =
-                    self.decide(&id.to_string(), pass.admitted(), call, error, now());
-                (outcome.handled, sign)
-            }
-        };
-        match sign {
-            Sign::Up => self.local.note_answer(&pass),
-            Sign::Down(_) if self.local.note_failure(&pass, history) => {}
-            Sign::Down(_) => return handled,
-        }
-        if let Some(evidence) = Evidence::new(pass.admitted(), self.breaker(), sign) {
-            let origin = self.origin(None);
-            let count_open = || origin.read(|policy, _| Some(policy.guards.get()?.count_open()));
-            origin.report_change(self.local.witness(&evidence, count_open));
-        }
-        handled
-    }
-
-    /// The same, for a consumer that keeps a breaker for each destination in its store.
-    pub async fn attempt_as(
-        &self,
-        admitted: Admitted<'_>,
-        id: &str,
-        message: M,
-        state: State,
-        now: impl FnOnce() -> Duration,
+        witness: impl FnOnce(Shown) -> bool,
     ) -> Outcome<E> {
-        let key = admitted.key.map(KeyText::new);
-        let mut call = Call::resuming(&self.origin(key.as_ref()), state);
-        let (outcome, sign) = match self.run(&mut call, message).await {
-            Ok(()) => {
-                call.succeed(|| self.origin(key.as_ref()));
-                (Handled::Done.into(), Sign::Up)
-            }
-            Err(error) => self.decide(id, admitted, call, error, now()),
+        let (mut call, mut attempt) = Call::resuming(&self.origin(key), state);
+        let Err(error) = self.run(&mut attempt, message).await else {
+            call.succeed(attempt, || self.origin(key));
+            witness(Shown::Up);
+            return Outcome { is_answered: true, ..Handled::Done.into() };
         };
-        Outcome { evidence: Evidence::new(admitted, self.breaker(), sign), ..outcome }
+        let reading = self.classify(&error, Failure::at(now()));
+        let is_spared = witness(if reading.is_down { Shown::Down } else { Shown::Up });
+        let excuse = reading.snooze.map(Excuse::Snooze).or(is_spared.then_some(Excuse::Outage));
+        let decided = call.fail_message(attempt, &self.origin(key), reading.failure, excuse);
+        let outcome = self.outcome(&id.to_string(), key, state.attempt(), decided, error);
+        Outcome { is_answered: !reading.is_down, ..outcome }
     }
 
     /// Counts as an attempt a failure that kept the handler from running, and reports a retry. It
@@ -232,39 +187,36 @@ impl<M, E: Display> Handler<M, E> {
         state: State,
         now: Duration,
     ) -> Outcome<E> {
-        let call = Call::resuming(&self.origin(key.map(KeyText::new).as_ref()), state);
-        self.decide(id, Admitted { key, ..Admitted::default() }, call, error, now).0
+        let key = key.map(KeyText::new);
+        let origin = self.origin(key.as_ref());
+        let (call, attempt) = Call::resuming(&origin, state);
+        let decided = call.fail_message(attempt, &origin, Failure::at(now), None);
+        self.outcome(id, key.as_ref(), state.attempt(), decided, error)
     }
 
-    fn decide(
+    fn outcome(
         &self,
         id: &str,
-        Admitted { key, is_probe, .. }: Admitted<'_>,
-        call: Call,
+        key: Option<&KeyText>,
+        attempt: u32,
+        (decision, state): (Decision, State),
         error: HandlerError<E>,
-        now: Duration,
-    ) -> (Outcome<E>, Sign) {
-        let (attempt, key) = (call.attempt(), key.map(KeyText::new));
-        let Reading { failure, is_down, snooze } = self.classify(&error, Failure::at(now));
-        let is_failed_probe = is_probe && is_down && self.breaker().is_some();
-        let excuse = snooze.map(Excuse::Snooze).or(is_failed_probe.then_some(Excuse::Probe));
-        let (decision, state) = call.fail_message(&self.origin(key.as_ref()), failure, excuse);
+    ) -> Outcome<E> {
         let text = match self.text(&error) {
             caused @ ErrorText::Caused(..) => {
                 describe(&error, contain(|| caused.chain()).flatten())
             }
             _ => describe(&error, None),
         };
-        let outcome = match decision {
+        match decision {
             Decision::Wait(wait) => {
-                self.report(id, key.as_ref(), attempt, decision, &error);
+                self.report(id, key, attempt, decision, &error);
                 Outcome { error: text, ..Handled::Retry { wait, state }.into() }
             }
             Decision::Stop(reason) => {
                 Handled::GiveUp(GiveUp { attempts: attempt, reason, text, error }).into()
             }
-        };
-        (outcome, if is_down { Sign::down(id) } else { Sign::Up })
+        }
     }
 
     /// Reports a message whose dead letter is safely stored.
@@ -273,18 +225,13 @@ impl<M, E: Display> Handler<M, E> {
         self.report(&id.to_string(), key.as_ref(), *attempts, Decision::Stop(*reason), error);
     }
 
-    /// Reports that a breaker has opened or closed, once that is stored.
-    pub fn breaker_changed(&self, key: Option<&str>, change: Change) {
-        self.origin(key.map(KeyText::new).as_ref()).report_change(Some(change));
-    }
-
-    async fn run(&self, call: &mut Call, message: M) -> Result<(), HandlerError<E>> {
+    async fn run(&self, attempt: &mut Attempt, message: M) -> Result<(), HandlerError<E>> {
         let mut running = isolate(|| (self.handle)(message))?;
-        let attempt = pin!(poll_fn(move |cx| {
+        let work = pin!(poll_fn(move |cx| {
             isolate(|| running.as_mut().poll(cx))?.map_err(HandlerError::Returned)
         }));
-        let alarm = call.alarm(tokio::time::sleep);
-        call.limit(attempt, alarm, |_| true).await.unwrap_or(Err(HandlerError::TimedOut))
+        let alarm = attempt.alarm(tokio::time::sleep);
+        attempt.race(work, alarm, |_| true).await.unwrap_or(Err(HandlerError::TimedOut))
     }
 
     fn classify<'a>(&self, error: &HandlerError<E>, failure: Failure<'a>) -> Reading<'a> {

@@ -1,4 +1,4 @@
-//! The settings of a circuit breaker. Its state is in `guards`.
+//! The settings of a circuit breaker. Its state is in `destination`.
 
 use core::time::Duration;
 
@@ -6,7 +6,7 @@ use super::Invalid;
 
 /// Makes calls wait, without sending, while their destination is down.
 ///
-/// It opens when `after` first attempts fail with no success between them. Then one attempt at a
+/// It opens when `after` different calls fail with no success between them. Then one attempt at a
 /// time goes as a probe, about every `probe`, and the others wait in line for up to `wait`. One
 /// success closes it, and the line is let through at a pace that the destination can take.
 ///
@@ -34,7 +34,7 @@ impl Default for Breaker {
 }
 
 impl Breaker {
-    /// Sets how many first attempts must fail, with no success between them, to open it.
+    /// Sets how many different calls must fail, with no success between them, to open it.
     #[must_use]
     pub fn with_after(self, after: u32) -> Self {
         Self { after, ..self }
@@ -47,13 +47,14 @@ impl Breaker {
     }
 
     /// Sets the longest that one call waits in line, in all. Zero fails fast. `None`, the default, is
-    /// as long as the call's policy could still have made it wait.
+    /// as long as the policy's own waits could take, after which the call
+    /// goes on as if there were no breaker.
     #[must_use]
     pub fn with_wait(self, wait: impl Into<Option<Duration>>) -> Self {
         Self { wait: wait.into(), ..self }
     }
 
-    /// How many first attempts must fail, with no success between them, to open it.
+    /// How many different calls must fail, with no success between them, to open it.
     pub fn after(self) -> u32 {
         self.after
     }

@@ -12,7 +12,7 @@ impl Flags {
     pub(crate) const TIMEOUT: Self = Self(2);
     /// Add the call's share to the budget.
     pub(crate) const BUDGET: Self = Self(4);
-    /// Ask the breaker, and take a ticket.
+    /// Ask the breaker, and tell it the outcome.
     pub(crate) const BREAKER: Self = Self(8);
     /// Note that the policy's name is in use. Only a name's cell has this, until its first such call.
     pub(crate) const NO_CALLER: Self = Self(16);

@@ -126,9 +126,7 @@ impl Cell {
     /// Notes that a call of `function` has chosen the name at run time.
     pub(crate) fn note_caller(&self, function: &'static str) {
         self.caller.get_or_init(|| function);
-        if self.flags().has(Flags::NO_CALLER) {
-            self.flags.fetch_and(!Flags::NO_CALLER.0, Relaxed);
-        }
+        self.flags.fetch_and(!Flags::NO_CALLER.0, Relaxed);
     }
 
     pub(super) fn caller(&self) -> Option<&'static str> {

@@ -107,10 +107,12 @@ impl Policies {
 
     #[doc(hidden)]
     pub fn install_with(mut self, options: InstallOptions) -> Result<Vec<Warning>, InstallError> {
+        let no_new_holds = held::exclude_new_holds();
         let warnings = check::names(&mut self, options)?;
         cell::swap(self.by_name, self.over_defaults);
+        drop(no_new_holds);
         generation::advance();
-        linked::all().iter().for_each(|site| site.refresh());
+        linked::all().iter().for_each(|site| _ = site.refresh());
         warnings.iter().for_each(|warning| crate::telemetry::warn(warning));
         Ok(warnings)
     }

@@ -63,12 +63,12 @@ impl Site {
         u8::try_from(self.seen.load(Relaxed) ^ generation::current()).ok().map(Flags)
     }
 
-    /// Looks at the policy's flags, so that the next call need not.
-    pub(crate) fn refresh(&self) {
+    /// Looks at the policy's flags, so that the next call need not. In a test scope there is no one answer.
+    pub(crate) fn refresh(&self) -> Option<Flags> {
         // Read first: a swap or an override that comes later then makes what is stored out of date.
         let generation = generation::current();
         if Override::exists() {
-            return;
+            return None;
         }
         let named = self.cell().and_then(|cell| {
             cell.policy()
@@ -83,6 +83,7 @@ impl Site {
             self.guards();
         }
         self.seen.store(generation | usize::from(flags.0), Relaxed);
+        Some(flags)
     }
 
     /// The cell of the name that the attribute writes.

@@ -53,7 +53,7 @@ fn down_when_counts_an_error_that_is_not_retried() {
 #[tokio::test(start_paused = true)]
 async fn without_down_when_the_errors_of_when_count() {
     for (fault, counts) in [(Fault::Down, true), (Fault::Unsafe, false)] {
-        let policy = policy("max = 0, breaker(after = 1)");
+        let policy = policy("max = 0, breaker(after = 1, wait = 0s)");
         let _ = retry_async(&policy, || ready(Reply::Err(fault))).when(Fault::is_transient).await;
         assert_eq!(holds_calls(&policy).await, counts, "{fault:?}");
     }
@@ -61,7 +61,7 @@ async fn without_down_when_the_errors_of_when_count() {
 
 #[tokio::test(start_paused = true)]
 async fn a_value_that_until_refuses_is_an_answer() {
-    let policy = policy("max = 0, breaker(after = 2)");
+    let policy = policy("max = 0, breaker(after = 2, wait = 0s)");
     for _ in 0..3 {
         assert_eq!(once(&policy, Err(Fault::Down)).await, Err(Fault::Down));
         assert_eq!(retry_async(&policy, || ready(Reply::Ok(()))).until(|()| false).await, Ok(()));
@@ -99,7 +99,7 @@ async fn an_attempt_that_its_caller_cut_short_is_no_evidence() {
 
 #[tokio::test(start_paused = true)]
 async fn a_dropped_attempt_is_no_evidence() {
-    let policy = policy("max = 0, breaker(after = 2)");
+    let policy = policy("max = 0, breaker(after = 2, wait = 0s)");
     open(&policy).await;
     for _ in 0..5 {
         assert!(!holds_calls(&policy).await);
@@ -118,7 +118,7 @@ async fn reply_after(policy: &Policy, seconds: u64, reply: Reply) {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_success_from_before_the_opening_does_not_close_it() {
-    let policy = policy(r#"max = 0, breaker(after = 1, probe = "1h")"#);
+    let policy = policy(r#"max = 0, breaker(after = 1, probe = "1h", wait = "0s")"#);
     tokio::join!(biased; reply_after(&policy, 5, Ok(())), open(&policy));
     assert!(holds_calls(&policy).await);
 }

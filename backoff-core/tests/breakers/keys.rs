@@ -23,7 +23,7 @@ fn call(policy: &Policy, key: u32, reply: Reply) -> (Reply, u32) {
 
 #[test]
 fn a_dead_key_stops_no_other_and_a_healthy_one_does_not_hide_it() {
-    let text = r#"max = 0, breaker(after = 2, probe = "1h")"#;
+    let text = r#"max = 0, breaker(after = 2, probe = "1h", wait = "0s")"#;
     let seen =
         every_way(text, &[("a", DOWN), ("b", UP), ("a", DOWN), ("b", UP), ("a", UP), ("A", UP)]);
     let replies: Vec<_> = seen[3..].iter().map(|(reply, ..)| *reply).collect();
@@ -46,7 +46,7 @@ fn a_method_takes_its_key_from_self_or_an_argument_that_the_body_consumes() {
     impl Client {
         #[retry(
             max = 0,
-            breaker(after = 1, probe = "1h"),
+            breaker(after = 1, probe = "1h", wait = "0s"),
             key = format_args!("{}{path}", self.host),
             clone(path),
         )]
@@ -63,7 +63,7 @@ fn a_method_takes_its_key_from_self_or_an_argument_that_the_body_consumes() {
 
 #[test]
 fn closed_keys_are_evicted_and_open_ones_stay() {
-    let policy = policy(r#"max = 0, breaker(after = 2, probe = "1h")"#);
+    let policy = policy(r#"max = 0, breaker(after = 2, probe = "1h", wait = "0s")"#);
     let opens = |key| {
         let replies = [(); 3].map(|()| call(&policy, key, Err(Fault::Down)).0);
         replies == [Err(Fault::Down), Err(Fault::Down), Err(Fault::Refused)]
@@ -75,14 +75,11 @@ fn closed_keys_are_evicted_and_open_ones_stay() {
 }
 
 #[test]
-fn when_none_can_be_evicted_new_keys_share_a_budget_and_have_no_breaker() {
-    let policy = policy(
-        r#"fixed(delay = "0s"), max = 9, budget(ratio = "0%", per_second = 0, burst = 3),
-           breaker(after = 1, probe = "1h", wait = "0s")"#,
-    );
-    (0..MOST_KEYS).for_each(|key| assert_eq!(call(&policy, key, Err(Fault::Down)).1, 1));
-    let requests = [0, 1, 0].map(|extra| call(&policy, MOST_KEYS + extra, Err(Fault::Down)).1);
-    assert_eq!(requests, [4, 1, 1]);
+fn a_new_key_has_a_breaker_even_when_every_idle_one_is_open() {
+    let policy = policy(r#"max = 0, breaker(after = 1, probe = "1h", wait = "0s")"#);
+    for key in 0..2 * MOST_KEYS {
+        assert_eq!([(); 2].map(|()| call(&policy, key, Err(Fault::Down)).1), [1, 0]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,8 +2,10 @@
 
 #![cfg(feature = "tokio")]
 
+mod consumers;
 mod evidence;
 mod keys;
+mod law;
 mod outage;
 mod probes;
 mod server;
@@ -11,6 +13,7 @@ mod swaps;
 mod threads;
 mod waiting;
 mod ways;
+mod world;
 
 use std::time::Duration;
 

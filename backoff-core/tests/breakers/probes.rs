@@ -17,10 +17,11 @@ async fn with_probe<A>(attempt: fn() -> A) -> (Policy, JoinHandle<Reply>)
 where
     A: Future<Output = Reply> + Send + 'static,
 {
-    let policy = policy(PATIENT);
+    let policy = policy(&format!("{PATIENT}, timeout = 1h"));
     open(&policy).await;
     sleep(secs(2)).await;
-    let probe = tokio::spawn(retry_async(policy.clone(), attempt).run());
+    let probe =
+        tokio::spawn(retry_async(policy.clone(), attempt).on_timeout(|| Fault::TooSlow).run());
     yield_now().await;
     (policy, probe)
 }
@@ -36,12 +37,14 @@ async fn one_of_a_thousand_calls_is_the_probe() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn probes_go_about_every_probe_and_are_jittered() {
+async fn probes_begin_quickly_and_then_go_about_every_probe_with_jitter() {
     let (policy, server) = (policy(PATIENT), Server::default());
     open(&policy).await;
     server.spawn(policy, 100).await;
     sleep(secs(200)).await;
     let mut gaps: Vec<_> = server.requests().windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert!(gaps[0] < ms(200), "{gaps:?}");
+    gaps.drain(..10);
     gaps.sort();
     assert!((170..230).contains(&gaps.len()), "{}", gaps.len());
     assert!((ms(500)..ms(750)).contains(&gaps[0]), "{gaps:?}");
@@ -79,12 +82,23 @@ async fn a_probes_success_closes_it_however_late_it_comes() {
     };
     let ((policy, probe), server) = (with_probe(slow).await, Server::default());
     let others = server.spawn(policy.clone(), 3).await;
-    assert_eq!(probe.await.unwrap(), Ok(()));
+    sleep(secs(599)).await;
     assert!(server.requests().len() > 100, "other probes failed meanwhile");
+    others.iter().for_each(JoinHandle::abort);
+    assert_eq!(probe.await.unwrap(), Ok(()));
     for _ in 0..3 {
         assert!(!holds_calls(&policy).await);
     }
-    others.iter().for_each(JoinHandle::abort);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_with_no_timeout_that_lasts_is_taken_for_a_healthy_stream() {
+    let (policy, began) = (policy(PATIENT), Instant::now());
+    open(&policy).await;
+    let stream = || tokio::spawn(retry_async(policy.clone(), pending::<Reply>).run());
+    let _streams = [(); 5].map(|()| stream());
+    sleep(secs(20)).await;
+    assert!(!holds_calls(&policy).await, "{:?}", began.elapsed());
 }
 
 #[tokio::test(start_paused = true)]
@@ -144,6 +158,15 @@ async fn a_call_inside_the_probe_passes_the_same_breaker() {
         sleep(secs(2)).await;
         assert_eq!([call().await, call().await], [Ok(()); 2], "way {way}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_inside_the_probe_keeps_to_its_max() {
+    let policy = policy("fixed(delay = 0s), max = 2, breaker(after = 1, wait = 2m)");
+    let server = Server::default();
+    open(&policy).await;
+    let outer = retry_async(&policy, || async { server.call(&policy).await.0 }).when(|_| false);
+    assert_eq!((outer.await, server.requests().len()), (Err(Fault::Down), 3));
 }
 
 #[tokio::test(start_paused = true)]

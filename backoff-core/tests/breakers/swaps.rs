@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use backoff_core::__private::consumers::Handler;
+use backoff_core::__private::consumers::{Handler, Position};
 use backoff_core::machine::State;
 use backoff_core::{Policies, PolicyStats, Reason, Warning, retry_async, stats};
 use backoff_macros::retry;
@@ -15,14 +15,14 @@ use crate::{ms, policy, secs};
 const SHUT: &str = r#"breaker(after = 1, probe = "9d", wait = "1h")"#;
 
 /// Each install replaces the whole set, so the tests take turns.
-async fn take_turn() -> MutexGuard<'static, ()> {
+pub(crate) async fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::const_new(());
     let turn = TURN.lock().await;
     Policies::from_iter([("every-way", policy(""))]).install_allowing_missing_names();
     turn
 }
 
-fn install(name: &str, text: &str) -> Vec<Warning> {
+pub(crate) fn install(name: &str, text: &str) -> Vec<Warning> {
     Policies::from_iter([("every-way", policy("")), (name, policy(text))]).install().unwrap()
 }
 
@@ -166,8 +166,8 @@ async fn a_swap_lengthens_the_default_wait_and_never_shortens_it() {
     sleep(secs(2)).await;
     install("patient", &with_max(6));
     sleep(secs(2)).await;
-    install("patient", &format!("{}, hold = 1m", with_max(6)));
-    assert_eq!(join(line).await, [(Err(Fault::Refused), secs(60)); 5]);
+    install("patient", &with_max(0));
+    assert_eq!(join(line).await, [(Err(Fault::Down), secs(60) + ms(10)); 5]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -176,8 +176,8 @@ async fn a_consumers_breaker_is_counted_until_it_closes_or_the_consumer_ends() {
     install("consumer", "breaker(after = 1)");
     let handler = Handler::new("consumer", |reply: Result<(), &'static str>| ready(reply));
     for (reply, open) in [(Err("down"), 1), (Err("down"), 1), (Ok(()), 0), (Err("down"), 1)] {
-        let (pass, history) = (handler.local.pass_in_turn(false).await, &mut Default::default());
-        handler.attempt(pass, history, "id", reply, State::new(), || secs(0)).await;
+        let permit = handler.permit(false).await;
+        handler.attempt((permit, Position::Free), "id", reply, State::new(), || secs(0)).await;
         assert_eq!(of("consumer").open_breakers(), open);
     }
     drop(handler);

@@ -45,19 +45,30 @@ fn a_call_that_is_refused_after_a_wait_has_the_error_of_on_open() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_waits_for_wait_or_by_default_for_as_long_as_its_policy_could() {
+async fn a_written_wait_or_a_deadline_ends_it_with_a_refusal() {
     for (settings, wait, expected) in [
         ("max = 1", r#"wait = "90s""#, 90_000),
         ("max = 1", r#"wait = "0s""#, 0),
-        (r#"linear(base = "1s"), max = 3"#, "", 6000),
-        (r#"linear(base = "1s"), max = 3, jitter"#, "", 9000),
-        ("max = 0", "", 0),
         (r#"deadline = "7s""#, r#"wait = "90s""#, 7000),
         (r#"max = "unlimited", deadline = "1h""#, "", 3_600_000),
     ] {
         let (policy, server) = (shut(settings, wait).await, Server::default());
         assert_eq!(server.call(policy).await, (Err(Fault::Refused), ms(expected)), "{settings}");
         assert_eq!(server.requests(), []);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_it_waits_for_as_long_as_its_policy_could_and_then_makes_every_attempt() {
+    for (settings, seconds, attempts) in [
+        (r#"linear(base = "1s"), max = 3"#, 6, 4),
+        (r#"linear(base = "1s"), max = 3, jitter"#, 9, 4),
+        ("max = 0", 0, 1),
+    ] {
+        let (policy, server, began) = (shut(settings, "").await, Server::default(), Instant::now());
+        assert_eq!(server.call(policy).await.0, Err(Fault::Down), "{settings}");
+        let requests = server.requests();
+        assert_eq!((requests[0] - began, requests.len()), (secs(seconds), attempts), "{settings}");
     }
 }
 
@@ -117,18 +128,18 @@ async fn a_call_that_cannot_be_refused_makes_one_last_attempt_which_may_close_it
 
 #[test]
 fn an_inline_breaker_refuses_through_from_and_a_fallback_sees_that() {
-    #[retry(max = 0, breaker(after = 1, probe = "1h"))]
+    #[retry(max = 0, breaker(after = 1, probe = "1h", wait = "0s"))]
     fn read() -> io::Result<()> {
         Err(io::ErrorKind::ConnectionRefused.into())
     }
-    #[retry(max = 0, breaker(after = 1, probe = "1h"), fallback = |_, event| Ok(event.reason()))]
+    #[retry(max = 0, breaker(after = 1, probe = "1h", wait = "0s"), fallback = |_, event| Ok(event.reason()))]
     fn price() -> anyhow::Result<Reason> {
         anyhow::bail!("down")
     }
 
     assert_eq!(read().unwrap_err().kind(), io::ErrorKind::ConnectionRefused);
     let open: BreakerOpen = read().unwrap_err().downcast().unwrap();
-    assert!((secs(1700)..=secs(5400)).contains(&open.next_probe()), "{open:?}");
+    assert!((secs(100)..=secs(340)).contains(&open.next_probe()), "{open:?}");
     assert_eq!(
         [price().unwrap(), price().unwrap()],
         [Reason::RetriesExhausted, Reason::BreakerOpen]
@@ -194,7 +205,7 @@ fn a_scope_has_its_own_breakers_and_records_the_time_in_line() {
 #[tokio::test(start_paused = true)]
 async fn the_line_goes_in_order_at_a_pace_while_new_calls_go_at_once() {
     let (policy, server) =
-        (policy(r#"breaker(after = 1, probe = "20s", wait = "1h")"#), Server::default());
+        (policy(r#"breaker(after = 1, probe = "5m", wait = "1h")"#), Server::default());
     open(&policy).await;
     server.come_back();
     let line = server.spawn(policy.clone(), 100).await;
@@ -205,19 +216,21 @@ async fn the_line_goes_in_order_at_a_pace_while_new_calls_go_at_once() {
 
     let ends = join(line).await;
     assert!(ends.iter().all(|(reply, _)| reply.is_ok()));
-    assert!(ends.windows(2).all(|pair| pair[0].1 <= pair[1].1), "{ends:?}");
+    // The newest was the probe.
+    assert!(ends[..99].windows(2).all(|pair| pair[0].1 <= pair[1].1), "{ends:?}");
     let gap = |call: usize| ends[call + 1].1 - ends[call].1;
-    assert!(gap(2) > ms(300) && gap(98) < gap(2) / 3, "{ends:?}");
+    assert!(gap(2) > ms(250) && gap(97) < gap(2) / 3, "{ends:?}");
 }
 
 #[tokio::test(start_paused = true)]
 async fn pacing_never_fails_a_call() {
-    let (policy, server) = (policy(r#"breaker(after = 1, wait = "2s")"#), Server::default());
+    let (policy, server) =
+        (policy(r#"breaker(after = 1, probe = "16s", wait = "2s")"#), Server::default());
     open(&policy).await;
     server.come_back();
     let ends = join(server.spawn(policy, 1000).await).await;
     assert!(ends.iter().all(|&(reply, took)| reply.is_ok() && took <= secs(2) + ms(10)));
-    assert_eq!(ends[999].1, secs(2) + ms(10));
+    assert_eq!(ends[998].1, secs(2) + ms(10));
 }
 
 #[tokio::test(start_paused = true)]
@@ -239,7 +252,9 @@ async fn pacing_leaves_a_call_enough_of_its_callers_time_for_an_attempt() {
             sleep(ms(back)).await;
             server.come_back();
         };
-        let (reply, ()) = tokio::join!(call, recovery);
+        // These have not been tried either, so the call is unlikely to be the probe.
+        let behind = server.spawn(policy.clone(), 200);
+        let (reply, _behind, ()) = tokio::join!(biased; call, behind, recovery);
         assert!(reply.is_ok() && began.elapsed() < secs(4), "{text}: {:?}", began.elapsed());
         assert!(began.elapsed() >= secs(2), "{text}: it was not paced");
     }
@@ -276,12 +291,17 @@ async fn a_cancelled_call_that_can_make_no_error_makes_one_attempt() {
 
 #[tokio::test(start_paused = true)]
 async fn a_call_that_is_cancelled_in_a_paced_line_sends_nothing() {
-    let (policy, server) = (policy(r#"breaker(after = 1, wait = "1h")"#), Server::default());
+    let policy = policy(r#"breaker(after = 1, probe = "5m", wait = "1h")"#);
+    let server = Server::default();
     open(&policy).await;
     server.come_back();
-    let ahead = server.spawn(policy.clone(), 100).await;
-    let call = retry_async(&policy, || ready(Ok(()))).on_open(Fault::from);
-    assert_eq!(call.cancel(sleep(secs(2))).await, Err(Fault::Refused));
-    assert!((1..100).contains(&server.requests().len()));
-    join(ahead).await;
+    let _ahead = server.spawn(policy.clone(), 100).await;
+    let has_closed = async {
+        while server.requests().len() < 3 {
+            sleep(ms(10)).await;
+        }
+    };
+    let call = retry_async(&policy, || ready(Ok(()))).on_open(Fault::from).cancel(has_closed);
+    let (reply, _behind) = tokio::join!(biased; call.run(), server.spawn(policy.clone(), 1));
+    assert_eq!(reply, Err(Fault::Refused));
 }

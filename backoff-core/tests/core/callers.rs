@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::future::{pending, ready};
 use std::panic::catch_unwind;
 
-use backoff_core::__private::consumers::{Handled, Handler};
+use backoff_core::__private::consumers::{Handled, Handler, Permit, Position};
 use backoff_core::machine::State;
 use backoff_core::testing::Scope;
 use backoff_core::{Caller, Reason, TimedOut, retry, retry_async};
@@ -143,10 +143,9 @@ fn a_panic_leaves_it() {
 async fn neither_a_message_nor_its_handler_inherits_it() {
     let handle = |()| ready(Err(format!("{:?}", Caller::current().time_left())));
     let handler = Handler::new(policy("fixed(delay = 1h), max = 1"), handle);
-    let pass = || handler.local.pass_now().unwrap();
     let attempt = async |state| {
-        let history = &mut Default::default();
-        caller(1).run_async(handler.attempt(pass(), history, "id", (), state, || secs(0))).await
+        let admitted = (Permit::default(), Position::Free);
+        caller(1).run_async(handler.attempt(admitted, "id", (), state, || secs(0))).await.handled
     };
 
     let Handled::Retry { wait, state } = attempt(State::new()).await else { panic!("not retried") };

@@ -3,7 +3,7 @@
 use std::future::ready;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{Admitted, BreakerChange, Circuit, Handled, Handler};
+use backoff_core::__private::consumers::{BreakerChange, Destination, Handled, Handler, Release};
 use backoff_core::Reason::{self, DeadlineExceeded, NotRetryable, RetriesExhausted};
 use backoff_core::machine::State;
 
@@ -26,8 +26,9 @@ async fn fail(
     state: &mut State,
     now: u64,
 ) -> Result<Duration, Reason> {
-    let admitted = Admitted { is_probe, ..Admitted::default() };
-    match handler.attempt_as(admitted, "id", error, *state, || secs(now)).await.handled {
+    let destination = Destination::from_stored(if is_probe { b"open;0" } else { b"" });
+    let release = Release { is_probe, destination, ..Release::default() };
+    match handler.attempt_released(release, "id", error, *state, || secs(now)).await.handled {
         Handled::Retry { wait, state: next } => {
             *state = next;
             Ok(wait)
@@ -94,8 +95,9 @@ async fn a_probe_that_is_answered_or_has_no_breaker_is_an_ordinary_attempt() {
 async fn down_when_or_else_when_says_which_errors_open_a_breaker() {
     let opens = async |handler: &Failing, error| {
         let outcome =
-            handler.attempt_as(Admitted::default(), "id", error, State::new(), || secs(0));
-        let change = Circuit::default().witness(&outcome.await.evidence.unwrap(), secs(0));
+            handler.attempt_released(Release::default(), "id", error, State::new(), || secs(0));
+        let change =
+            Destination::default().witness(&outcome.await.evidence.unwrap(), secs(0)).change;
         change == Some(BreakerChange::Opened { failures: 1 })
     };
     let mut handler = handler("breaker(after = 1)");

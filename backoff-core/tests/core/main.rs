@@ -14,7 +14,6 @@ mod harness;
 mod jitter;
 mod layers;
 mod limits;
-mod local_breaker;
 mod messages;
 #[cfg(feature = "metrics")]
 mod metrics;

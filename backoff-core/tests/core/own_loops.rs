@@ -70,11 +70,14 @@ async fn a_deadline_counts_from_the_first_failure_however_long_the_stream_was_qu
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_later_attempt_counts_toward_a_deadline_unless_it_outlasts_it() {
-    for (quiet, next) in [(45, Err(Reason::DeadlineExceeded)), (61, Ok(secs(20)))] {
-        let mut backoff = linear("max = 9, deadline = 1m");
+async fn a_retry_that_hangs_counts_toward_a_deadline_unless_it_was_healthy() {
+    let exceeded = Err(Reason::DeadlineExceeded);
+    for (settings, lasts, next) in
+        [("", 45, exceeded), ("", 3600, exceeded), ("reset_after = 5m", 3600, Ok(secs(10)))]
+    {
+        let mut backoff = linear(&format!("max = 9, deadline = 1m, {settings}"));
         backoff.wait().await.unwrap();
-        sleep(secs(quiet)).await;
+        sleep(secs(lasts)).await;
         assert_eq!(backoff.next_wait(), next);
     }
 }

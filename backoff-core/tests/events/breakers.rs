@@ -27,7 +27,7 @@ fn an_opening_and_a_closing_are_one_event_each() {
 #[test]
 fn a_refusal_is_a_debug_event_and_a_long_key_is_cut() {
     let (policy, key) =
-        (policy(r#"max = 0, breaker(after = 1, probe = "1h")"#), "k".repeat(1 << 20));
+        (policy(r#"max = 0, breaker(after = 1, probe = "1h", wait = "0s")"#), "k".repeat(1 << 20));
     let call = || retry(&policy, || Err::<(), _>("down")).key(&key).on_open(|_| "refused").run();
     let all = events(|| [call(), call()]);
     let refusal = all.last().unwrap();

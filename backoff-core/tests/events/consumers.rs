@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::future::{Ready, ready};
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{Handled, Handler};
+use backoff_core::__private::consumers::{Handled, Handler, Permit, Position};
 use backoff_core::machine::State;
 
 use crate::causes::{CHAIN, Layer, OUTERMOST, assert_texts, plain, with_context};
@@ -26,14 +26,11 @@ fn bury<E: Display>(handler: &Handler<(), E>) -> (Vec<String>, String) {
     let (mut stored, mut text) = (State::new(), String::new());
     let events = events(|| {
         loop {
-            match runtime.block_on(handler.attempt(
-                handler.local.pass_now().unwrap(),
-                &mut Default::default(),
-                "id",
-                (),
-                stored,
-                || Duration::ZERO,
-            )) {
+            let admitted = (Permit::default(), Position::Free);
+            match runtime
+                .block_on(handler.attempt(admitted, "id", (), stored, || Duration::ZERO))
+                .handled
+            {
                 Handled::Retry { state, .. } => stored = state,
                 Handled::GiveUp(give_up) => {
                     handler.gave_up("id", None, &give_up);

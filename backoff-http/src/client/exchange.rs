@@ -1,10 +1,13 @@
 //! One request's attempts: it applies the rules to each outcome, and tells core's `Call`.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 
-use backoff_core::__private::http::{Call, Event, FailedRequest, InCaller, KeyText, Origin, sleep};
-use backoff_core::{Caller, Reason, TimedOut};
+use backoff_core::__private::http::{
+    Attempt, Call, ErrorText, Event, InCaller, KeyText, Origin, Shows, Verdict, sleep,
+};
+use backoff_core::{Caller, Reason};
 use http::header::CONTENT_TYPE;
 use http::{Extensions, Method, Uri};
 
@@ -32,6 +35,7 @@ pub(crate) fn exchange<'a, S: Sender + 'a>(
         call: Call::new(),
         is_grpc,
         may_be_running: false,
+        is_elsewhere: false,
         sender,
     };
     match grpc_timeout {
@@ -49,6 +53,8 @@ struct Exchange<S> {
     is_grpc: bool,
     /// Whether a server may still be at work on an earlier attempt.
     may_be_running: bool,
+    /// Whether a redirect has taken the call to another destination than the request's own.
+    is_elsewhere: bool,
 }
 
 /// What the origin of the call is made from, beside the client's options.
@@ -75,24 +81,25 @@ impl<S: Sender> Exchange<S> {
             if let Err(unknown) = self.whose.origin(self.sender.options()).check_name() {
                 return Err(self.sender.error(OwnError::UnknownPolicy(unknown)));
             }
-            let mut needs_admission = self.first_needs_admission();
+            let mut next = self.shortcut();
             loop {
-                if needs_admission {
-                    self.admit().await?;
-                }
+                let mut attempt = match next.take() {
+                    Some(attempt) => attempt,
+                    None => self.admit().await?,
+                };
                 let notes = Notes {
                     is_grpc: self.is_grpc,
                     tells_server: self.sender.options().tells_server,
                     attempt: self.call.attempt(),
-                    timeout: self.call.timeout(),
+                    timeout: attempt.timeout(),
                 };
                 let reply = {
-                    let (alarm, sender) = (self.call.alarm(sleep), &mut self.sender);
-                    let attempt = pin!(sender.send(|headers| notes.add_to(headers)));
-                    self.call.limit(attempt, alarm, |_| true).await
+                    let (alarm, sender) = (attempt.alarm(sleep), &mut self.sender);
+                    let work = pin!(sender.send(|headers| notes.add_to(headers)));
+                    attempt.race(work, alarm, |_| true).await
                 };
                 let reply = reply.unwrap_or_else(|| Err(self.sender.error(OwnError::TimedOut)));
-                if !self.is_to_be_retried(&reply) {
+                if !self.is_to_be_retried(attempt, &reply) {
                     return reply;
                 }
                 let (wait, body) = (self.call.wait(sleep), reply.ok().and_then(S::into_body));
@@ -100,34 +107,47 @@ impl<S: Sender> Exchange<S> {
                     Box::pin(leftover::read_off(version, body)).await;
                 }
                 wait.await;
-                needs_admission = true;
             }
         }
     }
 
-    fn first_needs_admission(&mut self) -> bool {
-        if self.whose.origin(self.sender.options()).is_free() {
-            return false;
+    fn shortcut(&mut self) -> Option<Attempt> {
+        if self.whose.origin(self.sender.options()).has_guards() {
+            self.whose.key = Some(self.own_key());
         }
-        self.whose.key = Some(self.own_key());
-        self.call.needs_admission(|| self.whose.origin(self.sender.options()).pass())
+        self.whose.origin(self.sender.options()).timed_shortcut()
     }
 
     /// Waits at the breaker, if it is open.
-    async fn admit(&mut self) -> Result<(), S::Error> {
-        while self.call.admit(&self.whose.origin(self.sender.options())) {
-            self.sender.step_aside();
-            let _ = self.call.wait_in_line().await;
-        }
-        let Some(open) = self.call.refusal() else { return Ok(()) };
-        let options = self.sender.options();
-        let event = self.call.refuse_request(&self.whose.origin(options), open);
-        options.tell(Outcome::from_error(&open), &Event::GiveUp(event));
-        Err(self.sender.error(OwnError::BreakerOpen(open)))
+    async fn admit(&mut self) -> Result<Attempt, S::Error> {
+        let is_repeatable = self.is_repeatable();
+        let admitted = poll_fn(|cx| {
+            let origin = self.whose.origin(self.sender.options()).repeatable(is_repeatable);
+            let polled = self.call.poll_admit(cx, &origin, |_| false);
+            if polled.is_pending() {
+                self.sender.step_aside();
+            }
+            polled
+        });
+        admitted.await.map_err(|refusal| {
+            let (options, open) = (self.sender.options(), refusal.open);
+            let event =
+                self.call.give_up(refusal, &self.whose.origin(options), ErrorText::Display(&open));
+            options.tell(Outcome::from_error(&open), &Event::GiveUp(event));
+            self.sender.error(OwnError::BreakerOpen(open))
+        })
+    }
+
+    fn is_repeatable(&self) -> bool {
+        let sender = &self.sender;
+        self.repeat.map_or_else(
+            || (sender.options().repeatable)(sender.method(), sender.path(), sender.headers()),
+            |repeat| repeat == Repeat::Safe,
+        )
     }
 
     /// Records how the attempt has ended.
-    fn is_to_be_retried(&mut self, reply: &Reply<S>) -> bool {
+    fn is_to_be_retried(&mut self, mut attempt: Attempt, reply: &Reply<S>) -> bool {
         let (outcome, route) = (S::outcome(reply), self.sender.route(reply));
         let options = self.sender.options();
         let is_success = outcome.error().is_none()
@@ -135,18 +155,19 @@ impl<S: Sender> Exchange<S> {
             && !(self.is_grpc && outcome.grpc_status().is_some_and(|code| code != 0))
             && !(options.judges_successes
                 && ((options.when)(outcome) || (options.down_when)(outcome)));
-        if route != Route::Direct || self.call.attempt() > 1 {
-            self.follow(&route);
+        if route != Route::Direct || self.is_elsewhere {
+            self.follow(&mut attempt, &route);
         }
         if is_success {
-            self.call.succeed(|| self.whose.origin(self.sender.options()));
+            self.call.succeed(attempt, || self.whose.origin(self.sender.options()));
+            return false;
         }
-        !is_success && self.fail(outcome, &route)
+        self.fail(attempt, outcome, &route)
     }
 
     /// Takes the call to the destination whose outcome the attempt has ended with.
     #[cold]
-    fn follow(&mut self, route: &Route) {
+    fn follow(&mut self, attempt: &mut Attempt, route: &Route) {
         let own = self.own_key();
         let last = match route {
             Route::Redirected(Some(uri)) => self.key_of(uri),
@@ -155,19 +176,25 @@ impl<S: Sender> Exchange<S> {
         };
         let present = self.whose.key.get_or_insert(own);
         if present.as_str() != last.as_str() {
-            let has_answered = present.as_str() == own.as_str();
+            let has_answered =
+                !std::mem::replace(&mut self.is_elsewhere, last.as_str() != own.as_str());
             let from =
                 Whose { policy: self.whose.policy.clone(), key: self.whose.key.replace(last) };
             let options = self.sender.options();
-            self.call.redirect(&from.origin(options), has_answered, &self.whose.origin(options));
+            self.call.redirect(
+                attempt,
+                (&from.origin(options), has_answered),
+                &self.whose.origin(options),
+            );
         }
     }
 
     /// Records that the attempt has failed, and says whether there is to be a retry.
     #[cold]
-    fn fail(&mut self, outcome: Outcome<'_>, route: &Route) -> bool {
-        let own = self.own_key();
-        let is_at_own = self.whose.key.get_or_insert(own).as_str() == own.as_str();
+    fn fail(&mut self, attempt: Attempt, outcome: Outcome<'_>, route: &Route) -> bool {
+        if self.whose.key.is_none() {
+            self.whose.key = Some(self.own_key());
+        }
         let (sender, options) = (&self.sender, self.sender.options().clone());
 
         // Under an idempotency key, 409 is the answer while an earlier attempt is still being served.
@@ -178,18 +205,15 @@ impl<S: Sender> Exchange<S> {
             ((options.when)(outcome) || is_in_progress) && !rules::forbids_retry(outcome);
         let was_not_served = self.was_not_served(outcome, route);
         self.may_be_running |= !was_not_served;
-        let may_repeat = was_not_served
-            || match self.repeat {
-                Some(repeat) => repeat == Repeat::Safe,
-                None => (options.repeatable)(sender.method(), sender.path(), sender.headers()),
-            };
-        let is_down = match (options.down_when)(outcome) {
+        let may_repeat = was_not_served || self.is_repeatable();
+        let shows = match (options.down_when)(outcome) {
             // The request's own host has answered, and the one that failed is not known.
-            _ if is_at_own && *route == Route::Redirected(None) => None,
-            true => Some(true),
-            false if outcome.error().is_some_and(is_our_timeout) => Some(true),
+            _ if !self.is_elsewhere && *route == Route::Redirected(None) => Shows::Nothing,
+            true => Shows::Down,
+            false if outcome.status().is_some() => Shows::Up,
+            false if attempt.has_timed_out() => Shows::Down,
             // An error of our own side, such as a bad URL, is no answer from the server.
-            false => outcome.status().map(|_| false),
+            false => Shows::Nothing,
         };
         let retry_after = is_retryable.then(|| (options.retry_after)(outcome)).flatten();
         let (text, origin) =
@@ -197,10 +221,10 @@ impl<S: Sender> Exchange<S> {
 
         let mut event = None;
         let is_retried = self.sender.keep_if(|resend| {
-            let failed = FailedRequest {
+            let verdict = Verdict {
                 is_retryable: is_retryable
                     && !matches!(resend, Resend::BodyFailed | Resend::ServiceFailed),
-                is_down: is_down.filter(|_| resend != Resend::BodyFailed),
+                shows: if resend == Resend::BodyFailed { Shows::Nothing } else { shows },
                 retry_after,
                 hint_is_estimate: retry_after.is_some_and(|hint| rules::is_estimate(hint, outcome)),
                 veto: match (may_repeat, resend) {
@@ -209,7 +233,10 @@ impl<S: Sender> Exchange<S> {
                     (true, _) => Some(Reason::BodyNotKept),
                 },
             };
-            matches!(event.insert(self.call.fail_request(&origin, failed, &text)), Event::Retry(_))
+            matches!(
+                event.insert(self.call.fail(attempt, &origin, verdict, ErrorText::Display(&text))),
+                Event::Retry(_)
+            )
         });
         event.inspect(|event| options.tell(outcome, event));
         is_retried
@@ -244,10 +271,6 @@ impl<S: Sender> Exchange<S> {
         }
         key
     }
-}
-
-fn is_our_timeout(error: &(dyn std::error::Error + 'static)) -> bool {
-    crate::fault::chain(error).any(|error| error.is::<TimedOut>())
 }
 
 /// The `error` of an event.

@@ -239,8 +239,9 @@ async fn a_stream_is_sent_again_whole_until_its_response_has_begun() {
 #[tokio::test]
 async fn a_timeout_and_a_refusal_have_their_codes() {
     let server = Echo::start(&[Step::Hang]).await;
-    let mut client =
-        server.client(layer(r#"max = 0, timeout = "50ms", breaker(after = 1, probe = "1h")"#));
+    let mut client = server.client(layer(
+        r#"max = 0, timeout = "50ms", breaker(after = 1, probe = "1h", wait = "0s")"#,
+    ));
     let status = client.unary(GET, hello()).await.unwrap_err();
     assert!(status.code() == Code::DeadlineExceeded && status.source().unwrap().is::<TimedOut>());
     let status = client.unary(GET, hello()).await.unwrap_err();

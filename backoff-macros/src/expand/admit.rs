@@ -1,85 +1,79 @@
-//! Writes the admission of an attempt: its waits at a breaker, and the error of a refusal.
+//! Writes the admission of an attempt, and the end of a call that gets none.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::Expansion;
 
-/// What a call holds while it waits in line.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kept {
-    Nothing,
-    /// `__failed`, for `cancel` to return.
-    Failure,
-}
-
 impl Expansion<'_> {
-    /// Statements that have the next attempt admitted. `give_up` leaves them, and may use `__failed`
-    /// and `__event`.
-    pub(super) fn admit(&self, give_up: &TokenStream, kept: Kept) -> TokenStream {
-        let origin = self.origin();
-        if !self.options.may_have_breaker() {
-            return hygienic!(__call.admit(&#origin););
-        }
-        let wait = match (self.body.is_async, self.signal()) {
-            (true, Some(signal)) => hygienic!(__call.wait_in_line_unless(#signal).await),
-            (true, None) => hygienic!(__call.wait_in_line().await),
-            (false, Some(signal)) => hygienic!(__call.sleep_in_line_unless(#signal)),
-            (false, None) => hygienic!(__call.sleep_in_line()),
-        };
-        // With nothing to return, a cancelled call is one that can wait no longer.
-        let end_if_cancelled = (kept == Kept::Failure).then(|| self.end_if_cancelled(give_up));
+    /// An expression that gives the next attempt, or else leaves `'__call`.
+    pub(super) fn admit(&self) -> TokenStream {
+        let (origin, reported) = (self.origin(), self.reported_origin());
         let (can_be_refused, refused) = self.refusal();
-        let end_if_refused = self.end_if_refused(refused, give_up);
-        hygienic! {
-            while __call.admit(&#origin.refusable(#can_be_refused)) {
-                let __waited = #wait;
-                #end_if_cancelled
-            }
-            #end_if_refused
-        }
-    }
-
-    /// Whether the function can be refused, and an `Option` of its result if it has been.
-    fn refusal(&self) -> (TokenStream, TokenStream) {
-        let (private, some, none) = (
-            &self.private,
-            quote!(::core::option::Option::Some),
-            quote!(::core::option::Option::None),
-        );
-        let Some(error) = self.refusal_error() else {
-            let maker =
-                hygienic!(({ use #private::RefusalMaker as _; (&&__output).refusal_maker() }));
-            let refused =
-                hygienic!(#maker.zip(__call.refusal()).map(|(__make, __open)| __make(__open)));
-            return (quote!(#maker.is_some()), refused);
+        // The user's `cancel` is evaluated only if there is a wait for it to end.
+        let (signal, keeps_error, take_kept, failed) = match self.signal() {
+            None => (quote!(::core::future::pending::<()>()), quote!(false), None, refused),
+            Some(signal) => (
+                hygienic!(async { let _ = #signal.await; }),
+                hygienic!(__keeps_error),
+                Some(hygienic!(let __kept = __kept.take(); let __keeps_error = __kept.is_some();)),
+                hygienic! {
+                    match __kept {
+                        ::core::option::Option::Some(__failed) if __refusal.is_cancelled => __failed,
+                        _ => #refused,
+                    }
+                },
+            ),
         };
-        // This gives the error the type that the function declares, which the probe for its text needs.
-        let result = self.declared(quote!(::core::result::Result::Err(#error)));
-        (
-            quote!(true),
-            hygienic!(match __call.refusal() { #some(__open) => #some(#result), #none => #none }),
-        )
-    }
-
-    fn end_if_refused(&self, refused: TokenStream, give_up: &TokenStream) -> TokenStream {
-        let (outcome, origin, text) =
-            (self.result(hygienic!(__refused)), self.reported_origin(), self.error_text());
-        let failed = match self.options.callbacks.until {
-            Some(_) => hygienic!(::core::result::Result::Err(__failed)),
-            None => hygienic!(__failed),
+        let origin = hygienic!(#origin.ending_by(#can_be_refused, #keeps_error));
+        let admitted = match self.body.is_async {
+            true => hygienic!(__call.admit(|| #origin, #signal).await),
+            false => hygienic!(__call.admit_blocking(&#origin, #signal)),
         };
-        hygienic! {
-            if let ::core::option::Option::Some(__refused) = #refused {
-                if let ::core::result::Result::Err(__failed) = #outcome {
-                    let __event = {
-                        let __error = &__failed;
-                        __call.refuse(&#origin, #text)
-                    };
+        let text = self.for_error(self.error_text(), {
+            let private = &self.private;
+            quote!(#private::ErrorText::None)
+        });
+        let give_up =
+            match self.options.may_have_breaker() || self.options.callbacks.cancel.is_some() {
+                false => quote!(::core::unreachable!()),
+                true => hygienic!({
                     let __failed = #failed;
-                    #give_up;
-                }
+                    let __event = __call.give_up(__refusal, &#reported, #text);
+                    break '__call (__failed, __event);
+                }),
+            };
+        hygienic!({
+            #take_kept
+            match #admitted {
+                ::core::result::Result::Ok(__attempt) => __attempt,
+                ::core::result::Result::Err(__refusal) => #give_up,
             }
+        })
+    }
+
+    /// Whether a breaker can refuse the function, and what it has then failed with.
+    fn refusal(&self) -> (TokenStream, TokenStream) {
+        if !self.options.may_have_breaker() {
+            return (quote!(false), quote!(::core::unreachable!()));
         }
+        let private = &self.private;
+        let (can_be_refused, declared) = match self.refusal_error() {
+            // This gives the error the type that the function declares, which the probe for its text needs.
+            Some(error) => {
+                (quote!(true), self.declared(quote!(::core::result::Result::Err(#error))))
+            }
+            None => {
+                let maker =
+                    hygienic!(({ use #private::RefusalMaker as _; (&&__output).refusal_maker() }));
+                (quote!(#maker.is_some()), hygienic!(#private::made(#maker, __open)))
+            }
+        };
+        let result = self.result(declared);
+        let failed = match self.options.callbacks.until {
+            Some(_) => result,
+            None => quote!(#private::error_of(#result)),
+        };
+        (can_be_refused, hygienic!({ let __open = __refusal.open; #failed }))
     }
 }

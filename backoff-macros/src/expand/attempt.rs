@@ -47,8 +47,10 @@ impl Expansion<'_> {
             self.options.attempt_as.as_ref().map(|_| hygienic!(let __number = __call.attempt();));
         let outcome = if !self.body.is_async {
             let (private, closure) = (&self.private, self.closure());
-            let mark =
-                self.options.may_mark_attempts().then(|| hygienic!(let __marked = __call.enter();));
+            let mark = self
+                .options
+                .may_mark_attempts()
+                .then(|| hygienic!(let __marked = __attempt.enter();));
             let outcome = hygienic!({ #mark #private::attempt(#closure) });
             if self.infers_errors() { hygienic!(__output.is_value(#outcome)) } else { outcome }
         } else if let Some(Race { finished, timed_out }) = self.race() {
@@ -83,10 +85,10 @@ impl Expansion<'_> {
             };
             let error = self.timeout_error(timeout.span());
             let finished = hygienic! {
-                let __alarm = __call.alarm(#sleep);
+                let __alarm = __attempt.alarm(#sleep);
                 #before
-                let __attempt = ::core::pin::pin!(#future);
-                __call.limit(__attempt, __alarm, |_| true).await
+                let __work = ::core::pin::pin!(#future);
+                __attempt.race(__work, __alarm, |_| true).await
             };
             return Some(Race { finished, timed_out: quote!(::core::result::Result::Err(#error)) });
         }
@@ -102,7 +104,10 @@ impl Expansion<'_> {
                     ::core::option::Option::None => break '__recorded,
                 }
             };
-            (hygienic!(|__call| #maker.is_some() || __call.abandon(&#origin, #has_when)), timed_out)
+            (
+                hygienic!(|__attempt| #maker.is_some() || __call.abandon(__attempt, &#origin, #has_when)),
+                timed_out,
+            )
         } else if self.options.may_mark_attempts() {
             (quote!(|_| false), quote!(::core::unreachable!()))
         } else {
@@ -112,11 +117,11 @@ impl Expansion<'_> {
         // `sleep` may borrow what the attempt changes.
         let finished = hygienic! {
             #before
-            let __attempt = #future;
-            if __call.must_watch() {
-                __call.watch(__attempt, #ends).await
+            let __work = #future;
+            if __attempt.needs_race() {
+                __attempt.race_boxed(__work, #ends).await
             } else {
-                ::core::option::Option::Some(__attempt.await)
+                ::core::option::Option::Some(__work.await)
             }
         };
         Some(Race { finished, timed_out })

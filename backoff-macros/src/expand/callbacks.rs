@@ -32,8 +32,8 @@ impl Expansion<'_> {
         hygienic!({
             let __retryable = #when;
             let __hint = #hint;
-            let __verdict = #private::Verdict::new(__retryable, #is_down);
-            let __event = __call.fail(&#origin, __verdict, __hint, #text);
+            let __verdict = #private::Verdict::new(__retryable, #is_down, __hint);
+            let __event = __call.fail(__attempt, &#origin, __verdict, #text);
             #on_retry
             __event
         })

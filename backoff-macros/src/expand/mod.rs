@@ -3,26 +3,22 @@
 //! ```text
 //! static SITE: Site = Site::new(…the policy's name and text…);
 //! let mut call = Call::new();
-//! let mut needs_admission = !SITE.is_free() && call.needs_admission(|| SITE.pass());
+//! let mut next = SITE.shortcut();
 //! let error = loop {
-//!     if !needs_admission {
+//!     if let Some(attempt) = next {
 //!         {
 //!             let error = match async { BODY }.await { Ok(value) => return Ok(value), Err(e) => e };
-//!             if let GiveUp = call.fail(…) { break error }
+//!             if let GiveUp = call.fail(attempt, …) { break error }
 //!         } // The error is gone before the wait, so it holds no lock and need not be `Send`.
 //!         call.wait(sleep).await;
 //!     }
-//!     ADMIT
-//!     needs_admission = false;
+//!     next = match call.admit(…).await { Ok(attempt) => Some(attempt), Err(refusal) => break … };
 //! };
 //! Err(error)
 //! ```
 //!
-//! ADMIT is `call.admit(…)`, with waits in line and a refusal where there may be a breaker.
-//!
-//! A blocking function has a closure, called on the spot, for the `async` block, and hands the
-//! same pieces to a loop in core. Either way the body is written once, and `?` and `return` leave
-//! only the attempt.
+//! A blocking function has the same loop, with a closure that is called on the spot for the `async`
+//! block. Either way the body is written once, and `?` and `return` leave only the attempt.
 //!
 //! What an attempt failed with is called `__failed`. It is the error or, with `until`, the whole
 //! `Result`.
@@ -34,13 +30,11 @@ mod site;
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
-use syn::Expr;
 use syn::spanned::Spanned;
 
-use self::admit::Kept;
 use crate::body::Body;
 use crate::handover::{Handover, hand_over};
-use crate::options::{Callbacks, Options};
+use crate::options::Options;
 use crate::{receiver, valid};
 
 pub(crate) fn retry_loop(options: &Options, mut body: Body<'_>) -> syn::Result<TokenStream> {
@@ -69,13 +63,7 @@ impl Expansion<'_> {
     /// `raised` are the statements that raise warnings and errors.
     fn write(&self, raised: TokenStream) -> TokenStream {
         let (site, once) = (self.site(), &self.handover.once);
-        // Core's loop takes a closure. An attempt could not move its clone of `self` out of that, and
-        // rustc would blame it for a returned borrow, in place of the closure that carries our advice.
-        let Handover { swap, may_lend, .. } = &self.handover;
-        let until_give_up = match self.body.is_async || !swap.is_empty() || *may_lend {
-            true => self.written_loop(),
-            false => self.cores_loop(),
-        };
+        let until_give_up = self.call();
         let success = self.declared(hygienic!(::core::result::Result::Ok(__value)));
         let return_last_value = self.options.callbacks.until.as_ref().map(|_| {
             hygienic! {
@@ -85,144 +73,64 @@ impl Expansion<'_> {
                 };
             }
         });
-        let gave_up = self.gave_up();
         let on_give_up = self.tell(&self.options.callbacks.on_give_up, hygienic!(&__failed));
         let result = self.fallback(hygienic! {
-            let #gave_up = #until_give_up;
+            let (__failed, __event) = #until_give_up;
             #return_last_value
             #on_give_up
         });
         hygienic!(#site #raised #once #result)
     }
 
-    /// What the loop gives when it gives up. The event is left out unless an option takes it, since
-    /// a larger result costs a blocking success too.
-    fn gave_up(&self) -> TokenStream {
-        let Callbacks { on_give_up, fallback, .. } = &self.options.callbacks;
-        let is_told = matches!(fallback, Some(Expr::Closure(closure)) if closure.inputs.len() == 2);
-        if is_told || on_give_up.is_some() {
-            hygienic!((__failed, __event))
-        } else {
-            hygienic!(__failed)
-        }
-    }
-
-    /// An expression that returns a success from the function, or else gives up.
-    fn written_loop(&self) -> TokenStream {
-        let (private, (is_free, pass)) = (&self.private, self.shortcut());
+    /// An expression that returns a success from the function, or else gives `(__failed, __event)`.
+    fn call(&self) -> TokenStream {
+        let (private, origin, some) =
+            (&self.private, self.reported_origin(), quote!(::core::option::Option::Some));
         let success = self.declared(hygienic!(::core::result::Result::Ok(__value)));
-        let (failed, gave_up) = (self.attempt_until(hygienic!(return #success)), self.gave_up());
-        let give_up = hygienic!(break '__call #gave_up);
-        let (admit, recover) =
-            (self.admit(&give_up, Kept::Nothing), self.recover(failed, &give_up));
-        let output = self.output();
+        let failed = self.attempt_until(hygienic!(return #success));
+        let on_value = hygienic! {
+            __call.fail(__attempt, &#origin, #private::Verdict::ON_VALUE, #private::ErrorText::None)
+        };
+        let fail = self.for_error(self.fail(), on_value);
+        let label = self.may_abandon().then(|| hygienic!('__recorded:));
+        // Only `cancel` has a use for the failure after the wait.
+        let has_cancel = self.options.callbacks.cancel.is_some();
+        let declare_kept =
+            has_cancel.then(|| hygienic!(let mut __kept = ::core::option::Option::None;));
+        let keep = has_cancel.then(|| hygienic!(__kept = #some(__failed);));
+        let (output, shortcut, wait, admit) =
+            (self.output(), self.shortcut(), self.wait(), self.admit());
         // The admission is written after the attempt, whose body may be what tells rustc the error's type.
         hygienic!('__call: {
             #output
+            #declare_kept
             let mut __call = #private::Call::new();
-            let mut __needs_admission = !#is_free && __call.needs_admission(#pass);
+            let mut __next = #shortcut;
             loop {
-                if __needs_admission || { #recover } {
-                    #admit
+                if let #some(__attempt) = __next {
+                    #label {
+                        #[allow(unused_mut)]
+                        let mut __attempt = __attempt;
+                        let __failed = #failed;
+                        if let #private::Event::GiveUp(__event) = #fail {
+                            break '__call (__failed, __event);
+                        }
+                        #keep
+                    }
+                    #wait;
                 }
-                __needs_admission = false;
+                __next = #some(#admit);
             }
         })
     }
 
-    /// The same through core's loop, which makes a blocking success cheaper.
-    fn cores_loop(&self) -> TokenStream {
-        let (private, (is_free, pass)) = (&self.private, self.shortcut());
-        let (ok, err) = (quote!(::core::result::Result::Ok), quote!(::core::result::Result::Err));
-        let (end, go_on) =
-            (quote!(::core::ops::ControlFlow::Break), quote!(::core::ops::ControlFlow::Continue));
-        let success = self.declared(hygienic!(#ok(__value)));
-        let (failed, gave_up) =
-            (self.attempt_until(hygienic!(return #end(#ok(__value)))), self.gave_up());
-        let give_up = hygienic!(return #end(#err(#gave_up)));
-        let (admit, recover) =
-            (self.admit(&give_up, Kept::Nothing), self.recover(hygienic!(__failed), &give_up));
-        let output = self.output();
-        let take_step = hygienic! {
-            #[inline(always)] |__call, __step| {
-                #output
-                match __step {
-                    #private::Step::Attempt => #go_on(#private::Step::Recover(#failed)),
-                    #private::Step::Recover(__failed) => {
-                        let __needs_admission = { #recover };
-                        #go_on(if __needs_admission { #private::Step::Admit } else { #private::Step::Attempt })
-                    }
-                    #private::Step::Admit => {
-                        #admit
-                        #go_on(#private::Step::Attempt)
-                    }
-                }
-            }
-        };
-        hygienic! {
-            match #private::drive(#is_free, #pass, #take_step) {
-                #ok(__value) => return #success,
-                #err(__gave_up) => __gave_up,
-            }
-        }
-    }
-
-    /// The inside of a block that records what `failed` gives, waits, and says whether the next attempt
-    /// has still to be admitted. With `cancel` that is done here, while the failure is kept. `give_up`
-    /// leaves the block, and may use `__failed` and `__event`.
-    fn recover(&self, failed: TokenStream, give_up: &TokenStream) -> TokenStream {
-        let (private, origin, sleep) = (&self.private, self.reported_origin(), self.sleep());
-        let fail = self.for_error(self.fail(), hygienic!(__call.fail_on_value(&#origin)));
-        let record = hygienic! {
-            let __failed = #failed;
-            let __event = #fail;
-            if let #private::Event::GiveUp(__event) = __event {
-                #give_up;
-            }
-        };
-        let label = self.may_abandon().then(|| hygienic!('__recorded:));
-        let Some(signal) = self.signal() else {
-            let wait = match self.body.is_async {
-                true => hygienic!(__call.wait(#sleep).await),
-                false => hygienic!(__call.sleep(#sleep)),
-            };
-            return hygienic!(#label { #record } #wait; true);
-        };
-        let wait = match self.body.is_async {
-            true => hygienic!(__call.wait(#sleep).unless(#signal).await),
-            false => hygienic!(__call.sleep_unless(#signal)),
-        };
-        let (end_if_cancelled, admit) =
-            (self.end_if_cancelled(give_up), self.admit(give_up, Kept::Failure));
-        let with_failure = hygienic! {
-            #record
-            let __waited = #wait;
-            #end_if_cancelled
-            #admit
-        };
-        if !self.may_abandon() {
-            return hygienic!(#with_failure false);
-        }
-        hygienic!('__recovered: {
-            #label {
-                #with_failure
-                break '__recovered false;
-            }
-            let __waited = #wait;
-            __call.end_wait_without_error(__waited);
-            true
-        })
-    }
-
-    /// A statement that gives up with `__failed`, if `__waited` says that `cancel` ended the wait.
-    fn end_if_cancelled(&self, give_up: &TokenStream) -> TokenStream {
-        let (private, origin) = (&self.private, self.reported_origin());
-        let text = self.for_error(self.error_text(), quote!(#private::ErrorText::None));
-        hygienic! {
-            if let #private::Waited::Cancelled = __waited {
-                let __event = __call.cancel(&#origin, #text);
-                #give_up;
-            }
+    fn wait(&self) -> TokenStream {
+        let sleep = self.sleep();
+        match (self.body.is_async, self.signal()) {
+            (true, None) => hygienic!(__call.wait(#sleep).await),
+            (true, Some(signal)) => hygienic!(__call.wait_unless(#sleep, #signal).await),
+            (false, None) => hygienic!(__call.sleep(#sleep)),
+            (false, Some(signal)) => hygienic!(__call.sleep_unless(#signal)),
         }
     }
 

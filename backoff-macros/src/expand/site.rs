@@ -72,7 +72,7 @@ impl Expansion<'_> {
     /// The statement that records a success, where anything could want to know of one.
     pub(super) fn succeed(&self) -> Option<TokenStream> {
         let origin = self.origin();
-        self.options.may_have_breaker().then(|| hygienic!(__call.succeed(|| #origin);))
+        self.options.may_have_breaker().then(|| hygienic!(__call.succeed(__attempt, || #origin);))
     }
 
     /// The same for an event, which also names a method's type. A static cannot hold that.
@@ -85,18 +85,15 @@ impl Expansion<'_> {
         }
     }
 
-    /// An expression that says whether the first attempt is free, and a closure that gives its
-    /// ticket if not.
-    pub(super) fn shortcut(&self) -> (TokenStream, TokenStream) {
-        let (origin, key) = (self.origin(), self.key());
+    /// An expression that gives the first attempt, if it needs no admission.
+    pub(super) fn shortcut(&self) -> TokenStream {
+        let (private, origin, key) = (&self.private, self.origin(), self.key());
         match self.options.choice {
             Choice::Inline if !self.has_flags() => {
-                (quote!(true), quote!(|| ::core::option::Option::None))
+                quote!(::core::option::Option::Some(#private::Attempt::FREE))
             }
-            Choice::Inline | Choice::Named(_) => {
-                (quote!(__BACKOFF_SITE.is_free(#key)), quote!(|| __BACKOFF_SITE.pass(#key)))
-            }
-            Choice::Using(_) => (quote!(#origin.is_free()), quote!(|| #origin.pass())),
+            Choice::Inline | Choice::Named(_) => quote!(__BACKOFF_SITE.shortcut(#key)),
+            Choice::Using(_) => quote!(#origin.shortcut()),
         }
     }
 

@@ -19,11 +19,11 @@ use std::time::Duration;
 pub(crate) use address::{Address, IfMissing};
 use backoff_core::__private::consumers::warn;
 pub(crate) use search::{Detail, Found, Place, Search, StoredJob};
-use turn::PROBE_CHOICE;
 pub(crate) use turn::{
-    Action, BreakerWrite, Claimed, Conflict, Lease, Quota, Renewal, Settlement, Standing, Turn,
-    Worked,
+    Action, BreakerWrite, Claimed, Conflict, Lease, Probing, Quota, Renewal, Settlement, Standing,
+    Turn, Worked,
 };
+use turn::{PROBE_CHOICE, PROBE_REACH};
 
 use crate::limits::MAX_DELAY;
 use crate::{Change, DeadLetter, Error, KeyStats, Stats};

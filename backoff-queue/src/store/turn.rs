@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::Probing;
-
 use crate::Reason;
 
-/// A probe is a job that has not failed yet, if there is one among this many at either end of its
-/// key's due jobs. Otherwise it is the first of them.
+/// A probe is a job that has not failed yet, if there is one among this many of its key's due jobs:
+/// the newest, or those from some place among the oldest [`PROBE_REACH`]. The store's clock decides the
+/// place and which come first, so no run of bad jobs hides the good ones. Otherwise it is the oldest.
 pub(super) const PROBE_CHOICE: u32 = 100;
+pub(super) const PROBE_REACH: u32 = 10_000;
 
 /// One claim on one job. Once the job is claimed again, its token is stale.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +64,15 @@ pub(crate) struct BreakerWrite {
     pub(crate) state: String,
     /// If the new state is open.
     pub(crate) probing: Option<Probing>,
+}
+
+/// When the next probe of an open breaker may go, counted from the last one or from the opening.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Probing {
+    /// If the last probe has ended.
+    pub(crate) gap: Duration,
+    /// If it is still running, and so is taken to hang.
+    pub(crate) patience: Duration,
 }
 
 impl BreakerWrite {

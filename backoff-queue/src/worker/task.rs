@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
 
-use backoff_core::__private::consumers::{Admitted, GiveUp, Handled, Handler, Outcome};
+use backoff_core::__private::consumers::{GiveUp, Handled, Handler, Outcome, Release};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
@@ -35,7 +35,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T,
     /// The task ends by sending `Event::Ended`, however it ends.
     pub(super) fn spawn(
         &self,
-        Assignment { number, job, state, clock }: Assignment,
+        Assignment { number, job, state, destination, clock }: Assignment,
     ) -> AbortHandle {
         let (handler, undecodable) = (self.handler.clone(), self.undecodable);
         let mut notice = Notice { number, outcome: None, mailbox: self.mailbox.clone() };
@@ -47,8 +47,12 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T,
             };
             let now = || clock.at(Instant::now());
             let Claimed { id, key, payload, standing, probes, .. } = job;
-            let admitted =
-                Admitted { key: key.as_deref(), at: clock.said, is_probe: probes.is_some() };
+            let release = Release {
+                key: key.as_deref(),
+                at: clock.said,
+                is_probe: probes.is_some(),
+                destination,
+            };
             // Decoding is the user's code too, and may be what kills the process.
             notice.outcome = Some(if standing == Standing::Condemned {
                 give_up(Reason::WorkerLost, HandlerError::WorkerLost)
@@ -56,7 +60,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T,
                 match (decode(payload).map_err(HandlerError::Undecodable), undecodable) {
                     (Err(error), Undecodable::Bury) => give_up(Reason::Undecodable, error),
                     (Err(error), Undecodable::Retry) => {
-                        handler.fail(&id, admitted.key, error, state, now())
+                        handler.fail(&id, release.key, error, state, now())
                     }
                     (Ok(payload), _) => {
                         let job = Job {
@@ -67,7 +71,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T,
                         };
                         #[cfg(feature = "metrics")]
                         let _stopwatch = meters.stopwatch();
-                        handler.attempt_as(admitted, &id, job, state, now).await
+                        handler.attempt_released(release, &id, job, state, now).await
                     }
                 }
             });

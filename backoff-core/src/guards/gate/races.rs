@@ -6,6 +6,8 @@ use std::task::Wake;
 use loom::thread;
 
 use super::*;
+use crate::destination::Failed;
+use crate::guards::{Rank, Waits};
 
 /// By then a probe is due.
 const LATER: Duration = Duration::from_secs(2);
@@ -21,8 +23,8 @@ impl Wake for Wakes {
 
 /// A call that has asked once.
 struct Asked {
-    turn: Turn,
-    claim: Option<Claim>,
+    permit: Option<Permit>,
+    place: Option<Place>,
     wakes: Arc<Wakes>,
 }
 
@@ -31,18 +33,24 @@ fn breaker() -> Breaker {
 }
 
 fn open_gate() -> Arc<Gate> {
-    let gate = Gate::new(Circuit::default(), &Totals::new("test"));
-    gate.change(|line| {
-        line.down(breaker(), (Ticket::now(), true), Duration::ZERO, &mut Randomness::seeded(1))
-    });
+    let gate = Gate::new(&Totals::new("test"));
+    gate.witness(
+        &Permit::default(),
+        Sign::Down(Failed::default()),
+        Some(breaker()),
+        Duration::ZERO,
+    );
     gate
 }
 
 fn ask(gate: &Arc<Gate>) -> Asked {
-    let (wakes, mut claim) = (Arc::<Wakes>::default(), None);
-    let waker = Some(Arc::clone(&wakes).into());
-    let turn = gate.ask(breaker(), &mut claim, waker, LATER, &mut Randomness::seeded(1));
-    Asked { turn, claim, wakes }
+    let (wakes, mut place) = (Arc::<Wakes>::default(), None);
+    let waker = &Arc::clone(&wakes).into();
+    let asker = Asker { rank: Rank::Untried, waits: Waits::Always, may_last: false, waker };
+    match gate.ask(&mut place, asker, breaker(), LATER).0 {
+        Admission::Go(permit) => Asked { permit: Some(permit), place, wakes },
+        _ => Asked { permit: None, place, wakes },
+    }
 }
 
 fn spawn<R: 'static>(
@@ -64,7 +72,7 @@ fn one_of_three_is_the_probe() {
     loom::model(|| {
         let gate = open_gate();
         let asked = [(); 3].map(|()| spawn(&gate, ask)).map(|thread| thread.join().unwrap());
-        assert_eq!(asked.iter().filter(|call| call.turn == Turn::Go).count(), 1);
+        assert_eq!(asked.iter().filter(|call| call.permit.is_some()).count(), 1);
         assert_eq!(gate.totals.in_line.load(Relaxed), 2);
     });
 }
@@ -73,15 +81,13 @@ fn one_of_three_is_the_probe() {
 fn a_call_that_comes_as_it_closes_goes_or_is_woken_once() {
     loom::model(|| {
         let gate = open_gate();
-        let (probe, ticket) = (ask(&gate), Ticket::now());
-        let closer = spawn(&gate, move |gate| {
-            gate.change(|line| line.up(ticket, LATER));
-            drop(probe);
-        });
+        let probe = ask(&gate).permit.unwrap();
+        let closer =
+            spawn(&gate, move |gate| gate.witness(&probe, Sign::Up, Some(breaker()), LATER));
         let call = gate.is_open().then(|| ask(&gate));
         closer.join().unwrap();
-        assert!(call.is_none_or(|call| call.wakes() == u32::from(call.turn != Turn::Go)));
-        assert!(gate.is_calm() && gate.totals.open.load(Relaxed) == 0);
+        assert!(call.is_none_or(|call| call.wakes() == u32::from(call.permit.is_none())));
+        assert!(!gate.is_open() && gate.totals.open.load(Relaxed) == 0);
     });
 }
 
@@ -90,7 +96,8 @@ fn when_the_first_is_dropped_as_it_is_woken_the_second_is_woken_once() {
     loom::model(|| {
         let gate = open_gate();
         let [probe, first, second] = [(); 3].map(|()| ask(&gate));
-        let threads = [probe, first].map(|call| spawn(&gate, move |_| drop(call.claim)));
+        let threads =
+            [probe, first].map(|call| spawn(&gate, move |_| drop((call.permit, call.place))));
         threads.into_iter().for_each(|thread| thread.join().unwrap());
         assert_eq!((second.wakes(), gate.totals.in_line.load(Relaxed)), (1, 1));
     });
@@ -101,9 +108,9 @@ fn a_call_that_comes_as_the_breaker_is_removed_is_not_left_behind() {
     loom::model(|| {
         let gate = open_gate();
         let _probe = ask(&gate);
-        let remover = spawn(&gate, |gate| gate.change(Line::free));
+        let remover = spawn(&gate, |gate| gate.free());
         let call = ask(&gate);
         remover.join().unwrap();
-        assert_eq!(call.wakes(), u32::from(call.turn != Turn::Go));
+        assert_eq!(call.wakes(), u32::from(call.permit.is_none()));
     });
 }

@@ -3,7 +3,7 @@
 use std::future::ready;
 use std::sync::{Arc, Mutex};
 
-use backoff_core::__private::consumers::{Handled, Handler};
+use backoff_core::__private::consumers::{Handled, Handler, Position};
 use backoff_core::machine::State;
 use backoff_core::{Backoff, HandlerError, PolicyOrName, Reason, retry, retry_async};
 use backoff_macros::retry;
@@ -227,11 +227,8 @@ async fn message(policy: impl PolicyOrName, service: &Service<'_>) -> Result<u32
 
     let (mut stored, began) = (State::new(), Instant::now());
     let result = loop {
-        let (result, pass) = (service.call(), handler.local.pass_now().unwrap());
-        match handler
-            .attempt(pass, &mut Default::default(), "id", result, stored, || began.elapsed())
-            .await
-        {
+        let (admitted, result) = ((handler.permit(true).await, Position::Free), service.call());
+        match handler.attempt(admitted, "id", result, stored, || began.elapsed()).await.handled {
             Handled::Done => break result,
             Handled::Retry { wait, state } => {
                 stored = state;

@@ -5,8 +5,8 @@ use redis::ScriptInvocation;
 use super::reading::{split_header, texts};
 use crate::limits::CLAIM_BYTES;
 use crate::store::{
-    Action, BreakerWrite, Claimed, Conflict, PROBE_CHOICE, Quota, Settlement, Standing, Turn,
-    Worked, from_millis, millis_ahead, pass_over,
+    Action, BreakerWrite, Claimed, Conflict, PROBE_CHOICE, PROBE_REACH, Quota, Settlement,
+    Standing, Turn, Worked, from_millis, millis_ahead, pass_over,
 };
 
 /// Adds the arguments from the token on. Returns about how many bytes they take.
@@ -16,7 +16,7 @@ pub(super) fn encode(turn: &Turn, script: &mut ScriptInvocation<'_>) -> usize {
     script.arg((jobs, suspects, idle, turn.per_key, CLAIM_BYTES, turn.counts_losses));
     script
         .arg(&Standing::LOSSES)
-        .arg(PROBE_CHOICE)
+        .arg((PROBE_CHOICE, PROBE_REACH))
         .arg(turn.first_round())
         .arg(cfg!(feature = "metrics"))
         .arg(turn.breakers.len());

@@ -10,7 +10,8 @@ use super::database::{Failed, Step};
 use super::keys::{self, Line, OpenBreaker, UNKEYED};
 use crate::limits::{BATCH, CLAIM_BYTES};
 use crate::store::{
-    Claimed, PROBE_CHOICE, Quota, Standing, Turn, Worked, from_millis, millis_ahead, pass_over,
+    Claimed, PROBE_CHOICE, PROBE_REACH, Quota, Standing, Turn, Worked, from_millis, millis_ahead,
+    pass_over,
 };
 
 /// A claim in progress.
@@ -152,7 +153,14 @@ impl<'a> Claim<'a> {
         let Self { step, queue, turn, .. } = *self;
         let before = self.claimed.len();
         let mut due = sql!(step, "due", "due_to_probe");
-        let rows = due.query(params![queue, line, step.now, turn.counts_losses, PROBE_CHOICE])?;
+        let rows = due.query(params![
+            queue,
+            line,
+            step.now,
+            turn.counts_losses,
+            PROBE_CHOICE,
+            PROBE_REACH
+        ])?;
         let end = self.take(rows, key, &mut 1)?;
         if let Some(probe) = self.claimed.get_mut(before) {
             sql!(step, "breakers/probe").execute(params![queue, key, step.now, &*probe.id])?;

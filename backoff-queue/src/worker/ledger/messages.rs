@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::consumers::{BreakerChange, GiveUp, Outcome};
+use backoff_core::__private::consumers::{BreakerChange, Destination, GiveUp, Outcome};
 use backoff_core::machine::State;
 
 use super::Route;
@@ -66,6 +66,8 @@ pub(crate) struct Assignment {
     pub(crate) number: u64,
     pub(crate) job: Claimed,
     pub(crate) state: State,
+    /// What was known of the job's key when it was claimed.
+    pub(crate) destination: Destination,
     pub(crate) clock: StoreClock,
 }
 

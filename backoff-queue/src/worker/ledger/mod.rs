@@ -99,7 +99,7 @@ impl<E> Ledger<E> {
             settings,
             timing: Timing::new(settings.lease),
             holdings: Holdings::new(&settings, now),
-            breakers: Breakers::new(token as u64),
+            breakers: Breakers::default(),
             has_warned_of_format: false,
             clock: StoreClock { said: Duration::ZERO, heard: now },
             turn: None,
@@ -227,10 +227,11 @@ impl<E> Ledger<E> {
         for job in claimed {
             self.number += 1;
             if let Some(state) = &job.probes {
-                self.breakers.learn(job.key.clone(), state.clone());
+                self.breakers.probing(job.key.clone(), state.clone(), job.state.is_some());
             }
             let state = self.read_state(&job, now);
-            let assignment = Assignment { number: self.number, job, state, clock };
+            let destination = self.breakers.destination(&job.key, said);
+            let assignment = Assignment { number: self.number, job, state, destination, clock };
             self.holdings.park(assignment, self.token, expires);
         }
 

@@ -47,17 +47,21 @@ local function add_newest_due(round, key, count)
   end
 end
 
+local function count_due(key)
+  if key == '' then return call('ZCOUNT', live, '-inf', '(' .. now + 1) end
+  return call('ZLEXCOUNT', lines, '[' .. key .. '\0', '(' .. key .. '\0' .. digits(horizon() + 1))
+end
+
 -- Adds the job to probe with, by the rule at `PROBE_CHOICE` in turn.rs. Returns as `add_due` does.
-local function add_probe(round, key, choice)
+local function add_probe(round, key, choice, reach)
   local due = new_round()
   local next_due = add_due(due, key, 0, 1)
   if #due.ids == 0 then return next_due end
-  if call('HEXISTS', states, due.ids[1]) == 1 then
-    add_due(due, key, 1, choice - 1)
-    add_newest_due(due, key, choice)
-  end
+  if now % 2 == 0 then add_newest_due(due, key, choice) end
+  add_due(due, key, math.floor(now / 2) % math.min(count_due(key), reach), choice)
+  if now % 2 == 1 then add_newest_due(due, key, choice) end
   local stored, best = each('HMGET', states, due.ids), 1
-  for n = #stored, 1, -1 do
+  for n = #stored, 2, -1 do
     if not stored[n] then best = n end
   end
   add(round, due.ids[best], key, due.entries[best])

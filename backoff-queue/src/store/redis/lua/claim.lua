@@ -57,7 +57,7 @@ local function visit_keys(names, visits, quota, plain)
     elseif probe_at > now then
       next_due = probe_at * 1000
     elseif passed == 0 then
-      next_due, probed = add_probe(round, key, quota.probe_choice), breaker
+      next_due, probed = add_probe(round, key, quota.probe_choice, quota.probe_reach), breaker
     end
     visits[key] = {
       filled = filled, is_full = wants <= 0, wants = wants, probed = probed,

@@ -15,7 +15,7 @@
 --   an answered turn, or none  is all new
 --
 -- ARGV: this turn's number, the last that was answered, the token and the length of a lease;
--- whether the worker needs format 2; the twelve numbers of `quota`; how many writes to breakers there
+-- whether the worker needs format 2; the thirteen numbers of `quota`; how many writes to breakers there
 -- are, and those; then the settlements. Those in a row that differ only in their ids are sent as one
 -- run: the token, the action, the note, how many there are, and the ids.
 -- Returns the fields of `Reply` in turn.rs.
@@ -25,12 +25,13 @@ local quota = {
   jobs = tonumber(ARGV[6]), suspects = tonumber(ARGV[7]), idle = ARGV[8] == '1',
   per_key = tonumber(ARGV[9]), bytes = tonumber(ARGV[10]), counts_losses = ARGV[11] == '1',
   suspect_at = tonumber(ARGV[12]), isolated_at = tonumber(ARGV[13]), condemned_at = tonumber(ARGV[14]),
-  probe_choice = tonumber(ARGV[15]), first_round = tonumber(ARGV[16]), tells_lateness = ARGV[17] == '1',
+  probe_choice = tonumber(ARGV[15]), probe_reach = tonumber(ARGV[16]),
+  first_round = tonumber(ARGV[17]), tells_lateness = ARGV[18] == '1',
   looked_past = 0,
 }
-local writes = tonumber(ARGV[18])
+local writes = tonumber(ARGV[19])
 
-local ids, orders, settlements, run = {}, {}, 0, 19 + 5 * writes
+local ids, orders, settlements, run = {}, {}, 0, 20 + 5 * writes
 while ARGV[run] do
   local order, length = new_order(unpack(ARGV, run, run + 2)), tonumber(ARGV[run + 3])
   for n = 1, length do ids[settlements + n], orders[settlements + n] = ARGV[run + 3 + n], order end
@@ -41,7 +42,7 @@ local last, last_token, unheard, repeated, stale = read_receipt()
 if number <= last then return redis.error_reply('BACKOFF_LATE a later turn has already run') end
 
 -- Before the settlements, which delete the breaker of a key that they leave with no jobs.
-local conflicts = writes > 0 and not is_format_1 and write_breakers(19, writes) or {}
+local conflicts = writes > 0 and not is_format_1 and write_breakers(20, writes) or {}
 -- A plain queue uses nothing of format 2 that a turn must look at.
 local plain = is_format_1 or call('EXISTS', keyed, running, turns, breakers, paused, done) == 0
 

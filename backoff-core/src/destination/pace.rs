@@ -1,6 +1,7 @@
 //! How fast a line is let through once its breaker has closed.
 //!
-//! The rate rises by a step with each success, and falls by a factor with failures, as TCP's does.
+//! As TCP's does, the rate doubles until the first failure. It then rises by a step with each success,
+//! and falls by a factor with failures.
 //! Some destinations fail a share of attempts at any load, which would pin the rate to its floor. So
 //! it falls only for failures beyond that usual share.
 
@@ -8,30 +9,37 @@ use std::time::Duration;
 
 /// The starting rate, as a share of the rate at which the line grew.
 const START: f64 = 0.2;
+/// So many calls are no flood, and go as fast as they came.
+const FEW: f64 = 25.0;
 /// In calls a second, as all rates here are.
 const LEAST: f64 = 1.0;
+const MOST: f64 = 1e9;
 const RISE: f64 = 0.1;
+const DOUBLING: Duration = Duration::from_secs(1);
 const FALL: f64 = 0.7;
 /// Failures come in bursts, which say one thing between them.
 const BETWEEN_FALLS: Duration = Duration::from_millis(200);
 /// The usual share of failures is learnt in this time from the start, while the line adds least load.
 const LEARNING: Duration = Duration::from_secs(2);
-/// A timer is too coarse for a high rate, so turns that came due this long ago may still be taken.
-const CATCH_UP: Duration = Duration::from_millis(20);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Pace {
     rate: f64,
     /// The starting rate. It never falls below that, so the line moves however many attempts fail.
     floor: f64,
+    /// The highest rate so far.
+    peak: f64,
     began: Duration,
-    last_turn: Duration,
+    /// Until the first failure.
+    last_success: Option<Duration>,
+    /// The successes before the first failure, and after it.
+    successes: (u32, u32),
     last_fall: Option<Duration>,
     failures: Failures,
 }
 
 /// Tells the failures that our load causes from those that would happen anyway.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Failures {
     outcomes: u32,
     /// The share of the latest outcomes that were failures.
@@ -43,42 +51,59 @@ struct Failures {
 }
 
 impl Pace {
-    /// For a line that so many calls have joined in so long.
-    pub(super) fn new(joined: u64, grew_for: Duration, now: Duration) -> Self {
-        let growth = joined as f64 / grew_for.as_secs_f64().max(1e-3);
-        let floor = (growth * START).max(LEAST);
-        // The first in line goes at once.
-        let last_turn = now.saturating_sub(Duration::from_secs_f64(1.0 / floor));
+    /// For a line that so many calls have joined in so long. If another outage has cut an `earlier` pace
+    /// short, this one is faster, since a destination that flaps is up only for moments.
+    pub(super) fn new(
+        joined: u64,
+        grew_for: Duration,
+        earlier: Option<&Self>,
+        now: Duration,
+    ) -> Self {
+        let calls = (joined as f64 * START).max(FEW.min(joined as f64));
+        let floor = (calls / grew_for.as_secs_f64().max(1e-3)).max(LEAST);
+        let rate = earlier
+            .filter(|earlier| earlier.has_ended_cleanly())
+            .map_or(floor, |earlier| (2.0 * earlier.peak).clamp(floor, MOST.max(floor)));
+        let failures = Failures::default();
         Self {
-            rate: floor,
+            rate,
             floor,
+            peak: rate,
             began: now,
-            last_turn,
+            last_success: Some(now),
+            successes: (0, 0),
             last_fall: None,
-            failures: Failures::default(),
+            failures,
         }
     }
 
     pub(super) fn succeeded(&mut self, now: Duration) {
         self.failures.record(false, self.is_learning(now));
-        self.rate += RISE;
+        let since =
+            self.last_success.as_mut().map(|last| now.saturating_sub(std::mem::replace(last, now)));
+        let doublings = since.unwrap_or_default().div_duration_f64(DOUBLING).min(1.0);
+        self.rate = (self.rate + RISE).max(self.rate * doublings.exp2()).min(MOST);
+        self.peak = self.peak.max(self.rate);
+        let count = if since.is_some() { &mut self.successes.0 } else { &mut self.successes.1 };
+        *count = count.saturating_add(1);
     }
 
     pub(super) fn failed(&mut self, now: Duration) {
         self.failures.record(true, self.is_learning(now));
+        self.last_success = None;
         let may_fall = self.last_fall.is_none_or(|last| now.abs_diff(last) >= BETWEEN_FALLS);
         if self.failures.take_alarm() && may_fall {
             (self.rate, self.last_fall) = ((self.rate * FALL).max(self.floor), Some(now));
         }
     }
 
-    /// When the next call may go.
-    pub(super) fn next_turn(&self, now: Duration) -> Duration {
-        self.last_turn.min(now).saturating_add(Duration::from_secs_f64(1.0 / self.rate))
+    pub(super) fn spacing(&self) -> Duration {
+        Duration::from_secs_f64(1.0 / self.rate)
     }
 
-    pub(super) fn take_turn(&mut self, now: Duration) {
-        self.last_turn = self.next_turn(now).max(now.saturating_sub(CATCH_UP));
+    /// An outage ends all successes at once. Under too much load, they go on among the failures.
+    fn has_ended_cleanly(&self) -> bool {
+        self.successes.0 / 4 > self.successes.1
     }
 
     fn is_learning(&self, now: Duration) -> bool {
