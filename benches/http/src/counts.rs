@@ -18,10 +18,19 @@ use tower::timeout::Timeout;
 use tower::{Layer, Service, ServiceExt, service_fn};
 
 use crate::peers::{TowerPolicy, reqwest_retry};
+use crate::policy;
 
 const REQUESTS: [&str; 3] = ["GET, no headers", "GET, 3 headers", "POST, 4 headers and a body"];
 const STACKS: [&[&str]; 2] = [
-    &["reqwest", "reqwest-retry", "middleware plain", "middleware breaker", "middleware timeout"],
+    &[
+        "reqwest",
+        "reqwest-retry",
+        "middleware plain",
+        "middleware breaker",
+        "middleware timeout",
+        "middleware readme",
+        "reqwest-retry timeout",
+    ],
     &[
         "tower",
         "tower retry",
@@ -29,6 +38,7 @@ const STACKS: [&[&str]; 2] = [
         "layer breaker",
         "tower retry and timeout",
         "layer timeout",
+        "layer readme",
     ],
 ];
 
@@ -74,11 +84,15 @@ pub fn run(client: &str, request: &str, calls: u32) -> Result<()> {
     runtime.block_on(async {
         match client.split_once(' ').unwrap_or((client, "")) {
             ("reqwest", _) => through_reqwest(reqwest, kind, calls).await,
-            ("reqwest-retry", _) => {
+            ("reqwest-retry", "") => {
                 through_reqwest(reqwest.with(reqwest_retry()), kind, calls).await
             }
+            ("reqwest-retry", _) => {
+                let timed = reqwest.with(reqwest_retry());
+                through_reqwest_to(Answer(Some(Duration::from_secs(5))), timed, kind, calls).await
+            }
             ("middleware", name) => {
-                through_reqwest(reqwest.with(RetryMiddleware::new(name)), kind, calls).await
+                through_reqwest(reqwest.with(RetryMiddleware::new(policy(name))), kind, calls).await
             }
             ("tower", "") => through_tower(service_fn(answer), kind, calls).await,
             ("tower", "retry") => {
@@ -89,7 +103,8 @@ pub fn run(client: &str, request: &str, calls: u32) -> Result<()> {
                 through_tower(Retry::new(retry, timed), kind, calls).await
             }
             ("layer", name) => {
-                through_tower(RetryLayer::new(name).layer(service_fn(answer)), kind, calls).await
+                through_tower(RetryLayer::new(policy(name)).layer(service_fn(answer)), kind, calls)
+                    .await
             }
             _ => bail!("no such client"),
         }
@@ -129,7 +144,9 @@ where
     Ok(())
 }
 
-struct Answer;
+/// It stands in for reqwest, which boxes a `Sleep` and polls it if the request has a timeout. Only the
+/// making is done here, since ours polls its own timer only for an answer that is not ready at once.
+struct Answer(Option<Duration>);
 
 #[async_trait::async_trait]
 impl Middleware for Answer {
@@ -139,13 +156,22 @@ impl Middleware for Answer {
         _: &mut http::Extensions,
         _: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
-        drop(black_box(request));
+        drop(black_box((request, self.0.map(tokio::time::sleep).map(Box::pin))));
         Ok(Response::new("").into())
     }
 }
 
 async fn through_reqwest(builder: ClientBuilder, kind: usize, calls: u32) -> Result<()> {
-    let client = builder.with(Answer).build();
+    through_reqwest_to(Answer(None), builder, kind, calls).await
+}
+
+async fn through_reqwest_to(
+    answer: Answer,
+    builder: ClientBuilder,
+    kind: usize,
+    calls: u32,
+) -> Result<()> {
+    let client = builder.with(answer).build();
     for _ in 0..calls {
         let mut request = reqwest::Request::try_from(request(kind)?)?;
         request.body_mut().take_if(|_| kind < 2);

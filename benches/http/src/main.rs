@@ -9,9 +9,20 @@ mod rates;
 use std::env;
 
 use anyhow::Result;
-use backoff_core::Policies;
+use backoff_core::{Policies, Policy, PolicyOrName};
 
 const PLAIN: &str = r#"exponential(base = "100ms"), jitter, max = 3"#;
+
+const README: &str =
+    r#"exponential(base = "1s"), max = 4, jitter, timeout = "5s", breaker(wait = "2m")"#;
+
+/// The README gives its policy as a value. The others are named.
+fn policy(name: &str) -> Box<dyn PolicyOrName> {
+    match name {
+        "readme" => Box::new(README.parse::<Policy>().expect("it is valid")),
+        name => Box::new(name.to_owned()),
+    }
+}
 
 fn main() -> Result<()> {
     let mut policies = Policies::new();
