@@ -22,7 +22,7 @@ use crate::policy::Breaker;
 pub struct Destination {
     circuit: Circuit,
     /// From the first closing until the calls that waited have all been let through.
-    pace: Option<Pace>,
+    pace: Option<Box<Pace>>,
 }
 
 /// What may be sent to a destination. The default sets no limit.
@@ -118,7 +118,7 @@ impl Destination {
     /// `last_start` is when the latest probe began or, before the first, when the breaker opened.
     pub fn allowance(&self, breaker: Breaker, last_start: Duration) -> Allowance {
         self.circuit.allowance(breaker, last_start).unwrap_or_else(|| Allowance {
-            spacing: self.pace.as_ref().map_or(Duration::ZERO, Pace::spacing),
+            spacing: self.pace.as_deref().map_or(Duration::ZERO, Pace::spacing),
             ..Allowance::default()
         })
     }
@@ -135,7 +135,7 @@ impl Destination {
 
     /// Begins to pace a backlog, which so many calls have joined in so long.
     pub(crate) fn begin_draining(&mut self, joined: u64, grew_for: Duration, now: Duration) {
-        self.pace = Some(Pace::new(joined, grew_for, self.pace.as_ref(), now));
+        self.pace = Some(Box::new(Pace::new(joined, grew_for, self.pace.as_deref(), now)));
     }
 
     pub(crate) fn end_draining(&mut self) {

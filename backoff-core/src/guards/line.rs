@@ -189,7 +189,8 @@ impl Line {
         // Multiples of the golden ratio spread evenly, however few there are.
         let share = u128::from((self.choices_made / 2).wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let anywhere = oldest + ((u128::from(newest - oldest + 1) * share) >> 64) as u64;
-        let chosen = from(if self.choices_made % 2 == 0 { newest } else { anywhere }).next();
+        let chosen =
+            from(if self.choices_made.is_multiple_of(2) { newest } else { anywhere }).next();
         let chosen = chosen.map_or(oldest, |chosen| chosen.1);
         self.choices_made += 1;
         chosen

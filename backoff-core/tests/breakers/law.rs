@@ -82,9 +82,12 @@ async fn keeps_the_law(way: Way) {
         let (without, with) = (world.run(way, "").await, world.run(way, breaker).await);
         // Chance decides single calls, so only the shares can be compared.
         let chance = 4.0 * f64::from(without.lost + with.lost).sqrt();
+        // A few probes, and the turns of the bad calls that are ahead in line.
+        let hold_up =
+            secs(10) + ms(100) * world.bad.iter().map(|run| run.len() as u32).sum::<u32>();
         let is_healthy = world.outages.is_empty() && world.flaky == 0.0 && world.capacity.is_none();
         if f64::from(with.lost) > f64::from(without.lost) + chance
-            || is_healthy && with.slowest > without.slowest + secs(10)
+            || is_healthy && with.slowest > without.slowest + hold_up
         {
             faults.push(format!("{world:?}{breaker}: {with:?}, and without it {without:?}"));
         }
