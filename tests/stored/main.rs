@@ -79,7 +79,10 @@ async fn keeps_its_keys(url: &str) {
         queue.worker(policy, handler).per_key(1).run(ran).await.unwrap();
         std::mem::take(&mut *seen.lock().unwrap())
     };
-    assert!(run(4).await.iter().eq(["down probe", "full abandoned", "full waiting", "ké dead"]));
+    let mut ran = run(4).await;
+    // Neither job of the key has been tried, so either may be the probe.
+    assert!(ran.remove("down probe") || ran.remove("down behind"), "{ran:?}");
+    assert!(ran.iter().eq(["full abandoned", "full waiting", "ké dead"]), "{ran:?}");
     queue.resume_key("paused").await.unwrap();
     assert!(run(1).await.iter().eq(["paused held"]));
     assert_eq!(queue.cancel(["tripped-1", "tripped-2", "probe", "behind"]).await.unwrap(), 4);
