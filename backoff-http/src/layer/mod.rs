@@ -38,7 +38,7 @@ use crate::client::{BoxError, KeyRule, Options, OwnError, option_methods};
 /// after it has sent the request, so put a layer that follows redirects outside this one.
 ///
 /// The last response comes back unread, and the last error in a box. That may also be
-/// [`TimedOut`](crate::TimedOut), if the response's head did not come within the policy's `timeout`,
+/// [`TimedOut`], if the response's head did not come within the policy's `timeout`,
 /// [`BreakerOpen`](crate::BreakerOpen) or [`UnknownPolicy`](crate::UnknownPolicy).
 #[derive(Clone, Debug)]
 pub struct RetryLayer {
