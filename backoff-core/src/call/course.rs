@@ -39,6 +39,8 @@ struct Visit {
     asked_at: Option<Duration>,
     /// The longest that `wait` has been by default. A swap never shortens it, or a whole line would go at once.
     default_wait: Duration,
+    /// Whether its attempt has waited in line. The breaker has then chosen its time, as for a probe.
+    was_held: bool,
     /// Whether it could wait no longer, and was let through only for want of an error.
     is_on_last_attempt: bool,
 }
@@ -144,6 +146,7 @@ impl Course {
         let asker = Asker { rank, waits, may_last: !is_timed, waker };
         match gate.ask(&mut visit.place, asker, breaker, now) {
             (Admission::Wait(wait), change) => {
+                visit.was_held = true;
                 // A closing wakes only the first in line, so one with no time to spare looks for it.
                 let look =
                     if spare.is_zero() { (time_left_in_all / 2).max(SOONEST) } else { spare };
@@ -215,7 +218,9 @@ impl Course {
             let witnessed =
                 sign.map(|sign| gate.witness(permit, sign, Some(breaker), now)).unwrap_or_default();
             change = witnessed.change;
-            if witnessed.is_spared {
+            let is_down = matches!(sign, Some(Sign::Down(_)));
+            let is_mistimed = std::mem::take(&mut visit.was_held) && is_down && could_wait;
+            if witnessed.is_spared || is_mistimed {
                 // This wait is the outage's too, so it comes out of `wait`.
                 let wait = self.state.excuse(Excuse::Outage, policy, &failure, randomness);
                 let wait =
@@ -256,10 +261,19 @@ impl Visit {
     /// The call's visit, which is now to this gate. A redirect can take a call to another.
     fn at<'v>(visit: &'v mut Option<Box<Self>>, gate: &Arc<Gate>) -> &'v mut Self {
         let visit = visit.get_or_insert_with(|| {
-            let (id, place, waited, asked_at, default_wait, is_on_last_attempt) =
+            let (id, place, waited, asked_at, default_wait, was_held, is_on_last_attempt) =
                 Default::default();
             let gate = Arc::clone(gate);
-            Box::new(Self { gate, id, place, waited, asked_at, default_wait, is_on_last_attempt })
+            Box::new(Self {
+                gate,
+                id,
+                place,
+                waited,
+                asked_at,
+                default_wait,
+                was_held,
+                is_on_last_attempt,
+            })
         });
         if !Arc::ptr_eq(&visit.gate, gate) {
             (visit.gate, visit.id) = (Arc::clone(gate), None);

@@ -61,9 +61,7 @@ impl Pace {
     ) -> Self {
         let calls = (joined as f64 * START).max(FEW.min(joined as f64));
         let floor = (calls / grew_for.as_secs_f64().max(1e-3)).max(LEAST);
-        let rate = earlier
-            .filter(|earlier| earlier.has_ended_cleanly())
-            .map_or(floor, |earlier| (2.0 * earlier.peak).clamp(floor, MOST.max(floor)));
+        let rate = earlier.map_or(0.0, Self::rate_to_resume_at).min(MOST).max(floor);
         let failures = Failures::default();
         Self {
             rate,
@@ -101,9 +99,14 @@ impl Pace {
         Duration::from_secs_f64(1.0 / self.rate)
     }
 
-    /// An outage ends all successes at once. Under too much load, they go on among the failures.
-    fn has_ended_cleanly(&self) -> bool {
-        self.successes.0 / 4 > self.successes.1
+    /// An outage ends all successes at once, but for the probe's. Under too much load, they go on among
+    /// the failures.
+    fn rate_to_resume_at(&self) -> f64 {
+        match self.successes {
+            (before, after) if before / 4 > after => 2.0 * self.peak,
+            (_, 0..=1) => self.peak,
+            _ => 0.0,
+        }
     }
 
     fn is_learning(&self, now: Duration) -> bool {

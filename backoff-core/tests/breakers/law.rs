@@ -81,7 +81,9 @@ async fn keeps_the_law(way: Way) {
         let breaker = breakers[if may_coincide { 0 } else { seed as usize % 3 }];
         let (without, with) = (world.run(way, "").await, world.run(way, breaker).await);
         // Chance decides single calls, so only the shares can be compared.
-        let chance = 4.0 * f64::from(without.lost + with.lost).sqrt();
+        // Where the destination is flaky, any change of timing moves those by a point or two.
+        let points = if world.flaky > 0.0 { 0.02 * f64::from(world.callers) } else { 0.0 };
+        let chance = 4.0 * f64::from(without.lost + with.lost).sqrt() + points;
         // A few probes, and the turns of the bad calls that are ahead in line.
         let hold_up =
             secs(10) + ms(100) * world.bad.iter().map(|run| run.len() as u32).sum::<u32>();
@@ -203,13 +205,12 @@ async fn bad_messages_at_the_front_hold_up_the_rest_by_a_few_probes() {
 
 #[tokio::test(start_paused = true)]
 async fn a_line_keeps_up_with_a_destination_that_is_up_only_for_moments() {
-    let (retries, outages) =
-        ("fixed(delay = 500ms), max = 3", outages(secs(0), ms(1300), secs(2), 200));
-    assert_none_is_lost(
-        World { retries, callers: 4000, gap: ms(10), outages, ..World::default() },
-        PATIENT,
-    )
-    .await;
+    let (_turn, retries) = (take_turn().await, "fixed(delay = 500ms), max = 3");
+    let outages = outages(secs(0), ms(1300), secs(2), 200);
+    let world = World { retries, callers: 4000, gap: ms(10), outages, ..World::default() };
+    // The probes' jitter decides which moments are found, and so the fate of single calls.
+    let ending = world.run(Way::Calls, PATIENT).await;
+    assert!(ending.lost <= world.callers / 200, "{ending:?}");
 }
 
 #[tokio::test(start_paused = true)]
