@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::fmt::Display;
 use std::future::pending;
-use std::mem::replace;
+use std::mem::{replace, take};
 use std::panic::Location;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::timer;
 /// Counts failures and waits between them, for a loop of your own.
 ///
 /// Use it where one attempt is not one function: a stream that reconnects, or a request and its
-/// body that share one count. It follows swaps, shares its policy's budget and breaker, emits
+/// body that share one count. It follows swaps, shares its policy's budget, breaker and throttle, emits
 /// events and obeys a [`Caller`](crate::Caller) and a [test scope](crate::testing), as any call does. It runs
 /// no attempt, so its own `timeout` and `inner_retries` do not apply.
 ///
@@ -61,9 +61,15 @@ pub struct Backoff {
     /// When it last started afresh.
     started: Duration,
     /// What has been said of the failure that is to be recorded next.
+    said: Said,
+}
+
+#[derive(Debug, Default)]
+struct Said {
     retry_after: Option<Duration>,
     error: Option<Rendered>,
     is_down: Option<bool>,
+    is_busy: Option<bool>,
 }
 
 #[derive(Debug)]
@@ -95,6 +101,8 @@ enum Stage {
     /// An attempt may begin at this time. `ready` admits it, or else the recording of its outcome.
     Due(Duration),
     Admitted(Attempt),
+    /// Admitted at the end of a wait. A loop that calls `ready` next must not take a second turn.
+    HasTurn(Attempt),
     /// A failure is recorded, and its wait ends at this time.
     Waiting(Duration),
 }
@@ -108,17 +116,17 @@ impl Backoff {
         let stage = Stage::Due(started);
         let whose = Whose { policy, file, key: None };
         whose.origin().used_cell();
-        Self { whose, call, stage, started, retry_after: None, error: None, is_down: None }
+        Self { whose, call, stage, started, said: Said::default() }
     }
 
-    /// Names the destination, such as a host. Each key of a policy has its own breaker and budget.
+    /// Names the destination, such as a host. Each key of a policy has its own breaker, throttle and budget.
     #[must_use]
     pub fn key(mut self, key: impl AsKey) -> Self {
         self.whose.key = Some(Box::new(KeyText::new(&key)));
         self
     }
 
-    /// Records a failure, and waits as the policy says, and then at the breaker.
+    /// Records a failure, and waits as the policy says, and then in line at the destination.
     ///
     /// It is safe in `select!`. If the future is dropped during the wait, the next `wait` records
     /// no second failure, takes no new hint, and waits for the time that is left. To make an attempt
@@ -126,7 +134,7 @@ impl Backoff {
     ///
     /// # Errors
     ///
-    /// At once, if the policy stops, and later if the breaker refuses the next attempt. The count
+    /// At once, if the policy stops, and later if a breaker or a throttle refuses the next attempt. The count
     /// stays as it is, so [`attempt`](Self::attempt) gives the attempts that were made.
     pub async fn wait(&mut self) -> Result<(), Reason> {
         if self.wait_left().is_none() {
@@ -136,7 +144,7 @@ impl Backoff {
             }
             self.call.wait(timer::sleep).await;
         }
-        self.ready().await
+        self.ready().await.map(|()| self.keep_turn())
     }
 
     /// [`wait`](Self::wait), blocking the thread.
@@ -158,7 +166,7 @@ impl Backoff {
             self.fail(true)?;
             self.call.sleep(std::thread::sleep);
         }
-        self.ready_blocking()
+        self.ready_blocking().map(|()| self.keep_turn())
     }
 
     /// Records a failure, and gives the wait for you to make.
@@ -185,14 +193,14 @@ impl Backoff {
         Ok(left)
     }
 
-    /// Waits at the breaker, and says that an attempt begins: a first one, or the one after
-    /// [`next_wait`](Self::next_wait). An attempt that is made without this passes any breaker.
+    /// Waits at the breaker and the throttle, and says that an attempt begins: a first one, or the one after
+    /// [`next_wait`](Self::next_wait). An attempt that is made without this passes both.
     ///
     /// If a [`wait`](Self::wait) was dropped, this waits for the rest of it.
     ///
     /// # Errors
     ///
-    /// [`Reason::BreakerOpen`], if the breaker is open and the loop can wait no longer.
+    /// [`Reason::BreakerOpen`] or [`Reason::Throttled`], if the loop can wait no longer.
     pub async fn ready(&mut self) -> Result<(), Reason> {
         if let Some(left) = self.wait_left().filter(|left| !left.is_zero()) {
             timer::sleep(left).await;
@@ -235,14 +243,14 @@ impl Backoff {
     /// # Ok::<(), backoff_core::PolicyError>(())
     /// ```
     pub fn retry_after(&mut self, hint: impl Into<Option<Duration>>) -> &mut Self {
-        self.retry_after = hint.into();
+        self.said.retry_after = hint.into();
         self
     }
 
     /// Gives the error's text for the event of the failure that is recorded next. It is formatted
     /// once, with `{:#}`, so the text of anyhow's errors has their causes in it.
     pub fn error(&mut self, error: impl Display) -> &mut Self {
-        self.error = Some(Rendered::new(format!("{error:#}")));
+        self.said.error = Some(Rendered::new(format!("{error:#}")));
         self
     }
 
@@ -254,14 +262,21 @@ impl Backoff {
     /// assert!(backoff.error_with_causes(&*error).next_wait().is_ok());
     /// ```
     pub fn error_with_causes(&mut self, error: &dyn Error) -> &mut Self {
-        self.error = Some(Rendered::new(error.to_string()).caused_by(error.source()));
+        self.said.error = Some(Rendered::new(error.to_string()).caused_by(error.source()));
         self
     }
 
     /// Says whether the failure that is recorded next shows the breaker that the destination is
     /// down. By default one that is to be retried does, and one that is [`refused`](Self::refused) does not.
     pub fn down(&mut self, is_down: bool) -> &mut Self {
-        self.is_down = Some(is_down);
+        self.said.is_down = Some(is_down);
+        self
+    }
+
+    /// Says whether the failure that is recorded next means "slow down" to a `throttle`. By default one
+    /// that is to be retried does, and one that is [`refused`](Self::refused) does not.
+    pub fn busy(&mut self, is_busy: bool) -> &mut Self {
+        self.said.is_busy = Some(is_busy);
         self
     }
 
@@ -290,9 +305,10 @@ impl Backoff {
 
     fn fail(&mut self, retryable: bool) -> Result<Duration, Reason> {
         let attempt = self.take_attempt();
-        let (origin, error) = (self.whose.origin(), self.error.take());
-        let is_down = self.is_down.take().unwrap_or(retryable);
-        let verdict = Verdict::new(retryable, is_down, self.retry_after.take());
+        let (origin, Said { retry_after, error, is_down, is_busy }) =
+            (self.whose.origin(), take(&mut self.said));
+        let verdict = Verdict::new(retryable, is_down.unwrap_or(retryable), retry_after)
+            .busy(is_busy.unwrap_or(retryable));
         let text = error.as_ref().map_or(ErrorText::None, |error| ErrorText::Display(error));
         let failed_at = self.now();
         let wait = match self.call.fail(attempt, &origin, verdict, text) {
@@ -307,7 +323,7 @@ impl Backoff {
     /// error's text that has been given again is thrown away.
     fn wait_left(&mut self) -> Option<Duration> {
         let Stage::Waiting(end) = self.stage else { return None };
-        (self.retry_after, self.error, self.is_down) = (None, None, None);
+        self.said = Said::default();
         Some(end.saturating_sub(self.now()))
     }
 
@@ -320,6 +336,10 @@ impl Backoff {
                 self.call.move_start(&mut probe, now);
                 self.stage = Stage::Admitted(probe);
             }
+            Stage::HasTurn(mut attempt) => {
+                self.call.move_start(&mut attempt, now);
+                self.stage = Stage::Admitted(attempt);
+            }
             // A wait in line that is dropped must go on at the next `wait`.
             waiting @ Stage::Waiting(_) => self.stage = waiting,
             _ => {
@@ -328,6 +348,13 @@ impl Backoff {
             }
         }
         matches!(self.stage, Stage::Admitted(_))
+    }
+
+    fn keep_turn(&mut self) {
+        self.stage = match replace(&mut self.stage, Stage::Due(Duration::ZERO)) {
+            Stage::Admitted(attempt) if attempt.permit().has_turn() => Stage::HasTurn(attempt),
+            other => other,
+        };
     }
 
     fn end_admission(&mut self, admitted: Result<Attempt, Refusal>) -> Result<(), Reason> {
@@ -346,7 +373,7 @@ impl Backoff {
     /// The attempt that has just ended. It is admitted now, if nobody said when it began.
     fn take_attempt(&mut self) -> Attempt {
         match replace(&mut self.stage, Stage::Due(Duration::ZERO)) {
-            Stage::Admitted(attempt) => attempt,
+            Stage::Admitted(attempt) | Stage::HasTurn(attempt) => attempt,
             Stage::Due(due) | Stage::Waiting(due) => {
                 self.call.admit_late(&self.whose.origin(), due)
             }
@@ -354,7 +381,7 @@ impl Backoff {
     }
 
     fn start_afresh(&mut self) {
-        (self.call, self.retry_after, self.error, self.is_down) = (Call::new(), None, None, None);
+        (self.call, self.said) = (Call::new(), Said::default());
         self.started = self.now();
         self.stage = Stage::Due(self.started);
     }

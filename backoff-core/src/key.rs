@@ -67,6 +67,10 @@ impl KeyText {
         self.is_secret = true;
     }
 
+    pub(crate) fn is_secret(&self) -> bool {
+        self.is_secret
+    }
+
     /// The key as events give it.
     pub(crate) fn shown(&self) -> Cow<'_, str> {
         if self.is_secret { hashed(self.as_str()).into() } else { without_secrets(self.as_str()) }

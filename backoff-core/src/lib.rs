@@ -27,9 +27,9 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `std` | yes | the text form, named policies, budgets, breakers and every way of calling. Without it the crate is `no_std` + `alloc`: [`Policy`], its builder and the [`machine`] |
+//! | `std` | yes | the text form, named policies, budgets, breakers, throttles and every way of calling. Without it the crate is `no_std` + `alloc`: [`Policy`], its builder and the [`machine`] |
 //! | `tokio` | yes | tokio's timer and clock for async calls inside its runtime, and what the message consumers share |
-//! | `tracing` | yes | an event for each retry, give-up and reload, and as a breaker opens or closes |
+//! | `tracing` | yes | an event for each retry, give-up and reload, and as a breaker or a throttle begins and ends holding calls up |
 //! | `metrics` | no | the same as counters, gauges and a histogram |
 //! | `serde` | no | `Serialize` and `Deserialize` for [`Policy`] |
 
@@ -120,7 +120,7 @@ mod first_try;
 pub use machine::delays::Delays;
 #[cfg(feature = "tokio")]
 pub use message::HandlerError;
-pub use policy::{Amount, Breaker, Budget, Jitter, Policy};
+pub use policy::{Amount, Breaker, Budget, Jitter, Policy, Throttle};
 pub use reason::Reason;
 pub use settings::{PolicyBuilder, PolicyError};
 #[cfg(feature = "std")]
@@ -129,7 +129,7 @@ pub use {
     call::{PolicyOrName, TimedOut, caller::Caller},
     closure::{retry, retry_async},
     event::{GiveUpEvent, RetryEvent},
-    guards::BreakerOpen,
+    guards::{BreakerOpen, HeldUp},
     key::AsKey,
     registry::{
         InstallError, Policies, PolicyStats, Stats, UnknownPolicy, Warning, installed, stats,

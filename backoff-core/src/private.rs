@@ -64,7 +64,10 @@ pub mod http {
 #[cfg(feature = "tokio")]
 pub mod consumers {
     pub use crate::__handler_options as handler_options;
-    pub use crate::destination::{Change as BreakerChange, Destination, Evidence};
+    pub use crate::destination::{
+        Allowance, Change as BreakerChange, Changes, Destination, Evidence, Probing, Rules,
+        ThrottleChange, Witnessed,
+    };
     pub use crate::guards::Permit;
     pub use crate::message::{
         GiveUp, Handled, Handler, Outcome, Position, Reconnect, Release, StateError, wall_clock,
@@ -80,6 +83,7 @@ pub mod cli {
     pub use crate::name::canonical_name;
     pub use crate::preview::{Reach, irregular_retries, longest_in_line, reach, skip_to, without};
     pub use crate::secrets::without_secrets;
+    pub use crate::settings::rate::{format_rate, parse_rate};
     pub use crate::settings::scalar::parse_duration;
     pub use crate::settings::suggest::{did_you_mean, quoted};
     pub use crate::settings::syntax::Entry;

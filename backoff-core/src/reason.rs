@@ -32,12 +32,14 @@ pub enum Reason {
     UnsafeToRepeat,
     /// An HTTP request's body was too large to keep for another attempt.
     BodyNotKept,
+    /// The call ran out of time while it waited for its turn at the `throttle`.
+    Throttled,
 }
 
 impl Reason {
     /// In the order of their declaration.
     #[cfg(feature = "std")]
-    pub(crate) const ALL: [Self; 13] = {
+    pub(crate) const ALL: [Self; 14] = {
         use Reason::*;
         [
             NotRetryable,
@@ -53,6 +55,7 @@ impl Reason {
             CallerRetries,
             UnsafeToRepeat,
             BodyNotKept,
+            Throttled,
         ]
     };
 
@@ -76,6 +79,7 @@ impl Reason {
             Self::CallerRetries => "caller_retries",
             Self::UnsafeToRepeat => "unsafe_to_repeat",
             Self::BodyNotKept => "body_not_kept",
+            Self::Throttled => "throttled",
         }
     }
 

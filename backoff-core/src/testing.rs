@@ -2,7 +2,7 @@
 //!
 //! Inside a [`Scope`] no call waits. The waits are recorded instead, and count toward a
 //! `deadline`, or a `Caller`'s, as if they had passed. The scope can stand in for named policies,
-//! and it has budgets and breakers of its own, so tests that run in parallel do not disturb each other.
+//! and it has budgets, breakers and throttles of its own, so tests that run in parallel do not disturb each other.
 //!
 //! ```
 //! use backoff_core::{retry, testing::Scope};
@@ -43,6 +43,8 @@ struct Contents {
     policies: Policies,
     next_seed: Option<u64>,
     waits: Vec<Duration>,
+    /// How far the clock of its throttles is ahead of the real one.
+    lead: Duration,
     /// The process's guards that have been asked for, each with those that stand in for them.
     guards: Vec<(Arc<Guards>, Arc<Guards>)>,
 }
@@ -104,6 +106,13 @@ impl Scope {
 
     pub(crate) fn record(&self, wait: Duration) {
         self.contents().waits.push(wait);
+    }
+
+    /// Moves the clock of its throttles on to `lead`, unless it is past that, and gives where it stands.
+    pub(crate) fn share_lead(&self, lead: Duration) -> Duration {
+        let shared = &mut self.contents().lead;
+        *shared = lead.max(*shared);
+        *shared
     }
 
     pub(crate) fn overriding(&self, name: &str) -> Option<Policy> {

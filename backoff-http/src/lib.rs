@@ -1,4 +1,4 @@
-//! Retries, budgets and breakers for HTTP and gRPC clients.
+//! Retries, budgets, breakers and throttles for HTTP and gRPC clients.
 //!
 //! ```
 //! # #[cfg(feature = "reqwest")] {
@@ -7,7 +7,7 @@
 //! ```
 //!
 //! `"api"` names an installed policy, and a [`Policy`] will do too. Each host and port has its own
-//! budget and breaker. The last response or error comes back unchanged.
+//! budget, breaker and throttle. The last response or error comes back unchanged.
 //!
 //! | Request | Retried on |
 //! |---|---|

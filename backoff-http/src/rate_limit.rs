@@ -28,6 +28,29 @@ pub(crate) fn all(headers: &HeaderMap, now: SystemTime) -> Vec<Limit> {
     limits
 }
 
+/// Whether any limit may be spent. It allocates nothing and needs no clock, so every success can be asked.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) fn may_be_spent(headers: &HeaderMap) -> bool {
+    headers.iter().any(|(name, value)| {
+        let text = || value.to_str().unwrap_or_default();
+        match name.as_str() {
+            "ratelimit" => text().split(',').any(|item| {
+                parameter(item, "r").or_else(|| parameter(item, "remaining")).and_then(is_nothing)
+                    == Some(true)
+            }),
+            name => name.contains("remaining") && is_nothing(text()) == Some(true),
+        }
+    })
+}
+
+/// Whether a count of what remains is none, if it can be read.
+fn is_nothing(count: &str) -> Option<bool> {
+    // A proxy may repeat a value in a list, and Docker Hub adds parameters to it.
+    let count = count.split([',', ';']).next()?.trim().parse::<f64>().ok()?;
+    // Some servers say -1 for no limit.
+    Some((0.0..1.0).contains(&count))
+}
+
 fn in_pairs(headers: &HeaderMap, now: SystemTime) -> Vec<Limit> {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     let names = headers.keys().map(|name| name.as_str());
@@ -69,11 +92,8 @@ fn parameter<'a>(item: &'a str, name: &str) -> Option<&'a str> {
 
 impl Limit {
     fn read(remaining: Option<&str>, reset: Option<&str>, now: SystemTime) -> Self {
-        // A proxy may repeat a value in a list, and Docker Hub adds parameters to it.
-        let count = |text: &str| text.split([',', ';']).next()?.trim().parse::<f64>().ok();
         Self {
-            // Some servers say -1 for no limit.
-            is_spent: remaining.and_then(count).map(|count| (0.0..1.0).contains(&count)),
+            is_spent: remaining.and_then(is_nothing),
             resets_in: reset.and_then(|reset| parse_retry_after(reset, now)),
         }
     }

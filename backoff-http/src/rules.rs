@@ -26,6 +26,7 @@ use crate::Outcome;
 use crate::fault::Fault;
 use crate::rate_limit::{self, Limit};
 
+const RESOURCE_EXHAUSTED: u8 = 8;
 const UNAVAILABLE: u8 = 14;
 const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
@@ -52,12 +53,8 @@ pub fn was_never_sent(outcome: Outcome<'_>) -> bool {
 /// A 503 is no such promise, since a proxy gives one for a server that failed half-way. Like
 /// [`was_never_sent`], this speaks of the last request that was made.
 pub fn was_refused(outcome: Outcome<'_>) -> bool {
-    let names_a_limit = || {
-        stated_wait(outcome).is_some()
-            || limits(outcome).iter().any(|limit| limit.is_spent == Some(true))
-    };
     outcome.has_status(&[429, 529])
-        || outcome.has_status(&[403]) && names_a_limit()
+        || is_forbidden_by_limit(outcome)
         || outcome.status().is_some_and(|status| status.as_u16() >= 400)
             && should_retry(outcome, "true")
 }
@@ -80,6 +77,12 @@ pub fn is_down(outcome: Outcome<'_>) -> bool {
         || outcome.fault().is_some_and(|fault| fault != Fault::Other)
 }
 
+/// Whether the server says "slow down", as a throttle is to hear it: by 429, 503 or 529, by a 403 that names
+/// a rate limit, or by gRPC's `RESOURCE_EXHAUSTED`.
+pub fn is_busy(outcome: Outcome<'_>) -> bool {
+    outcome.has_status(&[429, 503, 529]) || is_forbidden_by_limit(outcome) || is_exhausted(outcome)
+}
+
 /// How long the server asks us to stay away: the first of `grpc-retry-pushback-ms`, `retry-after-ms`
 /// and `Retry-After` that can be read, or else the time until its spent rate limits are reset.
 ///
@@ -93,6 +96,27 @@ pub fn retry_after(outcome: Outcome<'_>) -> Option<Duration> {
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) fn is_estimate(hint: Duration, outcome: Outcome<'_>) -> bool {
     stated_wait(outcome).is_none() && wait_for_limits(outcome).is_some_and(|wait| wait <= hint)
+}
+
+/// How long it is until the rate limits are reset of which nothing is left. Any reply may say that.
+/// One that states a wait knows better, since many limits refill little by little.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) fn spent_for(outcome: Outcome<'_>) -> Option<Duration> {
+    if !outcome.headers().is_some_and(rate_limit::may_be_spent) || stated_wait(outcome).is_some() {
+        return None;
+    }
+    let spent = limits(outcome).into_iter().filter(|limit| limit.is_spent == Some(true));
+    spent.filter_map(|limit| limit.resets_in).max().filter(|time| !time.is_zero())
+}
+
+pub(crate) fn is_exhausted(outcome: Outcome<'_>) -> bool {
+    outcome.grpc_status() == Some(RESOURCE_EXHAUSTED)
+}
+
+fn is_forbidden_by_limit(outcome: Outcome<'_>) -> bool {
+    let is_spent = |limit: &Limit| limit.is_spent == Some(true);
+    outcome.has_status(&[403])
+        && (stated_wait(outcome).is_some() || limits(outcome).iter().any(is_spent))
 }
 
 pub(crate) fn has_idempotency_key(headers: &HeaderMap) -> bool {

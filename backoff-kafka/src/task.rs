@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use backoff_core::__private::consumers::{Handled, Handler, Permit, wall_clock};
+use backoff_core::__private::consumers::{Handled, Handler, wall_clock};
 use backoff_core::machine::State;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
@@ -87,17 +87,22 @@ impl<E: Display> Tasks<E> {
             }
         }
         loop {
-            let permit = match (&slot, self.handler.permit_if_closed()) {
-                (Some(_), Some(permit)) => permit,
-                // A revoke waits for this task, so it must not wait for other partitions' handlers.
-                _ => tokio::select! {
-                    biased;
-                    permit = self.turn(has_failed, slot) => match partition.is_open() {
-                        true => permit,
-                        false => return false,
-                    },
-                    () = partition.closed() => return false,
-                },
+            let permit = match slot.as_ref().and_then(|_| self.handler.permit_now()) {
+                Some(permit) => permit,
+                None => {
+                    *slot = None;
+                    // A revoke waits for this task, so it must not wait for other partitions' handlers.
+                    let (permit, own_slot) = tokio::select! {
+                        biased;
+                        turn = self.handler.permit_with(has_failed, || self.slots.acquire()) => turn,
+                        () = partition.closed() => return false,
+                    };
+                    if !partition.is_open() {
+                        return false;
+                    }
+                    *slot = own_slot.ok();
+                    permit
+                }
             };
             let record = Record::new(message.clone(), state.attempt());
             let (is_probe, (position, began)) =
@@ -148,25 +153,6 @@ impl<E: Display> Tasks<E> {
                     self.handler.gave_up(&id, None, &why);
                     return true;
                 }
-            }
-        }
-    }
-
-    /// Waits for the breaker's permit and for a slot, until it has both at once.
-    async fn turn<'a>(
-        &'a self,
-        has_failed: bool,
-        slot: &mut Option<SemaphorePermit<'a>>,
-    ) -> Permit {
-        loop {
-            *slot = None;
-            let probe = match self.handler.is_open() {
-                true => Some(self.handler.permit(has_failed).await).filter(Permit::is_probe),
-                false => None,
-            };
-            *slot = self.slots.acquire().await.ok();
-            if let Some(permit) = self.handler.permit_if_closed().or(probe) {
-                return permit;
             }
         }
     }

@@ -76,6 +76,7 @@ use proc_macro2::TokenStream;
 /// | strategy | `fixed(delay = "2s")`, `linear(base, step)`, `exponential(base, factor)`, `hybrid(base, step, after, factor)`, `fibonacci(base)`, `decorrelated(base)`, `schedule(delays = ["1s", "1m"])` |
 /// | jitter | `jitter`, `jitter = "full"`, `jitter = "equal"`, `jitter(spread = "20%")`, `jitter(add = "1s")` |
 /// | limits | `max` or `attempts`, `cap`, `deadline`, `timeout`, `reset_after`, `max_retry_after`, `budget(ratio, per_second, burst)`, `hold` |
+/// | rate limits | `throttle`, `throttle(rate = "50/s", burst, concurrency)` |
 /// | outages | `breaker(after, probe, wait)`, `inner_retries = false` |
 ///
 /// With no strategy it is `exponential(base = "100ms"), cap = "30s", jitter`. `max` defaults to 3.
@@ -92,9 +93,10 @@ use proc_macro2::TokenStream;
 /// | `fallback = \|error\| expr` | the function's result when it would return an error; `\|error, event\|` is told why |
 /// | `on_retry = f`, `on_give_up = f` | called as `f(&error, &event)` |
 /// | `cancel = future` | evaluated for each wait, which it ends; the call then gives up with its last error |
-/// | `key = expr` | the destination, such as a host; each has its own breaker and budget |
+/// | `key = expr` | the destination, such as a host; each has its own breaker, throttle and budget |
 /// | `down_when = f` | `f(&error)` says which errors a breaker counts as failures; the default is `when` |
-/// | `on_open = f` | `f(BreakerOpen)` is the error of a call that a breaker refuses; the default is `From<BreakerOpen>` |
+/// | `busy_when = f` | `f(&error)` says which errors mean "slow down" to a throttle; the default is `when` |
+/// | `on_open = f` | `f(BreakerOpen)` is the error of a call that a breaker or a throttle refuses; the default is `From<BreakerOpen>` |
 /// | `attempt_as = name` | binds the attempt's number, a `u32` from 1, in the body |
 /// | `clone(a, b)` | a fresh clone of these arguments for each attempt |
 /// | `keep(a, self)` | changes to these `mut` arguments carry over between attempts |

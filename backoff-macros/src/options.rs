@@ -25,6 +25,7 @@ const OPTIONS: &[&str] = &[
     "on_timeout",
     "key",
     "down_when",
+    "busy_when",
     "on_open",
     "cancel",
     "attempt_as",
@@ -68,6 +69,7 @@ pub(crate) struct Callbacks {
     pub(crate) on_give_up: Option<Expr>,
     pub(crate) on_timeout: Option<Expr>,
     pub(crate) down_when: Option<Expr>,
+    pub(crate) busy_when: Option<Expr>,
     pub(crate) on_open: Option<Expr>,
     pub(crate) sleep: Option<Expr>,
     /// An expression that gives a future, where the others are functions.
@@ -75,14 +77,19 @@ pub(crate) struct Callbacks {
 }
 
 impl Options {
-    /// Whether the attribute writes a breaker, or the policy comes from elsewhere.
-    pub(crate) fn may_have_breaker(&self) -> bool {
-        self.breaker.is_some() || !matches!(self.choice, Choice::Inline)
+    /// Whether the attribute writes a breaker or a throttle, or the policy comes from elsewhere.
+    pub(crate) fn may_wait_in_line(&self) -> bool {
+        self.breaker.is_some() || self.may_have(Settings::has_throttle)
     }
 
-    /// Whether an attempt can mean something to the calls inside it: as a probe, or by `inner_retries`.
+    fn may_have(&self, setting: fn(&Settings) -> bool) -> bool {
+        self.settings.as_ref().is_some_and(setting) || !matches!(self.choice, Choice::Inline)
+    }
+
+    /// Whether an attempt can mean something to the calls inside it: as a probe, by its slot at a throttle,
+    /// or by `inner_retries`.
     pub(crate) fn may_mark_attempts(&self) -> bool {
-        self.may_have_breaker()
+        self.may_wait_in_line()
             || self.settings.as_ref().is_some_and(Settings::forbids_inner_retries)
     }
 
@@ -92,9 +99,9 @@ impl Options {
         self.timeout.is_none() && !matches!(self.choice, Choice::Inline)
     }
 
-    /// The same for a breaker's refusal.
+    /// The same for a refusal by a breaker or a throttle.
     pub(crate) fn infers_refusal_error(&self) -> bool {
-        self.may_have_breaker() && self.breaker.is_none() && self.callbacks.on_open.is_none()
+        self.may_wait_in_line() && self.breaker.is_none() && self.callbacks.on_open.is_none()
     }
 
     /// Every expression that may use `self`.
@@ -108,6 +115,7 @@ impl Options {
             on_give_up,
             on_timeout,
             down_when,
+            busy_when,
             on_open,
             sleep,
             cancel,
@@ -118,7 +126,11 @@ impl Options {
         };
         let callbacks =
             [when, until, retry_after, fallback, on_retry, on_give_up, on_timeout, sleep, cancel];
-        callbacks.into_iter().chain([down_when, on_open, &mut self.key]).flatten().chain(using)
+        callbacks
+            .into_iter()
+            .chain([down_when, busy_when, on_open, &mut self.key])
+            .flatten()
+            .chain(using)
     }
 
     fn parse_option(&mut self, name: &str, key: &Ident, input: ParseStream<'_>) -> syn::Result<()> {
@@ -144,6 +156,7 @@ impl Options {
             "on_timeout" => self.callbacks.on_timeout = function(0, "|| error")?,
             "key" => self.key = Some(value(key, input, "self.host")?),
             "down_when" => self.callbacks.down_when = function(1, "|error| …")?,
+            "busy_when" => self.callbacks.busy_when = function(1, "|error| …")?,
             "on_open" => self.callbacks.on_open = function(1, "|open| error")?,
             "sleep" => self.callbacks.sleep = function(1, "|duration| …")?,
             "cancel" => self.callbacks.cancel = Some(signal(key, input)?),
@@ -205,14 +218,22 @@ impl Parse for Options {
         for &(name, span) in &seen {
             let has_budget = entries.iter().any(|entry| entry.is("budget"));
             let needs = match name {
-                "down_when" | "on_open" => "a breaker; add `breaker`",
-                "key" if !has_budget => "a breaker or a budget; add `breaker` or `budget`",
+                "down_when" if !options.may_have(Settings::has_breaker) => {
+                    "a breaker; add `breaker`"
+                }
+                "busy_when" if !options.may_have(Settings::has_throttle) => {
+                    "a throttle; add `throttle`"
+                }
+                "on_open" if !options.may_wait_in_line() => {
+                    "a breaker or a throttle; add `breaker` or `throttle`"
+                }
+                "key" if !options.may_wait_in_line() && !has_budget => {
+                    "a breaker, a throttle or a budget; add `breaker`, `throttle` or `budget`"
+                }
                 _ => continue,
             };
-            if !options.may_have_breaker() {
-                let message = format!("`{name}` needs {needs}, or a `policy` that may have one");
-                return Err(Error::new(span, message));
-            }
+            let message = format!("`{name}` needs {needs}, or a `policy` that may have one");
+            return Err(Error::new(span, message));
         }
         if let Some(&(_, span)) = seen.iter().find(|(name, _)| *name == "on_timeout") {
             if options.timeout.is_none() && matches!(options.choice, Choice::Inline) {

@@ -118,7 +118,7 @@ fn literal(key: &Ident, tokens: &[TokenTree]) -> syn::Result<Value> {
             return Err(Error::new(next.span(), "expected `,`"));
         }
         _ if text.starts_with(|c: char| c.is_ascii_digit())
-            && text.chars().all(|c| c.is_alphanumeric() || ".%".contains(c))
+            && text.chars().all(|c| c.is_alphanumeric() || ".%/".contains(c))
             || ["full", "equal", "unlimited"].contains(&text.as_str()) =>
         {
             format!("this value needs quotes; write \"{text}\"")

@@ -141,7 +141,8 @@ impl<E: Display + Send + 'static> Consumer<E> {
                 queue: queue_name(&queue)?,
                 handler,
                 dead_letters,
-                found_open: Default::default(),
+                held_up: Default::default(),
+                is_backed_up: false.into(),
             }),
         ))
     }

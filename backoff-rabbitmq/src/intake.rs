@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::future::{pending, poll_fn};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use backoff_core::__private::consumers::{Permit, warn};
@@ -16,13 +17,15 @@ use lapin::Channel;
 use lapin::message::Delivery;
 use lapin::options::QueueDeclareOptions;
 use tokio::task::{JoinError, JoinSet};
-use tokio::time::{Interval, interval};
+use tokio::time::{Instant, Interval, interval};
 
-use crate::task::Tasks;
+use crate::task::{LONGEST_HOLD, Tasks};
 use crate::{Error, ErrorKind, envelope};
 
 /// The most messages that are passed over in choosing a probe.
 const MOST_PASSED_OVER: u32 = 100;
+/// Turns that are this close together are too many to fetch a message for each.
+const QUICK_TURNS: Duration = Duration::from_millis(50);
 
 pub(crate) struct Intake<E> {
     pub(crate) running: JoinSet<Result<(), Error>>,
@@ -63,35 +66,40 @@ impl<E: Display + Send + 'static> Intake<E> {
         loop {
             if self.subscription.is_some() {
                 self.flow(async {
-                    while !plan.handler.is_open() {
-                        plan.found_open.notified().await;
+                    while !plan.handler.is_open() && !plan.is_backed_up.load(Relaxed) {
+                        plan.held_up.notified().await;
                     }
                 })
                 .await?;
             }
-            let mut permit = None;
-            self.next(async { permit = Some(plan.handler.permit(last.had_been_tried).await) })
+            let (mut probe, began) = (None, Instant::now());
+            self.next(async { probe = plan.handler.probe_or_free_turn(last.had_been_tried).await })
                 .await?;
-            last = match permit.filter(Permit::is_probe) {
-                Some(permit) => self.probe(permit, last).await?,
-                None => {
-                    self.subscribe(self.prefetch()).await.map_err(|error| self.refused(error))?;
-                    LastProbe::default()
-                }
-            };
+            if let Some(permit) = probe {
+                last = self.probe(permit, last).await?;
+                continue;
+            }
+            last = LastProbe::default();
+            let flow_would_wait = began.elapsed() * self.prefetch().into() > LONGEST_HOLD / 2;
+            if plan.is_backed_up.load(Relaxed) && flow_would_wait && began.elapsed() > QUICK_TURNS {
+                self.take_one().await?;
+            } else {
+                plan.is_backed_up.store(false, Relaxed);
+                self.subscribe(self.prefetch()).await.map_err(|error| self.refused(error))?;
+            }
         }
     }
 
-    /// This is what limits the handlers, and no delivery is held idle.
+    /// This is what limits the handlers, and a delivery is held idle only for its turn at a throttle.
     fn prefetch(&self) -> u16 {
         let concurrency = if self.is_isolating { 1 } else { self.tasks.plan.handler.concurrency };
         concurrency.try_into().unwrap_or(u16::MAX)
     }
 
     /// Handles deliveries until the prefetch must change, and then unsubscribes.
-    async fn flow(&mut self, breaker_opened: impl Future<Output = ()>) -> Result<(), Error> {
-        let (mut breaker_opened, mut is_first) = (pin!(breaker_opened), true);
-        while let Some(delivery) = self.next(&mut breaker_opened).await? {
+    async fn flow(&mut self, held_up: impl Future<Output = ()>) -> Result<(), Error> {
+        let (mut held_up, mut is_first) = (pin!(held_up), true);
+        while let Some(delivery) = self.next(&mut held_up).await? {
             if std::mem::take(&mut is_first) && envelope::is_from_stream(&delivery.properties) {
                 warn(&format_args!(
                     "`{}` seems to be a stream, which is not supported: what arrives while the \
@@ -108,6 +116,18 @@ impl<E: Display + Send + 'static> Intake<E> {
             }
         }
         self.unsubscribe().await
+    }
+
+    /// Starts one attempt for a turn that is free, once there is a message.
+    async fn take_one(&mut self) -> Result<(), Error> {
+        self.subscribe(1).await.map_err(|error| self.refused(error))?;
+        let delivery = self.next(pending()).await?;
+        self.unsubscribe().await?;
+        let permit = self.tasks.plan.handler.permit_now();
+        if let Some(delivery) = delivery {
+            self.start(delivery, permit);
+        }
+        Ok(())
     }
 
     /// Starts one probe, once there is a message.
@@ -138,8 +158,8 @@ impl<E: Display + Send + 'static> Intake<E> {
         }
     }
 
-    fn start(&mut self, delivery: Delivery, probe: Option<Permit>) {
-        self.running.spawn(self.tasks.clone().handle(delivery, probe));
+    fn start(&mut self, delivery: Delivery, permit: Option<Permit>) {
+        self.running.spawn(self.tasks.clone().handle(delivery, permit));
     }
 
     async fn subscribe(&mut self, prefetch: u16) -> lapin::Result<()> {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use backoff_core::__private::consumers::{GiveUp, Handled, Handler, Permit, Position, wall_clock};
@@ -9,6 +10,7 @@ use backoff_core::machine::State;
 use lapin::message::Delivery;
 use lapin::types::ShortString;
 use tokio::sync::{Notify, Semaphore};
+use tokio::time::timeout;
 
 use crate::envelope::{self, Opened};
 use crate::message::Original;
@@ -19,6 +21,9 @@ use crate::{Error, ErrorKind, Message};
 /// How long a message with a priority stays away when it is passed over. It returns to the front
 /// of its queue, so with no wait nothing behind it could be the probe.
 const ASIDE: Duration = Duration::from_secs(5);
+/// The longest that a delivery is held while it waits for its turn at a throttle. The broker would take
+/// back one that was held for long, and no other consumer can have it meanwhile.
+pub(crate) const LONGEST_HOLD: Duration = Duration::from_secs(5);
 
 /// Where the user wants dead letters to go.
 #[derive(Clone, Debug)]
@@ -33,8 +38,10 @@ pub(crate) struct Plan<E> {
     pub(crate) queue: ShortString,
     pub(crate) handler: Handler<Message, E>,
     pub(crate) dead_letters: Destination,
-    /// Told of each failure that leaves the breaker open.
-    pub(crate) found_open: Notify,
+    /// Told of each failure that leaves the breaker open, and each delivery that is held for too long.
+    pub(crate) held_up: Notify,
+    /// Whether a delivery has been held for too long, since the last subscription to a full flow of them.
+    pub(crate) is_backed_up: AtomicBool,
 }
 
 /// What the tasks of one session share.
@@ -57,7 +64,7 @@ impl<E: Display> Tasks<E> {
     pub(crate) async fn handle(
         self: Arc<Self>,
         delivery: Delivery,
-        probe: Option<Permit>,
+        permit: Option<Permit>,
     ) -> Result<(), Error> {
         let acker = delivery.acker.clone();
         let Opened { original, state, wait_left } = envelope::open(delivery)?;
@@ -66,7 +73,7 @@ impl<E: Display> Tasks<E> {
             Some(wait) => Handled::Retry { wait, state },
             None => tokio::select! {
                 biased;
-                outcome = self.attempt(&original, state, probe) => outcome,
+                outcome = self.attempt(&original, state, permit) => outcome,
                 () = self.grace_over.notified() => return Ok(()),
             },
         };
@@ -84,15 +91,21 @@ impl<E: Display> Tasks<E> {
         }
     }
 
-    /// While the breaker is open, a message that is not the probe goes to the back of its queue.
+    /// A message goes to the back of its queue if the breaker is open and it is not the probe, or if its
+    /// turn does not come in time.
     async fn attempt(
         &self,
         original: &Arc<Original>,
         state: State,
-        probe: Option<Permit>,
+        permit: Option<Permit>,
     ) -> Handled<E> {
-        let (handler, _slot) = (&self.plan.handler, self.slots.acquire().await);
-        let Some(permit) = handler.permit_if_closed().or(probe) else {
+        let handler = &self.plan.handler;
+        let permit = match permit.or_else(|| handler.permit_now()) {
+            None if !handler.is_open() => Box::pin(self.wait_for_turn(state)).await,
+            permit => permit,
+        };
+        let _slot = self.slots.acquire().await;
+        let Some(permit) = permit.and_then(|permit| handler.renew(permit)) else {
             let overtakes = *original.properties.priority() > Some(0);
             return Handled::Retry { wait: if overtakes { ASIDE } else { Duration::ZERO }, state };
         };
@@ -101,9 +114,18 @@ impl<E: Display> Tasks<E> {
             .attempt((permit, Position::Free), &original.id, message, state, wall_clock)
             .await;
         if !outcome.is_answered && handler.is_open() {
-            self.plan.found_open.notify_one();
+            self.plan.held_up.notify_one();
         }
         outcome.handled
+    }
+
+    async fn wait_for_turn(&self, state: State) -> Option<Permit> {
+        let permit = timeout(LONGEST_HOLD, self.plan.handler.permit(state.attempt() > 1)).await;
+        if permit.is_err() {
+            self.plan.is_backed_up.store(true, Relaxed);
+            self.plan.held_up.notify_one();
+        }
+        permit.ok()
     }
 
     async fn delay(&self, original: &Original, state: State, wait: Duration) -> Result<(), Error> {

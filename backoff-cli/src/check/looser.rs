@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backoff_config::__private::WarningName;
 use backoff_core::__private::cli::{Key, irregular_retries, without};
-use backoff_core::Policy;
+use backoff_core::{Policy, Throttle};
 
 use super::risks::Risk;
 use crate::outlook::{self, Outlook};
@@ -51,7 +51,9 @@ fn change(before: &Policy, after: &Policy) -> Option<Change> {
         let [before, after] = [before, after].map(|policy| without(policy, &[Key::Hold]));
         let checks = [more_retries, shorter_waits, larger_budget, sooner_reset, fewer_guards];
         let may_loosen = after.max() != Some(0) && before != after;
-        checks.into_iter().filter(|_| may_loosen).find_map(|check| check(&before, &after))
+        let of_retries =
+            checks.into_iter().filter(|_| may_loosen).find_map(|check| check(&before, &after));
+        of_retries.or_else(|| wider_throttle(&before, &after))
     })
 }
 
@@ -111,6 +113,19 @@ fn fewer_guards(before: &Policy, after: &Policy) -> Option<Change> {
     }
     (after.inner_retries() && !before.inner_retries())
         .then(|| ("the calls inside its retries may retry".into(), &[Key::InnerRetries][..]))
+}
+
+/// A throttle holds first attempts too, so this counts even where there are no retries.
+fn wider_throttle(before: &Policy, after: &Policy) -> Option<Change> {
+    let limits = |throttle: Throttle| {
+        let rate = throttle.rate().map(|(count, period)| f64::from(count) / period.as_secs_f64());
+        let burst = rate.map(|_| throttle.burst().into());
+        [rate, burst, throttle.concurrency().map(f64::from)].map(|it| it.unwrap_or(f64::INFINITY))
+    };
+    let was = limits(before.throttle()?);
+    let is_wider =
+        after.throttle().is_none_or(|is| limits(is).iter().zip(was).any(|(&is, was)| is > was));
+    is_wider.then(|| ("its throttle is widened or removed".into(), &[Key::Throttle][..]))
 }
 
 fn sooner_reset(before: &Policy, after: &Policy) -> Option<Change> {

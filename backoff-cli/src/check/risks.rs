@@ -34,6 +34,7 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Risk> {
         long_worst_case(policy, &outlook),
         long_timeout(policy),
         zero_waits(policy),
+        turn_past_deadline(policy),
     ];
     risks
         .into_iter()
@@ -133,12 +134,27 @@ fn long_timeout(policy: &Policy) -> Option<Risk> {
     })
 }
 
+fn turn_past_deadline(policy: &Policy) -> Option<Risk> {
+    let throttle = policy.throttle().filter(|it| it.burst() == 1 && policy.max() != Some(0))?;
+    let (count, period) = throttle.rate()?;
+    let (gap, deadline) = (Time::from(period / count), Time::from(policy.deadline()?));
+    (gap > deadline).then(|| Risk {
+        name: WarningName::UnreachableRetries,
+        claim: format!("has a turn at its throttle every {gap}, but a deadline of {deadline}"),
+        reason: "a retry takes a turn too, so none can come in time",
+        advice: "lengthen the `deadline`, or give the throttle a `burst`".into(),
+        causes: &[Key::Throttle, Key::Deadline],
+    })
+}
+
 fn zero_waits(policy: &Policy) -> Option<Risk> {
     /// Fewer are a quick spin on a lock, and so is a shorter time.
     const MANY: usize = 50;
     const LONG: Duration = Duration::from_secs(1);
 
-    if policy.budget().is_some() || policy.deadline().is_some_and(|deadline| deadline < LONG) {
+    let is_held_down =
+        policy.budget().is_some() || policy.throttle().is_some_and(|it| it.rate().is_some());
+    if is_held_down || policy.deadline().is_some_and(|deadline| deadline < LONG) {
         return None;
     }
     // After its irregular part no strategy's waits get shorter, so a wait there ends the search.

@@ -1,6 +1,7 @@
 //! One policy's report, for a terminal.
 
-use backoff_core::Breaker;
+use backoff_core::__private::cli::format_rate;
+use backoff_core::{Breaker, Policy, Throttle};
 
 use super::Report;
 use crate::outlook::{AtBreaker, Outlook, Wait};
@@ -61,6 +62,25 @@ fn at_breaker(breaker: Breaker, AtBreaker { wait_max, total_max }: AtBreaker) ->
     format!(
         "opens after {after} in a row, and probes about every {probe}\nwhile it is open, {then}"
     )
+}
+
+fn at_throttle(policy: &Policy, throttle: Throttle) -> String {
+    let together =
+        (throttle.burst() > 1).then(|| format!(" in bursts of up to {}", throttle.burst()));
+    let written = [
+        throttle.rate().map(|rate| format_rate(rate) + &together.unwrap_or_default()),
+        throttle.concurrency().map(|most| format!("{most} at once")),
+    ];
+    let limit = match written.into_iter().flatten().collect::<Vec<_>>().join(", and ") {
+        none if none.is_empty() => "no limit until the destination says".into(),
+        written => format!("at most {written}; less if the destination says"),
+    };
+    let wait = policy
+        .deadline()
+        .map_or("for as long as it takes, beside the worst case above".into(), |deadline| {
+            format!("until its deadline of {}", Time::from(deadline))
+        });
+    format!("{limit} \"slow down\"\na call waits for its turn {wait}")
 }
 
 fn waits(report: &Report) -> String {
@@ -124,6 +144,7 @@ fn summary(report: &Report) -> Vec<(&'static str, String)> {
     if let Some((breaker, at)) = policy.breaker().zip(report.breaker) {
         lines.push(("Breaker", at_breaker(breaker, at)));
     }
+    lines.extend(policy.throttle().map(|throttle| ("Throttle", at_throttle(policy, throttle))));
     if !policy.inner_retries() {
         lines.push(("Inner calls", "make one attempt each while this call is on a retry".into()));
     }

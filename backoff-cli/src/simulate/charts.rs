@@ -1,4 +1,4 @@
-//! The simulator's two charts.
+//! The simulator's charts.
 
 use std::path::Path;
 
@@ -6,9 +6,9 @@ use plotters::prelude::*;
 
 use super::outage::{self, Outage, WINDOW};
 use super::process::{SECOND, Time};
-use super::{Row, contention, milliseconds};
+use super::{Row, contention, limit, milliseconds};
 use crate::exit::Outcome;
-use crate::output::chart::{self, FIRST, GRID, INK, WIDTH, font};
+use crate::output::chart::{self, Area, Drawn, FIRST, GRID, INK, WIDTH, font};
 
 /// For each policy, a bar of its calls beside a bar of its time.
 pub(super) fn contention(
@@ -54,63 +54,120 @@ pub(super) fn contention(
 
 /// For each policy, a panel of load over time. All have one scale.
 pub(super) fn outage(path: &Path, model: &Outage, rows: &[Row<'_, outage::Results>]) -> Outcome {
-    const KEY: u32 = 28;
-    const PANEL: u32 = 190;
     let seconds = |time: Time| time as f64 / SECOND as f64;
     let (end, down) = (seconds(model.end()), model.down());
-    let top = 1.08
-        * rows
-            .iter()
-            .flat_map(|row| &row.results.load)
-            .fold(model.capacity, |top, &it| top.max(it));
-
+    let loads = rows.iter().flat_map(|row| &row.results.load);
+    let top = 1.08 * loads.fold(model.capacity, |top, &load| top.max(load));
+    let panels = rows.iter().map(|Row { policy, results }| Panel {
+        title: format!("{:.1}% succeed: {policy}", 100.0 * results.success_rate),
+        corner: (end, top),
+        unit: "×",
+        load: (0..)
+            .zip(&results.load)
+            .map(|(window, &load)| (seconds(window * WINDOW), load))
+            .collect(),
+        capacity: vec![(0.0, model.capacity), (end, model.capacity)],
+        shaded: vec![(seconds(down.start), top), (seconds(down.end), top)],
+    });
     let title = "Requests sent, as a multiple of the steady load";
-    chart::save(path, title, KEY + PANEL * rows.len() as u32, |area| {
-        let (shade, (key, area)) = (INK.mix(0.12).filled(), area.split_vertically(KEY));
-        for (left, half_height, style, label) in [
-            (16, 1, FIRST.filled(), "load"),
-            (100, 1, chart::SECOND.filled(), "the server's capacity"),
-            (280, 7, shade, "the server is down"),
-        ] {
+    over_time(
+        path,
+        title,
+        ["load", "the server's capacity", "the server is down"],
+        panels.collect(),
+    )
+}
+
+/// For each server and policy, a panel of requests over time. Those of one server have one scale.
+pub(super) fn limit(path: &Path, rows: &[Row<'_, limit::Results>]) -> Outcome {
+    let panels = rows.iter().map(|Row { policy, results }| {
+        let alike = || rows.iter().map(|row| &row.results).filter(|it| it.server == results.server);
+        let end = alike().map(|it| it.time_ms / 1000.0).fold(0.0, f64::max);
+        let top =
+            1.08 * alike().flat_map(|it| &it.spans).map(|span| span.sent).fold(1e-9, f64::max);
+        let series = |of: fn(&limit::Span) -> Option<f64>| {
+            let times = (0..).map(|index| f64::from(index) * results.span_ms / 1000.0);
+            times.zip(&results.spans).filter_map(|(time, span)| Some((time, of(span)?))).collect()
+        };
+        Panel {
+            title: format!(
+                "{}, {:.1}% succeed: {policy}",
+                results.server,
+                100.0 * results.success_rate
+            ),
+            corner: (end, top),
+            unit: "/s",
+            load: series(|span| Some(span.sent)),
+            capacity: series(|span| span.limit),
+            shaded: series(|span| Some(span.served)),
+        }
+    });
+    over_time(path, "Requests a second", ["sent", "the server's rate", "served"], panels.collect())
+}
+
+/// Its points are a time in seconds, and a load.
+struct Panel {
+    title: String,
+    /// The top right.
+    corner: (f64, f64),
+    unit: &'static str,
+    load: Vec<(f64, f64)>,
+    capacity: Vec<(f64, f64)>,
+    /// The upper edge of what is shaded.
+    shaded: Vec<(f64, f64)>,
+}
+
+/// `labels` are those of the load, the capacity and the shade.
+fn over_time(path: &Path, title: &str, labels: [&str; 3], panels: Vec<Panel>) -> Outcome {
+    const KEY: u32 = 28;
+    const PANEL: u32 = 190;
+    chart::save(path, title, KEY + PANEL * panels.len() as u32, |area| {
+        let (key, area) = area.split_vertically(KEY);
+        let marks = [(16, 1, FIRST.filled()), (100, 1, chart::SECOND.filled()), (280, 7, shade())];
+        for ((left, half_height, style), label) in marks.into_iter().zip(labels) {
             key.draw(&Rectangle::new(
                 [(left, 7 - half_height), (left + 24, 7 + half_height)],
                 style,
             ))?;
             key.draw_text(label, &font(15), (left + 30, 2))?;
         }
-        for (panel, Row { policy, results }) in area.split_evenly((rows.len(), 1)).iter().zip(rows)
-        {
-            let succeeded = format!("{:.1}% succeed", 100.0 * results.success_rate);
-            panel.draw_text(
-                &format!("{succeeded}: {}", chart::text(policy, 115)),
-                &font(15),
-                (16, 4),
-            )?;
-            let mut plot = ChartBuilder::on(panel)
-                .margin_top(24)
-                .margin_right(24)
-                .x_label_area_size(34)
-                .y_label_area_size(56)
-                .build_cartesian_2d(0.0..end, 0.0..top)?;
-            let outage = [(seconds(down.start), 0.0), (seconds(down.end), top)];
-            plot.configure_mesh()
-                .max_light_lines(0)
-                .bold_line_style(GRID)
-                .axis_style(INK)
-                .label_style(font(14))
-                .x_label_formatter(&|time| format!("{time} s"))
-                .y_labels(5)
-                .y_label_formatter(&|load| format!("{load}×"))
-                .draw()?;
-            plot.draw_series([Rectangle::new(outage, shade)])?;
-            plot.draw_series(LineSeries::new(
-                [(0.0, model.capacity), (end, model.capacity)],
-                chart::SECOND,
-            ))?;
-            let load =
-                (0..).zip(&results.load).map(|(window, &load)| (seconds(window * WINDOW), load));
-            plot.draw_series(LineSeries::new(load, FIRST.stroke_width(2)))?;
-        }
-        Ok(())
+        area.split_evenly((panels.len(), 1))
+            .iter()
+            .zip(panels)
+            .try_for_each(|(area, panel)| panel.draw(area))
     })
+}
+
+impl Panel {
+    fn draw(self, area: &Area<'_>) -> Drawn {
+        area.draw_text(&chart::text(&self.title, 130), &font(15), (16, 4))?;
+        let mut plot = ChartBuilder::on(area)
+            .margin_top(24)
+            .margin_right(24)
+            .x_label_area_size(34)
+            .y_label_area_size(64)
+            .build_cartesian_2d(0.0..self.corner.0, 0.0..self.corner.1)?;
+        plot.configure_mesh()
+            .max_light_lines(0)
+            .bold_line_style(GRID)
+            .axis_style(INK)
+            .label_style(font(14))
+            .x_label_formatter(&|time| format!("{} s", *time as f32))
+            .y_labels(5)
+            .y_label_formatter(&|load| format!("{}{}", *load as f32, self.unit))
+            .draw()?;
+        let (first, last) = (self.shaded.first().copied(), self.shaded.last().copied());
+        let feet = [last, first].into_iter().flatten().map(|(time, _)| (time, 0.0));
+        plot.draw_series([Polygon::new(
+            self.shaded.iter().copied().chain(feet).collect::<Vec<_>>(),
+            shade(),
+        )])?;
+        plot.draw_series(LineSeries::new(self.capacity, chart::SECOND))?;
+        plot.draw_series(LineSeries::new(self.load, FIRST.stroke_width(2)))?;
+        Ok(())
+    }
+}
+
+fn shade() -> ShapeStyle {
+    INK.mix(0.12).filled()
 }

@@ -1,7 +1,9 @@
 //! `backoff simulate`: many clients in virtual time, each driving core's own state machine.
 
 mod charts;
+mod clients;
 mod contention;
+mod limit;
 mod outage;
 mod process;
 mod trial;
@@ -49,12 +51,22 @@ pub(crate) enum Command {
         /// What the server can serve, as a multiple of the steady load, from 1 to 100
         #[arg(long, value_name = "FACTOR", default_value_t = 1.5, value_parser = capacity)]
         capacity: f64,
-        /// How many processes the clients are spread over, each with its own budget and breaker
+        /// How many processes the clients are spread over, each with its own budget, breaker and throttle
         #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=200_000))]
         processes: u32,
         /// The share of requests that fail while the server is up, such as 0.2 or 20%
         #[arg(long, value_name = "SHARE", default_value = "0", value_parser = share)]
         flaky: f64,
+    },
+    /// Clients of a server that says "slow down"
+    Limit {
+        #[command(flatten)]
+        common: Common,
+        #[command(flatten)]
+        options: limit::Options,
+        /// How many runs to average
+        #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000))]
+        trials: u32,
     },
 }
 
@@ -147,6 +159,27 @@ pub(crate) fn run(command: Command) -> Outcome {
                     format!("{:.1}x", it.peak_load),
                     it.recovery_ms.map_or("never".into(), milliseconds),
                     milliseconds(it.longest_call_ms),
+                    policy.to_string(),
+                ]
+            })
+        }
+        Command::Limit { common, options, trials } => {
+            let mut rows = Vec::new();
+            for model in options.models() {
+                rows.extend(common.simulate(&model, trials)?);
+            }
+            if let Some(path) = &common.svg {
+                charts::limit(path, &rows)?;
+            }
+            let heading =
+                ["Server", "Succeeded", "Amplification", "Time", "Against the least", "Policy"];
+            common.print(&rows, heading, |Row { policy, results: it }| {
+                [
+                    it.server.clone(),
+                    format!("{:.1}%", 100.0 * it.success_rate),
+                    format!("{:.2}x", it.amplification),
+                    milliseconds(it.time_ms),
+                    format!("{:.2}x", it.time_ms / it.least_ms),
                     policy.to_string(),
                 ]
             })

@@ -19,7 +19,7 @@ const MAX_CALLS: u64 = 20_000_000;
 
 pub(super) struct Outage {
     pub(super) clients: u32,
-    /// The clients are dealt among these, and each has its own budget and breaker.
+    /// The clients are dealt among these, and each has its own budget, breaker and throttle.
     pub(super) processes: u32,
     pub(super) downtime: Duration,
     /// As a multiple of the steady load.
@@ -107,7 +107,7 @@ impl Model for Outage {
         let mut give_ups = 0;
         let (mut recoveries, mut windows) = (Some(0), vec![0; (self.end() / WINDOW) as usize]);
         for fleet in Fleet::trials(policy, self.processes, trials, seed) {
-            let trial = Trial::new(self, policy, fleet).run(&mut advance);
+            let trial = Trial::run(self, policy, fleet, &mut advance);
             successes += trial.successes;
             give_ups += trial.give_ups;
             requests += trial.requests.iter().sum::<u64>();

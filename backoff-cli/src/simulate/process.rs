@@ -1,4 +1,4 @@
-//! What both models share: virtual time, the network, and the processes that the clients run in.
+//! What the models share: virtual time, the network, and the processes that the clients run in.
 
 use std::mem::take;
 use std::task::Waker;
@@ -9,7 +9,7 @@ use backoff_core::Policy;
 use backoff_core::machine::{Decision, Failure, Randomness};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
-use rand_distr::StandardNormal;
+use rand_distr::{Exp1, StandardNormal};
 
 /// Virtual time, in nanoseconds. It saturates after five centuries.
 pub(super) type Time = u64;
@@ -32,7 +32,7 @@ pub(super) struct TimedAttempt {
     permit: Permit,
     began: Time,
     /// The process that makes the call.
-    process: usize,
+    pub(super) process: usize,
 }
 
 impl TimedAttempt {
@@ -77,7 +77,19 @@ impl<'a> Fleet<'a> {
         ((10.0 + 2.0 * deviations).abs() * MILLISECOND as f64) as Time
     }
 
-    /// Asks the breaker whether the attempt may go, and begins it if so. With no `waker`, it does.
+    /// A time that is `mean` on average, and mostly within a third of that.
+    pub(super) fn about(&mut self, mean: Time) -> Time {
+        const SPREAD: f64 = 0.3;
+        let deviations: f64 = self.network.sample(StandardNormal);
+        (mean as f64 * (SPREAD * deviations - SPREAD * SPREAD / 2.0).exp()) as Time
+    }
+
+    /// The time to the next of arrivals that come at random, so many a second.
+    pub(super) fn next_arrival(&mut self, rate: f64) -> Time {
+        (self.network.sample::<f64, _>(Exp1) / rate * SECOND as f64) as Time
+    }
+
+    /// Asks the destination whether the attempt may go, and begins it if so. With no `waker`, it does.
     pub(super) fn admit(
         &self,
         timed: &mut TimedAttempt,
@@ -92,6 +104,7 @@ impl<'a> Fleet<'a> {
                 can_be_refused: true,
                 is_repeatable: true,
                 is_timed: true,
+                is_inside_probe: false,
                 waker: waker?,
             })
         });
@@ -119,7 +132,14 @@ impl<'a> Fleet<'a> {
         let failure = Failure::at(at).ran_for(ran_for).timed_out(failed == Failed::TimedOut);
         let (permit, guarded) =
             (take(&mut timed.permit), Some(self.guards[timed.process].of(None)));
-        let shows = if failed == Failed::Answered { Shows::Up } else { Shows::Down };
+        let (shows, failure) = match failed {
+            Failed::Down => (Shows::Down, failure.busy(true)),
+            Failed::TimedOut => (Shows::Down, failure),
+            Failed::Answered => (Shows::Up, failure),
+            Failed::Busy { hint } => {
+                (Shows::Up, failure.busy(true).retry_after(hint.map(Duration::from_nanos)))
+            }
+        };
         match timed.course.fail((&permit, shows), self.policy, guarded, failure, &mut self.jitter).0
         {
             Decision::Wait(wait) => Some(now.saturating_add(time(wait))),
@@ -131,8 +151,13 @@ impl<'a> Fleet<'a> {
 /// How an attempt failed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Failed {
+    /// As by a 503, which a throttle takes to mean "slow down" too.
     Down,
     TimedOut,
     /// The server gave an error that shows it to be up.
     Answered,
+    /// The same, and it says "slow down".
+    Busy {
+        hint: Option<Time>,
+    },
 }

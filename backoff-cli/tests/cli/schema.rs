@@ -29,6 +29,9 @@ cap = false, deadline = false, timeout = false, reset_after = false, hold = fals
 timeout = "0.5s", reset_after = "1m", hold = "1m", budget = true
 breaker = true, inner_retries = false
 breaker = { after = 1, probe = "1ms", wait = "0s" }
+throttle = true
+throttle = { rate = "600/10s", burst = 10, concurrency = 1 }
+throttle = { rate = "0.5 per minute" }
 budget = {}, max_retry_after = false
 budget = { ratio = "10000%", per_second = 0.5, burst = 1 }"#;
 
@@ -71,6 +74,13 @@ hold = "0"
 breaker = { after = 0 }
 breaker = { probe = "0s" }
 breaker = { wait = false }
+throttle = "50/s"
+throttle = { rate = 50 }
+throttle = { rate = "0/s" }
+throttle = { rate = "50/0s" }
+throttle = { rate = "50/" }
+throttle = { burst = 0 }
+throttle = { concurrency = 0 }
 inner_retries = 0
 allow = [1]
 switch_to = "a"

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use super::nested::{Marked, Marker};
+use super::nested::{Lent, Marked, Marker};
 use super::seldom::Seldom;
 use crate::guards::Permit;
 use crate::timer::{self, Sleep};
@@ -78,8 +78,8 @@ impl Attempt {
 
     /// Puts the thread inside the attempt, if that means anything to the calls there.
     #[inline]
-    pub fn enter(&self) -> Option<Marked> {
-        self.tracked().and_then(Tracked::enter)
+    pub fn enter(&mut self) -> Option<Inside<'_>> {
+        self.tracked.as_deref_mut().map(Tracked::enter)
     }
 
     /// Starts its timer.
@@ -136,7 +136,7 @@ impl Attempt {
         let is_first = std::mem::replace(&mut tracked.stage, Stage::Running) == Stage::Unpolled;
         let rang_before = !is_first && has_rung(cx);
         let polled = {
-            let _marked = tracked.marker.as_ref().map(Marker::enter);
+            let _inside = tracked.enter();
             work.poll(cx)
         };
         if polled.is_pending() && (rang_before || is_first && has_rung(cx)) {
@@ -167,9 +167,19 @@ impl Attempt {
 
 impl Tracked {
     #[cold]
-    fn enter(&self) -> Option<Marked> {
-        self.marker.as_ref().map(Marker::enter)
+    fn enter(&mut self) -> Inside<'_> {
+        Inside {
+            _marked: self.marker.as_ref().map(Marker::enter),
+            _slot: Lent::new(&mut self.permit.slot),
+        }
     }
+}
+
+/// Keeps the thread inside an attempt until it is dropped.
+#[derive(Debug)]
+pub struct Inside<'a> {
+    _marked: Option<Marked>,
+    _slot: Option<Lent<'a>>,
 }
 
 /// The future of [`Attempt::race`]. `P` points to the work.

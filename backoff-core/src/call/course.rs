@@ -7,42 +7,20 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use crate::destination::{Change, Failed, Sign};
-use crate::guards::{Admission, Asker, Gate, Guarded, Permit, Place, Rank, Waits};
+use super::visit::{Patience, Visit};
+use crate::destination::{Changes, Failed, Load, Rules, Sign};
+use crate::guards::{Admission, Asker, BreakerOpen, Gate, Guarded, Permit, Rank};
 use crate::machine::{Decision, Excuse, Failure, Randomness, State};
-use crate::policy::{Breaker, Policy};
+use crate::policy::{Flags, Policy};
 use crate::reason::Reason;
 
-/// A call whose `Caller` is nearly out of time asks again no more often than this.
-const SOONEST: Duration = Duration::from_millis(10);
-
-/// One call's count, and its time at a breaker.
+/// One call's count, and its time in line.
 #[derive(Debug, Default)]
 pub struct Course {
     pub(crate) state: State,
     /// Whether the call has added its share to the budget.
     has_earned: bool,
     visit: Option<Box<Visit>>,
-}
-
-/// What a call keeps once it has failed under a breaker, or found one open.
-#[derive(Debug)]
-struct Visit {
-    /// While this is held, the destination's key is not forgotten.
-    gate: Arc<Gate>,
-    /// What the destination knows the call by, once it has failed there.
-    id: Option<u32>,
-    place: Option<Place>,
-    /// What it has used of `wait`.
-    waited: Duration,
-    /// When it last asked, if it was told to wait.
-    asked_at: Option<Duration>,
-    /// The longest that `wait` has been by default. A swap never shortens it, or a whole line would go at once.
-    default_wait: Duration,
-    /// Whether its attempt has waited in line. The breaker has then chosen its time, as for a probe.
-    was_held: bool,
-    /// Whether it could wait no longer, and was let through only for want of an error.
-    is_on_last_attempt: bool,
 }
 
 /// What is true of a call as it asks to make an attempt.
@@ -52,12 +30,15 @@ pub struct Asking<'a> {
     pub now: Duration,
     /// The most that anything but its policy lets it wait.
     pub time_left: Duration,
-    /// Whether it can make an error without an attempt. If not, it makes one last attempt instead.
+    /// Whether it can make an error without an attempt. If not, it makes one last attempt at a breaker
+    /// instead, and goes on waiting at a throttle.
     pub can_be_refused: bool,
     /// Whether it could be sent again after a failure, if its policy allowed.
     pub is_repeatable: bool,
     /// Whether its attempt has a timeout.
     pub is_timed: bool,
+    /// Whether it is inside the destination's probe, and so passes the breaker.
+    pub is_inside_probe: bool,
     /// Woken when it should ask again.
     pub waker: &'a Waker,
 }
@@ -73,11 +54,6 @@ pub enum Shows {
     Nothing,
 }
 
-/// The default of a breaker's `wait`: as long as the policy's own waits could take.
-pub(crate) fn default_wait(policy: &Policy) -> Duration {
-    State::new().longest_waits_left(policy)
-}
-
 impl Course {
     /// That of a call which has had an attempt, and is now at `state`.
     pub(crate) fn resuming(state: State) -> Self {
@@ -85,24 +61,27 @@ impl Course {
     }
 
     /// Asks whether the next attempt may begin. `asking` is called only if the destination has been
-    /// failing, and gives `None` for an attempt that goes whatever the breaker says.
+    /// failing or has a written limit, and gives `None` for an attempt that goes whatever it allows.
     pub fn admit<'a>(
         &mut self,
         policy: &Policy,
         guarded: Option<Guarded<'_>>,
         asking: impl FnOnce(&Arc<Gate>) -> Option<Asking<'a>>,
-    ) -> (Admission<Permit>, Option<Change>) {
-        let gate = guarded.and_then(|guarded| guarded.troubled(policy.flags));
-        let answer = match policy.breaker.zip(gate.as_ref()) {
-            None => (Admission::Go(Permit::default()), None),
-            Some((breaker, gate)) => match asking(gate) {
-                Some(asking) => self.ask(policy, breaker, gate, asking),
-                None => (Admission::Go(Permit::unasked(Duration::ZERO)), None),
+    ) -> (Admission<Permit>, Changes) {
+        let gate = guarded.and_then(|guarded| match policy.flags.has(Flags::LIMIT) {
+            true => Some(guarded.gate()),
+            false => guarded.troubled(policy.flags),
+        });
+        let go = |permit| (Admission::Go(permit), Changes::default());
+        let answer = match gate.as_ref().filter(|_| policy.flags.has(Flags::LINE)) {
+            None => go(Permit::default()),
+            Some(gate) => match asking(gate) {
+                Some(asking) => self.ask(policy, gate, asking),
+                None => go(Permit::unasked(Duration::ZERO)),
             },
         };
-        if !matches!(answer.0, Admission::Wait(_)) {
-            self.leave_line();
-            self.visit.iter_mut().for_each(|visit| visit.asked_at = None);
+        if answer.0.wait().is_none() {
+            self.visit.iter_mut().for_each(|visit| visit.end_wait());
         }
         if matches!(answer.0, Admission::Go(_))
             && !std::mem::replace(&mut self.has_earned, true)
@@ -116,49 +95,52 @@ impl Course {
     fn ask(
         &mut self,
         policy: &Policy,
-        breaker: Breaker,
         gate: &Arc<Gate>,
-        Asking { now, time_left, can_be_refused, is_repeatable, is_timed, waker }: Asking<'_>,
-    ) -> (Admission<Permit>, Option<Change>) {
-        let rank = match self.visit.as_ref().and_then(|visit| visit.id) {
+        asking: Asking<'_>,
+    ) -> (Admission<Permit>, Changes) {
+        let Asking { now, can_be_refused, is_repeatable, is_timed, is_inside_probe, .. } = asking;
+        let to_deadline = self.state.time_to_deadline(policy, now);
+        let visit = Visit::at(&mut self.visit, gate);
+        let rank = match visit.id {
             _ if !is_repeatable || policy.max == Some(0) => Rank::Unrepeatable,
             Some(_) => Rank::Tried,
             None => Rank::Untried,
         };
-        let to_deadline = self.state.time_to_deadline(policy, now);
-        let time_left_in_all = to_deadline.min(time_left);
-        let visit = Visit::at(&mut self.visit, gate);
-        visit.waited += visit.asked_at.map_or(Duration::ZERO, |then| now.saturating_sub(then));
-        let left = visit.wait_left(policy, breaker).min(time_left_in_all);
-        let spare = visit.time_to_spare(policy, time_left, to_deadline);
-        // Only a written `wait`, a deadline or a `Caller` ends a call. After the default `wait` it goes
-        // on as if there were no breaker.
-        let must_end = time_left_in_all.is_zero() || breaker.wait().is_some();
-        let waits = match (left.is_zero(), spare.is_zero()) {
-            (false, false) => Waits::Always,
-            (false, true) => Waits::WhileOpen,
-            (true, _) if must_end && can_be_refused => Waits::Never,
-            (true, _) => Waits::Insists,
+        let Patience { waits, looks_after } = visit.patience(policy, &asking, to_deadline);
+        let time_left = can_be_refused.then_some(to_deadline.min(asking.time_left));
+        let has_caller = can_be_refused && asking.time_left != Duration::MAX;
+        let asker = Asker {
+            may_last: !is_timed,
+            is_retry: self.state.attempt() > 1 || visit.id.is_some(),
+            time_left,
+            in_time_for: has_caller.then(|| visit.callers_time_to_spare(policy, asking.time_left)),
+            ..Asker::new(rank, waits, asking.waker)
         };
-        visit.is_on_last_attempt = waits == Waits::Insists && must_end;
-        visit.asked_at = Some(now);
 
-        let asker = Asker { rank, waits, may_last: !is_timed, waker };
-        match gate.ask(&mut visit.place, asker, breaker, now) {
-            (Admission::Wait(wait), change) => {
-                visit.was_held = true;
-                // A closing wakes only the first in line, so one with no time to spare looks for it.
-                let look =
-                    if spare.is_zero() { (time_left_in_all / 2).max(SOONEST) } else { spare };
-                (Admission::Wait(wait.min(look).min(left)), change)
-            }
-            other => other,
-        }
+        let (answer, changes) = gate.ask(&mut visit.place, asker, Rules::of(policy), now);
+        let is_for_breaker = policy.throttle.is_none() || gate.is_open();
+        visit.was_held |= answer.wait().is_some() && is_for_breaker && !is_inside_probe;
+        let looks_after = looks_after.filter(|_| is_for_breaker).or(time_left);
+        let answer = answer.within(looks_after.unwrap_or(Duration::MAX));
+        let mark = |permit: Permit| match is_inside_probe {
+            true => permit.past_breaker(Duration::ZERO),
+            false => permit,
+        };
+        (answer.map(mark), changes)
     }
 
     /// Gives up the call's place in line. Its `wait` runs on.
     pub(crate) fn leave_line(&mut self) {
         self.visit.iter_mut().for_each(|visit| visit.place = None);
+    }
+
+    /// The same, for a call that ends there. It gives what the call's error is made from.
+    pub(crate) fn give_up_place(&mut self, policy: &Policy) -> BreakerOpen {
+        self.leave_line();
+        let is_open = self.visit.as_ref().is_some_and(|visit| visit.gate.is_open());
+        let is_throttled = policy.throttle.is_some() && !is_open;
+        let reason = if is_throttled { Reason::Throttled } else { Reason::BreakerOpen };
+        BreakerOpen::new(reason, Duration::ZERO)
     }
 
     /// Tells the destination that it has answered the attempt with this permit.
@@ -168,72 +150,92 @@ impl Course {
         policy: &Policy,
         guarded: Option<Guarded<'_>>,
         now: impl FnOnce() -> Duration,
-    ) -> Option<Change> {
+    ) -> Changes {
         self.visit = None;
-        let (guarded, gate) =
-            guarded.and_then(|guarded| Some((guarded, guarded.troubled(policy.flags)?)))?;
-        let witness = || gate.witness(permit, Sign::Up, policy.breaker, now()).change;
-        let change = (!gate.is_calm()).then(witness).flatten();
-        if gate.is_calm() {
+        let Some((guarded, gate)) = guarded.and_then(|it| Some((it, it.troubled(policy.flags)?)))
+        else {
+            return Changes::default();
+        };
+        let shown = (Some(Sign::Up), Load::default());
+        let witness = || gate.witness(permit, shown, Rules::of(policy), now()).changes;
+        let changes = (!gate.is_calm()).then(witness).unwrap_or_default();
+        if gate.is_calm() && !policy.flags.has(Flags::LIMIT) {
             drop(gate);
             guarded.tidy();
         }
-        change
+        changes
     }
 
     /// Tells the destination of a failure, and decides what follows it.
     #[inline]
     pub fn fail(
         &mut self,
-        (permit, shows): (&Permit, Shows),
+        shown: (&Permit, Shows),
         policy: &Policy,
         guarded: Option<Guarded<'_>>,
         mut failure: Failure<'_>,
         randomness: &mut Randomness,
-    ) -> (Decision, Option<Change>) {
-        let (now, mut change) = (failure.now, None);
-        if let Some((breaker, guarded)) = policy.breaker.zip(guarded) {
-            self.visit.take_if(|_| failure.starts_afresh(policy));
-            let gate = guarded.gate();
-            let visit = Visit::at(&mut self.visit, &gate);
-            let wait_left = visit.wait_left(policy, breaker);
-            let could_wait = failure.retryable
-                && failure.veto.is_none()
-                && policy.max != Some(0)
-                && permit.was_asked_for()
-                && !failure.starts_afresh(policy)
-                && wait_left > failure.retry_after.unwrap_or_default();
-            let sign = match shows {
-                // An attempt that outlived its `Caller` says only that the caller was in a hurry.
-                _ if failure.callers_time == Some(Duration::ZERO) => None,
-                Shows::Nothing => None,
-                Shows::Up if !failure.timed_out => Some(Sign::Up),
-                Shows::Up | Shows::Down => Some(Sign::Down(Failed {
-                    id: *visit.id.get_or_insert_with(|| gate.new_id()),
-                    is_probe: permit.is_probe() && could_wait,
-                    last_of: self.state.attempts_if_last(policy).filter(|_| could_wait),
-                    blocks_others: false,
-                })),
-            };
-            let witnessed =
-                sign.map(|sign| gate.witness(permit, sign, Some(breaker), now)).unwrap_or_default();
-            change = witnessed.change;
-            let is_down = matches!(sign, Some(Sign::Down(_)));
-            let is_mistimed = std::mem::take(&mut visit.was_held) && is_down && could_wait;
-            if witnessed.is_spared || is_mistimed {
-                // This wait is the outage's too, so it comes out of `wait`.
-                let wait = self.state.excuse(Excuse::Outage, policy, &failure, randomness);
-                let wait =
-                    wait.map(|wait| wait.min(wait_left)).inspect(|wait| visit.waited += *wait);
-                return (wait.map_or_else(Decision::Stop, Decision::Wait), change);
-            }
-            let is_out_of_time =
-                visit.is_on_last_attempt || breaker.wait().is_some() && wait_left.is_zero();
-            if is_out_of_time && gate.is_open() {
-                failure.veto = failure.veto.or(Some(Reason::BreakerOpen));
+    ) -> (Decision, Changes) {
+        let (now, mut changes) = (failure.now, Changes::default());
+        if let Some(guarded) = guarded.filter(|_| policy.flags.has(Flags::LINE)) {
+            let excused;
+            (excused, changes) =
+                self.tell_of_failure(shown, policy, guarded, &mut failure, randomness);
+            if let Some(decision) = excused {
+                return (decision, changes);
             }
         }
-        (self.decide(policy, guarded, failure, now, randomness), change)
+        (self.decide(policy, guarded, failure, now, randomness), changes)
+    }
+
+    /// Gives a decision if the breaker puts the failure down to an outage. It may veto a retry instead.
+    fn tell_of_failure(
+        &mut self,
+        (permit, shows): (&Permit, Shows),
+        policy: &Policy,
+        guarded: Guarded<'_>,
+        failure: &mut Failure<'_>,
+        randomness: &mut Randomness,
+    ) -> (Option<Decision>, Changes) {
+        self.visit.take_if(|_| failure.starts_afresh(policy));
+        let gate = guarded.gate();
+        let visit = Visit::at(&mut self.visit, &gate);
+        let wait_left = policy.breaker.map_or(Duration::ZERO, |it| visit.wait_left(policy, it));
+        let could_wait = failure.retryable
+            && failure.veto.is_none()
+            && policy.max != Some(0)
+            && permit.was_asked_for()
+            && !failure.starts_afresh(policy)
+            && wait_left > failure.retry_after.unwrap_or_default();
+        let sign = match shows {
+            // An attempt that outlived its `Caller` says only that the caller was in a hurry.
+            _ if failure.callers_time == Some(Duration::ZERO) => None,
+            Shows::Nothing => None,
+            Shows::Up if !failure.timed_out => Some(Sign::Up),
+            Shows::Up | Shows::Down => Some(Sign::Down(Failed {
+                id: *visit.id.get_or_insert_with(|| gate.new_id()),
+                is_probe: permit.is_probe() && could_wait,
+                last_of: self.state.attempts_if_last(policy).filter(|_| could_wait),
+                blocks_others: false,
+            })),
+        };
+        let load = Load::of_failure(failure.busy, failure.retry_after, policy);
+        let witnessed = gate.witness(permit, (sign, load), Rules::of(policy), failure.now);
+
+        let is_down = matches!(sign, Some(Sign::Down(_)));
+        let is_mistimed = std::mem::take(&mut visit.was_held) && is_down && could_wait;
+        if witnessed.is_spared || is_mistimed {
+            // This wait is the outage's too, so it comes out of `wait`.
+            let wait = self.state.excuse(Excuse::Outage, policy, failure, randomness);
+            let wait = wait.map(|wait| wait.min(wait_left)).inspect(|wait| visit.waited += *wait);
+            return (Some(wait.map_or_else(Decision::Stop, Decision::Wait)), witnessed.changes);
+        }
+        let has_used_wait =
+            policy.breaker.is_some_and(|it| it.wait().is_some()) && wait_left.is_zero();
+        if (visit.is_on_last_attempt || has_used_wait) && gate.is_open() {
+            failure.veto = failure.veto.or(Some(Reason::BreakerOpen));
+        }
+        (None, witnessed.changes)
     }
 
     /// Spends an attempt, and a token. `now` is on the clock of the guards, which a stored message's
@@ -248,53 +250,12 @@ impl Course {
         randomness: &mut Randomness,
     ) -> Decision {
         self.has_earned = true;
-        match guarded.filter(|_| policy.budget.is_some() && failure.retryable).map(Guarded::gate) {
+        let pays = failure.retryable && failure.budget(policy).is_some();
+        match guarded.filter(|_| pays).map(Guarded::gate) {
             None => self.state.decide_on(policy, &failure, randomness),
             Some(gate) => {
                 self.state.decide(policy, failure.paying_from(&gate.bucket, now), randomness)
             }
         }
-    }
-}
-
-impl Visit {
-    /// The call's visit, which is now to this gate. A redirect can take a call to another.
-    fn at<'v>(visit: &'v mut Option<Box<Self>>, gate: &Arc<Gate>) -> &'v mut Self {
-        let visit = visit.get_or_insert_with(|| {
-            let (id, place, waited, asked_at, default_wait, was_held, is_on_last_attempt) =
-                Default::default();
-            let gate = Arc::clone(gate);
-            Box::new(Self {
-                gate,
-                id,
-                place,
-                waited,
-                asked_at,
-                default_wait,
-                was_held,
-                is_on_last_attempt,
-            })
-        });
-        if !Arc::ptr_eq(&visit.gate, gate) {
-            (visit.gate, visit.id) = (Arc::clone(gate), None);
-        }
-        visit
-    }
-
-    fn wait_left(&mut self, policy: &Policy, breaker: Breaker) -> Duration {
-        let wait = breaker.wait().unwrap_or_else(|| {
-            self.default_wait = self.default_wait.max(default_wait(policy));
-            self.default_wait
-        });
-        wait.saturating_sub(self.waited)
-    }
-
-    /// How much time pacing may still take. Of its `Caller`'s time the attempt needs its `timeout`, or half
-    /// of what the call had if that is less. A quarter of the time to its deadline is kept for retries.
-    fn time_to_spare(&self, policy: &Policy, callers: Duration, to_deadline: Duration) -> Duration {
-        let half = callers.saturating_add(self.waited) / 2;
-        let for_attempt = policy.timeout().map_or(half, |timeout| timeout.min(half));
-        let for_retries = to_deadline.saturating_add(self.waited) / 4;
-        callers.saturating_sub(for_attempt).min(to_deadline.saturating_sub(for_retries))
     }
 }

@@ -10,6 +10,7 @@ mod seldom;
 mod shortcut;
 mod stopwatch;
 mod unusual;
+mod visit;
 pub(crate) mod wait;
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -20,9 +21,9 @@ pub(crate) use attempt::Alarm;
 pub use attempt::{Attempt, TimedOut};
 pub(crate) use choice::Choice;
 pub use choice::{Chosen, PolicyOrName};
-pub(crate) use course::default_wait;
 pub use course::{Asking, Course, Shows};
 pub use origin::Origin;
+pub(crate) use visit::default_wait;
 pub use wait::Refusal;
 
 use self::attempt::{Stage, Tracked};
@@ -31,7 +32,7 @@ use self::seldom::Seldom;
 use self::stopwatch::Stopwatch;
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent};
-use crate::guards::{Admission, BreakerOpen, Permit};
+use crate::guards::{Admission, Permit};
 use crate::kind::Kind;
 use crate::machine::{Decision, Failure, Randomness};
 use crate::policy::Flags;
@@ -43,8 +44,8 @@ use crate::timer::Sleep;
 /// One call's count and waits. It is used in this order:
 ///
 /// 1. [`Origin::shortcut`] gives the first [`Attempt`] if there is nothing to wait for, which is the one
-///    check that a healthy call makes. Otherwise [`admit`](Self::admit) gives it, after any wait at a
-///    breaker, or else a [`Refusal`] for [`give_up`](Self::give_up).
+///    check that a healthy call makes. Otherwise [`admit`](Self::admit) gives it, after any wait in
+///    line, or else a [`Refusal`] for [`give_up`](Self::give_up).
 /// 2. The work runs inside the attempt.
 /// 3. [`succeed`](Self::succeed) or [`fail`](Self::fail) consumes the attempt.
 /// 4. If that failure is to be retried, [`wait`](Self::wait) and go on with `admit`.
@@ -84,6 +85,8 @@ pub struct Verdict {
     pub is_retryable: bool,
     /// What the breaker is to make of it.
     pub shows: Shows,
+    /// Whether the destination has said "slow down".
+    pub is_busy: bool,
     /// The server's hint.
     pub retry_after: Option<Duration>,
     /// Whether that hint is only worked out from a rate limit. If so, it never ends the call.
@@ -94,12 +97,18 @@ pub struct Verdict {
 
 impl Verdict {
     /// That of a value which `until` has refused.
-    pub const ON_VALUE: Self = Self::new(true, false, None);
+    pub const ON_VALUE: Self = Self::new(true, false, None).busy(false);
 
     /// The answers of `when`, `down_when` and `retry_after`.
     pub const fn new(is_retryable: bool, is_down: bool, retry_after: Option<Duration>) -> Self {
         let shows = if is_down { Shows::Down } else { Shows::Up };
-        Self { is_retryable, shows, retry_after, hint_is_estimate: false, veto: None }
+        let is_busy = is_retryable;
+        Self { is_retryable, shows, is_busy, retry_after, hint_is_estimate: false, veto: None }
+    }
+
+    /// The same, with the answer of `busy_when`.
+    pub const fn busy(self, is_busy: bool) -> Self {
+        Self { is_busy, ..self }
     }
 }
 
@@ -117,10 +126,14 @@ impl Call {
         self.0.as_ref().map_or(1, |progress| progress.course.state.attempt())
     }
 
-    /// The next attempt, if it is a retry with nothing to ask or hold. That saves a quarter of a failure's cost.
+    /// The next attempt, if it has nothing to ask: a plain retry, which saves a quarter of a failure's cost,
+    /// or a first attempt well within a written limit.
     #[inline]
-    fn plain_retry(&mut self, origin: &Origin<'_>) -> Option<Attempt> {
-        let progress = self.0.as_mut().filter(|it| it.retries_plainly && !it.is_cancelled)?;
+    fn unasked(&mut self, origin: &Origin<'_>) -> Option<Attempt> {
+        let Some(progress) = self.0.as_mut() else { return origin.within_limit() };
+        if !progress.retries_plainly || progress.is_cancelled {
+            return None;
+        }
         if progress
             .follower
             .as_ref()
@@ -134,20 +147,25 @@ impl Call {
     }
 
     /// Asks once whether the next attempt may begin. [`admit`](Self::admit) does the waiting. With no
-    /// `waker`, the attempt goes whatever the breaker says.
+    /// `waker`, the attempt goes whatever its destination allows.
     fn ask(&mut self, origin: &Origin<'_>, waker: Option<&Waker>) -> Admission<Attempt> {
         let Progress { course, randomness, stopwatch, follower, last_failed, is_cancelled, .. } =
             self.progress(origin.kind, Course::default);
         stopwatch.end_wait(origin.name.is_some() && *last_failed > 0);
         if *is_cancelled && (origin.can_be_refused || origin.keeps_error) {
-            course.leave_line();
-            return Admission::Refused(BreakerOpen::default());
+            return Admission::Refused(origin.read(|policy, _| course.give_up_place(policy)));
         }
-        let (answer, change) = origin.read_through(follower, |policy, guarded| {
+        let (answer, changes) = origin.read_through(follower, |policy, guarded| {
             let timeout = origin.timeout(policy);
-            let (answer, change) = course.admit(policy, guarded, |gate| {
+            if policy.flags.has(Flags::THROTTLE) {
+                stopwatch.keep_up_with_scope();
+            }
+            let (answer, changes) = course.admit(policy, guarded, |gate| {
+                let waker = waker?;
+                nested::give_up_slots(gate);
                 Some(Asking {
-                    waker: waker.filter(|_| !nested::is_inside_probe(gate))?,
+                    waker,
+                    is_inside_probe: nested::is_inside_probe(gate),
                     now: stopwatch.now(),
                     time_left: match is_cancelled {
                         true => Duration::ZERO,
@@ -174,9 +192,9 @@ impl Call {
                 let began = is_clocked.then(|| stopwatch.instant());
                 Attempt::holding(Tracked { permit, began, timeout, stage: Stage::Unpolled, marker })
             };
-            (answer.map(attempt), change)
+            (answer.map(attempt), changes)
         });
-        origin.report_change(change);
+        origin.report_changes(changes);
         answer
     }
 
@@ -207,9 +225,9 @@ impl Call {
             Some(Progress { course, stopwatch, .. }) => (course, &*stopwatch),
             None => (&mut fresh, &Stopwatch::new(origin.kind.clock())),
         };
-        let change = origin
+        let changes = origin
             .read(|policy, guarded| course.succeed(permit, policy, guarded, || stopwatch.now()));
-        origin.report_change(change);
+        origin.report_changes(changes);
     }
 
     /// Records and reports that the attempt failed. After [`Event::Retry`], wait.
@@ -240,7 +258,7 @@ impl Call {
         } = self.progress(origin.kind, || Course::resuming(Default::default()));
         *last_failed = course.state.attempt();
         origin.follow(follower);
-        let (decision, change) = origin.read_through(follower, |policy, guarded| {
+        let (decision, changes) = origin.read_through(follower, |policy, guarded| {
             *retries_plainly =
                 policy.flags == Flags::NONE && policy.inner_retries && attempt.timeout().is_none();
             let mut failure = match policy.flags {
@@ -249,6 +267,7 @@ impl Call {
             };
             failure = failure
                 .retryable(verdict.is_retryable)
+                .busy(verdict.is_busy)
                 .retry_after(verdict.retry_after)
                 .timed_out(attempt.has_timed_out())
                 .callers_time(origin.callers_time());
@@ -264,7 +283,7 @@ impl Call {
                 randomness.get_or_insert_with(|| seeded_by_scope(origin.kind).unwrap_or_default());
             course.fail((attempt.permit(), verdict.shows), policy, guarded, failure, randomness)
         });
-        origin.report_change(change);
+        origin.report_changes(changes);
         decision
     }
 
@@ -293,7 +312,7 @@ impl Call {
         origin: &Origin<'a>,
         error: ErrorText<'_>,
     ) -> GiveUpEvent<'a> {
-        let reason = if refusal.is_cancelled { Reason::Cancelled } else { Reason::BreakerOpen };
+        let reason = if refusal.is_cancelled { Reason::Cancelled } else { refusal.open.reason() };
         match self.announce(origin, Decision::Stop(reason), error) {
             Event::GiveUp(event) => event,
             Event::Retry(_) => unreachable!("the decision was to stop"),

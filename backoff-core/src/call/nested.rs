@@ -1,7 +1,8 @@
 //! What an attempt means for the calls inside it.
 //!
 //! On a retry under `inner_retries = false`, they make one attempt each. Inside a breaker's probe they
-//! pass that breaker, which would otherwise make the probe wait for itself.
+//! pass that breaker, which would otherwise make the probe wait for itself. For the same reason, an
+//! attempt gives up its slot at a throttle to a call inside it that comes to the same one.
 //!
 //! The thread is marked only while the attempt's own code runs, which for a future is during a poll.
 
@@ -10,7 +11,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crate::clock::Clock;
-use crate::guards::{Gate, Permit};
+use crate::guards::{Gate, Permit, Slot};
 
 /// An attempt that code is inside.
 #[derive(Clone, Debug)]
@@ -46,6 +47,8 @@ impl Task {
 thread_local! {
     /// From the outermost attempt inwards.
     static MARKS: RefCell<Vec<(Task, Mark)>> = const { RefCell::new(Vec::new()) };
+    /// The slots of the attempts that this thread is inside, unless they have been given up.
+    static SLOTS: RefCell<Vec<Option<Slot>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A call in the destructor of another thread-local may find the marks gone, and is inside nothing.
@@ -55,7 +58,7 @@ fn with_marks<R: Default>(f: impl FnOnce(&mut Vec<(Task, Mark)>) -> R) -> R {
 
 /// Takes the thread's latest marks off again, even after a panic.
 #[derive(Debug)]
-pub struct Marked {
+pub(super) struct Marked {
     outer_marks: usize,
 }
 
@@ -144,4 +147,31 @@ impl Marker {
     pub(super) fn enter(&self) -> Marked {
         enter([self.mark.clone()])
     }
+}
+
+/// Keeps an attempt's slot where the calls inside it can reach it, and then puts it back.
+#[derive(Debug)]
+pub(super) struct Lent<'a>(&'a mut Option<Slot>);
+
+impl<'a> Lent<'a> {
+    pub(super) fn new(slot: &'a mut Option<Slot>) -> Option<Self> {
+        slot.as_ref()?;
+        SLOTS.try_with(|slots| slots.borrow_mut().push(slot.take())).ok()?;
+        Some(Self(slot))
+    }
+}
+
+impl Drop for Lent<'_> {
+    fn drop(&mut self) {
+        *self.0 = SLOTS.try_with(|slots| slots.borrow_mut().pop()).ok().flatten().flatten();
+    }
+}
+
+/// Gives back any slot at this gate of an attempt that this code is inside.
+pub(super) fn give_up_slots(gate: &Arc<Gate>) {
+    // They are dropped after the borrow, since that wakes others.
+    let _given_up: Result<Vec<_>, _> = SLOTS.try_with(|slots| {
+        let mut slots = slots.borrow_mut();
+        slots.iter_mut().filter_map(|slot| slot.take_if(|slot| slot.is_at(gate))).collect()
+    });
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Choice, Chosen, PolicyOrName, caller};
-use crate::destination::Change;
+use crate::destination::{Change, Changes, ThrottleChange};
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent, RetryEvent};
 use crate::guards::Guarded;
@@ -42,7 +42,7 @@ pub struct Origin<'a> {
     pub(super) site: Option<&'static Site>,
     pub(super) key: Option<&'a KeyText>,
     pub(crate) kind: Kind,
-    /// Whether the call can make an error of a breaker's refusal.
+    /// Whether the call can make an error of a breaker's or a throttle's refusal.
     pub(super) can_be_refused: bool,
     /// Whether it has kept its last error, to return if `cancel` ends a wait.
     pub(super) keeps_error: bool,
@@ -306,14 +306,25 @@ impl<'a> Origin<'a> {
         telemetry::decided(self.function, self.self_type, self.key, label, event, error);
     }
 
-    /// Emits the telemetry of a breaker's opening or closing, if there was one.
+    /// Emits the telemetry of a destination's changes, if it has had any.
     #[inline]
-    pub(crate) fn report_change(&self, change: Option<Change>) {
-        let Some(change) = change else { return };
+    pub(crate) fn report_changes(&self, Changes { breaker, throttle }: Changes) {
         let (function, name, key) = (self.function, self.name, self.key);
-        match change {
-            Change::Opened { failures } => telemetry::breaker_opened(function, name, key, failures),
-            Change::Closed { open_for } => telemetry::breaker_closed(function, name, key, open_for),
+        match breaker {
+            Some(Change::Opened { failures }) => {
+                telemetry::breaker_opened(function, name, key, failures);
+            }
+            Some(Change::Closed { open_for }) => {
+                telemetry::breaker_closed(function, name, key, open_for);
+            }
+            None => {}
+        }
+        match throttle {
+            Some(ThrottleChange::Slowed) => telemetry::throttle_slowed(function, name, key),
+            Some(ThrottleChange::Freed { slowed_for }) => {
+                telemetry::throttle_freed(function, name, key, slowed_for);
+            }
+            None => {}
         }
     }
 

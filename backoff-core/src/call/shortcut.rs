@@ -63,10 +63,37 @@ impl Origin<'_> {
         }))
     }
 
-    /// Whether the policy may have a budget or a breaker, and so a use for a key.
+    /// A first attempt under a written limit, if its destination has room to spare and it has no time to note.
+    #[inline]
+    pub(super) fn within_limit(&self) -> Option<Attempt> {
+        if Override::exists() {
+            return None;
+        }
+        let permit = self.read(|policy, guarded| {
+            let is_timed = policy.flags.has(Flags::CLOCK) || self.timeout(policy).is_some();
+            guarded.filter(|_| policy.flags.has(Flags::LIMIT) && !is_timed)?.enter(policy)
+        })?;
+        Some(match permit.says_anything() || self.kind == Kind::Loop {
+            true => Attempt::holding(Tracked { permit, ..Tracked::default() }),
+            false => Attempt::PLAIN,
+        })
+    }
+
+    /// Whether the policy has a throttle, and so a use for what a reply says of rate limits.
+    #[inline]
+    pub fn has_throttle(&self) -> bool {
+        self.flags().has(Flags::THROTTLE)
+    }
+
+    #[inline]
+    pub(crate) fn flags(&self) -> Flags {
+        self.glance().map_or_else(|| self.read(|policy, _| policy.flags), |(flags, _)| flags)
+    }
+
+    /// Whether the policy may have a budget, a breaker or a throttle, and so a use for a key.
     #[inline]
     pub fn has_guards(&self) -> bool {
-        self.glance().is_none_or(|(flags, _)| flags.has(Flags::BUDGET) || flags.has(Flags::BREAKER))
+        self.glance().is_none_or(|(flags, _)| flags.has(Flags::GUARDS))
     }
 
     /// Whether a destination that the shortcut has found healthy has no use for news of a success.
@@ -107,12 +134,7 @@ impl Origin<'_> {
 
 #[inline(always)]
 fn attempt_under(flags: Flags, guards: Option<&Guards>, key: Option<&KeyText>) -> Option<Attempt> {
-    if flags == Flags::BREAKER {
-        return guards?.of(key).is_healthy(flags).then_some(Attempt::PLAIN);
-    }
-    let is_guarded = flags.has(Flags::BUDGET) || flags.has(Flags::BREAKER);
-    let can_go = !flags.has(Flags::CLOCK)
-        && !flags.has(Flags::TIMEOUT)
-        && (!is_guarded || guards?.of(key).is_healthy(flags));
-    can_go.then(|| if flags.has(Flags::BREAKER) { Attempt::PLAIN } else { Attempt::FREE })
+    let can_go = !flags.has(Flags::BEFORE_ATTEMPT)
+        && (!flags.has(Flags::GUARDS) || guards?.of(key).is_healthy(flags));
+    can_go.then(|| if flags.has(Flags::LINE) { Attempt::PLAIN } else { Attempt::FREE })
 }

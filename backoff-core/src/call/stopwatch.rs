@@ -19,6 +19,8 @@ pub(super) struct Stopwatch {
 #[derive(Debug, Default)]
 struct Skipped {
     total: Duration,
+    /// The part of that which other calls had skipped before this one began, once it has kept up with them.
+    head_start: Option<Duration>,
     /// The last wait, until it is counted in the total.
     last: Option<Skip>,
 }
@@ -60,13 +62,29 @@ impl Stopwatch {
         }
     }
 
+    /// Calls at one throttle must agree on the time. So in a test scope, this one takes on the waits
+    /// that the others have skipped, and they its.
+    pub(super) fn keep_up_with_scope(&mut self) {
+        let Some(scope) = testing::current() else { return };
+        let skipped = self.skipped.get_or_insert_default();
+        let lead = scope.share_lead(skipped.total);
+        skipped.head_start.get_or_insert(lead - skipped.total);
+        skipped.total = lead;
+    }
+
+    /// [`now`](Self::now), less what other calls had skipped before this one began.
+    pub(super) fn own_now(&self) -> Duration {
+        let head_start = self.skipped.as_ref().and_then(|skipped| skipped.head_start);
+        self.now().saturating_sub(head_start.unwrap_or_default())
+    }
+
     pub(super) fn instant(&self) -> Instant {
         self.clock.instant()
     }
 
-    /// The instant of an earlier reading of [`now`](Self::now).
+    /// The instant of an earlier reading of [`own_now`](Self::own_now).
     pub(super) fn instant_of(&self, time: Duration) -> Option<Instant> {
-        self.instant().checked_sub(self.now().saturating_sub(time))
+        self.instant().checked_sub(self.own_now().saturating_sub(time))
     }
 
     /// How long the attempt has run, or zero if nobody noted its beginning.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Attempt, Call, Course, Origin, TimedOut, Verdict};
+use crate::destination::{Load, Rules};
 use crate::error_text::ErrorText;
 use crate::guards::{Admission, Permit};
 use crate::kind::Kind;
@@ -19,14 +20,16 @@ impl Call {
     pub fn abandon(&mut self, attempt: &mut Attempt, origin: &Origin<'_>, has_when: bool) -> bool {
         if !has_when {
             let last_failed = self.progress(origin.kind, Course::default).last_failed;
-            let decision = self.decide(attempt, origin, Verdict::new(true, true, None));
+            let decision = self.decide(attempt, origin, Verdict::new(true, true, None).busy(false));
             if let Decision::Wait(_) = decision {
                 self.announce(origin, decision, ErrorText::Display(&TimedOut));
                 return true;
             }
             self.progress(origin.kind, Course::default).last_failed = last_failed;
             // The breaker has heard of the timeout, and must hear of a late success too.
-            attempt.track().permit = Permit::unasked(Duration::ZERO);
+            let permit = &mut attempt.track().permit;
+            let slot = std::mem::replace(permit, Permit::unasked(Duration::ZERO)).slot;
+            permit.slot = slot;
         }
         attempt.track().stage = super::Stage::Running;
         telemetry::warn_of_overrun(origin.function);
@@ -52,17 +55,29 @@ impl Call {
         }
     }
 
+    /// Stops all attempts at the destination for so long, if the policy has a throttle. It is for an HTTP
+    /// reply which says that nothing is left of a rate limit.
+    pub fn pause(&mut self, origin: &Origin<'_>, pause: Duration) {
+        let now = self.progress(origin.kind, Course::default).stopwatch.now();
+        let changes = origin.read(|policy, guarded| {
+            let gate = guarded.filter(|_| policy.throttle.is_some())?.gate();
+            let load = Load::pausing(pause, policy);
+            Some(gate.witness(&Permit::default(), (None, load), Rules::of(policy), now).changes)
+        });
+        origin.report_changes(changes.unwrap_or_default());
+    }
+
     /// Makes the call's jitter repeatable from here on.
     pub(crate) fn seed(&mut self, kind: Kind, seed: u64) {
         self.progress(kind, || Course::resuming(State::new())).randomness =
             Some(Randomness::seeded(seed));
     }
 
-    /// An attempt that goes whatever the breaker says.
+    /// An attempt that goes whatever its destination allows.
     fn admit_unasked(&mut self, origin: &Origin<'_>) -> Attempt {
         match self.ask(origin, None) {
             Admission::Go(attempt) => attempt,
-            Admission::Wait(_) | Admission::Refused(_) => Attempt::PLAIN,
+            _ => Attempt::PLAIN,
         }
     }
 }
@@ -76,7 +91,7 @@ impl Call {
 
     /// The time on the call's own clock.
     pub(crate) fn now(&self, kind: Kind) -> Duration {
-        self.0.as_ref().map_or_else(|| kind.clock().now(), |progress| progress.stopwatch.now())
+        self.0.as_ref().map_or_else(|| kind.clock().now(), |progress| progress.stopwatch.own_now())
     }
 
     /// An attempt that began at this time without asking.

@@ -1,4 +1,4 @@
-//! A call's two waits, in a task or a thread: the one after a failure, and the one in line at a breaker.
+//! A call's two waits, in a task or a thread: the one after a failure, and the one in line at its destination.
 //!
 //! `cancel` gives a *signal*, a future that ends either wait. A signal that has come always wins, even
 //! over a wait of zero or one that a test scope skips.
@@ -96,7 +96,7 @@ impl Call {
         origin: &Origin<'_>,
         mut has_signal: impl FnMut(&mut Context<'_>) -> bool,
     ) -> Poll<Result<Attempt, Refusal>> {
-        if let Some(attempt) = self.plain_retry(origin) {
+        if let Some(attempt) = self.unasked(origin) {
             return Poll::Ready(Ok(attempt));
         }
         loop {
@@ -124,7 +124,7 @@ impl Call {
         origin: &Origin<'_>,
         signal: impl Future,
     ) -> Result<Attempt, Refusal> {
-        if let Some(attempt) = self.plain_retry(origin) {
+        if let Some(attempt) = self.unasked(origin) {
             return Ok(attempt);
         }
         // Most attempts go at once, and so need no waker.
@@ -157,21 +157,25 @@ impl Call {
         was_waiting: bool,
         has_signal: &mut impl FnMut(&mut Context<'_>) -> bool,
     ) -> ControlFlow<Result<Attempt, Refusal>, Option<Duration>> {
-        self.note_signal(was_waiting && has_signal(cx));
+        // A signal that has come must not be polled again.
+        let is_cancelled = |call: &Self| call.0.as_ref().is_some_and(|it| it.is_cancelled);
+        self.note_signal(was_waiting && !is_cancelled(self) && has_signal(cx));
         let answer = self.ask(origin, Some(cx.waker()));
+        if answer.wait().is_some()
+            && !was_waiting
+            && !is_cancelled(self)
+            && self.note_signal(has_signal(cx))
+        {
+            return self.take_turn(origin, cx, false, has_signal);
+        }
         let progress = self.progress(origin.kind, Course::default);
         match answer {
             Admission::Go(attempt) => Break(Ok(attempt)),
             Admission::Refused(open) => {
                 Break(Err(Refusal { open, is_cancelled: progress.is_cancelled }))
             }
-            Admission::Wait(wait) if was_waiting || !has_signal(cx) => {
-                Continue(progress.stopwatch.begin_wait(wait))
-            }
-            Admission::Wait(_) => {
-                progress.is_cancelled = true;
-                self.take_turn(origin, cx, false, has_signal)
-            }
+            Admission::Wait(wait) => Continue(progress.stopwatch.begin_wait(wait)),
+            Admission::Behind(wait) => Continue(Some(wait)),
         }
     }
 

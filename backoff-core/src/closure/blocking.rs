@@ -30,9 +30,9 @@ where
     pub(super) fn run_to_end(mut self) -> End<T, E> {
         let (mut call, mut next) = (Call::new(), self.origin().shortcut());
         loop {
-            if let Some(attempt) = next {
+            if let Some(mut attempt) = next {
                 let outcome = {
-                    let _marked = attempt.enter();
+                    let _inside = attempt.enter();
                     (self.operation.0)()
                 };
                 if let Some(end) = self.finish(&mut call, attempt, outcome) {

@@ -118,7 +118,7 @@ where
                 },
                 Stage::Running(attempt, alarm) => {
                     if this.work.is_none() {
-                        let _marked = attempt.enter();
+                        let _inside = attempt.enter();
                         this.work.set(Some((retry.operation.0)()));
                     }
                     let work = this.work.as_mut().as_pin_mut().expect("it has just been set");

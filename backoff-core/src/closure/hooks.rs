@@ -43,6 +43,9 @@ pub trait Hook<E> {
     fn down_when(&mut self, _: &E) -> Option<bool> {
         None
     }
+    fn busy_when(&mut self, _: &E) -> Option<bool> {
+        None
+    }
     fn refusal_error(&mut self, _: BreakerOpen) -> Option<E> {
         None
     }
@@ -86,8 +89,10 @@ impl<E, A: Hook<E>, B: Hook<E>> Hook<E> for (A, B) {
         self.1.key().or(self.0.key())
     }
     fn down_when(&mut self, error: &E) -> Option<bool> {
-        let answers = [self.0.down_when(error), self.1.down_when(error)];
-        answers.into_iter().flatten().reduce(|one, other| one && other)
+        both([self.0.down_when(error), self.1.down_when(error)])
+    }
+    fn busy_when(&mut self, error: &E) -> Option<bool> {
+        both([self.0.busy_when(error), self.1.busy_when(error)])
     }
     fn refusal_error(&mut self, open: BreakerOpen) -> Option<E> {
         self.1.refusal_error(open).or_else(|| self.0.refusal_error(open))
@@ -99,6 +104,11 @@ impl<E, A: Hook<E>, B: Hook<E>> Hook<E> for (A, B) {
         self.0.end_wait();
         self.1.end_wait();
     }
+}
+
+/// Whether all the answers that were given are yes, if any was.
+fn both(answers: [Option<bool>; 2]) -> Option<bool> {
+    answers.into_iter().flatten().reduce(|one, other| one && other)
 }
 
 pub(super) struct When<F>(pub(super) F);
@@ -154,6 +164,13 @@ impl<E> Hook<E> for KeyText {
 pub(super) struct DownWhen<F>(pub(super) F);
 impl<E, F: FnMut(&E) -> bool> Hook<E> for DownWhen<F> {
     fn down_when(&mut self, error: &E) -> Option<bool> {
+        Some((self.0)(error))
+    }
+}
+
+pub(super) struct BusyWhen<F>(pub(super) F);
+impl<E, F: FnMut(&E) -> bool> Hook<E> for BusyWhen<F> {
+    fn busy_when(&mut self, error: &E) -> Option<bool> {
         Some((self.0)(error))
     }
 }

@@ -137,7 +137,7 @@ impl<P, O: Operation, H: Hooks<O::Error>, S, U, K> Retry<P, O, H, S, U, K> {
     }
 
     /// Names the destination, such as a host or a merchant. Each key of a policy has its own
-    /// breaker and budget.
+    /// breaker, throttle and budget.
     ///
     /// ```
     /// use backoff_core::{Policy, retry};
@@ -164,8 +164,16 @@ impl<P, O: Operation, H: Hooks<O::Error>, S, U, K> Retry<P, O, H, S, U, K> {
         self.with(hooks::DownWhen(f))
     }
 
-    /// Gives the error of a call that a breaker refuses. Without this, a call that can wait no
-    /// longer makes one last attempt instead.
+    /// Says which errors mean "slow down" to a `throttle`. By default they are those of [`when`](Self::when).
+    pub fn busy_when<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S, U, K>
+    where
+        F: FnMut(&O::Error) -> bool,
+    {
+        self.with(hooks::BusyWhen(f))
+    }
+
+    /// Gives the error of a call that a breaker or a throttle refuses. Without this, a call that can wait
+    /// no longer makes one last attempt at a breaker, and goes on waiting at a throttle.
     pub fn on_open<F>(self, f: F) -> Retry<P, O, impl Hooks<O::Error>, S, U, K>
     where
         F: FnMut(BreakerOpen) -> O::Error,

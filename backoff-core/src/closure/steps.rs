@@ -70,9 +70,10 @@ where
             Ok(_) => call.fail(attempt, &origin, Verdict::ON_VALUE, ErrorText::None),
             Err(error) => {
                 let retryable = hooks.when(error);
-                let hint = if retryable { hooks.retry_after(error) } else { None };
-                let verdict =
-                    Verdict::new(retryable, hooks.down_when(error).unwrap_or(retryable), hint);
+                let is_busy = hooks.busy_when(error).unwrap_or(retryable);
+                let hint = if retryable || is_busy { hooks.retry_after(error) } else { None };
+                let is_down = hooks.down_when(error).unwrap_or(retryable);
+                let verdict = Verdict::new(retryable, is_down, hint).busy(is_busy);
                 let event = call.fail(
                     attempt,
                     &origin,

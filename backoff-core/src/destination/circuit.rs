@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Allowance, Change, Failed, Probing};
+use super::{Change, Failed, Probing};
 use crate::policy::Breaker;
 
 /// The most calls that are told apart, and so the most that `after` can ask for.
@@ -94,18 +94,15 @@ impl Circuit {
     }
 
     /// `None` while it is closed. The gap between probes is the outage so far, so a blip costs a blip.
-    pub(super) fn allowance(&self, breaker: Breaker, last_start: Duration) -> Option<Allowance> {
-        let (probe, open_for) = (breaker.probe(), last_start.saturating_sub(self.changed));
+    pub(super) fn probing(&self, breaker: Breaker, last_probe: Duration) -> Option<Probing> {
+        let (probe, open_for) = (breaker.probe(), last_probe.saturating_sub(self.changed));
         let first = probe / FIRST_PROBE_SOONER;
         let (usual, slowed) = (open_for.clamp(first, probe), (open_for / 10).min(SLOWEST_PROBES));
-        self.is_open.then(|| Allowance {
+        self.is_open.then(|| Probing {
             not_before: self.changed.saturating_add(jittered(first, self.changed)),
-            spacing: jittered(usual, last_start),
-            at_once: Some(1),
-            probing: Some(Probing {
-                slowed_spacing: jittered(usual.max(slowed), last_start),
-                lease: probe.max(slowed).saturating_mul(LEASE),
-            }),
+            spacing: jittered(usual, last_probe),
+            slowed_spacing: jittered(usual.max(slowed), last_probe),
+            lease: probe.max(slowed).saturating_mul(LEASE),
         })
     }
 

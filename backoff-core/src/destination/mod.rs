@@ -7,120 +7,108 @@
 //! The breaker has one law. It loses nothing that would have succeeded without it, and holds up a
 //! healthy destination by a few probes at most. `tests/breakers/law.rs` holds the rules to that.
 
+mod allowance;
 mod circuit;
-mod pace;
+mod evidence;
+mod limit;
 mod stored;
 
 use std::time::Duration;
 
+pub use self::allowance::{Allowance, Probing};
 use self::circuit::Circuit;
-use self::pace::Pace;
-use crate::policy::Breaker;
+pub use self::evidence::{Change, Changes, Evidence, Rules, ThrottleChange, Witnessed};
+pub(crate) use self::evidence::{Failed, Load, Sign};
+use self::limit::{Limit, Turn};
+use crate::policy::Throttle;
+
+/// A line starts to drain at this share of the rate at which it grew.
+const DRAINING_SHARE: f64 = 0.2;
+/// So many calls are no flood, and start at the whole of that rate.
+const FEW_CALLS: f64 = 25.0;
 
 /// The default is a destination that has never failed.
 #[derive(Clone, Debug, Default)]
 pub struct Destination {
     circuit: Circuit,
-    /// From the first closing until the calls that waited have all been let through.
-    pace: Option<Box<Pace>>,
+    /// While it is slowed, or while a line drains after an outage.
+    limit: Option<Box<Limit>>,
+    slowed: Option<Slowed>,
 }
 
-/// What may be sent to a destination. The default sets no limit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Allowance {
-    /// No attempt begins before this time.
-    pub not_before: Duration,
-    /// The least time from the start of one attempt that has waited to the start of the next.
-    pub spacing: Duration,
-    /// The most attempts that may be running.
-    pub at_once: Option<u32>,
-    /// If only probes may go.
-    pub probing: Option<Probing>,
-}
-
-/// How probes differ from other attempts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Probing {
-    /// The spacing for a stored message that has been tried before. It can wait for days, so its
-    /// probes slow down as an outage goes on.
-    pub slowed_spacing: Duration,
-    /// A probe that has run for this long is taken to hang, and no longer counts as running.
-    pub lease: Duration,
-}
-
-/// What one attempt has shown.
+/// What is kept from when a destination first says "slow down" to a throttle.
 #[derive(Clone, Copy, Debug)]
-pub struct Evidence {
-    /// An attempt that began before the breaker last opened or closed speaks of an earlier time.
-    pub(crate) began: Duration,
-    /// The policy's settings as the attempt ended.
-    pub(crate) breaker: Option<Breaker>,
-    pub(crate) sign: Sign,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Sign {
-    /// The destination has answered.
-    Up,
-    Down(Failed),
-}
-
-/// The call or message whose attempt has found the destination down.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Failed {
-    /// Tells it from the others.
-    pub(crate) id: u32,
-    /// Whether this attempt was a probe.
-    pub(crate) is_probe: bool,
-    /// The attempts that it has made, if it has no retry left and could wait for the breaker.
-    pub(crate) last_of: Option<u32>,
-    /// Whether others cannot be tried until it has ended, as in a Kafka partition.
-    pub(crate) blocks_others: bool,
-}
-
-/// What a destination makes of one attempt.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Witnessed {
-    /// If the attempt has opened or closed the breaker.
-    pub change: Option<Change>,
-    /// Whether the failure is put down to an outage, and so spends no attempt.
-    pub is_spared: bool,
-}
-
-/// A breaker has opened or closed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Change {
-    Opened { failures: u32 },
-    Closed { open_for: Duration },
+struct Slowed {
+    since: Duration,
+    /// The end of the latest pause that it has asked for. A refusal with no hint is a pause of zero.
+    paused_until: Duration,
 }
 
 impl Destination {
     /// Takes in the outcome of one attempt.
     pub fn witness(&mut self, evidence: &Evidence, now: Duration) -> Witnessed {
-        let Evidence { began, breaker, sign } = *evidence;
-        let change = match (sign, breaker) {
+        let Evidence { began, rules, sign, .. } = *evidence;
+        let throttle = self.learn_limit(evidence, now);
+        let breaker = match (sign, rules.breaker) {
             _ if began < self.circuit.changed_at() => None,
-            (Sign::Down(failed), Some(breaker)) => {
-                self.pace.iter_mut().for_each(|pace| pace.failed(now));
-                self.circuit.down(failed, breaker, now)
-            }
+            (None, _) => None,
+            (Some(Sign::Down(failed)), Some(breaker)) => self.circuit.down(failed, breaker, now),
             // Under a policy that has lost its breaker, any outcome closes it.
-            _ => {
-                self.pace.iter_mut().for_each(|pace| pace.succeeded(now));
-                self.circuit.up(now)
-            }
+            (Some(_), _) => self.circuit.up(now),
         };
-        let is_spared = matches!(sign, Sign::Down(failed) if self.circuit.spares(failed, now));
-        Witnessed { change, is_spared }
+        if let (Some(Change::Closed { .. }), Some(limit)) = (breaker, &mut self.limit) {
+            limit.resume(0.0);
+        }
+        let is_spared =
+            matches!(sign, Some(Sign::Down(failed)) if self.circuit.spares(failed, now));
+        Witnessed { changes: Changes { breaker, throttle }, is_spared }
     }
 
-    /// `last_start` is when the latest probe began or, before the first, when the breaker opened.
-    pub fn allowance(&self, breaker: Breaker, last_start: Duration) -> Allowance {
-        self.circuit.allowance(breaker, last_start).unwrap_or_else(|| Allowance {
-            spacing: self.pace.as_deref().map_or(Duration::ZERO, Pace::spacing),
-            ..Allowance::default()
-        })
+    fn learn_limit(&mut self, evidence: &Evidence, now: Duration) -> Option<ThrottleChange> {
+        let Evidence { began, rules, sign, load: Load { is_busy, pause, crowd } } = *evidence;
+        let is_slowing = rules.throttle.is_some() && (is_busy || !pause.is_zero());
+        let change = (is_slowing && self.slowed.is_none()).then_some(ThrottleChange::Slowed);
+        if is_slowing {
+            let slowed = self.slowed.get_or_insert(Slowed { since: now, paused_until: now });
+            slowed.paused_until = slowed.paused_until.max(now.saturating_add(pause));
+            self.limit.get_or_insert_with(|| Box::new(Limit::new(now)));
+        }
+
+        let limit = self.limit.as_mut()?;
+        // A destination that has just come back may be too weak to say "slow down".
+        let is_refusal =
+            is_slowing && is_busy || limit.is_draining() && matches!(sign, Some(Sign::Down(_)));
+        match (crowd.map(|crowd| Turn { began, crowd }), sign) {
+            (Some(turn), _) if is_refusal => limit.refused(turn, pause, now),
+            (Some(turn), Some(Sign::Up)) => limit.served(turn, now),
+            (None, Some(Sign::Up)) if rules.throttle.is_some() && !is_busy => {
+                limit.served_unpaced()
+            }
+            _ => {}
+        }
+        if let Some(interval) = rules.throttle.and_then(Throttle::interval) {
+            limit.cap(interval);
+        }
+        change
+    }
+
+    /// `last_probe` is when the latest probe began or, before the first, when the breaker opened.
+    pub fn allowance(&self, rules: Rules, last_probe: Duration, now: Duration) -> Allowance {
+        let written = rules.throttle.unwrap_or_default();
+        let (rate, at_once) = self.learned(now).unzip();
+        Allowance {
+            not_before: self.slowed.map_or(Duration::ZERO, |slowed| slowed.paused_until),
+            spacing: rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(1.0 / rate)),
+            written_spacing: written.interval().unwrap_or_default(),
+            burst: written.burst(),
+            at_once: at_once.flatten().into_iter().chain(written.concurrency()).min(),
+            probing: rules.breaker.and_then(|breaker| self.circuit.probing(breaker, last_probe)),
+        }
+    }
+
+    /// The attempts a second, and at once, that it is now taken to allow.
+    pub(crate) fn learned(&self, now: Duration) -> Option<(f64, Option<u32>)> {
+        self.limit.as_ref().map(|limit| (limit.rate(), limit.at_once(now)))
     }
 
     /// Whether only probes may go.
@@ -133,30 +121,47 @@ impl Destination {
         self.circuit.changed_at()
     }
 
+    /// When it first said "slow down", unless that is forgotten.
+    pub(crate) fn slowed_at(&self) -> Option<Duration> {
+        self.slowed.map(|slowed| slowed.since)
+    }
+
     /// Begins to pace a backlog, which so many calls have joined in so long.
     pub(crate) fn begin_draining(&mut self, joined: u64, grew_for: Duration, now: Duration) {
-        self.pace = Some(Box::new(Pace::new(joined, grew_for, self.pace.as_deref(), now)));
+        let calls = (joined as f64 * DRAINING_SHARE).max(FEW_CALLS.min(joined as f64));
+        let floor = (calls / grew_for.as_secs_f64().max(1e-3)).max(1.0);
+        match &mut self.limit {
+            Some(limit) => limit.resume(floor),
+            None => self.limit = Some(Box::new(Limit::starting_at(floor, now))),
+        }
     }
 
     pub(crate) fn end_draining(&mut self) {
-        self.pace = None;
+        self.limit.take_if(|_| self.slowed.is_none());
+        self.limit.iter_mut().for_each(|limit| limit.end_draining());
+    }
+
+    /// Whether it has gone for so long with no refusal that its limit says nothing any more.
+    pub(crate) fn has_outlived_limit(&self, now: Duration) -> bool {
+        let (Some(slowed), Some(limit)) = (self.slowed, &self.limit) else { return false };
+        now.saturating_sub(slowed.paused_until) >= limit.memory()
+    }
+
+    pub(crate) fn forget_limit(&mut self, now: Duration) -> Option<ThrottleChange> {
+        self.limit = None;
+        let slowed_for = now.saturating_sub(self.slowed.take()?.since);
+        Some(ThrottleChange::Freed { slowed_for })
+    }
+
+    /// Closes the breaker, with no draining.
+    pub(crate) fn forget_outage(&mut self) {
+        self.circuit = Circuit::default();
+        self.end_draining();
     }
 
     /// Whether it is as good as one that has never failed.
     pub(crate) fn has_nothing_to_remember(&self, now: Duration) -> bool {
-        self.pace.is_none() && self.circuit.has_nothing_to_remember(now)
-    }
-}
-
-impl Evidence {
-    /// The settings that it was taken under.
-    pub fn breaker(&self) -> Option<Breaker> {
-        self.breaker
-    }
-
-    /// Whether the destination has answered.
-    pub fn is_up(&self) -> bool {
-        matches!(self.sign, Sign::Up)
+        self.limit.is_none() && self.circuit.has_nothing_to_remember(now)
     }
 }
 

@@ -35,7 +35,7 @@ impl Destination {
 
     /// Text that we did not write reads as the default, so damage closes a breaker.
     pub fn from_stored(text: &[u8]) -> Self {
-        Self { circuit: read(text).unwrap_or_default(), pace: None }
+        Self { circuit: read(text).unwrap_or_default(), ..Self::default() }
     }
 }
 

@@ -6,8 +6,12 @@ fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-fn breaker(text: &str) -> Option<Breaker> {
-    text.parse::<crate::policy::Policy>().unwrap().breaker
+fn rules(text: &str) -> Rules {
+    Rules::of(&text.parse().unwrap())
+}
+
+fn evidence(sign: Sign, began: u64, text: &str) -> Evidence {
+    Evidence { began: secs(began), rules: rules(text), sign: Some(sign), load: Load::default() }
 }
 
 fn down(id: u32) -> Sign {
@@ -16,12 +20,12 @@ fn down(id: u32) -> Sign {
 
 impl Destination {
     fn see(&mut self, sign: Sign, began: u64, now: u64) -> Witnessed {
-        self.witness(&Evidence { began: secs(began), breaker: breaker(THREE), sign }, secs(now))
+        self.witness(&evidence(sign, began, THREE), secs(now))
     }
 
     /// Fails these calls at `now`, and gives what the last changed.
     fn fail(&mut self, ids: impl IntoIterator<Item = u32>, now: u64) -> Option<Change> {
-        ids.into_iter().fold(None, |_, id| self.see(down(id), now, now).change)
+        ids.into_iter().fold(None, |_, id| self.see(down(id), now, now).changes.breaker)
     }
 }
 
@@ -64,17 +68,17 @@ fn a_steady_share_of_failures_needs_a_run_that_chance_does_not_explain() {
 #[test]
 fn attempts_from_before_a_change_neither_close_it_nor_open_it_again() {
     let mut destination = opened_at(10);
-    assert_eq!(destination.see(Sign::Up, 9, 11).change, None);
-    let closed = destination.see(Sign::Up, 11, 500).change;
+    assert_eq!(destination.see(Sign::Up, 9, 11).changes.breaker, None);
+    let closed = destination.see(Sign::Up, 11, 500).changes.breaker;
     assert_eq!(closed, Some(Change::Closed { open_for: secs(490) }));
-    assert!((0..99).all(|id| destination.see(down(id), 499, 501).change.is_none()));
+    assert!((0..99).all(|id| destination.see(down(id), 499, 501).changes.breaker.is_none()));
 }
 
 #[test]
 fn under_a_policy_with_no_breaker_even_a_failure_closes_it() {
-    let evidence = Evidence { began: secs(11), breaker: None, sign: down(9) };
-    let change = Some(Change::Closed { open_for: secs(1) });
-    assert_eq!(opened_at(10).witness(&evidence, secs(11)), Witnessed { change, is_spared: false });
+    let Witnessed { changes, is_spared } =
+        opened_at(10).witness(&evidence(down(9), 11, ""), secs(11));
+    assert_eq!((changes.breaker, is_spared), (Some(Change::Closed { open_for: secs(1) }), false));
 }
 
 #[test]
@@ -98,22 +102,21 @@ fn probes_begin_quickly_and_then_only_the_slowed_ones_pass_probe() {
         (100_000, 2000, 10_000),
         (9_000_000, 2000, 60_000),
     ] {
-        let allowance = destination.allowance(breaker(THREE).unwrap(), ms(open_for));
-        let Probing { slowed_spacing, lease } = allowance.probing.unwrap();
-        assert!((ms(usual) / 2..=ms(usual) * 3 / 2).contains(&allowance.spacing));
+        let allowance = destination.allowance(rules(THREE), ms(open_for), ms(open_for));
+        let Probing { spacing, slowed_spacing, lease, .. } = allowance.probing.unwrap();
+        assert!((ms(usual) / 2..=ms(usual) * 3 / 2).contains(&spacing));
         assert!((ms(slowed) / 2..=ms(slowed) * 3 / 2).contains(&slowed_spacing));
-        assert_eq!((lease, allowance.at_once), (ms(slowed.max(2000)) * 10, Some(1)));
+        assert_eq!(lease, ms(slowed.max(2000)) * 10);
     }
-    let closed = Destination::default().allowance(Breaker::default(), secs(0));
-    assert_eq!(closed, Allowance::default());
+    assert_eq!(Destination::default().allowance(rules(THREE), secs(0), secs(0)).probing, None);
 }
 
 #[test]
 fn an_after_past_a_thousand_counts_as_a_thousand() {
-    let (mut destination, breaker) = (Destination::default(), breaker("breaker(after = 5000)"));
+    let mut destination = Destination::default();
     let opens = |&id: &u32| {
-        let evidence = Evidence { began: secs(0), breaker, sign: down(id) };
-        destination.witness(&evidence, secs(0)).change.is_some()
+        let evidence = evidence(down(id), 0, "breaker(after = 5000)");
+        destination.witness(&evidence, secs(0)).changes.breaker.is_some()
     };
     assert_eq!((1..5000).find(opens), Some(1000));
 }

@@ -12,13 +12,16 @@ use std::time::Duration;
 use loom::sync::{Mutex, atomic::AtomicU8};
 
 use super::admission::{Admission, Asker};
-use super::line::{Line, Number, Start};
-use crate::destination::{Change, Evidence, Sign, Witnessed};
+use super::held_up::HeldUp;
+use super::line::{Line, Question, Start};
+use super::permit::{Began, Permit, Place, Slot};
+use super::turnstile::{Counts, Turnstile};
+use crate::destination::{Changes, Evidence, Load, Rules, Sign, Witnessed};
 use crate::machine::Bucket;
-use crate::policy::Breaker;
+use crate::policy::{Flags, Throttle};
 use crate::telemetry;
 
-/// Closed, with no failure to remember and nobody in line.
+/// Closed, with no failure or limit to remember and nobody in line.
 const CALM: u8 = 0;
 const CLOSED: u8 = 1;
 const OPEN: u8 = 2;
@@ -30,8 +33,18 @@ pub struct Gate {
     pub(crate) bucket: Bucket,
     /// Written only under the lock.
     status: AtomicU8,
-    line: Mutex<Line>,
+    turnstile: Turnstile,
+    locked: Mutex<Locked>,
     totals: Arc<Totals>,
+}
+
+#[derive(Debug, Default)]
+struct Locked {
+    line: Line,
+    /// The passes that the turnstile was last opened with.
+    passes: u32,
+    /// The slots that were held as the lock was taken.
+    running: u32,
 }
 
 /// Sums over all the gates of one policy.
@@ -43,36 +56,15 @@ pub(super) struct Totals {
     pub(super) in_line: AtomicUsize,
 }
 
-/// A place in line, or among the running probes. Dropping it gives that back.
-#[derive(Debug)]
-pub(crate) struct Place {
-    gate: Arc<Gate>,
-    number: Number,
-}
-
-/// What an attempt holds from its admission to its outcome. The default is that of one which found its
-/// destination calm.
-#[derive(Debug, Default)]
-pub struct Permit {
-    began: Began,
-    probe: Option<Place>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-enum Began {
-    /// Before any trouble that the destination still remembers.
-    #[default]
-    WhileCalm,
-    /// On the line's clock.
-    At(Duration),
-    /// So long before its outcome, without asking.
-    Ago(Duration),
-}
-
 impl Gate {
     pub(super) fn new(totals: &Arc<Totals>) -> Arc<Self> {
-        let (status, line) = (AtomicU8::new(CALM), Mutex::new(Line::default()));
-        Arc::new(Self { bucket: Bucket::new(), status, line, totals: Arc::clone(totals) })
+        Arc::new(Self {
+            bucket: Bucket::new(),
+            status: AtomicU8::new(CALM),
+            turnstile: Turnstile::new(),
+            locked: Mutex::new(Locked::default()),
+            totals: Arc::clone(totals),
+        })
     }
 
     #[inline]
@@ -80,48 +72,66 @@ impl Gate {
         self.status.load(Relaxed) == OPEN
     }
 
-    /// Whether an attempt need not ask, and its success would change nothing.
+    /// Whether an attempt need not ask, but for a written limit, and its success would change nothing.
     #[inline]
     pub(crate) fn is_calm(&self) -> bool {
         self.status.load(Relaxed) == CALM
     }
 
-    /// `place` is the asker's place in line, which it has for as long as it is told to wait. Asking can
-    /// close the breaker.
+    /// A permit under a written limit, if the gate is calm and that needs no lock.
+    #[inline]
+    pub(crate) fn enter(self: &Arc<Self>, throttle: Throttle) -> Option<Permit> {
+        self.turnstile.enter(throttle).then(|| Permit {
+            has_turn: true,
+            slot: throttle.concurrency().map(|_| Slot(Arc::clone(self))),
+            ..Permit::default()
+        })
+    }
+
+    /// `place` is the asker's place in line, which it has for as long as it is told to wait.
     pub(crate) fn ask(
         self: &Arc<Self>,
         place: &mut Option<Place>,
         asker: Asker<'_>,
-        breaker: Breaker,
+        rules: Rules,
         now: Duration,
-    ) -> (Admission<Permit>, Option<Change>) {
+    ) -> (Admission<Permit>, Changes) {
         place.take_if(|place| !Arc::ptr_eq(&place.gate, self));
-        let (number, change, answer) = self.with_line(|line| {
+        let (number, now, changes, answer) = self.lock(|Locked { line, passes, running }| {
             let number = place.as_ref().map_or_else(|| line.new_number(), |place| place.number);
             let now = line.time(now);
-            (number, line.trust_lasting_probe(breaker, now), line.ask(number, asker, breaker, now))
-        });
-        let held = place.take();
-        let held = || held.unwrap_or_else(|| Place { gate: Arc::clone(self), number });
-        let answer = match answer {
-            Admission::Wait(wait) => {
-                *place = Some(held());
-                Admission::Wait(wait)
+            let changes = line.catch_up(rules, now);
+            let answer = line.ask(Question { number, asker, rules, running: *running, now });
+            if let Admission::Go(start) = answer {
+                *passes = line.spare_turns(rules, now);
+                start.takes_slot.then(|| self.turnstile.take_slot());
             }
-            other => other.map(|Start { at, is_probe }| Permit {
-                began: Began::At(at),
-                probe: is_probe.then(held),
-            }),
+            (number, now, changes, answer)
+        });
+        let new_place = || Place { gate: Arc::clone(self), number, since: now };
+        if answer.wait().is_some() {
+            place.get_or_insert_with(new_place);
+            return (answer.map(|_| Permit::default()), changes);
+        }
+        let held = place.take();
+        held.iter()
+            .for_each(|held| telemetry::waited_in_line(&self.totals.label, now - held.since));
+        let permit = |Start { at, is_probe, takes_slot, crowd }| Permit {
+            began: Began::At(at),
+            crowd,
+            has_turn: rules.throttle.is_some() && (is_probe || !asker.only_looks),
+            probe: is_probe.then(|| held.unwrap_or_else(new_place)),
+            slot: takes_slot.then(|| Slot(Arc::clone(self))),
         };
-        (answer, change)
+        (answer.map(permit), changes)
     }
 
     /// Tells the destination what the attempt with this permit has shown.
     pub(crate) fn witness(
         &self,
         permit: &Permit,
-        sign: Sign,
-        breaker: Option<Breaker>,
+        (sign, load): (Option<Sign>, Load),
+        rules: Rules,
         now: Duration,
     ) -> Witnessed {
         self.with_line(|line| {
@@ -131,14 +141,15 @@ impl Gate {
                 Began::At(time) => time,
                 Began::Ago(time) => now.saturating_sub(time),
             };
-            line.witness(&Evidence { began, breaker, sign }, now)
+            let load = Load { crowd: permit.crowd, ..load };
+            line.witness(&Evidence { began, rules, sign, load }, now)
         })
     }
 
-    /// A permit for an attempt that has found the breaker closed, and will not be paced.
+    /// A permit for an attempt that has found the breaker closed, and has no throttle to ask.
     #[cfg(feature = "tokio")]
     pub(crate) fn pass(&self, now: Duration) -> Permit {
-        Permit { began: Began::At(self.with_line(|line| line.time(now))), probe: None }
+        Permit { began: Began::At(self.with_line(|line| line.time(now))), ..Permit::default() }
     }
 
     /// An id for a call that has failed here.
@@ -146,27 +157,60 @@ impl Gate {
         self.with_line(Line::new_number) as u32
     }
 
-    /// Closes the breaker, and lets the whole line go.
-    pub(crate) fn free(&self) {
-        self.with_line(Line::free);
+    /// The time on a clock that runs only while the breaker is open.
+    pub(crate) fn time_open(&self, now: Duration) -> Duration {
+        self.with_line(|line| {
+            let now = line.time(now);
+            line.time_open(now)
+        })
     }
 
-    /// Runs `f` under the lock, and then does what it left to be done.
+    /// Has every call in line look at its policy again. `lost` is what a swap has taken out of that.
+    pub(crate) fn follow_swap(&self, lost: Flags) {
+        self.with_line(|line| line.forget(lost));
+    }
+
+    pub(super) fn held_up(&self, now: Duration) -> Option<HeldUp> {
+        (!self.is_calm()).then(|| self.with_line(|line| line.held_up(now)))?
+    }
+
+    #[inline]
+    pub(super) fn free_slot(&self) {
+        if self.turnstile.leave() {
+            self.with_line(Line::note_free_slot);
+        }
+    }
+
     pub(super) fn with_line<R>(&self, f: impl FnOnce(&mut Line) -> R) -> R {
-        let mut line = self.line.lock().unwrap_or_else(PoisonError::into_inner);
-        let (was_open, had_waiting) = (line.is_open(), line.len());
-        let result = f(&mut line);
+        self.lock(|locked| f(&mut locked.line))
+    }
+
+    /// Runs `f` under the lock with the turnstile shut, and then does what it left to be done.
+    fn lock<R>(&self, f: impl FnOnce(&mut Locked) -> R) -> R {
+        let mut locked = self.locked.lock().unwrap_or_else(PoisonError::into_inner);
+        let Counts { running, unused_passes } = self.turnstile.shut();
+        let used_passes = std::mem::take(&mut locked.passes) - unused_passes;
+        locked.line.note_unasked(used_passes);
+        locked.running = running;
+        let (was_open, had_waiting) = (locked.line.is_open(), locked.line.len());
+
+        let result = f(&mut locked);
+
+        let Locked { line, passes, .. } = &mut *locked;
         let status = match line.is_open() {
             true => OPEN,
             false if line.is_calm() => CALM,
             false => CLOSED,
         };
         self.status.store(status, Relaxed);
+        if status == CALM {
+            self.turnstile.open(*passes);
+        }
         let opened = isize::from(line.is_open()) - isize::from(was_open);
         let joined = line.len() as isize - had_waiting as isize;
         self.totals.add(opened, joined);
         let to_wake = std::mem::take(&mut line.to_wake);
-        drop(line);
+        drop(locked);
 
         telemetry::breakers_changed(&self.totals.label, opened, joined);
         to_wake.into_iter().for_each(Waker::wake);
@@ -178,7 +222,7 @@ impl Gate {
 impl Drop for Gate {
     fn drop(&mut self) {
         if self.is_open() {
-            self.free();
+            self.follow_swap(Flags::BREAKER);
         }
     }
 }
@@ -194,41 +238,6 @@ impl Totals {
             self.open.fetch_add(opened as usize, Relaxed);
             self.in_line.fetch_add(joined as usize, Relaxed);
         }
-    }
-}
-
-impl Permit {
-    pub(crate) const WHILE_CALM: Self = Self { began: Began::WhileCalm, probe: None };
-
-    /// Whether it is any different from the default.
-    pub(crate) fn says_anything(&self) -> bool {
-        !matches!(self.began, Began::WhileCalm)
-    }
-
-    /// That of an attempt which did not ask, and has run for this long.
-    pub(crate) fn unasked(ran_for: Duration) -> Self {
-        Self { began: Began::Ago(ran_for), probe: None }
-    }
-
-    /// Whether the attempt is a probe.
-    pub fn is_probe(&self) -> bool {
-        self.probe.is_some()
-    }
-
-    /// Whether its call asks before each attempt, and so would wait at an open breaker.
-    pub(crate) fn was_asked_for(&self) -> bool {
-        !matches!(self.began, Began::Ago(_))
-    }
-
-    /// The gate whose probe it is.
-    pub(crate) fn probed(&self) -> Option<&Arc<Gate>> {
-        self.probe.as_ref().map(|place| &place.gate)
-    }
-}
-
-impl Drop for Place {
-    fn drop(&mut self) {
-        self.gate.with_line(|line| line.release(self.number));
     }
 }
 

@@ -1,7 +1,7 @@
 //! The gates of one policy's keys.
 //!
 //! A healthy key has nothing to remember, so it is not here. It is added when it fails, and removed
-//! when it has recovered. An array of counts tells most absent keys so, with no lock.
+//! when it has recovered. Under a written limit each key is here until it is evicted. An array of counts tells most absent keys so, with no lock.
 
 use std::collections::HashMap;
 use std::convert::identity;
@@ -27,11 +27,37 @@ pub(super) struct Keys {
 
 #[derive(Debug, Default)]
 struct Known {
-    entries: Vec<(Arc<[u8]>, Arc<Gate>)>,
+    entries: Vec<Entry>,
     /// Where each key is in `entries`.
     positions: HashMap<Arc<[u8]>, usize>,
     /// Where the next search for one to evict starts.
     hand: usize,
+    /// How many times a key has been looked up.
+    uses: u64,
+}
+
+#[derive(Debug)]
+struct Entry {
+    key: KnownKey,
+    gate: Arc<Gate>,
+    /// The count of uses at its own last one.
+    last_use: u64,
+}
+
+/// A key, in less room than a [`KeyText`] takes.
+#[derive(Clone, Debug)]
+pub(super) struct KnownKey {
+    bytes: Arc<[u8]>,
+    is_secret: bool,
+}
+
+impl KnownKey {
+    /// The key as events give it.
+    pub(super) fn shown(&self) -> String {
+        let mut key = KeyText::new(str::from_utf8(&self.bytes).unwrap_or_default());
+        self.is_secret.then(|| key.keep_secret());
+        key.shown().into_owned()
+    }
 }
 
 impl Keys {
@@ -59,11 +85,12 @@ impl Keys {
         }
         // Two go for one that comes, so a table that has had to grow shrinks again.
         _evicted = [(); 2].map(|()| known.find_idle().map(|idle| self.remove(&mut known, idle)));
-        let (key, gate) = (Arc::<[u8]>::from(key.as_bytes()), Gate::new(totals));
-        self.count(&key).fetch_add(1, Relaxed);
-        let position = known.entries.len();
-        known.positions.insert(Arc::clone(&key), position);
-        known.entries.push((key, Arc::clone(&gate)));
+        let (bytes, gate) = (Arc::<[u8]>::from(key.as_bytes()), Gate::new(totals));
+        self.count(&bytes).fetch_add(1, Relaxed);
+        let (position, last_use) = (known.entries.len(), known.uses);
+        known.positions.insert(Arc::clone(&bytes), position);
+        let key = KnownKey { bytes, is_secret: key.is_secret() };
+        known.entries.push(Entry { key, gate: Arc::clone(&gate), last_use });
         gate
     }
 
@@ -78,17 +105,18 @@ impl Keys {
         }
     }
 
-    pub(super) fn all(&self) -> Vec<Arc<Gate>> {
-        self.lock().entries.iter().map(|(_, gate)| Arc::clone(gate)).collect()
+    pub(super) fn all(&self) -> Vec<(KnownKey, Arc<Gate>)> {
+        let known = self.lock();
+        known.entries.iter().map(|entry| (entry.key.clone(), Arc::clone(&entry.gate))).collect()
     }
 
     fn remove(&self, known: &mut Known, position: usize) -> Arc<Gate> {
-        let (key, gate) = known.entries.swap_remove(position);
-        known.positions.remove(&key);
-        if let Some((moved, _)) = known.entries.get(position) {
-            known.positions.insert(Arc::clone(moved), position);
+        let Entry { key, gate, .. } = known.entries.swap_remove(position);
+        known.positions.remove(&key.bytes);
+        if let Some(moved) = known.entries.get(position) {
+            known.positions.insert(Arc::clone(&moved.key.bytes), position);
         }
-        self.count(&key).fetch_sub(1, Relaxed);
+        self.count(&key.bytes).fetch_sub(1, Relaxed);
         gate
     }
 
@@ -103,22 +131,23 @@ impl Keys {
 }
 
 impl Known {
-    fn get(&self, key: &KeyText) -> Option<&Arc<Gate>> {
-        Some(&self.entries[*self.positions.get(key.as_bytes())?].1)
+    fn get(&mut self, key: &KeyText) -> Option<&Arc<Gate>> {
+        self.uses += 1;
+        let entry = &mut self.entries[*self.positions.get(key.as_bytes())?];
+        entry.last_use = self.uses;
+        Some(&entry.gate)
     }
 
-    /// One to evict, if the table is full. An open breaker goes only for want of a closed one.
+    /// One to evict, if the table is full: of a few idle ones, that which was used longest ago. An open
+    /// breaker goes only for want of a closed one.
     fn find_idle(&mut self) -> Option<usize> {
-        let (length, mut open) = (self.entries.len(), None);
-        for _ in (0..SEARCHED).take_while(|_| length >= MOST_IDLE) {
-            self.hand = (self.hand + 1) % length;
-            match &self.entries[self.hand].1 {
-                gate if !is_idle(gate) => {}
-                gate if gate.is_open() => open = Some(self.hand),
-                _ => return Some(self.hand),
-            }
-        }
-        open
+        let length = Some(self.entries.len()).filter(|&length| length >= MOST_IDLE)?;
+        self.hand = (self.hand + SEARCHED) % length;
+        let searched = (self.hand..self.hand + SEARCHED).map(|position| position % length);
+        searched.filter(|&position| is_idle(&self.entries[position].gate)).min_by_key(|&position| {
+            let Entry { gate, last_use, .. } = &self.entries[position];
+            (gate.is_open(), *last_use)
+        })
     }
 }
 

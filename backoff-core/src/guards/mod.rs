@@ -1,35 +1,41 @@
-//! What a process's calls share under one policy: a budget and a breaker for each destination.
+//! What a process's calls share under one policy: a budget, a breaker and a throttle for each destination.
 //!
 //! A `line` enforces what a destination allows, a `gate` shares that line between threads, and `keys` has
-//! a gate for each key that is failing. None of them does I/O, and all are told the time.
+//! a gate for each key that needs one. None of them does I/O, and all are told the time.
 
 mod admission;
 mod gate;
+mod held_up;
 mod keys;
 mod line;
+mod permit;
+mod turnstile;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 pub use admission::{Admission, BreakerOpen};
 pub(crate) use admission::{Asker, Rank, Waits};
-pub use gate::Permit;
-pub(crate) use gate::{Gate, Place};
+pub(crate) use gate::Gate;
+pub use held_up::HeldUp;
+pub use permit::Permit;
+pub(crate) use permit::{Place, Slot};
 
 use self::gate::Totals;
 use self::keys::Keys;
-use self::line::Line;
 use crate::key::KeyText;
-use crate::policy::{Budget, Flags};
+use crate::policy::{Budget, Flags, Policy};
 
 /// The state that belongs to a name, or to a policy and its clones, and so outlives any call.
 #[derive(Debug)]
 pub struct Guards {
     /// That of the calls with no key.
     keyless: Arc<Gate>,
-    /// From the first failure of any key on.
+    /// From when the first key needs a gate.
     keys: OnceLock<Keys>,
+    /// Those of brokers' consumers.
+    private: Mutex<Vec<Weak<Gate>>>,
     totals: Arc<Totals>,
 }
 
@@ -50,7 +56,12 @@ impl Guards {
     /// `label` stands for the policy in metrics.
     pub(crate) fn new(label: &str) -> Self {
         let totals = Totals::new(label);
-        Self { keyless: Gate::new(&totals), keys: OnceLock::new(), totals }
+        Self {
+            keyless: Gate::new(&totals),
+            keys: OnceLock::new(),
+            private: Mutex::default(),
+            totals,
+        }
     }
 
     /// Those of one key.
@@ -59,10 +70,14 @@ impl Guards {
         Guarded { guards: self, key }
     }
 
-    /// A gate that no call can find, and that counts in these totals.
+    /// A gate that no call can find. It counts in these totals, and follows swaps.
     #[cfg(feature = "tokio")]
     pub(crate) fn private_gate(&self) -> Arc<Gate> {
-        Gate::new(&self.totals)
+        let mut private = self.private.lock().unwrap_or_else(PoisonError::into_inner);
+        let gate = Gate::new(&self.totals);
+        private.retain(|gate| gate.strong_count() > 0);
+        private.push(Arc::downgrade(&gate));
+        gate
     }
 
     pub(crate) fn open_breakers(&self) -> usize {
@@ -78,26 +93,32 @@ impl Guards {
         self.keyless.bucket.tokens(budget, now)
     }
 
-    /// Has every call in line look at its policy again.
-    pub(crate) fn wake_lines(&self) {
-        if self.calls_in_line() > 0 {
-            self.gates().for_each(|gate| gate.with_line(Line::wake_all));
-        }
+    /// Has every call in line look at its policy again. `lost` is what a swap has taken out of that.
+    pub(crate) fn follow_swap(&self, lost: Flags) {
+        let keyed = self.keys.get().into_iter().flat_map(Keys::all).map(|(_, gate)| gate);
+        keyed.chain(self.unkeyed()).for_each(|gate| gate.follow_swap(lost));
     }
 
-    /// Closes every breaker, and lets their lines go.
-    pub(crate) fn free_lines(&self) {
-        self.gates().for_each(|gate| gate.free());
+    /// The destinations that are held up, in the order of their keys.
+    pub(crate) fn held_up(&self, now: Duration) -> Vec<HeldUp> {
+        let keyed = self.keys.get().into_iter().flat_map(Keys::all).filter_map(|(key, gate)| {
+            gate.held_up(now).map(|held| HeldUp { key: Some(key.shown()), ..held })
+        });
+        let mut all: Vec<_> =
+            self.unkeyed().iter().filter_map(|gate| gate.held_up(now)).chain(keyed).collect();
+        all.sort_by(|one, other| one.key.cmp(&other.key));
+        all
     }
 
-    fn gates(&self) -> impl Iterator<Item = Arc<Gate>> {
-        self.keys.get().into_iter().flat_map(Keys::all).chain([Arc::clone(&self.keyless)])
+    fn unkeyed(&self) -> Vec<Arc<Gate>> {
+        let private = self.private.lock().unwrap_or_else(PoisonError::into_inner);
+        private.iter().filter_map(Weak::upgrade).chain([Arc::clone(&self.keyless)]).collect()
     }
 }
 
 impl Guarded<'_> {
-    /// Whether an attempt under a policy with these flags has nothing to ask or tell. It takes no lock,
-    /// and may say no to be safe.
+    /// Whether an attempt under a policy with these flags has nothing to ask or tell, but for a written
+    /// limit. It takes no lock, and may say no to be safe.
     #[inline]
     pub(crate) fn is_healthy(self, flags: Flags) -> bool {
         let Guards { keyless, keys, .. } = self.guards;
@@ -115,9 +136,21 @@ impl Guarded<'_> {
         }
     }
 
-    /// The gate, for a destination that has just failed. A key stays for as long as its gate is held.
+    /// A permit under the policy's written limit, if the destination is healthy and has room to spare.
+    #[inline]
+    pub(crate) fn enter(self, policy: &Policy) -> Option<Permit> {
+        let throttle = policy.throttle?;
+        let enter = |gate: &Arc<Gate>| gate.bucket.is_full().then(|| gate.enter(throttle))?;
+        match self.key {
+            Some(key) => enter(&self.guards.keys.get()?.find(key)?),
+            None => enter(&self.guards.keyless),
+        }
+    }
+
+    /// The gate, for a destination that has just failed or has a written limit. A key stays for as long
+    /// as its gate is held.
     pub(crate) fn gate(self) -> Arc<Gate> {
-        let Guards { keyless, keys, totals } = self.guards;
+        let Guards { keyless, keys, totals, .. } = self.guards;
         self.key.map_or_else(
             || Arc::clone(keyless),
             |key| keys.get_or_init(Keys::new).find_or_add(key, totals),

@@ -20,6 +20,7 @@ pub struct Failure<'a> {
     pub(crate) of_loop: bool,
     pub(crate) retryable: bool,
     pub(crate) timed_out: bool,
+    pub(crate) busy: bool,
     pub(super) of_message: bool,
     pub(crate) callers_time: Option<Duration>,
     /// Why there may be no retry, whatever the policy allows.
@@ -40,6 +41,7 @@ impl<'a> Failure<'a> {
             of_loop: false,
             retryable: true,
             timed_out: false,
+            busy: false,
             of_message: false,
             callers_time: None,
             veto: None,
@@ -69,6 +71,12 @@ impl<'a> Failure<'a> {
         Self { timed_out, ..self }
     }
 
+    /// Says whether the destination has asked us to slow down. Under a `throttle`, which holds the
+    /// load down, the retry then takes nothing from the budget.
+    pub fn busy(self, busy: bool) -> Self {
+        Self { busy, ..self }
+    }
+
     /// Marks the failure as a stored message's. No caller waits for it, so an empty budget, a
     /// long hint and `hold` put it off, where they would stop a call.
     pub fn of_message(self) -> Self {
@@ -92,6 +100,12 @@ impl<'a> Failure<'a> {
     #[inline]
     pub(crate) fn starts_afresh(&self, policy: &Policy) -> bool {
         !self.timed_out && policy.reset_after.is_some_and(|long| self.ran_for >= long)
+    }
+
+    /// The budget that a retry is paid for from.
+    #[inline]
+    pub(crate) fn budget(&self, policy: &Policy) -> Option<Budget> {
+        policy.budget.filter(|_| !(self.busy && policy.throttle.is_some()))
     }
 
     /// When the attempt began.

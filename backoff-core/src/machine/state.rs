@@ -108,7 +108,7 @@ impl State {
         let mut wait = lengthen_to_hint(scheduled, policy, failure, time_left, randomness)?;
         let time_left = time_left.filter(|&left| wait <= left).ok_or(Reason::DeadlineExceeded)?;
         // The token is taken last, so that a call which stops anyway costs the others nothing.
-        if let Some(budget) = policy.budget.filter(|&budget| !failure.pay(budget)) {
+        if let Some(budget) = failure.budget(policy).filter(|&budget| !failure.pay(budget)) {
             if !failure.of_message {
                 return Err(Reason::BudgetEmpty);
             }

@@ -1,7 +1,7 @@
 //! One attempt at a stored message. The queue, Kafka and RabbitMQ share it, and add
 //! only the keeping of messages.
 
-mod breaker;
+mod destination;
 mod error;
 mod options;
 mod reconnect;
@@ -16,13 +16,13 @@ use std::pin::{Pin, pin};
 use std::sync::{Arc, Once, OnceLock};
 use std::time::{Duration, UNIX_EPOCH};
 
-pub use breaker::{Position, Release};
+pub use destination::{Position, Release};
 pub use error::HandlerError;
 pub use reconnect::Reconnect;
 pub use stored::StateError;
 
 use crate::call::{Attempt, Call, Chosen, Origin, PolicyOrName, caller};
-use crate::destination::Evidence;
+use crate::destination::{Evidence, Load};
 use crate::error_text::ErrorText;
 use crate::event::{Event, GiveUpEvent, RetryEvent};
 use crate::guards::Gate;
@@ -45,6 +45,7 @@ pub struct Handler<M, E> {
     handle: Box<dyn Fn(M) -> Running<E> + Send + Sync>,
     pub when: Vec<Question<E, bool>>,
     pub down_when: Vec<Question<E, bool>>,
+    pub busy_when: Vec<Question<E, bool>>,
     pub snooze: Vec<Question<E, Option<Duration>>>,
     pub retry_after: Vec<Question<E, Option<Duration>>>,
     pub on_retry: Vec<Box<dyn Fn(&HandlerError<E>, &RetryEvent<'_>) + Send + Sync>>,
@@ -52,7 +53,7 @@ pub struct Handler<M, E> {
     pub source: Box<dyn Fn(&E) -> Option<&(dyn Error + 'static)> + Send + Sync>,
     pub grace: Duration,
     pub concurrency: usize,
-    /// For a consumer that has no store to keep its breakers in.
+    /// For a consumer that has no store to keep its destinations in.
     gate: OnceLock<Arc<Gate>>,
     warned_of_breaker: Once,
     _held: Option<Arc<Held>>,
@@ -129,6 +130,7 @@ impl<M, E: Display> Handler<M, E> {
             handle: Box::new(move |message| Box::pin(handle(message))),
             when: Vec::new(),
             down_when: Vec::new(),
+            busy_when: Vec::new(),
             snooze: Vec::new(),
             retry_after: Vec::new(),
             on_retry: Vec::new(),
@@ -152,8 +154,8 @@ impl<M, E: Display> Handler<M, E> {
         Ok(self.concurrency)
     }
 
-    /// Makes one attempt, and reports a retry. `witness` tells the breaker what it showed, and says
-    /// whether a failure is spared.
+    /// Makes one attempt, and reports a retry. `witness` tells the destination what it showed, and
+    /// says whether a failure is spared.
     async fn attempt_with(
         &self,
         key: Option<&KeyText>,
@@ -161,16 +163,18 @@ impl<M, E: Display> Handler<M, E> {
         message: M,
         state: State,
         now: impl FnOnce() -> Duration,
-        witness: impl FnOnce(Shown) -> bool,
+        witness: impl FnOnce(Shown, Load) -> bool,
     ) -> Outcome<E> {
         let (mut call, mut attempt) = Call::resuming(&self.origin(key), state);
         let Err(error) = self.run(&mut attempt, message).await else {
             call.succeed(attempt, || self.origin(key));
-            witness(Shown::Up);
+            witness(Shown::Up, Load::default());
             return Outcome { is_answered: true, ..Handled::Done.into() };
         };
         let reading = self.classify(&error, Failure::at(now()));
-        let is_spared = witness(if reading.is_down { Shown::Down } else { Shown::Up });
+        let Failure { busy, retry_after, .. } = reading.failure;
+        let load = self.origin(key).read(|policy, _| Load::of_failure(busy, retry_after, policy));
+        let is_spared = witness(if reading.is_down { Shown::Down } else { Shown::Up }, load);
         let excuse = reading.snooze.map(Excuse::Snooze).or(is_spared.then_some(Excuse::Outage));
         let decided = call.fail_message(attempt, &self.origin(key), reading.failure, excuse);
         let outcome = self.outcome(&id.to_string(), key, state.attempt(), decided, error);
@@ -244,10 +248,16 @@ impl<M, E: Display> Handler<M, E> {
         };
         let snooze = longest(&self.snooze);
         let is_retryable = all(&self.when) != Some(false);
-        let is_down = if self.down_when.is_empty() { None } else { all(&self.down_when) };
-        let hint = if is_retryable && snooze.is_none() { longest(&self.retry_after) } else { None };
-        let failure = failure.retryable(is_retryable).retry_after(hint);
-        Reading { failure, is_down: is_down.unwrap_or(is_retryable), snooze }
+        let or_retryable = |tests: &[Question<E, bool>]| {
+            (!tests.is_empty()).then(|| all(tests)).flatten().unwrap_or(is_retryable)
+        };
+        // A message that cannot be handled yet says nothing of the load, unless `busy_when` says so.
+        let is_busy =
+            or_retryable(&self.busy_when) && (snooze.is_none() || !self.busy_when.is_empty());
+        let has_hint = is_busy || is_retryable && snooze.is_none();
+        let hint = if has_hint { longest(&self.retry_after) } else { None };
+        let failure = failure.retryable(is_retryable).busy(is_busy).retry_after(hint);
+        Reading { failure, is_down: or_retryable(&self.down_when), snooze }
     }
 
     fn report(

@@ -40,6 +40,13 @@ macro_rules! __handler_options {
             self
         }
 
+        /// Says which errors mean "slow down" to a `throttle`. By default they are those of
+        /// [`when`](Self::when) that are not snoozed.
+        pub fn busy_when(mut self, f: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
+            self.handler.busy_when.push(Box::new(f));
+            self
+        }
+
         /// Calls `f` after each failure that will be retried.
         pub fn on_retry(
             mut self,

@@ -17,6 +17,18 @@ impl Flags {
     /// Note that the policy's name is in use. Only a name's cell has this, until its first such call.
     pub(crate) const NO_CALLER: Self = Self(16);
 
+    /// Ask the throttle, and tell it the outcome.
+    pub(crate) const THROTTLE: Self = Self(32);
+    /// Count the attempt against a written `rate` or `concurrency`, even at a healthy destination.
+    pub(crate) const LIMIT: Self = Self(64);
+    /// Those under which a destination hears of each outcome.
+    pub(crate) const LINE: Self = Self(Self::BREAKER.0 | Self::THROTTLE.0);
+    /// Those that need work before each attempt, even at a healthy destination.
+    pub(crate) const BEFORE_ATTEMPT: Self = Self(Self::CLOCK.0 | Self::TIMEOUT.0 | Self::LIMIT.0);
+    /// Those that keep a state for each key.
+    pub(crate) const GUARDS: Self = Self(Self::LINE.0 | Self::BUDGET.0);
+
+    /// Whether it has any of these.
     #[inline]
     pub(crate) fn has(self, flag: Self) -> bool {
         self.0 & flag.0 != 0

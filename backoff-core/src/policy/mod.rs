@@ -7,6 +7,7 @@ mod flags;
 mod invalid;
 mod jitter;
 mod strategy;
+mod throttle;
 
 use core::time::Duration;
 
@@ -18,6 +19,7 @@ pub(crate) use invalid::Invalid;
 pub(crate) use jitter::Window;
 pub use jitter::{Amount, Jitter};
 pub(crate) use strategy::Strategy;
+pub use throttle::Throttle;
 
 // The one import from a later layer: a policy carries the guards that its clones share.
 #[cfg(feature = "std")]
@@ -40,8 +42,8 @@ pub(crate) use crate::guards::SharedGuards;
 /// # Ok::<(), backoff_core::PolicyError>(())
 /// ```
 ///
-/// A policy with a [`Budget`] or a [`Breaker`] owns their state, which its clones share. Keep such a
-/// policy for as long as the calls it governs: one made afresh for each call has learnt nothing.
+/// A policy with a [`Budget`], a [`Breaker`] or a [`Throttle`] owns their state, which its clones share.
+/// Keep such a policy for as long as the calls it governs: one made afresh for each call has learnt nothing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub(crate) strategy: Strategy,
@@ -55,6 +57,7 @@ pub struct Policy {
     pub(crate) max_retry_after: Option<Duration>,
     pub(crate) budget: Option<Budget>,
     pub(crate) breaker: Option<Breaker>,
+    pub(crate) throttle: Option<Throttle>,
     pub(crate) inner_retries: bool,
     pub(crate) hold: Option<Duration>,
     #[cfg(feature = "std")]
@@ -107,6 +110,11 @@ impl Policy {
     /// What makes calls wait while their destination is down.
     pub fn breaker(&self) -> Option<Breaker> {
         self.breaker
+    }
+
+    /// What keeps attempts within what their destination will take.
+    pub fn throttle(&self) -> Option<Throttle> {
+        self.throttle
     }
 
     /// Whether the calls inside this one may retry while it is on a retry itself.

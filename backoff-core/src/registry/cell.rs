@@ -29,8 +29,8 @@ pub(crate) struct Cell {
     /// These two repeat what `policy` says, and cost one load.
     is_installed: AtomicBool,
     flags: AtomicU8,
-    /// Whether an attribute that names it has a breaker in its inline default.
-    has_inline_breaker: AtomicBool,
+    /// The flags of the inline defaults of the attributes that name it.
+    inline_flags: AtomicU8,
     /// The first function that chose the name at run time. Nothing says when such a function has
     /// made its last call, so the name is in use from then on.
     caller: OnceLock<&'static str>,
@@ -72,7 +72,7 @@ impl Cell {
                 policy: ArcSwapOption::empty(),
                 is_installed: AtomicBool::new(false),
                 flags: AtomicU8::new(Flags::NONE.0),
-                has_inline_breaker: AtomicBool::new(false),
+                inline_flags: AtomicU8::new(Flags::NONE.0),
                 caller: OnceLock::new(),
                 guards: OnceLock::new(),
                 counts: Counts::default(),
@@ -109,18 +109,28 @@ impl Cell {
         self.guards.get()
     }
 
-    /// Whether the installed policy has a breaker or, with none, an inline default or `all` gives one.
-    fn may_have_breaker(&self) -> bool {
+    /// Which of a breaker and a throttle the installed policy has or, with none, an inline default or
+    /// `all` gives.
+    fn line_flags(&self) -> Flags {
         if self.is_installed() {
-            return self.flags().has(Flags::BREAKER);
+            return Flags(self.flags().0 & Flags::LINE.0);
         }
-        let all = OVER_DEFAULTS.load();
-        let said = all.as_ref().and_then(|all| all.over(&self.name)?.breaker);
-        said.map_or(self.has_inline_breaker.load(Relaxed), |breaker| breaker.is_some())
+        let (all, inline) = (OVER_DEFAULTS.load(), Flags(self.inline_flags.load(Relaxed)));
+        let all = all.as_ref().and_then(|all| all.over(&self.name));
+        let has = |flag, said: Option<bool>| said.unwrap_or(inline.has(flag));
+        Flags::NONE
+            .with(
+                Flags::BREAKER,
+                has(Flags::BREAKER, all.and_then(|all| Some(all.breaker?.is_some()))),
+            )
+            .with(
+                Flags::THROTTLE,
+                has(Flags::THROTTLE, all.and_then(|all| Some(all.throttle?.is_some()))),
+            )
     }
 
-    pub(super) fn note_inline_breaker(&self) {
-        self.has_inline_breaker.store(true, Relaxed);
+    pub(super) fn note_inline_default(&self, flags: Flags) {
+        self.inline_flags.fetch_or(flags.0, Relaxed);
     }
 
     /// Notes that a call of `function` has chosen the name at run time.
@@ -183,7 +193,7 @@ pub(super) fn swap(mut policies: HashMap<String, (String, Policy)>, over_default
         .map(|(cell, policy)| (cell, policy.map(Arc::new)))
         .collect();
 
-    let had_breakers: Vec<_> = cells.iter().map(|&cell| (cell, cell.may_have_breaker())).collect();
+    let before: Vec<_> = cells.iter().map(|&cell| (cell, cell.line_flags())).collect();
 
     SWAPPING.store(true, SeqCst);
     for (cell, policy) in changes {
@@ -199,12 +209,9 @@ pub(super) fn swap(mut policies: HashMap<String, (String, Policy)>, over_default
 
     // A waker is the user's code, and may look a name up.
     drop(cells);
-    for (cell, had_breaker) in had_breakers {
-        match cell.guards_if_used() {
-            Some(guards) if had_breaker && !cell.may_have_breaker() => guards.free_lines(),
-            Some(guards) => guards.wake_lines(),
-            None => {}
-        }
+    for (cell, had) in before.into_iter().filter(|&(_, had)| had != Flags::NONE) {
+        let lost = had.with(cell.line_flags(), false);
+        cell.guards_if_used().into_iter().for_each(|guards| guards.follow_swap(lost));
     }
 }
 

@@ -135,10 +135,7 @@ impl Site {
             let text = self.attribute.settings.unwrap_or_default();
             let entries = Entry::parse_text(text).unwrap_or_default();
             let (settings, _) = Settings::read(&entries, &[], &mut Vec::new());
-            self.cell()
-                .filter(|_| settings.has_breaker())
-                .into_iter()
-                .for_each(Cell::note_inline_breaker);
+            self.cell().into_iter().for_each(|cell| cell.note_inline_default(settings.flags()));
             Box::new(Inline { policy: self.complete(&settings), settings })
         })
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::{Cell, cell, linked};
 use crate::clock::Clock;
 use crate::event::Event;
+use crate::guards::HeldUp;
 use crate::name::canonical_name;
 use crate::reason::Reason;
 
@@ -52,6 +53,7 @@ pub struct PolicyStats {
     tokens: Option<f64>,
     open_breakers: usize,
     calls_in_line: usize,
+    held_up: Vec<HeldUp>,
 }
 
 impl PolicyStats {
@@ -85,9 +87,14 @@ impl PolicyStats {
         self.open_breakers
     }
 
-    /// The calls that are waiting at a breaker, over all keys.
+    /// The calls that are waiting at a breaker or a throttle, over all keys.
     pub fn calls_in_line(&self) -> usize {
         self.calls_in_line
+    }
+
+    /// The destinations in this process that a breaker or a throttle is holding up, in the order of their keys.
+    pub fn held_up(&self) -> &[HeldUp] {
+        &self.held_up
     }
 
     fn of(cell: &'static Cell) -> Self {
@@ -106,6 +113,7 @@ impl PolicyStats {
             tokens: budget.map(|budget| cell.guards().tokens(budget, Clock::Async.now())),
             open_breakers: guards.map_or(0, |guards| guards.open_breakers()),
             calls_in_line: guards.map_or(0, |guards| guards.calls_in_line()),
+            held_up: guards.map_or(Vec::new(), |guards| guards.held_up(Clock::Async.now())),
         }
     }
 }

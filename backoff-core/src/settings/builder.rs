@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::{PolicyError, Settings};
-use crate::policy::{Breaker, Budget, Jitter, Policy, Strategy};
+use crate::policy::{Breaker, Budget, Jitter, Policy, Strategy, Throttle};
 
 /// Builds a [`Policy`]. A setting made twice keeps its last value, and so does the strategy.
 ///
@@ -35,8 +35,8 @@ impl Policy {
     /// Starts a policy with this one's settings, so that some can be changed.
     ///
     /// Every setting keeps its value, defaults too: a new strategy keeps the old `max`, `cap` and
-    /// jitter, so `decorrelated` needs `jitter(Jitter::None)`. The policy that is built has a budget
-    /// and a breaker of its own, which start full and closed.
+    /// jitter, so `decorrelated` needs `jitter(Jitter::None)`. The policy that is built has a budget,
+    /// a breaker and a throttle of its own, which have learnt nothing.
     ///
     /// ```
     /// use backoff_core::Policy;
@@ -152,6 +152,11 @@ impl PolicyBuilder {
     /// Makes calls wait, without sending, while their destination is down.
     pub fn breaker(self, breaker: impl Into<Option<Breaker>>) -> Self {
         Self(Settings { breaker: Some(breaker.into()), ..self.0 })
+    }
+
+    /// Keeps attempts within what their destination will take.
+    pub fn throttle(self, throttle: impl Into<Option<Throttle>>) -> Self {
+        Self(Settings { throttle: Some(throttle.into()), ..self.0 })
     }
 
     /// With `false`, the calls inside this one make one attempt each while it is on a retry.

@@ -2,8 +2,9 @@
 
 use std::{fmt, time::Duration};
 
+use super::rate::format_rate;
 use super::{Key, Settings};
-use crate::policy::{Amount, Breaker, Budget, Jitter, Policy, Strategy};
+use crate::policy::{Amount, Breaker, Budget, Jitter, Policy, Strategy, Throttle};
 
 /// Writes the text form, which parses back to an equal policy.
 impl fmt::Display for Policy {
@@ -34,6 +35,7 @@ impl Settings {
             Key::Jitter => self.jitter.map(jitter),
             Key::Budget => self.budget.map(|it| it.map_or("budget = false".into(), budget)),
             Key::Breaker => self.breaker.map(|set| set.map_or("breaker = false".into(), breaker)),
+            Key::Throttle => self.throttle.map(|it| it.map_or("throttle = false".into(), throttle)),
             Key::InnerRetries => self.inner_retries.map(|on| format!("inner_retries = {on}")),
             Key::Cap => self.cap.map(limit),
             Key::Deadline => self.deadline.map(limit),
@@ -98,6 +100,16 @@ fn budget(budget: Budget) -> String {
 fn breaker(breaker: Breaker) -> String {
     let wait = breaker.wait().map_or(String::new(), |wait| format!(", wait = {}", duration(wait)));
     format!("breaker(after = {}, probe = {}{wait})", breaker.after(), duration(breaker.probe()))
+}
+
+fn throttle(throttle: Throttle) -> String {
+    let written = [
+        throttle.rate().map(|rate| format!("rate = \"{}\"", format_rate(rate))),
+        (throttle.burst() != 1).then(|| format!("burst = {}", throttle.burst())),
+        throttle.concurrency().map(|most| format!("concurrency = {most}")),
+    ];
+    let written: Vec<_> = written.into_iter().flatten().collect();
+    if written.is_empty() { "throttle".into() } else { format!("throttle({})", written.join(", ")) }
 }
 
 fn duration(duration: Duration) -> String {

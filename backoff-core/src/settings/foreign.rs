@@ -71,6 +71,17 @@ const WORDS: &[(Meaning, &str)] = &[
         Parameter("breaker", "probe"),
         "wait_duration_in_open_state break_duration duration_of_break base_ejection_time reset_timeout",
     ),
+    (Key("throttle"), "rate_limiter limiter adaptive throttling bulkhead"),
+    (
+        Parameter("throttle", "rate"),
+        "rate_limit rps qps rpm max_rate requests_per_second requests_per_minute limit_for_period \
+         limit_refresh_period permit_limit tokens_per_period quota",
+    ),
+    (
+        Parameter("throttle", "concurrency"),
+        "max_concurrency concurrency_limit max_concurrent max_concurrent_calls max_in_flight \
+         max_parallelization max_requests",
+    ),
     (Key("extends"), "base_config inherits parent"),
     (Key("fixed"), "constant wait_fixed wait_none"),
     (Key("linear"), "wait_incrementing"),
@@ -125,6 +136,7 @@ const WORDS: &[(Meaning, &str)] = &[
         "on_retry on_retry_async notify before before_sleep consume_result_before_retry_attempt",
     ),
     (InCode("down_when"), "down_when record_exceptions record_failure_predicate"),
+    (InCode("busy_when"), "busy_when"),
     (InCode("on_open"), "on_open"),
     (InCode("key"), "key"),
     (InCode("on_give_up"), "on_give_up"),

@@ -15,7 +15,7 @@ use core::time::Duration;
 pub use builder::PolicyBuilder;
 pub use error::PolicyError;
 
-use crate::policy::{Breaker, Budget, Invalid, Jitter, Policy, Strategy};
+use crate::policy::{Breaker, Budget, Invalid, Jitter, Policy, Strategy, Throttle};
 #[cfg(feature = "std")]
 use crate::policy::{Flags, SharedGuards};
 
@@ -25,6 +25,8 @@ mod display;
 mod duration;
 #[cfg(feature = "std")]
 pub(crate) mod foreign;
+#[cfg(feature = "std")]
+pub(crate) mod rate;
 #[cfg(feature = "std")]
 pub(crate) mod scalar;
 #[cfg(feature = "std")]
@@ -151,6 +153,7 @@ settings! {
     max_retry_after: Option<Duration> => MaxRetryAfter,
     budget: Option<Budget> => Budget,
     breaker: Option<Breaker> => Breaker,
+    throttle: Option<Throttle> => Throttle,
     inner_retries: bool => InnerRetries,
     hold: Option<Duration> => Hold,
 }
@@ -171,6 +174,7 @@ impl Settings {
                 .then_some(longest_hint),
             budget: policy.budget.map(Some),
             breaker: policy.breaker.map(Some),
+            throttle: policy.throttle.map(Some),
             inner_retries: (!policy.inner_retries).then_some(false),
             hold: policy.hold.map(Some),
         }
@@ -200,7 +204,6 @@ impl Settings {
                 Some(DEFAULT_CAP),
             ),
         };
-        let (budget, breaker) = (self.budget.flatten(), self.breaker.flatten());
         Policy {
             jitter: match strategy {
                 Strategy::Decorrelated { .. } => Jitter::None,
@@ -216,14 +219,15 @@ impl Settings {
             timeout: self.timeout,
             reset_after: self.reset_after.flatten(),
             max_retry_after: self.max_retry_after.unwrap_or(Some(DEFAULT_MAX_RETRY_AFTER)),
-            budget,
-            breaker,
+            budget: self.budget.flatten(),
+            breaker: self.breaker.flatten(),
+            throttle: self.throttle.flatten(),
             inner_retries: self.inner_retries.unwrap_or(true),
             hold: self.hold.flatten(),
             #[cfg(feature = "std")]
             flags: self.flags(),
             #[cfg(feature = "std")]
-            guards: SharedGuards::new(budget.is_some() || breaker.is_some()),
+            guards: SharedGuards::new(self.flags().has(Flags::GUARDS)),
         }
     }
 
@@ -243,6 +247,7 @@ impl Settings {
             (Key::Jitter, jittered_twice.then(twice)),
             (Key::Budget, self.budget.flatten().and_then(|it| it.validate().err())),
             (Key::Breaker, self.breaker.flatten().and_then(|breaker| breaker.validate().err())),
+            (Key::Throttle, self.throttle.flatten().and_then(|it| it.validate().err())),
             above_zero(Key::Timeout, "timeout", self.timeout),
             above_zero(Key::ResetAfter, "reset_after", self.reset_after),
             above_zero(Key::Hold, "hold", self.hold),
@@ -270,17 +275,26 @@ impl Settings {
         self.breaker.flatten().is_some()
     }
 
+    /// Whether these settings have a throttle.
+    pub fn has_throttle(&self) -> bool {
+        self.throttle.flatten().is_some()
+    }
+
     /// Whether these settings forbid the calls inside a retry to retry.
     pub fn forbids_inner_retries(&self) -> bool {
         self.inner_retries == Some(false)
     }
 
-    fn flags(&self) -> Flags {
+    pub(crate) fn flags(&self) -> Flags {
+        let has_limit =
+            |throttle: Throttle| throttle.rate().is_some() || throttle.concurrency().is_some();
         Flags::NONE
             .with(Flags::CLOCK, self.deadline.flatten().or(self.reset_after.flatten()).is_some())
             .with(Flags::TIMEOUT, self.has_timeout())
             .with(Flags::BUDGET, self.budget.flatten().is_some())
             .with(Flags::BREAKER, self.has_breaker())
+            .with(Flags::THROTTLE, self.has_throttle())
+            .with(Flags::LIMIT, self.throttle.flatten().is_some_and(has_limit))
     }
 }
 

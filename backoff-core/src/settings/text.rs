@@ -113,7 +113,7 @@ impl<'a> Parser<'a> {
                 self.at += text.len() + 2;
                 Value::Text(text.into())
             }
-            _ => match self.word(|c| c.is_alphanumeric() || "._%+-".contains(c)).0 {
+            _ => match self.word(|c| c.is_alphanumeric() || "._%+-/".contains(c)).0 {
                 "" => return Err(self.unexpected(r#"a value such as 5 or "50ms""#)),
                 "true" => Value::Bool(true),
                 "false" => Value::Bool(false),

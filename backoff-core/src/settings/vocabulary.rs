@@ -7,7 +7,7 @@ use super::scalar::Field;
 use super::suggest::nearest;
 use super::syntax::{Entry, Item, Problem, Span, Value};
 use super::{Key, Settings, unknown};
-use crate::policy::{Amount, Breaker, Budget, Jitter, Strategy};
+use crate::policy::{Amount, Breaker, Budget, Jitter, Strategy, Throttle};
 
 const DEFAULT_HYBRID_AFTER: u32 = 3;
 
@@ -30,6 +30,7 @@ const WORDS: &[(&str, Key, &[&str])] = &[
     ("max_retry_after", Key::MaxRetryAfter, &[]),
     ("budget", Key::Budget, &["ratio", "per_second", "burst"]),
     ("breaker", Key::Breaker, &["after", "probe", "wait"]),
+    ("throttle", Key::Throttle, &["rate", "burst", "concurrency"]),
     ("inner_retries", Key::InnerRetries, &[]),
     ("hold", Key::Hold, &[]),
 ];
@@ -110,6 +111,7 @@ impl Settings {
             Key::Jitter => self.jitter = Some(jitter(field, table)?),
             Key::Budget => self.budget = Some(budget(field, table)?),
             Key::Breaker => self.breaker = Some(breaker(field, table)?),
+            Key::Throttle => self.throttle = Some(throttle(field, table)?),
             Key::InnerRetries => {
                 self.inner_retries =
                     Some(field.switch().ok_or_else(|| field.expected("true or false"))?);
@@ -285,6 +287,22 @@ fn breaker(
     let probe = parameters.get("probe", Field::duration).unwrap_or(default.probe());
     let wait = parameters.get("wait", Field::duration);
     Ok(Some(default.with_after(after).with_probe(probe).with_wait(wait)))
+}
+
+fn throttle(
+    field: Field<'_>,
+    parameters: Option<Parameters<'_, '_>>,
+) -> Result<Option<Throttle>, Problem> {
+    let default = Throttle::default();
+    let Some(mut parameters) = parameters else {
+        let expected = r#"true, false, or parameters: `throttle(rate = "50/s")`, which in TOML is `throttle = { rate = "50/s" }`"#;
+        return Ok(field.switch().ok_or_else(|| field.expected(expected))?.then_some(default));
+    };
+    let rate = parameters.get("rate", Field::rate);
+    let burst = parameters.get("burst", |it| it.count(1, "")).unwrap_or(default.burst());
+    let concurrency = parameters.get("concurrency", |it| it.count(1, ""));
+    let throttle = rate.map_or(default, |(attempts, period)| default.with_rate(attempts, period));
+    Ok(Some(throttle.with_burst(burst).with_concurrency(concurrency)))
 }
 
 fn retries(field: Field<'_>) -> Result<Option<u32>, Problem> {

@@ -127,6 +127,42 @@ pub(crate) fn breaker_closed(
     );
 }
 
+/// Reports that a destination has said "slow down" to a throttle that had no limit for it.
+pub(crate) fn throttle_slowed(function: &str, policy: Option<&str>, key: Option<&KeyText>) {
+    #[cfg(feature = "tracing")]
+    tracing::warn!(
+        target: "backoff",
+        function = without_closures(function),
+        policy = policy.map(without_secrets).as_deref(),
+        key = key.map(KeyText::shown).as_deref(),
+        "throttle slowed",
+    );
+}
+
+/// Reports that a throttle has forgotten its limit.
+pub(crate) fn throttle_freed(
+    function: &str,
+    policy: Option<&str>,
+    key: Option<&KeyText>,
+    slowed_for: Duration,
+) {
+    #[cfg(feature = "tracing")]
+    tracing::info!(
+        target: "backoff",
+        function = without_closures(function),
+        policy = policy.map(without_secrets).as_deref(),
+        key = key.map(KeyText::shown).as_deref(),
+        slowed_ms = slowed_for.as_nanos() as f64 / 1e6,
+        "throttle freed",
+    );
+}
+
+/// Records a wait in line that has ended with an attempt or a refusal.
+pub(crate) fn waited_in_line(label: &str, wait: Duration) {
+    #[cfg(feature = "metrics")]
+    metrics::histogram!("backoff_line_wait_seconds", "policy" => label.to_owned()).record(wait);
+}
+
 /// Adds to the gauges of a policy's open breakers, and of its calls in line.
 pub(crate) fn breakers_changed(label: &str, opened: isize, joined: isize) {
     #[cfg(feature = "metrics")]

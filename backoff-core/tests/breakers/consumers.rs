@@ -59,7 +59,7 @@ async fn neither_one_bad_message_nor_a_policy_with_no_breaker_opens_it() {
 async fn probes_begin_quickly_grow_apart_and_spend_no_attempt() {
     let (handler, mut gaps) = (opened().await, Vec::new());
     for _ in 0..20 {
-        assert!(handler.permit_if_closed().is_none());
+        assert!(handler.permit_now().is_none());
         let began = Instant::now();
         let Handled::Retry { state, .. } = go(&handler, "c", false).await else {
             panic!("given up")
@@ -109,7 +109,7 @@ async fn a_probe_that_hangs_or_is_dropped_holds_up_the_next_only_for_a_time() {
 #[tokio::test(start_paused = true)]
 async fn an_attempt_from_before_a_change_is_no_evidence_even_in_the_same_instant() {
     let handler = handler("breaker(after = 1)");
-    let [first, second] = [(); 2].map(|()| handler.permit_if_closed().unwrap());
+    let [first, second] = [(); 2].map(|()| handler.permit_now().unwrap());
     go(&handler, "a", false).await;
     attempt(&handler, first, "b", true).await;
     assert!(handler.is_open());

@@ -122,9 +122,7 @@ async fn call(server: Arc<Server>, caller: u32) -> bool {
 async fn deliver((handler, slots): &(Handler<u32, &'static str>, Semaphore), caller: u32) -> bool {
     let (began, mut state, mut has_been_tried) = (Instant::now(), State::new(), false);
     loop {
-        let probe = Some(handler.permit(has_been_tried).await).filter(|permit| permit.is_probe());
-        let slot = slots.acquire().await;
-        let Some(permit) = handler.permit_if_closed().or(probe) else { continue };
+        let (permit, slot) = handler.permit_with(has_been_tried, || slots.acquire()).await;
         let outcome =
             handler.attempt((permit, Position::Free), &caller, caller, state, || began.elapsed());
         let Handled::Retry { wait, state: next } = (match outcome.await.handled {

@@ -118,7 +118,7 @@ impl<S: Sender> Exchange<S> {
         self.whose.origin(self.sender.options()).timed_shortcut()
     }
 
-    /// Waits at the breaker, if it is open.
+    /// Waits in line, if the destination has one.
     async fn admit(&mut self) -> Result<Attempt, S::Error> {
         let is_repeatable = self.is_repeatable();
         let admitted = poll_fn(|cx| {
@@ -154,15 +154,29 @@ impl<S: Sender> Exchange<S> {
             && outcome.status().is_some_and(|status| status.as_u16() < 400)
             && !(self.is_grpc && outcome.grpc_status().is_some_and(|code| code != 0))
             && !(options.judges_successes
-                && ((options.when)(outcome) || (options.down_when)(outcome)));
+                && (options.is_retryable(outcome, false)
+                    || (options.down_when)(outcome)
+                    || (options.busy_when)(outcome)));
         if route != Route::Direct || self.is_elsewhere {
             self.follow(&mut attempt, &route);
+        }
+        // A call with no key has had a policy with no guards.
+        if self.whose.key.is_some() {
+            self.heed_rate_limits(outcome);
         }
         if is_success {
             self.call.succeed(attempt, || self.whose.origin(self.sender.options()));
             return false;
         }
         self.fail(attempt, outcome, &route)
+    }
+
+    /// Pauses a throttled destination whose reply says that nothing is left.
+    fn heed_rate_limits(&mut self, outcome: Outcome<'_>) {
+        let origin = self.whose.origin(self.sender.options());
+        if let Some(pause) = origin.has_throttle().then(|| rules::spent_for(outcome)).flatten() {
+            self.call.pause(&origin, pause);
+        }
     }
 
     /// Takes the call to the destination whose outcome the attempt has ended with.
@@ -201,8 +215,10 @@ impl<S: Sender> Exchange<S> {
         let is_in_progress = self.may_be_running
             && outcome.has_status(&[409])
             && rules::has_idempotency_key(sender.headers());
-        let is_retryable =
-            ((options.when)(outcome) || is_in_progress) && !rules::forbids_retry(outcome);
+        let has_throttle = self.whose.origin(&options).has_throttle();
+        let is_retryable = (options.is_retryable(outcome, has_throttle) || is_in_progress)
+            && !rules::forbids_retry(outcome);
+        let is_busy = has_throttle && (options.busy_when)(outcome);
         let was_not_served = self.was_not_served(outcome, route);
         self.may_be_running |= !was_not_served;
         let may_repeat = was_not_served || self.is_repeatable();
@@ -215,7 +231,8 @@ impl<S: Sender> Exchange<S> {
             // An error of our own side, such as a bad URL, is no answer from the server.
             false => Shows::Nothing,
         };
-        let retry_after = is_retryable.then(|| (options.retry_after)(outcome)).flatten();
+        let retry_after =
+            (is_retryable || is_busy).then(|| (options.retry_after)(outcome)).flatten();
         let (text, origin) =
             (Failed { method: sender.method().clone(), outcome }, self.whose.origin(&options));
 
@@ -225,6 +242,7 @@ impl<S: Sender> Exchange<S> {
                 is_retryable: is_retryable
                     && !matches!(resend, Resend::BodyFailed | Resend::ServiceFailed),
                 shows: if resend == Resend::BodyFailed { Shows::Nothing } else { shows },
+                is_busy,
                 retry_after,
                 hint_is_estimate: retry_after.is_some_and(|hint| rules::is_estimate(hint, outcome)),
                 veto: match (may_repeat, resend) {

@@ -61,7 +61,7 @@ pub(crate) trait Sender: Send {
     /// Calls `decide`, which says whether there will be a retry. The answer that it was given stays true.
     fn keep_if(&mut self, decide: impl FnOnce(Resend) -> bool) -> bool;
 
-    /// Gives up anything that other requests may be waiting for, since this one must wait at a breaker.
+    /// Gives up anything that other requests may be waiting for, since this one must wait in line.
     fn step_aside(&mut self) {}
 
     fn outcome(reply: &Reply<Self>) -> Outcome<'_>;

@@ -26,8 +26,10 @@ pub(crate) struct Options {
     pub(crate) key: Option<KeyRule>,
     pub(crate) body_limit: usize,
     pub(crate) repeatable: RequestRule,
-    pub(crate) when: Rule<bool>,
+    /// `None` stands for the default, which is wider under a throttle.
+    pub(crate) when: Option<Rule<bool>>,
     pub(crate) down_when: Rule<bool>,
+    pub(crate) busy_when: Rule<bool>,
     pub(crate) retry_after: Rule<Option<Duration>>,
     /// Whether a rule of the user's must see even a success.
     pub(crate) judges_successes: bool,
@@ -46,13 +48,22 @@ impl Options {
             key: None,
             body_limit: 1 << 20,
             repeatable: Arc::new(|method, _, headers| rules::is_repeatable(method, headers)),
-            when: Arc::new(rules::is_retryable),
+            when: None,
             down_when: Arc::new(rules::is_down),
+            busy_when: Arc::new(rules::is_busy),
             retry_after: Arc::new(rules::retry_after),
             judges_successes: false,
             tells_server: false,
             on_retry: Vec::new(),
             on_give_up: Vec::new(),
+        }
+    }
+
+    /// gRPC's `RESOURCE_EXHAUSTED` may last, so it is retried only where a throttle slows the retries down.
+    pub(super) fn is_retryable(&self, outcome: Outcome<'_>, has_throttle: bool) -> bool {
+        match &self.when {
+            Some(when) => when(outcome),
+            None => rules::is_retryable(outcome) || has_throttle && rules::is_exhausted(outcome),
         }
     }
 
@@ -94,7 +105,8 @@ macro_rules! option_methods {
         where
             F: Fn($crate::Outcome<'_>) -> bool + Send + Sync + 'static,
         {
-            (self.options.when, self.options.judges_successes) = (std::sync::Arc::new(f), true);
+            self.options.when = Some(std::sync::Arc::new(f));
+            self.options.judges_successes = true;
             self
         }
 
@@ -110,6 +122,18 @@ macro_rules! option_methods {
             self
         }
 
+        /// Says which outcomes mean "slow down" to a throttle, in place of
+        /// [`rules::is_busy`](crate::rules::is_busy).
+        #[must_use]
+        pub fn busy_when<F>(mut self, f: F) -> Self
+        where
+            F: Fn($crate::Outcome<'_>) -> bool + Send + Sync + 'static,
+        {
+            (self.options.busy_when, self.options.judges_successes) =
+                (std::sync::Arc::new(f), true);
+            self
+        }
+
         /// Reads a server's hint, in place of [`rules::retry_after`](crate::rules::retry_after).
         #[must_use]
         pub fn retry_after<F>(mut self, f: F) -> Self
@@ -121,7 +145,7 @@ macro_rules! option_methods {
         }
 
         /// Names each request's destination from its URI and headers, in place of its host and port.
-        /// Use it where a limit follows an API key or a route. Each key has its own budget and breaker.
+        /// Use it where a limit follows an API key or a route. Each key has its own budget, breaker and throttle.
         ///
         /// If a key repeats a credential or the query of its request, events give only a hash of it.
         #[must_use]
@@ -144,7 +168,7 @@ macro_rules! option_methods {
             self
         }
 
-        /// Calls `f` when a request ends with an error, a status of 400 or more, or a breaker's refusal.
+        /// Calls `f` when a request ends with an error, a status of 400 or more, or a refusal by a breaker or a throttle.
         /// If this is given twice, both are called.
         #[must_use]
         pub fn on_give_up<F>(mut self, f: F) -> Self

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use backoff_core::Reason;
 use http::Request;
 use tonic::{Code, Status};
 use tower_layer::Layer;
@@ -19,8 +20,8 @@ impl RetryLayer {
     /// [`Repeat::Safe`](crate::Repeat::Safe). Give the layer's other options first.
     ///
     /// A request's `grpc-timeout` is for all its attempts together.
-    /// The policy's `timeout` gives `DEADLINE_EXCEEDED`, a breaker's refusal `UNAVAILABLE`, and a name
-    /// that is not installed `INTERNAL`.
+    /// The policy's `timeout` gives `DEADLINE_EXCEEDED`, a breaker's refusal `UNAVAILABLE`, a throttle's
+    /// `RESOURCE_EXHAUSTED`, and a name that is not installed `INTERNAL`.
     ///
     /// ```
     /// use backoff_http::RetryLayer;
@@ -58,6 +59,9 @@ fn is_named(path: &str, name: &str) -> bool {
 fn as_status(own: OwnError) -> BoxError {
     let code = match own {
         OwnError::TimedOut => Code::DeadlineExceeded,
+        OwnError::BreakerOpen(open) if open.reason() == Reason::Throttled => {
+            Code::ResourceExhausted
+        }
         OwnError::BreakerOpen(_) => Code::Unavailable,
         OwnError::UnknownPolicy(_) => Code::Internal,
     };

@@ -18,7 +18,7 @@ pub use service::{ResponseFuture, RetryService};
 pub use crate::client::body::RequestBody;
 use crate::client::{BoxError, KeyRule, Options, OwnError, option_methods};
 
-/// Retries the requests of a tower service, with a budget and a breaker for each host and port.
+/// Retries the requests of a tower service, with a budget, a breaker and a throttle for each host and port.
 ///
 /// ```
 /// use backoff_http::RetryLayer;

@@ -11,7 +11,7 @@ use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next};
 use self::sender::Reqwest;
 use crate::client::{BoxFuture, Options, exchange, option_methods};
 
-/// Retries the requests of a reqwest client, with a budget and a breaker for each host and port.
+/// Retries the requests of a reqwest client, with a budget, a breaker and a throttle for each host and port.
 ///
 /// ```
 /// use backoff_http::{Policy, RetryMiddleware};

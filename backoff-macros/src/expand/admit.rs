@@ -35,7 +35,7 @@ impl Expansion<'_> {
             quote!(#private::ErrorText::None)
         });
         let give_up =
-            match self.options.may_have_breaker() || self.options.callbacks.cancel.is_some() {
+            match self.options.may_wait_in_line() || self.options.callbacks.cancel.is_some() {
                 false => quote!(::core::unreachable!()),
                 true => hygienic!({
                     let __failed = #failed;
@@ -52,9 +52,9 @@ impl Expansion<'_> {
         })
     }
 
-    /// Whether a breaker can refuse the function, and what it has then failed with.
+    /// Whether a breaker or a throttle can refuse the function, and what it has then failed with.
     fn refusal(&self) -> (TokenStream, TokenStream) {
-        if !self.options.may_have_breaker() {
+        if !self.options.may_wait_in_line() {
             return (quote!(false), quote!(::core::unreachable!()));
         }
         let private = &self.private;

@@ -50,7 +50,7 @@ impl Expansion<'_> {
             let mark = self
                 .options
                 .may_mark_attempts()
-                .then(|| hygienic!(let __marked = __attempt.enter();));
+                .then(|| hygienic!(let __inside = __attempt.enter();));
             let outcome = hygienic!({ #mark #private::attempt(#closure) });
             if self.infers_errors() { hygienic!(__output.is_value(#outcome)) } else { outcome }
         } else if let Some(Race { finished, timed_out }) = self.race() {

@@ -13,26 +13,30 @@ impl Expansion<'_> {
     /// An expression that asks the options about `__error`, records the failure and gives its event.
     pub(super) fn fail(&self) -> TokenStream {
         let (private, origin, text) = (&self.private, self.reported_origin(), self.error_text());
-        let Callbacks { when, down_when, retry_after, on_retry, .. } = &self.options.callbacks;
+        let Callbacks { when, down_when, busy_when, retry_after, on_retry, .. } =
+            &self.options.callbacks;
         let (error, none) = (hygienic!(__error), quote!(::core::option::Option::None));
         let when = when
             .as_ref()
             .map_or(quote!(true), |f| self.ask(f, error.clone(), quote!(::core::primitive::bool)));
-        let is_down = down_when.as_ref().map_or(hygienic!(__retryable), |f| {
-            self.ask(f, error.clone(), quote!(::core::primitive::bool))
+        let [is_down, is_busy] = [down_when, busy_when].map(|test| {
+            test.as_ref().map_or(hygienic!(__retryable), |f| {
+                self.ask(f, error.clone(), quote!(::core::primitive::bool))
+            })
         });
         let hint = retry_after.as_ref().map_or(none.clone(), |f| {
             let hint =
                 self.ask(f, error.clone(), quote!(::core::option::Option<::core::time::Duration>));
-            hygienic!(if __retryable { #hint } else { #none })
+            hygienic!(if __retryable || __busy { #hint } else { #none })
         });
         let on_retry = self
             .tell(on_retry, error)
             .map(|tell| hygienic!(if let #private::Event::Retry(__event) = __event { #tell }));
         hygienic!({
             let __retryable = #when;
+            let __busy = #is_busy;
             let __hint = #hint;
-            let __verdict = #private::Verdict::new(__retryable, #is_down, __hint);
+            let __verdict = #private::Verdict::new(__retryable, #is_down, __hint).busy(__busy);
             let __event = __call.fail(__attempt, &#origin, __verdict, #text);
             #on_retry
             __event

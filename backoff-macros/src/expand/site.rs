@@ -72,7 +72,7 @@ impl Expansion<'_> {
     /// The statement that records a success, where anything could want to know of one.
     pub(super) fn succeed(&self) -> Option<TokenStream> {
         let origin = self.origin();
-        self.options.may_have_breaker().then(|| hygienic!(__call.succeed(__attempt, || #origin);))
+        self.options.may_wait_in_line().then(|| hygienic!(__call.succeed(__attempt, || #origin);))
     }
 
     /// The same for an event, which also names a method's type. A static cannot hold that.

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{Handler, handler_options};
+use backoff_core::__private::consumers::{Handler, handler_options, warn};
 use dispatcher::{Dispatcher, Report};
 use ledger::{Event, News, Settings};
 use mailbox::Mailbox;
@@ -154,6 +154,11 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
         }
         if per_key == 0 {
             return Err(Error::invalid("`per_key` must be at least 1"));
+        }
+        if handler.has_throttle() {
+            warn(
+                &"the policy has a `throttle`, which a queue's workers do not keep to; use `per_key`",
+            );
         }
         let settings = Settings {
             lease,

@@ -8,6 +8,7 @@ use loom::thread;
 use super::*;
 use crate::destination::Failed;
 use crate::guards::{Rank, Waits};
+use crate::policy::Breaker;
 
 /// By then a probe is due.
 const LATER: Duration = Duration::from_secs(2);
@@ -28,26 +29,32 @@ struct Asked {
     wakes: Arc<Wakes>,
 }
 
-fn breaker() -> Breaker {
-    Breaker::default().with_after(1)
+fn breaker() -> Rules {
+    Rules { breaker: Some(Breaker::default().with_after(1)), throttle: None }
 }
 
 fn open_gate() -> Arc<Gate> {
-    let gate = Gate::new(&Totals::new("test"));
-    gate.witness(
-        &Permit::default(),
-        Sign::Down(Failed::default()),
-        Some(breaker()),
-        Duration::ZERO,
-    );
+    let (gate, down) = (Gate::new(&Totals::new("test")), Some(Sign::Down(Failed::default())));
+    gate.witness(&Permit::default(), (down, Load::default()), breaker(), Duration::ZERO);
     gate
 }
 
 fn ask(gate: &Arc<Gate>) -> Asked {
+    ask_under(gate, breaker())
+}
+
+/// As a call does: at the turnstile, and else at the line.
+fn take_turn(gate: &Arc<Gate>, throttle: Throttle) -> Asked {
+    match gate.enter(throttle) {
+        Some(permit) => Asked { permit: Some(permit), place: None, wakes: Arc::default() },
+        None => ask_under(gate, Rules { breaker: None, throttle: Some(throttle) }),
+    }
+}
+
+fn ask_under(gate: &Arc<Gate>, rules: Rules) -> Asked {
     let (wakes, mut place) = (Arc::<Wakes>::default(), None);
     let waker = &Arc::clone(&wakes).into();
-    let asker = Asker { rank: Rank::Untried, waits: Waits::Always, may_last: false, waker };
-    match gate.ask(&mut place, asker, breaker(), LATER).0 {
+    match gate.ask(&mut place, Asker::new(Rank::Untried, Waits::Always, waker), rules, LATER).0 {
         Admission::Go(permit) => Asked { permit: Some(permit), place, wakes },
         _ => Asked { permit: None, place, wakes },
     }
@@ -82,8 +89,9 @@ fn a_call_that_comes_as_it_closes_goes_or_is_woken_once() {
     loom::model(|| {
         let gate = open_gate();
         let probe = ask(&gate).permit.unwrap();
-        let closer =
-            spawn(&gate, move |gate| gate.witness(&probe, Sign::Up, Some(breaker()), LATER));
+        let closer = spawn(&gate, move |gate| {
+            gate.witness(&probe, (Some(Sign::Up), Load::default()), breaker(), LATER)
+        });
         let call = gate.is_open().then(|| ask(&gate));
         closer.join().unwrap();
         assert!(call.is_none_or(|call| call.wakes() == u32::from(call.permit.is_none())));
@@ -108,9 +116,36 @@ fn a_call_that_comes_as_the_breaker_is_removed_is_not_left_behind() {
     loom::model(|| {
         let gate = open_gate();
         let _probe = ask(&gate);
-        let remover = spawn(&gate, |gate| gate.free());
+        let remover = spawn(&gate, |gate| gate.follow_swap(Flags::BREAKER));
         let call = ask(&gate);
         remover.join().unwrap();
         assert_eq!(call.wakes(), u32::from(call.permit.is_none()));
+    });
+}
+
+#[test]
+fn a_call_that_comes_as_the_last_slot_is_given_back_goes_or_is_woken_once() {
+    loom::model(|| {
+        let (gate, throttle) =
+            (Gate::new(&Totals::new("test")), Throttle::default().with_concurrency(1));
+        let first = take_turn(&gate, throttle).permit.unwrap();
+        let ender = spawn(&gate, move |_| drop(first));
+        let call = take_turn(&gate, throttle);
+        ender.join().unwrap();
+        assert_eq!(call.wakes(), u32::from(call.permit.is_none()));
+    });
+}
+
+#[test]
+fn the_last_turn_of_a_burst_goes_to_one_of_two() {
+    let mut model = loom::model::Builder::new();
+    model.max_branches = 10_000;
+    model.check(|| {
+        let gate = Gate::new(&Totals::new("test"));
+        let throttle = Throttle::default().with_rate(1, LATER).with_burst(16);
+        (0..15).for_each(|_| assert!(take_turn(&gate, throttle).permit.is_some()));
+        let threads = [(); 2].map(|()| spawn(&gate, move |gate| take_turn(gate, throttle)));
+        let asked = threads.map(|thread| thread.join().unwrap());
+        assert_eq!(asked.iter().filter(|call| call.permit.is_some()).count(), 1);
     });
 }

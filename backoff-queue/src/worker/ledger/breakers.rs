@@ -86,13 +86,12 @@ impl Breakers {
         {
             let expected = self.known.get(&key).cloned().unwrap_or_default();
             let mut destination = Destination::from_stored(&expected);
-            let changes =
-                evidence.iter().filter_map(|seen| destination.witness(seen, now).change).collect();
-            let probing = evidence.back().and_then(Evidence::breaker).and_then(|breaker| {
-                let allowance = destination.allowance(breaker, now);
-                let probing = allowance.probing?;
+            let witness = |seen| destination.witness(seen, now).changes.breaker;
+            let changes = evidence.iter().filter_map(witness).collect();
+            let probing = evidence.back().and_then(|latest| {
+                let probing = destination.allowance(latest.rules(), now, now).probing?;
                 let is_slowed = self.slowed.contains(&key);
-                let gap = if is_slowed { probing.slowed_spacing } else { allowance.spacing };
+                let gap = if is_slowed { probing.slowed_spacing } else { probing.spacing };
                 Some(Probing { gap, patience: probing.lease })
             });
             let state = destination.to_stored();
