@@ -68,7 +68,9 @@ fn a_first_try_success_neither_allocates_nor_reads_the_clock() {
     assert_eq!(cost(every_way), (0, 0));
     install("budget");
     assert_eq!(cost(every_way), (0, 0));
-    install("budget, breaker");
+    install("throttle");
+    assert_eq!(cost(every_way), (0, 0));
+    install("budget, breaker, throttle");
     assert_eq!(cost(every_way), (0, 0));
     assert_eq!(cost(|| assert_eq!(keyed("up.example"), Ok(()))), (0, 0));
     let _ = crate::retry("first_try", || Err::<(), _>(())).key("down.example").sleep(drop).run();

@@ -28,3 +28,18 @@ fn memory_stays_flat_as_keys_pass() {
     let more = pass(10 * MOST_KEYS..30 * MOST_KEYS, Err("down")).bytes_current;
     assert!(full < 8 << 20 && more < full / 10, "{full} bytes, and then {more} more");
 }
+
+#[test]
+fn so_does_it_under_a_throttle() {
+    for (text, reply) in
+        [("throttle", Err(())), (r#"throttle(rate = "1/h", concurrency = 1)"#, Ok(()))]
+    {
+        let policy: Policy = format!("max = 0, {text}").parse().unwrap();
+        let pass = |keys: Range<u32>| {
+            let call = |key| assert_eq!(retry(&policy, || reply).key(key).run(), reply);
+            allocation_counter::measure(|| keys.for_each(call)).bytes_current
+        };
+        let (full, more) = (pass(0..5 * MOST_KEYS), pass(5 * MOST_KEYS..15 * MOST_KEYS));
+        assert!(full < 12 << 20 && more < full / 10, "{text}: {full} bytes, and then {more} more");
+    }
+}

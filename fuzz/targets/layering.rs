@@ -97,6 +97,7 @@ const SETTINGS: [(&str, &str); 21] = [
     ("budget", "budget(per_second = 2)"),
     ("breaker", r#"breaker(wait = "1m")"#),
     ("breaker", "breaker = false"),
+    ("throttle", r#"throttle(rate = "600/10s")"#),
     ("hold", r#"hold = "1m""#),
     ("inner_retries", "inner_retries = false"),
     ("inner_retries", "inner_retries = true"),

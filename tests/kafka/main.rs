@@ -16,6 +16,7 @@ mod shutdown;
 mod site;
 mod sizes;
 mod statistics;
+mod throttles;
 mod waiting;
 mod wire;
 
@@ -89,6 +90,7 @@ suite! {
         outages::one_bad_record_among_good_ones_is_a_dead_letter_on_time,
         outages::bad_records_at_the_front_of_every_partition_are_no_outage,
         outages::fewer_partitions_than_after_wait_out_an_outage,
+        throttles::all_partitions_together_keep_to_a_written_rate,
         clients::a_context_hears_from_both_clients,
         hand_off::a_failed_record_goes_on_in_the_queue_with_its_count_id_and_key,
         hand_off::a_failed_probe_stays_in_its_partition,
@@ -103,6 +105,8 @@ suite! {
         rebalances::a_process_killed_in_a_handler_skips_nothing,
         outages::an_outage_of_ten_policies_costs_no_record_and_no_place_in_the_group,
         outages::an_open_breaker_holds_up_neither_a_rebalance_nor_shutdown,
+        throttles::a_pause_stops_every_partition_and_costs_no_place_in_the_group,
+        throttles::a_line_holds_up_neither_a_rebalance_nor_shutdown,
     ]
     with_outages: [
         shutdown::shutdown_with_the_broker_down_is_bounded_and_ends_all_work,

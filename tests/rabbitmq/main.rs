@@ -29,6 +29,7 @@ mod limits;
 mod node;
 mod outages;
 mod redrive;
+mod throttles;
 #[cfg(feature = "tls")]
 mod tls;
 mod waits;
@@ -97,6 +98,12 @@ cases! { outages:
     a_run_of_bad_messages_does_not_hide_the_good_ones,
     bad_messages_of_a_higher_priority_are_not_every_probe,
     the_breaker_stays_open_across_connections_and_shutdown_holds_nothing,
+}
+
+cases! { throttles:
+    its_handlers_keep_to_a_written_rate,
+    messages_wait_for_slow_turns_in_the_broker,
+    a_long_pause_spends_no_attempt_and_the_flow_then_resumes,
 }
 
 cases! { redrive:

@@ -41,6 +41,7 @@ mod manual {
         policies: "docs/policies.md",
         recipes: "docs/recipes.md",
         testing: "docs/testing.md",
+        throttle: "docs/throttle.md",
         time: "docs/time.md",
     }
 }

@@ -83,6 +83,21 @@ fn a_breaker_adds_its_wait_to_the_worst_case() {
 }
 
 #[test]
+fn a_throttle_is_told_with_its_limits_and_what_ends_a_wait_at_it() {
+    for (policy, limit, wait) in [
+        ("throttle", "no limit until the destination says", "for as long as it takes"),
+        (
+            "throttle(rate = 600/10s, burst = 5, concurrency = 8), deadline = 1m",
+            "at most 600/10s in bursts of up to 5, and 8 at once",
+            "until its deadline of 1m",
+        ),
+    ] {
+        let text = Shell::new().ran(&["explain", policy]).ok().out;
+        assert!(text.contains(limit) && text.contains(wait), "{text}");
+    }
+}
+
+#[test]
 fn each_key_names_its_layer() {
     let shell = Shell::with_config(FILE);
     let mut command = shell.backoff(&["explain", "--config", "backoff.toml", "Reports"]);

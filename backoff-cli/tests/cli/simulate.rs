@@ -190,3 +190,98 @@ fn a_name_from_a_file_stays_text_in_svg_and_json() {
         );
     }
 }
+
+const AT_A_LIMIT: &str = r#"exponential(base = "500ms"), max = 4, jitter"#;
+
+/// For each server: its name, the share that succeed, the requests a call, and the time against the least.
+fn limited(throttle: &str, options: &str) -> Vec<(String, [f64; 3])> {
+    let policy = format!("{AT_A_LIMIT}, {throttle}");
+    let arguments = ["limit", &policy, "--json"].into_iter().chain(options.split_whitespace());
+    let rows = simulate(&arguments.collect::<Vec<_>>()).json();
+    let figures = |row: &Value| {
+        let [succeed, requests, time, least, share] =
+            numbers(row, ["success_rate", "amplification", "time_ms", "least_ms", "least_share"]);
+        assert!(share >= 0.25, "a process starves: {share} {options}");
+        (row["server"].as_str().unwrap().to_owned(), [succeed, requests, time / least])
+    };
+    rows.as_array().unwrap().iter().map(figures).collect()
+}
+
+#[test]
+fn a_bare_throttle_learns_each_kind_of_server() {
+    for (server, figures @ [succeed, requests, time]) in limited("throttle", "--seed 2 --trials 3")
+    {
+        let (most_requests, longest) = match &*server {
+            "small-burst-hint" => (1.1, 1.35),
+            "shared" => (1.2, 1.2),
+            "random" => (1.3, 1.5),
+            "unlimited" => (1.0, 1.05),
+            _ => (1.1, 1.15),
+        };
+        assert!(
+            succeed >= 0.999 && requests <= most_requests && time <= longest,
+            "{server}: {figures:?}"
+        );
+    }
+}
+
+#[test]
+fn the_same_rule_serves_other_rates_latencies_and_arrivals() {
+    for options in [
+        "--rate 1/m",
+        "--rate 1/5s --clients 1 --calls 2000",
+        "--rate 10000/s --burst 1000 --clients 2000",
+        "--rate 50/s --latency 2ms",
+        "--rate 50/s --latency 5s --clients 500 --calls 15000 --retry-after",
+        "--rate 50/s --burst 5 --arrivals 100/s",
+        "--rate 50/s --arrivals 60/s",
+        "--rate 50/s --processes 10 --calls 40000",
+        "--concurrency 1",
+        "--concurrency 8 --latency 3s --retry-after",
+    ] {
+        let figures @ [succeed, requests, time] = limited("throttle", options)[0].1;
+        assert!(succeed >= 0.999 && requests <= 1.1 && time <= 1.15, "{options}: {figures:?}");
+    }
+}
+
+#[test]
+fn refusals_at_random_do_not_bring_the_rate_to_nothing() {
+    for share in ["20%", "40%"] {
+        let [_, _, time] =
+            limited("throttle", &format!("--rate 200/s --flaky {share} --calls 12000"))[0].1;
+        assert!(time < 4.0, "{share}: {time}");
+    }
+}
+
+#[test]
+fn a_written_limit_that_is_the_servers_own_meets_no_refusal() {
+    for (throttle, options) in [
+        ("rate = 50/s", "--server bucket,small-burst,small-burst-hint"),
+        ("rate = 1/m", "--rate 1/m --calls 300"),
+        ("rate = 600/10s, burst = 1", "--rate 60/s --burst 1"),
+        ("concurrency = 8", "--server at-once"),
+    ] {
+        for (server, [succeed, requests, time]) in
+            limited(&format!("throttle({throttle})"), options)
+        {
+            assert!(
+                [succeed, requests] == [1.0; 2] && time <= 1.03,
+                "{throttle} {server}: {requests} {time}"
+            );
+        }
+    }
+}
+
+#[test]
+fn limit_refuses_what_it_cannot_run() {
+    for (options, message) in [
+        (&["--rate", "50"][..], r#"write "50/s""#),
+        (&["--rate", "1/d"], "use 1/h to"),
+        (&["--burst", "5"], "--rate"),
+        (&["--server", "shared", "--clients", "3"], "10 processes and only 3 clients"),
+        (&["--rate", "1/h", "--calls", "2000000"], "over ten years"),
+    ] {
+        simulate(&[&["limit", "throttle"], options].concat()).fails(2, message);
+    }
+    simulate(&["limit", NO_WAIT, "--rate", "1/m"]).fails(2, "million requests");
+}

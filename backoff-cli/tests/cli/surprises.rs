@@ -141,6 +141,19 @@ patient = { breaker.wait = "2m" }
 }
 
 #[test]
+fn a_throttle_whose_next_turn_is_past_the_deadline() {
+    let text = r#"[policies]
+a = { throttle.rate = "1/m", deadline = "10s", max = 3 }
+b = { throttle = { rate = "1/m", burst = 4 }, deadline = "10s", max = 3 }
+c = { throttle.rate = "60/m", deadline = "10s", max = 3 }
+"#;
+    assert_eq!(
+        warnings(text),
+        ["2:7 `a` has a turn at its throttle every 1m, but a deadline of 10s"]
+    );
+}
+
+#[test]
 fn zero_waits_under_any_strategy() {
     let zero = [
         "fixed(delay = 0s)",
@@ -187,6 +200,9 @@ fn an_all_that_loosens_a_policy() {
         ("budget", "budget(burst = 101)", "its budget is enlarged or removed"),
         ("max = 1", "reset_after = 1s", "an attempt of 1s now starts its retries afresh"),
         ("breaker", "breaker = false", "its breaker is removed"),
+        ("throttle", "throttle = false", "its throttle is widened or removed"),
+        ("throttle(rate = 1/s)", "throttle(rate = 61/m)", "its throttle is widened or removed"),
+        ("throttle(concurrency = 2), max = 0", "throttle", "its throttle is widened or removed"),
         ("inner_retries = false", "inner_retries", "the calls inside its retries may retry"),
         ("hold = 5m", "hold = 1m", "its hold of 5m is shortened or lifted"),
     ] {
@@ -194,6 +210,7 @@ fn an_all_that_loosens_a_policy() {
     }
     for (own, all) in [
         (hourly, "hold = 1m"),
+        ("throttle(rate = 1/s)", "throttle(rate = 59/m, concurrency = 2)"),
         (hourly, "max = 0, fixed(delay = 1s)"),
         (hourly, "fixed(delay = 1m), except = [p]"),
         ("exponential(base = 1s), max = 9, cap = 4s", "jitter, budget, deadline = 1m"),

@@ -36,6 +36,17 @@ fixed = { dealy = "1s" }
 }
 
 #[test]
+fn a_bad_rate_is_reported_on_its_own_line_with_what_to_write() {
+    refuses(
+        "[policies.a.throttle]\nconcurrency = 2\nrate = 50\n[policies.b]\nthrottle.rate = '0/s'\n",
+        &[
+            r#"3:8: `rate` is 50, which has no time; write "50/s" or "50/m""#,
+            r#"5:17: `rate` is "0/s", which allows nothing; write at least 1, as in "1/h""#,
+        ],
+    );
+}
+
+#[test]
 fn a_syntax_error_hides_only_its_own_line() {
     refuses(
         "[policies.db]\ncap = 5x\njiter = true\nmax = 1\nmax = 2\n[policies.b\n",

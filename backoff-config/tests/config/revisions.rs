@@ -49,7 +49,8 @@ fn whatever_differs_in_force_changes_the_revision() {
     let settings = "max = 3; max = 4; fixed(delay = 1s); fixed(delay = 1000000001ns); cap = false; \
         jitter = false; jitter(add = 50%); deadline = 1m; timeout = 1m; timeout = false; \
         reset_after = 1m; max_retry_after = false; budget; budget(burst = 7); breaker; \
-        breaker(wait = 1m); inner_retries = false; hold = 1m";
+        breaker(wait = 1m); throttle; throttle(rate = 5/s); throttle(rate = 5/m); \
+        throttle(concurrency = 5); inner_retries = false; hold = 1m";
     let mut texts = Vec::new();
     for setting in settings.split("; ") {
         texts.push(format!("policies.db = '{setting}'\n[env.a]"));

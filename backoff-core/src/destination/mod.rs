@@ -57,7 +57,7 @@ impl Destination {
             (Some(_), _) => self.circuit.up(now),
         };
         if let (Some(Change::Closed { .. }), Some(limit)) = (breaker, &mut self.limit) {
-            limit.resume(0.0);
+            limit.resume();
         }
         let is_spared =
             matches!(sign, Some(Sign::Down(failed)) if self.circuit.spares(failed, now));
@@ -78,12 +78,15 @@ impl Destination {
         // A destination that has just come back may be too weak to say "slow down".
         let is_refusal =
             is_slowing && is_busy || limit.is_draining() && matches!(sign, Some(Sign::Down(_)));
-        match (crowd.map(|crowd| Turn { began, crowd }), sign) {
-            (Some(turn), _) if is_refusal => limit.refused(turn, pause, now),
-            (Some(turn), Some(Sign::Up)) => limit.served(turn, now),
-            (None, Some(Sign::Up)) if rules.throttle.is_some() && !is_busy => {
-                limit.served_unpaced()
-            }
+        let is_up = matches!(sign, Some(Sign::Up)) && !is_refusal;
+        match (crowd, rules.throttle) {
+            (Some(crowd), _) if is_refusal => limit.refused(Turn { began, crowd }, pause, now),
+            (Some(crowd), _) if is_up => limit.served(Turn { began, crowd }, now),
+            (None, Some(_)) if is_up => limit.served_unpaced(),
+            // With no throttle, new calls pass a draining line. They meet the same load.
+            (None, None) if self.circuit.is_open() => {}
+            (None, None) if is_refusal => limit.refused(Turn { began, crowd: 0 }, pause, now),
+            (None, None) if is_up => limit.served_alongside(),
             _ => {}
         }
         if let Some(interval) = rules.throttle.and_then(Throttle::interval) {
@@ -131,7 +134,9 @@ impl Destination {
         let calls = (joined as f64 * DRAINING_SHARE).max(FEW_CALLS.min(joined as f64));
         let floor = (calls / grew_for.as_secs_f64().max(1e-3)).max(1.0);
         match &mut self.limit {
-            Some(limit) => limit.resume(floor),
+            // One that has said "slow down" keeps the limit that was learnt, which has no floor.
+            Some(_) if self.slowed.is_some() => {}
+            Some(limit) => limit.raise_floor(floor),
             None => self.limit = Some(Box::new(Limit::starting_at(floor, now))),
         }
     }

@@ -69,17 +69,23 @@ fn random_world(seed: u64, way: Way) -> World {
     world
 }
 
-async fn keeps_the_law(way: Way) {
+/// `beside` is what both policies have beside their retries.
+async fn keeps_the_law(way: Way, beside: &str) {
     let (_turn, mut faults) = (take_turn().await, Vec::new());
     let worlds = std::env::var("BACKOFF_WORLDS").map_or(120, |worlds| worlds.parse().unwrap());
     for seed in 0..worlds {
-        let world = random_world(seed, way);
+        let mut world = random_world(seed, way);
+        if !beside.is_empty() {
+            // A throttle takes each failure for "slow down", so more calls could take weeks.
+            world.callers = world.callers.min(if world.flaky > 0.1 { 60 } else { 1000 });
+        }
         // A healthy destination may be held up by a few probes. If an outage begins just then, only a
         // `wait` that outlasts it can make up for that.
         let may_coincide = !world.bad.is_empty() && !world.outages.is_empty();
         let breakers = [", breaker(wait = 1d)", ", breaker", ", breaker(after = 3)"];
         let breaker = breakers[if may_coincide { 0 } else { seed as usize % 3 }];
-        let (without, with) = (world.run(way, "").await, world.run(way, breaker).await);
+        let without = world.run(way, beside).await;
+        let with = world.run(way, &format!("{beside}{breaker}")).await;
         // Chance decides single calls, so only the shares can be compared.
         // Where the destination is flaky, any change of timing moves those by a point or two.
         let points = if world.flaky > 0.0 { 0.02 * f64::from(world.callers) } else { 0.0 };
@@ -99,12 +105,22 @@ async fn keeps_the_law(way: Way) {
 
 #[tokio::test(start_paused = true)]
 async fn calls_keep_the_law() {
-    keeps_the_law(Way::Calls).await;
+    keeps_the_law(Way::Calls, "").await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn messages_keep_the_law() {
-    keeps_the_law(Way::Messages).await;
+    keeps_the_law(Way::Messages, "").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_keep_the_law_beside_a_throttle() {
+    keeps_the_law(Way::Calls, ", throttle").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn messages_keep_the_law_beside_a_throttle() {
+    keeps_the_law(Way::Messages, ", throttle").await;
 }
 
 async fn assert_none_is_lost(world: World, breaker: &str) {

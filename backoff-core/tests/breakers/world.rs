@@ -103,7 +103,8 @@ impl World {
                 has_succeeded.then(|| began.elapsed())
             });
         }
-        let ends = tokio::time::timeout(secs(7 * 86_400), good.join_all()).await.unwrap();
+        let ends = tokio::time::timeout(secs(7 * 86_400), good.join_all()).await;
+        let ends = ends.unwrap_or_else(|_| panic!("it never ends: {self:?}{breaker}"));
         chores.shutdown().await;
         let lost = ends.iter().filter(|end| end.is_none()).count() as u32;
         Ending { lost, slowest: ends.into_iter().flatten().max().unwrap_or_default() }

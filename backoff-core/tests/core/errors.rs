@@ -79,6 +79,7 @@ fn another_librarys_key_gets_ours_however_it_is_spelt() {
         ("jitter", "UseJitter enableRandomizedWait"),
         ("budget", "retryThrottling retry_budget"),
         ("breaker", "circuitBreaker outlier_detection failureRateThreshold"),
+        ("throttle", "rateLimiter bulkhead adaptive"),
         ("reset_after", "resetAfter"),
         ("max_retry_after", "MaxRetryAfter"),
     ] {
@@ -209,6 +210,24 @@ fn numbers() {
         column 17: `probe` is zero; write a longer time
         breaker(wait = 30)
         column 16: `wait` is 30, which has no unit; write "30ms" or "30s"
+        throttle(rate = 50)
+        column 17: `rate` is 50, which has no time; write "50/s" or "50/m"
+        throttle(rate = "50 rps")
+        column 17: `rate` is "50 rps"; write a number and a time, such as "50/s", "5000/h" or "600/10s"
+        throttle(rate = "1,000/s")
+        column 17: `rate` is "1,000/s"; write a number and a time, such as "50/s", "5000/h" or "600/10s"
+        throttle(rate = "50/10")
+        column 17: `rate` is "50/10"; after the slash write s, m, h or d, or a time such as "10s"
+        throttle(rate = "0/s")
+        column 17: `rate` is "0/s", which allows nothing; write at least 1, as in "1/h"
+        throttle(rate = "5/0s")
+        column 17: `rate` is "5/0s"; write a time that is longer than zero
+        throttle(rate = "5000000000/s")
+        column 17: `rate` is "5000000000/s", which is too large; use a shorter time, as in "5000/ms"
+        throttle(concurrency = 0)
+        column 24: `concurrency` is 0; write a whole number from 1 to 4294967295
+        throttle(rps = 5)
+        column 10: unknown `throttle` parameter `rps`; did you mean `rate`?
         "#,
     );
 }

@@ -96,8 +96,10 @@ async fn down_when_or_else_when_says_which_errors_open_a_breaker() {
     let opens = async |handler: &Failing, error| {
         let outcome =
             handler.attempt_released(Release::default(), "id", error, State::new(), || secs(0));
-        let change =
-            Destination::default().witness(&outcome.await.evidence.unwrap(), secs(0)).changes.breaker;
+        let change = Destination::default()
+            .witness(&outcome.await.evidence.unwrap(), secs(0))
+            .changes
+            .breaker;
         change == Some(BreakerChange::Opened { failures: 1 })
     };
     let mut handler = handler("breaker(after = 1)");

@@ -164,6 +164,8 @@ fn open_breakers_calls_in_line_and_refusals_have_no_key_in_a_label() {
     let call = |key| retry(&policy, save).key(key).on_open(|_| "refused").run();
     let mut series = recorded(|| ["a", "a", "b"].map(call));
     series.retain(|line| !line.contains("give_ups"));
+    let wait = series.pop().unwrap();
+    assert!(wait.starts_with("histogram backoff_line_wait_seconds{policy=(inline)} [1."), "{wait}");
     assert_eq!(
         series,
         [

@@ -3,7 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use backoff_core::machine::{Bucket, Decision, Failure, Randomness, State};
-use backoff_core::{Amount, Breaker, Budget, Jitter, Policy, PolicyBuilder, parse_retry_after};
+use backoff_core::{
+    Amount, Breaker, Budget, Jitter, Policy, PolicyBuilder, Throttle, parse_retry_after,
+};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
@@ -64,6 +66,17 @@ fn breaker() -> impl Strategy<Value = Breaker> {
     })
 }
 
+fn throttle() -> impl Strategy<Value = Throttle> {
+    let rate = option::of((count(), duration()));
+    (rate, count(), option::of(count())).prop_map(|(rate, burst, concurrency)| {
+        let throttle = Throttle::default().with_burst(burst.max(1));
+        let throttle = throttle.with_concurrency(concurrency.map(|most| most.max(1)));
+        rate.map_or(throttle, |(attempts, period)| {
+            throttle.with_rate(attempts.max(1), period.max(Duration::from_nanos(1)))
+        })
+    })
+}
+
 /// A strategy with a jitter, and no limit.
 fn schedule() -> impl Strategy<Value = PolicyBuilder> {
     let parameters = (duration(), duration(), count(), factor(), vec(duration(), 1..5));
@@ -84,8 +97,10 @@ fn schedule() -> impl Strategy<Value = PolicyBuilder> {
 
 fn policy() -> impl Strategy<Value = Policy> {
     let limits = (limit(), limit(), option::of(limit()), limit(), limit(), limit());
-    let guarded = (schedule(), option::of(breaker()), any::<bool>())
-        .prop_map(|(builder, breaker, inner)| builder.breaker(breaker).inner_retries(inner));
+    let guarded = (schedule(), option::of(breaker()), option::of(throttle()), any::<bool>())
+        .prop_map(|(builder, breaker, throttle, inner)| {
+            builder.breaker(breaker).throttle(throttle).inner_retries(inner)
+        });
     (guarded, option::of(count()), option::of(budget()), limits).prop_map(
         |(builder, max, budget, (cap, deadline, timeout, reset_after, longest_hint, hold))| {
             let mut builder = builder.unlimited().cap(cap).deadline(deadline).budget(budget);
@@ -110,7 +125,7 @@ fn near_miss() -> impl Strategy<Value = String> {
     let value =
         r#"(true|false|nan|inf|unlimited|-?[0-9.e_]{1,22}(ns|ms|s|h|y|%|µs)?|"[0-9a-z%µ. ]{0,8}")"#;
     let parameter = "(base|step|delay|factor|after|spread|add|ratio|per_second|burst|probe|wait)";
-    let table = "(fixed|linear|exponential|hybrid|decorrelated|jitter|budget|breaker)";
+    let table = "(fixed|linear|exponential|hybrid|decorrelated|jitter|budget|breaker|throttle)";
     let scalar = "(max|attempts|cap|jitter|deadline|timeout|hold|budget|breaker|inner_retries)";
     let entry = format!(
         r"({table}\(({parameter}={value},){{0,2}}\)|{scalar}={value}|schedule\(delays=\[({value},){{0,2}}\]\))"

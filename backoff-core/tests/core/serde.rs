@@ -13,7 +13,7 @@ struct Config {
 
 fn config() -> Config {
     let text = "schedule(delays = [1s, 1m]), max = 5, jitter, budget(per_second = 0.5), \
-                breaker(wait = 2m), inner_retries = false";
+                breaker(wait = 2m), throttle(rate = 5/s), inner_retries = false";
     Config { retry: policy(text) }
 }
 
@@ -30,10 +30,11 @@ fn a_table_and_text_read_alike() {
         jitter = true
         budget = { per_second = 0.5 }
         breaker = { wait = "2m" }
+        throttle = { rate = "5/s" }
         inner_retries = false
     "#;
     let text = "retry = 'schedule(delays = [1s, 1m]), max = 5, jitter, budget(per_second = 0.5), \
-                breaker(wait = 2m), inner_retries = false'";
+                breaker(wait = 2m), throttle(rate = 5/s), inner_retries = false'";
     assert_eq!(toml::from_str(table), Ok(config()));
     assert_eq!(toml::from_str(text), Ok(config()));
 }

@@ -130,3 +130,25 @@ fn the_largest_policy_fits_the_limit_on_text() {
     let largest = Policy::builder().schedule([longest; 1000]).build().unwrap();
     assert_eq!(largest.to_string().parse(), Ok(largest));
 }
+
+#[test]
+fn a_rate_is_read_as_people_write_it() {
+    for (written, attempts, seconds) in [
+        ("50/s", 50, 1),
+        ("'50 / Sec'", 50, 1),
+        ("'60 per minute'", 60, 60),
+        ("10_000/h", 10_000, 3600),
+        ("600/10s", 600, 10),
+        ("'7/1m 30s'", 7, 90),
+        ("2.50/s", 25, 10),
+    ] {
+        let rate = policy(&format!("throttle(rate = {written})")).throttle().unwrap().rate();
+        assert_eq!(rate, Some((attempts, std::time::Duration::from_secs(seconds))), "{written}");
+    }
+    assert_eq!(policy("throttle"), policy("throttle(burst = 1)"));
+    assert!(
+        policy("throttle(rate = 9/1h, burst = 2)")
+            .to_string()
+            .ends_with(r#"(rate = "9/h", burst = 2)"#)
+    );
+}

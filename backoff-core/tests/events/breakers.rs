@@ -1,4 +1,5 @@
 //! A breaker has an event for each opening and closing, and none above DEBUG for a call that it refuses.
+//! A throttle has two as well.
 
 use backoff_core::retry;
 
@@ -34,4 +35,19 @@ fn a_refusal_is_a_debug_event_and_a_long_key_is_cut() {
     assert!(refusal.starts_with("DEBUG backoff: giving up "), "{refusal}");
     assert!(refusal.ends_with(r#"attempt=0 reason="breaker_open""#), "{refusal}");
     assert_eq!(field("key", &all).iter().map(String::len).collect::<Vec<_>>(), [96; 3]);
+}
+
+#[test]
+fn a_throttle_has_one_event_as_it_slows_and_one_as_it_is_freed() {
+    let policy = policy(r#"schedule(delays = ["1s", "1s", "1s", "1h"]), throttle"#);
+    let mut replies = [Err(()), Err(()), Err(()), Err(()), Ok(())].into_iter();
+    let all = events(|| retry(&policy, || replies.next().unwrap()).key("api.example").run());
+    let throttles: Vec<_> = all.iter().filter(|line| line.contains(": throttle ")).collect();
+    let whose = r#"function="events::breakers::a_throttle_has_one_event_as_it_slows_and_one_as_it_is_freed" key="api.example""#;
+    let [slowed, freed] = throttles[..] else { panic!("{all:?}") };
+    assert_eq!(*slowed, format!("WARN backoff: throttle slowed {whose}"));
+    assert!(
+        freed.starts_with(&format!("INFO backoff: throttle freed {whose} slowed_ms=")),
+        "{freed}"
+    );
 }

@@ -309,3 +309,26 @@ async fn a_generated_client_takes_the_layer() {
     });
     assert_eq!(in_time(statuses).await.unwrap(), ["SERVING"; 2]);
 }
+
+#[tokio::test]
+async fn resource_exhausted_is_retried_only_under_a_throttle_and_a_refusal_by_one_gives_it_too() {
+    for (throttle, reply, requests) in
+        [(false, Err(Code::ResourceExhausted), 1), (true, Ok("hello".into()), 2)]
+    {
+        let server = Echo::start(&[Step::Fail(Code::ResourceExhausted), Step::Echo]).await;
+        let layer = RetryLayer::new(policy(&format!("{QUICK}, throttle = {throttle}")));
+        assert_eq!(
+            (server.client(layer.grpc(["test.Echo"])).get().await, server.count()),
+            (reply, requests)
+        );
+    }
+
+    let server = Echo::start(&[Step::Echo]).await;
+    let layer = RetryLayer::new(policy(r#"throttle(rate = "1/h"), deadline = "20ms""#));
+    let mut client = server.client(layer.grpc([]));
+    assert_eq!(
+        [client.get().await, client.get().await],
+        [Ok("hello".into()), Err(Code::ResourceExhausted)]
+    );
+    assert_eq!(server.count(), 1);
+}

@@ -14,6 +14,7 @@ mod redirects;
 mod retries;
 mod rules;
 mod server;
+mod throttles;
 
 use std::time::Duration;
 

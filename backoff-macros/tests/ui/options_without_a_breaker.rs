@@ -15,4 +15,9 @@ fn send() -> Result<(), ()> {
     Ok(())
 }
 
+#[retry(breaker, busy_when = |_| true)]
+fn ask() -> Result<(), ()> {
+    Ok(())
+}
+
 fn main() {}

@@ -70,7 +70,7 @@ pub fn fail_another_key() {
 
 /// Prints the memory in use as ten million different keys fail.
 pub fn report_keys() -> Result<()> {
-    let policy: Policy = "max = 0, breaker, budget".parse()?;
+    let policy: Policy = "max = 0, breaker, budget, throttle".parse()?;
     println!("\n| Keys that have failed | Growth of resident memory, KiB |\n|---|---|");
     let before = crate::resident()?;
     for key in 1..=10_000_000_u64 {

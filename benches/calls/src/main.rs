@@ -4,6 +4,7 @@
 
 mod breakers;
 mod subjects;
+mod throttles;
 
 use std::hint::black_box;
 use std::pin::{Pin, pin};
@@ -15,6 +16,7 @@ use std::{env, thread};
 use anyhow::{Context as _, Result, ensure};
 use backoff_core::Policy;
 use subjects::{FAIL, POLICY, Reply, asynchronous, blocking, budgeted, failing};
+use throttles::{throttled, throttled_async};
 
 const WAITING_CALLS: usize = 100_000;
 
@@ -42,24 +44,28 @@ fn cases() -> Vec<Case> {
         }),*]};
     }
     macro_rules! asynchronous {
-        ($($name:ident)*) => {[$(Case {
-            group: "asynchronous",
+        ($group:ident: $($name:ident)*) => {[$(Case {
+            group: stringify!($group),
             name: stringify!($name),
             run: |calls| repeat(calls, |input, policy| {
-                poll_once(pin!(asynchronous::$name(input, policy)))
+                poll_once(pin!($group::$name(input, policy)))
             }),
             future: Some(AsyncCase {
-                bytes: size_of_val(&asynchronous::$name(0, &POLICY)),
-                spawn: || drop(tokio::spawn(asynchronous::$name(FAIL, &POLICY))),
+                bytes: size_of_val(&$group::$name(0, &POLICY)),
+                spawn: || drop(tokio::spawn($group::$name(FAIL, &POLICY))),
             }),
         }),*]};
     }
     let mut cases = Vec::new();
     cases.extend(blocking!(blocking: bare by_hand inline named closure closure_named closure_untimed backon retry));
-    cases.extend(asynchronous!(bare by_hand inline named closure closure_named closure_any_name backon tokio_retry));
+    cases.extend(asynchronous!(asynchronous: bare by_hand inline named closure closure_named closure_any_name backon tokio_retry));
     cases.extend(blocking!(failing: inline named closure_named backon));
     cases.extend(blocking!(budgeted: inline named tower));
     cases.extend(blocking!(breakers: bare inline named keyed keyed_beside_a_failing_key closure_named failsafe recloser));
+    cases.extend(blocking!(throttled: bare plain throttle rate rate_named rate_closure governor rate_keyed governor_keyed concurrency semaphore));
+    cases.extend(
+        asynchronous!(throttled_async: bare plain throttle rate governor concurrency semaphore),
+    );
     cases
 }
 
@@ -123,16 +129,20 @@ fn report(cases: &[Case]) -> Result<()> {
         let [one, two] = [1, 2].map(|threads| nanoseconds(case, threads, 1_000_000));
         println!("| {} | {one:.1} | {two:.1} |", case.name);
     }
-    println!(
-        "\n| Success through a closed breaker | Instructions added | ns, one thread | ns, two threads |"
-    );
-    println!("|---|---|---|---|");
-    let mut bare = None;
-    for (index, case) in group("breakers") {
-        let instructions = instructions(index)?;
-        let added = instructions - *bare.get_or_insert(instructions);
-        let [one, two] = [1, 2].map(|threads| nanoseconds(case, threads, 1_000_000));
-        println!("| {} | {added:+.0} | {one:.1} | {two:.1} |", case.name);
+    for (name, title) in [
+        ("breakers", "through a closed breaker"),
+        ("throttled", "under a throttle, blocking"),
+        ("throttled_async", "under a throttle, async"),
+    ] {
+        println!("\n| Success {title} | Instructions added | ns, one thread | ns, two threads |");
+        println!("|---|---|---|---|");
+        let mut bare = None;
+        for (index, case) in group(name) {
+            let instructions = instructions(index)?;
+            let added = instructions - *bare.get_or_insert(instructions);
+            let [one, two] = [1, 2].map(|threads| nanoseconds(case, threads, 1_000_000));
+            println!("| {} | {added:+.0} | {one:.1} | {two:.1} |", case.name);
+        }
     }
     breakers::report_keys()?;
     breakers::report_lines()

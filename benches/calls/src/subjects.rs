@@ -37,6 +37,7 @@ pub fn install() {
         ("inventory.reserve-budget", with("budget")),
         ("inventory.reserve-timed", with(r#"timeout = "1s""#)),
         ("inventory.reserve-guarded", with("breaker")),
+        ("inventory.reserve-limited", with(r#"throttle(rate = "1000000000/s")"#)),
         ("inventory.reserve-troubled", "max = 0, breaker".parse().unwrap()),
     ];
     Policies::from_iter(policies).install().unwrap();

@@ -14,7 +14,7 @@ use backoff_core::{Policies, Policy, PolicyOrName};
 const PLAIN: &str = r#"exponential(base = "100ms"), jitter, max = 3"#;
 
 const README: &str =
-    r#"exponential(base = "1s"), max = 4, jitter, timeout = "5s", breaker(wait = "2m")"#;
+    r#"exponential(base = "1s"), max = 4, jitter, timeout = "5s", breaker(wait = "2m"), throttle"#;
 
 /// The README gives its policy as a value. The others are named.
 fn policy(name: &str) -> Box<dyn PolicyOrName> {

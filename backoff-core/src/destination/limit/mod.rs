@@ -6,6 +6,7 @@
 //! 3. It takes 25 successes to regain a cut, so about one attempt in 25 is refused. It takes more
 //!    where a refusal costs more, as when it brings a pause.
 //! 4. The longer that refusals stay rarer than that, the faster it rises, up to four times what is served.
+//!    If it is very low when a storm of them stops, it doubles again.
 //! 5. Each refusal that follows another doubles the gap to the next attempt, until one succeeds.
 //! 6. Refusals that keep falling on the most crowded attempts limit the number at once instead: `window`.
 //! 7. Refusals that go on however far the rate falls are not our doing, and are borne: `noise`.
@@ -27,8 +28,11 @@ const FIRST_RATE: f64 = 10.0;
 const QUICKEST_DOUBLING: Duration = Duration::from_millis(200);
 /// The same for a destination that has just come back.
 const DOUBLING_AFTER_OUTAGE: Duration = Duration::from_millis(1500);
-/// No attempt waits longer after the one before it.
+/// The least rate is one attempt in so many seconds.
 const LONGEST_GAP: f64 = 120.0;
+/// The brake widens the gap to so many seconds or, if that is more, so many times. It is how late the
+/// end of an outage may be noticed.
+const HARDEST_BRAKE: (f64, f64) = (10.0, 3.0);
 
 /// Cuts and rises are natural logarithms of the rate's change.
 const CUT: f64 = 0.02;
@@ -49,9 +53,12 @@ const MOST_OVERDUE: f64 = 10.0;
 /// The rate rises no further than this multiple of what is being served.
 const HEADROOM: f64 = 4.0;
 /// A refusal that stops attempts for longer than this many turns shows that the rate is far too high.
-const LONG_STALL: f64 = 8.0;
+const LONG_STALL: f64 = 10.0;
+/// A storm of refusals can leave a rate that would take hours to regain. So one that is below this doubles
+/// again at so many successes in a row, if the share of refusals is still above this.
+const STORM_OVER: (f64, u32, f64) = (1.0, 4, 0.4);
 /// It is forgotten after this long with no refusal, and this many turns.
-const MEMORY: (Duration, f64) = (Duration::from_secs(60), 100.0);
+const MEMORY: (Duration, f64) = (Duration::from_secs(60), 300.0);
 
 #[derive(Clone, Debug)]
 pub(super) struct Limit {
@@ -135,9 +142,17 @@ impl Limit {
         }
     }
 
+    /// Takes in the success of a new call that has passed a draining line. It is no evidence for a higher rate.
+    pub(super) fn served_alongside(&mut self) {
+        self.refused_share -= self.refused_share / RECENT;
+        self.run = self.run.saturating_add(1);
+    }
+
     pub(super) fn served(&mut self, Turn { began, crowd }: Turn, now: Duration) {
         self.count(false);
         (self.run, self.brake) = (self.run.saturating_add(1), 1.0);
+        let (slow, run, share) = STORM_OVER;
+        self.is_starting |= self.rate < slow && self.run == run && self.refused_share > share;
         self.window.served(crowd, now);
         // One long silence must not hold the rate down for long.
         let gap =
@@ -174,6 +189,8 @@ impl Limit {
 
         self.last_cut = now;
         match std::mem::take(&mut self.run) {
+            // The breaker will open again, if these are not just bad calls.
+            0 if self.is_draining() => {}
             0 => self.brake(),
             run => self.cut(excess, run),
         }
@@ -185,8 +202,8 @@ impl Limit {
     /// The destination may be down, or at the end of its window, so the rate itself stays.
     fn brake(&mut self) {
         let factor = 1.0 + 1.0 / (1.0 + 8.0 * self.noise.odds(self.rate));
-        self.brake = (self.brake * factor).min(self.rate * LONGEST_GAP).max(1.0);
-        (self.overdue, self.stall) = (0.0, self.stall.max(self.brake));
+        self.brake = (self.brake * factor).min((self.rate * HARDEST_BRAKE.0).max(HARDEST_BRAKE.1));
+        (self.overdue, self.stall) = (0.0, self.stall + self.brake);
     }
 
     /// `excess` is how far the share of refusals is past its aim, and `run` the successes since the last cut.
@@ -228,10 +245,16 @@ impl Limit {
         self.rate = self.rate.min(1.0 / interval.as_secs_f64());
     }
 
-    /// Goes on after an outage, which says nothing of the rate. It falls no lower than `floor`.
-    pub(super) fn resume(&mut self, floor: f64) {
-        (self.rate, self.floor) = (self.rate.max(floor), floor);
+    /// Goes on after an outage, which says nothing of the rate.
+    pub(super) fn resume(&mut self) {
+        // A line's own bad calls may have opened the breaker again, and hold up the good ones behind them.
+        self.floor = FIRST_RATE.min(2.0 * self.floor);
         (self.brake, self.stall, self.refused_share, self.is_starting) = (1.0, 0.0, 0.0, true);
+    }
+
+    pub(super) fn raise_floor(&mut self, floor: f64) {
+        self.floor = self.floor.max(floor);
+        self.rate = self.rate.max(self.floor);
     }
 
     pub(super) fn is_draining(&self) -> bool {

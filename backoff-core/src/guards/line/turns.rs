@@ -14,6 +14,8 @@ const STALLED: Duration = Duration::from_secs(1);
 const CATCH_UP: Duration = Duration::from_millis(20);
 /// A timer rings up to this late. At a high written rate the next turn makes up for that, or few would be used.
 const TIMER_GRAIN: Duration = Duration::from_millis(2);
+/// No timer can space turns out within this time, so those of a written rate may go together.
+const TIMER_TICK: Duration = Duration::from_millis(1);
 /// With turns this far apart, a late timer costs too little to make up for.
 const SLOW: Duration = Duration::from_millis(100);
 /// The line's clock adds a nanosecond for each event, which must not make a timer seem early.
@@ -35,6 +37,8 @@ pub(super) struct Turns {
     last_turn: Duration,
     /// When the attempts so far would be over, if each took its written spacing.
     paid_until: Duration,
+    /// By when the latest of them had begun.
+    last_start: Duration,
     /// Attempts that have begun without asking, and are not yet in `paid_until`.
     unasked: u32,
 }
@@ -73,10 +77,10 @@ impl Turns {
 
     /// When the next attempt may begin, if it has a slot.
     pub(super) fn next(&self, allowance: &Allowance) -> Duration {
-        let Allowance { not_before, spacing, written_spacing, burst, .. } = *allowance;
+        let Allowance { not_before, spacing, written_spacing, .. } = *allowance;
         let written = match written_spacing {
             Duration::ZERO => Duration::ZERO,
-            _ => self.paid_until.saturating_sub(written_spacing.saturating_mul(burst - 1)),
+            _ => self.paid_until.saturating_sub(written_burst(allowance) - written_spacing),
         };
         let learned =
             if spacing.is_zero() { spacing } else { self.last_turn.saturating_add(spacing) };
@@ -90,21 +94,20 @@ impl Turns {
         running: u32,
         now: Duration,
     ) -> Option<Hold> {
-        let Allowance { written_spacing, burst, at_once, .. } = *allowance;
+        let Allowance { written_spacing, at_once, .. } = *allowance;
         if self.unasked > 0 {
             // They may have begun just now, so they are paid for from now.
             let owed = written_spacing.saturating_mul(std::mem::take(&mut self.unasked));
             self.paid_until = self.paid_until.max(now).saturating_add(owed);
+            self.last_start = now;
         }
         // Only a swap to a higher rate can leave more than a burst to be paid for.
-        let whole_burst = now.saturating_add(written_spacing.saturating_mul(burst));
-        self.paid_until = self.paid_until.min(whole_burst.saturating_add(CLOCK_GRAIN));
+        let whole_burst = self.last_start.saturating_add(written_burst(allowance));
+        self.paid_until = self.paid_until.min(whole_burst);
         self.last_turn = self.last_turn.min(now.saturating_add(CLOCK_GRAIN));
 
-        match self.next(allowance).saturating_sub(now) {
-            wait if wait > CLOCK_GRAIN.min(written_spacing.max(allowance.spacing) / 1000) => {
-                Some(Hold::Time(wait))
-            }
+        match (self.next(allowance).saturating_sub(now), clock_grain(allowance)) {
+            (wait, grain) if wait > grain => Some(Hold::Time(wait - grain / 2)),
             _ => at_once.is_some_and(|most| running >= most).then_some(Hold::Others),
         }
     }
@@ -151,10 +154,11 @@ impl Turns {
         self.last_turn = due.max(now.saturating_sub(saved));
 
         // A burst makes up for a late timer by itself, if it is long enough.
-        let in_burst = written_spacing.saturating_mul(burst - 1);
+        let in_burst = written_burst(allowance) - written_spacing;
         let grain = late(if written_spacing < SLOW { TIMER_GRAIN } else { Duration::ZERO });
         let is_for_rate = self.paid_until.saturating_add(CATCH_UP) > now;
         let forgiven = if is_for_rate { grain.saturating_sub(in_burst) } else { Duration::ZERO };
+        self.last_start = now.saturating_add(clock_grain(allowance));
         self.paid_until =
             self.paid_until.max(now.saturating_sub(forgiven)).saturating_add(written_spacing);
     }
@@ -171,11 +175,10 @@ impl Turns {
     /// How many attempts the written rate has room for from now on, even if they all come together.
     /// They are paid for late, which takes from a later burst, so they are a small part of one.
     pub(super) fn spare(&self, allowance: &Allowance, now: Duration) -> u32 {
-        let Allowance { written_spacing, burst, .. } = *allowance;
-        let owed = self.paid_until.saturating_sub(now).as_nanos();
-        let used = owed.div_ceil(written_spacing.as_nanos().max(1));
-        let room = burst.saturating_sub(used.try_into().unwrap_or(u32::MAX));
-        if written_spacing.is_zero() { 0 } else { room.min(burst / SPARED_PART) }
+        let burst = written_burst(allowance);
+        let room = burst.saturating_sub(self.paid_until.saturating_sub(now));
+        let spared = room.min(burst / SPARED_PART).as_nanos();
+        spared.checked_div(allowance.written_spacing.as_nanos()).unwrap_or(0) as u32
     }
 
     /// Has the keeper ask again, if the allowance has changed so that its timer would ring late.
@@ -202,4 +205,14 @@ impl Turns {
             false => first_attempt.or(retry).copied(),
         }
     }
+}
+
+/// How early a turn may be taken.
+fn clock_grain(allowance: &Allowance) -> Duration {
+    CLOCK_GRAIN.min(allowance.written_spacing.max(allowance.spacing) / 1000)
+}
+
+/// The time in which the written rate pays for a whole burst.
+fn written_burst(allowance: &Allowance) -> Duration {
+    allowance.written_spacing.saturating_mul(allowance.burst).max(TIMER_TICK)
 }
