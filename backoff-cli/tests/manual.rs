@@ -15,7 +15,7 @@ fn the_manual_shows_the_simulators_own_output() {
 
     let page = read(&docs.join("choosing-a-policy.md"));
     let blocks: Vec<_> = page.split("```console\n$ backoff ").skip(1).collect();
-    assert_eq!(blocks.len(), 5);
+    assert_eq!(blocks.len(), 7);
     for block in blocks {
         let (command, shown) = block.split_once("```").unwrap().0.split_once('\n').unwrap();
         let mut backoff = Command::new(env!("CARGO_BIN_EXE_backoff"));

@@ -127,10 +127,10 @@ impl Call {
     }
 
     /// The next attempt, if it has nothing to ask: a plain retry, which saves a quarter of a failure's cost,
-    /// or a first attempt well within a written limit.
+    /// or a first attempt well within a written `concurrency`.
     #[inline]
     fn unasked(&mut self, origin: &Origin<'_>) -> Option<Attempt> {
-        let Some(progress) = self.0.as_mut() else { return origin.within_limit() };
+        let Some(progress) = self.0.as_mut() else { return origin.attempt_in_slot() };
         if !progress.retries_plainly || progress.is_cancelled {
             return None;
         }

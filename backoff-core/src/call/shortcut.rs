@@ -1,4 +1,5 @@
-//! The one check that a healthy first attempt makes. It takes no lock, reads no clock and allocates nothing.
+//! The one check that a healthy first attempt makes. It takes no lock, reads no clock and allocates nothing,
+//! unless its policy has a written limit.
 //!
 //! It goes by the policy's *flags*. To give no attempt is always safe, and only slower.
 
@@ -17,7 +18,10 @@ impl Site {
     pub fn shortcut(&'static self, key: Option<&KeyText>) -> Option<Attempt> {
         match self.flags() {
             Some(Flags::NONE) => Some(Attempt::FREE),
-            Some(flags) => attempt_under(flags, self.guards_if_used().map(AsRef::as_ref), key),
+            Some(flags) => {
+                let guards = self.guards_if_used().map(AsRef::as_ref);
+                attempt_under(flags, guards, key).or_else(|| attempt_on_pass(flags, guards?, key))
+            }
             None => self.shortcut_after_swap(key),
         }
     }
@@ -44,7 +48,15 @@ impl Origin<'_> {
         let flags = flags
             .with(Flags::NO_CALLER, false)
             .with(Flags::TIMEOUT, flags.has(Flags::TIMEOUT) && !ignores_timeout);
+        self.attempt_under(flags, guards)
+    }
+
+    /// A `Backoff` must know that it has had a turn, and a message has had one from its consumer.
+    #[inline(always)]
+    fn attempt_under(&self, flags: Flags, guards: Option<&Guards>) -> Option<Attempt> {
+        let takes_passes = !matches!(self.kind, Kind::Loop | Kind::Message);
         attempt_under(flags, guards, self.key)
+            .or_else(|| attempt_on_pass(flags, guards.filter(|_| takes_passes)?, self.key))
     }
 
     /// The same for requests and messages, whose policies mostly limit their time. It notes that too.
@@ -54,7 +66,7 @@ impl Origin<'_> {
         if untimed == flags {
             return self.shortcut();
         }
-        attempt_under(untimed, guards, self.key)?;
+        self.attempt_under(untimed, guards)?;
         let timeout = self.read(|policy, _| self.timeout(policy));
         Some(Attempt::holding(Tracked {
             began: flags.has(Flags::CLOCK).then(|| self.kind.clock().instant()),
@@ -63,20 +75,22 @@ impl Origin<'_> {
         }))
     }
 
-    /// A first attempt under a written limit, if its destination has room to spare and it has no time to note.
+    /// A first attempt under a written `concurrency`, if its destination has room to spare and it has no
+    /// time to note.
     #[inline]
-    pub(super) fn within_limit(&self) -> Option<Attempt> {
-        if Override::exists() {
+    pub(super) fn attempt_in_slot(&self) -> Option<Attempt> {
+        if Override::exists() || matches!(self.kind, Kind::Loop | Kind::Message) {
             return None;
         }
-        let permit = self.read(|policy, guarded| {
+        let slot = self.read(|policy, guarded| {
             let is_timed = policy.flags.has(Flags::CLOCK) || self.timeout(policy).is_some();
-            guarded.filter(|_| policy.flags.has(Flags::LIMIT) && !is_timed)?.enter(policy)
+            let throttle = policy.throttle.filter(|_| !is_timed)?;
+            let (most, has_rate) = (throttle.concurrency()?, throttle.rate().is_some());
+            guarded?.at_full_budget(|gate| gate.take_slot(most, has_rate))
         })?;
-        Some(match permit.says_anything() || self.kind == Kind::Loop {
-            true => Attempt::holding(Tracked { permit, ..Tracked::default() }),
-            false => Attempt::PLAIN,
-        })
+        let mut attempt = Attempt::PLAIN;
+        attempt.track().permit.slot = Some(slot);
+        Some(attempt)
     }
 
     /// Whether the policy has a throttle, and so a use for what a reply says of rate limits.
@@ -134,7 +148,20 @@ impl Origin<'_> {
 
 #[inline(always)]
 fn attempt_under(flags: Flags, guards: Option<&Guards>, key: Option<&KeyText>) -> Option<Attempt> {
+    // The commonest guards need one look at the gate.
+    if flags != Flags::NONE && flags.with(Flags::LINE, false) == Flags::NONE {
+        return guards?.of(key).is_healthy(Flags::LINE).then_some(Attempt::PLAIN);
+    }
     let can_go = !flags.has(Flags::BEFORE_ATTEMPT)
         && (!flags.has(Flags::GUARDS) || guards?.of(key).is_healthy(flags));
     can_go.then(|| if flags.has(Flags::LINE) { Attempt::PLAIN } else { Attempt::FREE })
+}
+
+/// An attempt under a written `rate` that has nothing else to do, if its destination has a pass to spare.
+#[inline(never)]
+fn attempt_on_pass(flags: Flags, guards: &Guards, key: Option<&KeyText>) -> Option<Attempt> {
+    if !flags.has(Flags::RATE) || flags.with(Flags::RATE, false).has(Flags::BEFORE_ATTEMPT) {
+        return None;
+    }
+    guards.of(key).at_full_budget(|gate| gate.take_pass().then_some(Attempt::PLAIN))
 }

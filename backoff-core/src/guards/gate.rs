@@ -18,7 +18,7 @@ use super::permit::{Began, Permit, Place, Slot};
 use super::turnstile::{Counts, Turnstile};
 use crate::destination::{Changes, Evidence, Load, Rules, Sign, Witnessed};
 use crate::machine::Bucket;
-use crate::policy::{Flags, Throttle};
+use crate::policy::Flags;
 use crate::telemetry;
 
 /// Closed, with no failure or limit to remember and nobody in line.
@@ -78,14 +78,16 @@ impl Gate {
         self.status.load(Relaxed) == CALM
     }
 
-    /// A permit under a written limit, if the gate is calm and that needs no lock.
+    /// Takes a turn at a written rate, if the gate is calm and that needs no lock.
     #[inline]
-    pub(crate) fn enter(self: &Arc<Self>, throttle: Throttle) -> Option<Permit> {
-        self.turnstile.enter(throttle).then(|| Permit {
-            has_turn: true,
-            slot: throttle.concurrency().map(|_| Slot(Arc::clone(self))),
-            ..Permit::default()
-        })
+    pub(crate) fn take_pass(&self) -> bool {
+        self.turnstile.enter(true, None)
+    }
+
+    /// The same for one of `most` slots, along with a turn if there is a written rate too.
+    #[inline]
+    pub(crate) fn take_slot(self: &Arc<Self>, most: u32, has_rate: bool) -> Option<Slot> {
+        self.turnstile.enter(has_rate, Some(most)).then(|| Slot(Arc::clone(self)))
     }
 
     /// `place` is the asker's place in line, which it has for as long as it is told to wait.

@@ -25,7 +25,7 @@ pub(crate) use permit::{Place, Slot};
 use self::gate::Totals;
 use self::keys::Keys;
 use crate::key::KeyText;
-use crate::policy::{Budget, Flags, Policy};
+use crate::policy::{Budget, Flags};
 
 /// The state that belongs to a name, or to a policy and its clones, and so outlives any call.
 #[derive(Debug)]
@@ -136,15 +136,18 @@ impl Guarded<'_> {
         }
     }
 
-    /// A permit under the policy's written limit, if the destination is healthy and has room to spare.
+    /// Calls `f` with the gate, if there is one and an attempt has nothing to add to its budget.
     #[inline]
-    pub(crate) fn enter(self, policy: &Policy) -> Option<Permit> {
-        let throttle = policy.throttle?;
-        let enter = |gate: &Arc<Gate>| gate.bucket.is_full().then(|| gate.enter(throttle))?;
-        match self.key {
-            Some(key) => enter(&self.guards.keys.get()?.find(key)?),
-            None => enter(&self.guards.keyless),
-        }
+    pub(crate) fn at_full_budget<R>(self, f: impl FnOnce(&Arc<Gate>) -> Option<R>) -> Option<R> {
+        let found;
+        let gate = match self.key {
+            Some(key) => {
+                found = self.guards.keys.get()?.find(key)?;
+                &found
+            }
+            None => &self.guards.keyless,
+        };
+        gate.bucket.is_full().then(|| f(gate))?
     }
 
     /// The gate, for a destination that has just failed or has a written limit. A key stays for as long

@@ -10,8 +10,6 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 #[cfg(all(test, loom))]
 use loom::sync::atomic::AtomicU64;
 
-use crate::policy::Throttle;
-
 const SLOT: u64 = 1;
 const PASS: u64 = 1 << 32;
 const SHUT: u64 = 1 << 63;
@@ -32,11 +30,11 @@ impl Turnstile {
         Self(AtomicU64::new(0))
     }
 
-    /// Takes a pass if `throttle` has a rate, and a slot if it has a concurrency. It takes both or neither.
+    /// Takes a pass if it `needs_pass`, and a slot if there is a most of them. It takes both or neither.
     #[inline]
-    pub(super) fn enter(&self, throttle: Throttle) -> bool {
-        let pass = if throttle.rate().is_some() { PASS } else { 0 };
-        let (slot, most) = throttle.concurrency().map_or((0, u32::MAX), |most| (SLOT, most));
+    pub(super) fn enter(&self, needs_pass: bool, most_slots: Option<u32>) -> bool {
+        let pass = if needs_pass { PASS } else { 0 };
+        let (slot, most) = most_slots.map_or((0, u32::MAX), |most| (SLOT, most));
         let enter = |word: u64| {
             (word < SHUT && word >= pass && (word as u32) < most).then(|| word - pass + slot)
         };

@@ -19,8 +19,12 @@ impl Flags {
 
     /// Ask the throttle, and tell it the outcome.
     pub(crate) const THROTTLE: Self = Self(32);
-    /// Count the attempt against a written `rate` or `concurrency`, even at a healthy destination.
-    pub(crate) const LIMIT: Self = Self(64);
+    /// Count the attempt against a written `rate`, even at a healthy destination.
+    pub(crate) const RATE: Self = Self(64);
+    /// The same for a written `concurrency`.
+    pub(crate) const CONCURRENCY: Self = Self(128);
+    /// Those of a written limit.
+    pub(crate) const LIMIT: Self = Self(Self::RATE.0 | Self::CONCURRENCY.0);
     /// Those under which a destination hears of each outcome.
     pub(crate) const LINE: Self = Self(Self::BREAKER.0 | Self::THROTTLE.0);
     /// Those that need work before each attempt, even at a healthy destination.

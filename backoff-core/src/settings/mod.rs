@@ -286,15 +286,15 @@ impl Settings {
     }
 
     pub(crate) fn flags(&self) -> Flags {
-        let has_limit =
-            |throttle: Throttle| throttle.rate().is_some() || throttle.concurrency().is_some();
+        let throttle = self.throttle.flatten().unwrap_or_default();
         Flags::NONE
             .with(Flags::CLOCK, self.deadline.flatten().or(self.reset_after.flatten()).is_some())
             .with(Flags::TIMEOUT, self.has_timeout())
             .with(Flags::BUDGET, self.budget.flatten().is_some())
             .with(Flags::BREAKER, self.has_breaker())
             .with(Flags::THROTTLE, self.has_throttle())
-            .with(Flags::LIMIT, self.throttle.flatten().is_some_and(has_limit))
+            .with(Flags::RATE, throttle.rate().is_some())
+            .with(Flags::CONCURRENCY, throttle.concurrency().is_some())
     }
 }
 

@@ -56,7 +56,7 @@ const HEADROOM: f64 = 4.0;
 const LONG_STALL: f64 = 10.0;
 /// A storm of refusals can leave a rate that would take hours to regain. So one that is below this doubles
 /// again at so many successes in a row, if the share of refusals is still above this.
-const STORM_OVER: (f64, u32, f64) = (1.0, 4, 0.4);
+const STORM_OVER: (f64, u32, f64) = (1.0, 7, 0.45);
 /// It is forgotten after this long with no refusal, and this many turns.
 const MEMORY: (Duration, f64) = (Duration::from_secs(60), 300.0);
 

@@ -9,6 +9,7 @@ use super::*;
 use crate::destination::Failed;
 use crate::guards::{Rank, Waits};
 use crate::policy::Breaker;
+use crate::policy::Throttle;
 
 /// By then a probe is due.
 const LATER: Duration = Duration::from_secs(2);
@@ -45,7 +46,13 @@ fn ask(gate: &Arc<Gate>) -> Asked {
 
 /// As a call does: at the turnstile, and else at the line.
 fn take_turn(gate: &Arc<Gate>, throttle: Throttle) -> Asked {
-    match gate.enter(throttle) {
+    let permit = match throttle.concurrency() {
+        Some(most) => gate
+            .take_slot(most, throttle.rate().is_some())
+            .map(|slot| Permit { slot: Some(slot), ..Permit::default() }),
+        None => gate.take_pass().then(Permit::default),
+    };
+    match permit {
         Some(permit) => Asked { permit: Some(permit), place: None, wakes: Arc::default() },
         None => ask_under(gate, Rules { breaker: None, throttle: Some(throttle) }),
     }
