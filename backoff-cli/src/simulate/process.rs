@@ -105,6 +105,7 @@ impl<'a> Fleet<'a> {
                 is_repeatable: true,
                 is_timed: true,
                 is_inside_probe: false,
+                is_inside_attempt: false,
                 waker: waker?,
             })
         });

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use super::nested::{Lent, Marked, Marker};
+use super::nested::{self, Lent, Marked, Marker, Vacancy};
 use super::seldom::Seldom;
 use crate::guards::Permit;
 use crate::timer::{self, Sleep};
@@ -30,6 +30,7 @@ pub(super) struct Tracked {
     pub(super) stage: Stage,
     /// If it means something to the calls inside it.
     pub(super) marker: Option<Marker>,
+    pub(super) vacancy: Option<Vacancy>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -159,6 +160,14 @@ impl Attempt {
         self.tracked.get_or_insert_default()
     }
 
+    /// Ends it, once its outcome is recorded.
+    #[inline]
+    pub(super) fn end(mut self) {
+        if let Some(tracked) = self.tracked.as_deref_mut() {
+            nested::hand_back(&mut tracked.permit.slot);
+        }
+    }
+
     pub(crate) fn permit(&self) -> &Permit {
         static WHILE_CALM: Permit = Permit::WHILE_CALM;
         self.tracked().map_or(&WHILE_CALM, |tracked| &tracked.permit)
@@ -170,7 +179,7 @@ impl Tracked {
     fn enter(&mut self) -> Inside<'_> {
         Inside {
             _marked: self.marker.as_ref().map(Marker::enter),
-            _slot: Lent::new(&mut self.permit.slot),
+            _slot: Lent::new(&mut self.permit.slot, &mut self.vacancy),
         }
     }
 }

@@ -39,6 +39,8 @@ pub struct Asking<'a> {
     pub is_timed: bool,
     /// Whether it is inside the destination's probe, and so passes the breaker.
     pub is_inside_probe: bool,
+    /// Whether it is inside an attempt that has given up its slot there. It then goes first, as a retry does.
+    pub is_inside_attempt: bool,
     /// Woken when it should ask again.
     pub waker: &'a Waker,
 }
@@ -111,7 +113,7 @@ impl Course {
         let has_caller = can_be_refused && asking.time_left != Duration::MAX;
         let asker = Asker {
             may_last: !is_timed,
-            is_retry: self.state.attempt() > 1 || visit.id.is_some(),
+            is_retry: self.state.attempt() > 1 || visit.id.is_some() || asking.is_inside_attempt,
             time_left,
             in_time_for: has_caller.then(|| visit.callers_time_to_spare(policy, asking.time_left)),
             ..Asker::new(rank, waits, asking.waker)
@@ -156,7 +158,7 @@ impl Course {
         else {
             return Changes::default();
         };
-        let shown = (Some(Sign::Up), Load::default());
+        let shown = (Some(Sign::Up), Load::default().of_attempt(self.state.attempt()));
         let witness = || gate.witness(permit, shown, Rules::of(policy), now()).changes;
         let changes = (!gate.is_calm()).then(witness).unwrap_or_default();
         if gate.is_calm() && !policy.flags.has(Flags::LIMIT) {
@@ -220,6 +222,7 @@ impl Course {
             })),
         };
         let load = Load::of_failure(failure.busy, failure.retry_after, policy);
+        let load = load.of_attempt(self.state.attempt());
         let witnessed = gate.witness(permit, (sign, load), Rules::of(policy), failure.now);
 
         let is_down = matches!(sign, Some(Sign::Down(_)));

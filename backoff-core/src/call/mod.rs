@@ -27,7 +27,7 @@ pub(crate) use visit::default_wait;
 pub use wait::Refusal;
 
 use self::attempt::{Stage, Tracked};
-use self::nested::Marker;
+use self::nested::{Marker, Vacancy};
 use self::seldom::Seldom;
 use self::stopwatch::Stopwatch;
 use crate::error_text::ErrorText;
@@ -37,7 +37,7 @@ use crate::kind::Kind;
 use crate::machine::{Decision, Failure, Randomness};
 use crate::policy::Flags;
 use crate::reason::Reason;
-use crate::registry::Follower;
+use crate::registry::{Follower, generation};
 use crate::testing;
 use crate::timer::Sleep;
 
@@ -74,6 +74,8 @@ struct Progress {
     wait: Option<Duration>,
     /// While the call waits in line.
     line_timer: Alarm<Sleep>,
+    /// The same, if it is inside an attempt that has given up its slot.
+    vacancy: Option<Vacancy>,
     /// Whether `cancel` has ended a wait.
     is_cancelled: bool,
 }
@@ -149,9 +151,19 @@ impl Call {
     /// Asks once whether the next attempt may begin. [`admit`](Self::admit) does the waiting. With no
     /// `waker`, the attempt goes whatever its destination allows.
     fn ask(&mut self, origin: &Origin<'_>, waker: Option<&Waker>) -> Admission<Attempt> {
-        let Progress { course, randomness, stopwatch, follower, last_failed, is_cancelled, .. } =
-            self.progress(origin.kind, Course::default);
+        let Progress {
+            course,
+            randomness,
+            stopwatch,
+            follower,
+            last_failed,
+            is_cancelled,
+            vacancy,
+            ..
+        } = self.progress(origin.kind, Course::default);
         stopwatch.end_wait(origin.name.is_some() && *last_failed > 0);
+        *vacancy = None;
+        let generation = generation::current();
         if *is_cancelled && (origin.can_be_refused || origin.keeps_error) {
             return Admission::Refused(origin.read(|policy, _| course.give_up_place(policy)));
         }
@@ -162,9 +174,10 @@ impl Call {
             }
             let (answer, changes) = course.admit(policy, guarded, |gate| {
                 let waker = waker?;
-                nested::give_up_slots(gate);
+                *vacancy = nested::give_up_slot(gate);
                 Some(Asking {
                     waker,
+                    is_inside_attempt: vacancy.is_some(),
                     is_inside_probe: nested::is_inside_probe(gate),
                     now: stopwatch.now(),
                     time_left: match is_cancelled {
@@ -190,10 +203,13 @@ impl Call {
                 }
                 let timeout = timeout.map(|timeout| origin.cut_to_caller(timeout));
                 let began = is_clocked.then(|| stopwatch.instant());
-                Attempt::holding(Tracked { permit, began, timeout, stage: Stage::Unpolled, marker })
+                Attempt::holding(Tracked { permit, began, timeout, marker, ..Tracked::default() })
             };
             (answer.map(attempt), changes)
         });
+        // A swap wakes the line, which this call may have joined just too late.
+        waker.filter(|_| generation::current() != generation).inspect(|waker| waker.wake_by_ref());
+        vacancy.take_if(|_| answer.wait().is_none());
         origin.report_changes(changes);
         answer
     }
@@ -217,6 +233,7 @@ impl Call {
             origin.find_cell().into_iter().for_each(|cell| cell.counts.recovered());
         }
         self.tell_of_answer(attempt.permit(), origin);
+        attempt.end();
     }
 
     fn tell_of_answer(&mut self, permit: &Permit, origin: &Origin<'_>) {
@@ -240,7 +257,7 @@ impl Call {
         error: ErrorText<'_>,
     ) -> Event<'a> {
         let decision = self.decide(&attempt, origin, verdict);
-        drop(attempt);
+        attempt.end();
         self.announce(origin, decision, error)
     }
 
@@ -331,6 +348,7 @@ impl Call {
                 retries_plainly: false,
                 wait: None,
                 line_timer: None,
+                vacancy: None,
                 is_cancelled: false,
             })
         })

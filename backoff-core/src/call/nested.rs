@@ -2,7 +2,8 @@
 //!
 //! On a retry under `inner_retries = false`, they make one attempt each. Inside a breaker's probe they
 //! pass that breaker, which would otherwise make the probe wait for itself. For the same reason, an
-//! attempt gives up its slot at a throttle to a call inside it that comes to the same one.
+//! attempt gives up its slot at a throttle to a call inside it that comes to the same one, and gets a slot
+//! back from the last such call to end.
 //!
 //! The thread is marked only while the attempt's own code runs, which for a future is during a poll.
 
@@ -47,8 +48,8 @@ impl Task {
 thread_local! {
     /// From the outermost attempt inwards.
     static MARKS: RefCell<Vec<(Task, Mark)>> = const { RefCell::new(Vec::new()) };
-    /// The slots of the attempts that this thread is inside, unless they have been given up.
-    static SLOTS: RefCell<Vec<Option<Slot>>> = const { RefCell::new(Vec::new()) };
+    /// Those of the attempts that this thread is inside.
+    static SEATS: RefCell<Vec<Seat>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A call in the destructor of another thread-local may find the marks gone, and is inside nothing.
@@ -149,29 +150,66 @@ impl Marker {
     }
 }
 
-/// Keeps an attempt's slot where the calls inside it can reach it, and then puts it back.
+/// What an attempt keeps in place of a slot that it has given up. Each call inside it that waits for a
+/// slot has a clone.
+#[derive(Clone, Debug)]
+pub(super) struct Vacancy(Arc<Weak<Gate>>);
+
+impl Vacancy {
+    fn is_at(&self, gate: &Arc<Gate>) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(gate)
+    }
+}
+
+type Seat = (Option<Slot>, Option<Vacancy>);
+
+/// Keeps an attempt's slot, or its vacancy, where the calls inside it can reach it, and then puts it back.
 #[derive(Debug)]
-pub(super) struct Lent<'a>(&'a mut Option<Slot>);
+pub(super) struct Lent<'a>(&'a mut Option<Slot>, &'a mut Option<Vacancy>);
 
 impl<'a> Lent<'a> {
-    pub(super) fn new(slot: &'a mut Option<Slot>) -> Option<Self> {
-        slot.as_ref()?;
-        SLOTS.try_with(|slots| slots.borrow_mut().push(slot.take())).ok()?;
-        Some(Self(slot))
+    pub(super) fn new(
+        slot: &'a mut Option<Slot>,
+        vacancy: &'a mut Option<Vacancy>,
+    ) -> Option<Self> {
+        (slot.is_some() || vacancy.is_some()).then_some(())?;
+        SEATS.try_with(|seats| seats.borrow_mut().push((slot.take(), vacancy.take()))).ok()?;
+        Some(Self(slot, vacancy))
     }
 }
 
 impl Drop for Lent<'_> {
     fn drop(&mut self) {
-        *self.0 = SLOTS.try_with(|slots| slots.borrow_mut().pop()).ok().flatten().flatten();
+        let seat = SEATS.try_with(|seats| seats.borrow_mut().pop());
+        (*self.0, *self.1) = seat.ok().flatten().unwrap_or_default();
     }
 }
 
-/// Gives back any slot at this gate of an attempt that this code is inside.
-pub(super) fn give_up_slots(gate: &Arc<Gate>) {
-    // They are dropped after the borrow, since that wakes others.
-    let _given_up: Result<Vec<_>, _> = SLOTS.try_with(|slots| {
-        let mut slots = slots.borrow_mut();
-        slots.iter_mut().filter_map(|slot| slot.take_if(|slot| slot.is_at(gate))).collect()
+/// Calls `f` with the seat of the innermost attempt that this code is inside at this gate.
+fn with_seat<R>(gate: &Arc<Gate>, f: impl FnOnce(&mut Seat) -> R) -> Option<R> {
+    let is_here = |(slot, vacancy): &&mut Seat| {
+        slot.as_ref().is_some_and(|slot| Arc::ptr_eq(slot.gate(), gate))
+            || vacancy.as_ref().is_some_and(|vacancy| vacancy.is_at(gate))
+    };
+    SEATS.try_with(|seats| seats.borrow_mut().iter_mut().rfind(is_here).map(f)).ok()?
+}
+
+/// Gives back the slot at this gate of an attempt that this code is inside.
+pub(super) fn give_up_slot(gate: &Arc<Gate>) -> Option<Vacancy> {
+    let new = || Vacancy(Arc::new(Arc::downgrade(gate)));
+    // The slot is dropped after the borrow, since that wakes others.
+    let (_slot, vacancy) =
+        with_seat(gate, |(slot, vacancy)| (slot.take(), vacancy.get_or_insert_with(new).clone()))?;
+    Some(vacancy)
+}
+
+/// Gives the slot of an attempt that has ended to the one that it was inside, if that has none and no
+/// other call there is waiting for one.
+pub(super) fn hand_back(slot: &mut Option<Slot>) {
+    let Some(gate) = slot.as_ref().map(|slot| Arc::clone(slot.gate())) else { return };
+    with_seat(&gate, |(outer, vacancy)| {
+        if vacancy.take_if(|vacancy| Arc::strong_count(&vacancy.0) == 1).is_some() {
+            *outer = slot.take();
+        }
     });
 }

@@ -55,6 +55,8 @@ pub(crate) struct Load {
     /// If it kept to a learned limit: how many were running as it began, with itself, or zero if
     /// they are not counted.
     pub(crate) crowd: Option<u32>,
+    /// How many attempts of its call had failed before it.
+    pub(crate) retries: u32,
 }
 
 /// What a destination makes of one attempt.
@@ -112,6 +114,11 @@ impl Load {
     /// That of a failure. Only a busy answer's `hint` pauses the destination.
     pub(crate) fn of_failure(is_busy: bool, hint: Option<Duration>, policy: &Policy) -> Self {
         Self { is_busy, ..Self::pausing(hint.filter(|_| is_busy).unwrap_or_default(), policy) }
+    }
+
+    /// The same, for the attempt with this number.
+    pub(crate) fn of_attempt(self, attempt: u32) -> Self {
+        Self { retries: attempt.saturating_sub(1), ..self }
     }
 
     /// That of a reply which says that nothing is left for so long.

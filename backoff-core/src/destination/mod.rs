@@ -65,7 +65,11 @@ impl Destination {
     }
 
     fn learn_limit(&mut self, evidence: &Evidence, now: Duration) -> Option<ThrottleChange> {
-        let Evidence { began, rules, sign, load: Load { is_busy, pause, crowd } } = *evidence;
+        let Evidence { began, rules, sign, load: Load { is_busy, pause, crowd, retries } } =
+            *evidence;
+        if is_busy && pause.is_zero() && self.limit.as_mut().is_some_and(|it| it.blames(retries)) {
+            return None;
+        }
         let is_slowing = rules.throttle.is_some() && (is_busy || !pause.is_zero());
         let change = (is_slowing && self.slowed.is_none()).then_some(ThrottleChange::Slowed);
         if is_slowing {
@@ -81,7 +85,7 @@ impl Destination {
         let is_up = matches!(sign, Some(Sign::Up)) && !is_refusal;
         match (crowd, rules.throttle) {
             (Some(crowd), _) if is_refusal => limit.refused(Turn { began, crowd }, pause, now),
-            (Some(crowd), _) if is_up => limit.served(Turn { began, crowd }, now),
+            (Some(crowd), _) if is_up => limit.served(Turn { began, crowd }, retries, now),
             (None, Some(_)) if is_up => limit.served_unpaced(),
             // With no throttle, new calls pass a draining line. They meet the same load.
             (None, None) if self.circuit.is_open() => {}
@@ -89,10 +93,14 @@ impl Destination {
             (None, None) if is_up => limit.served_alongside(),
             _ => {}
         }
-        if let Some(interval) = rules.throttle.and_then(Throttle::interval) {
-            limit.cap(interval);
-        }
+        self.follow(rules);
         change
+    }
+
+    /// Takes in the written rate, which a swap may have changed.
+    pub(crate) fn follow(&mut self, rules: Rules) {
+        let interval = rules.throttle.and_then(Throttle::interval);
+        self.limit.iter_mut().for_each(|limit| limit.cap(interval.unwrap_or_default()));
     }
 
     /// `last_probe` is when the latest probe began or, before the first, when the breaker opened.

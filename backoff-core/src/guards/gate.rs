@@ -154,6 +154,16 @@ impl Gate {
         Permit { began: Began::At(self.with_line(|line| line.time(now))), ..Permit::default() }
     }
 
+    /// Whether the destination has asked all attempts to stay away at `now`.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn is_paused(&self, now: Duration) -> bool {
+        !self.is_calm()
+            && self.with_line(|line| {
+                let now = line.time(now);
+                line.is_paused(now)
+            })
+    }
+
     /// An id for a call that has failed here.
     pub(crate) fn new_id(&self) -> u32 {
         self.with_line(Line::new_number) as u32

@@ -83,8 +83,8 @@ impl Permit {
 }
 
 impl Slot {
-    pub(crate) fn is_at(&self, gate: &Arc<Gate>) -> bool {
-        Arc::ptr_eq(&self.0, gate)
+    pub(crate) fn gate(&self) -> &Arc<Gate> {
+        &self.0
     }
 }
 

@@ -135,6 +135,7 @@ impl<M, E: Display> Handler<M, E> {
     /// The permit to use, if any, for one that has had to wait for something else since it was given this.
     pub fn renew(&self, permit: Permit) -> Option<Permit> {
         match permit.has_turn() {
+            _ if self.gate.get().is_some_and(|gate| gate.is_paused(Clock::Async.now())) => None,
             true => (permit.is_probe() || !self.is_open()).then_some(permit),
             false => self.permit_now().or(Some(permit).filter(Permit::is_probe)),
         }

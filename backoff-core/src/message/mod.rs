@@ -168,12 +168,13 @@ impl<M, E: Display> Handler<M, E> {
         let (mut call, mut attempt) = Call::resuming(&self.origin(key), state);
         let Err(error) = self.run(&mut attempt, message).await else {
             call.succeed(attempt, || self.origin(key));
-            witness(Shown::Up, Load::default());
+            witness(Shown::Up, Load::default().of_attempt(state.attempt()));
             return Outcome { is_answered: true, ..Handled::Done.into() };
         };
         let reading = self.classify(&error, Failure::at(now()));
         let Failure { busy, retry_after, .. } = reading.failure;
         let load = self.origin(key).read(|policy, _| Load::of_failure(busy, retry_after, policy));
+        let load = load.of_attempt(state.attempt());
         let is_spared = witness(if reading.is_down { Shown::Down } else { Shown::Up }, load);
         let excuse = reading.snooze.map(Excuse::Snooze).or(is_spared.then_some(Excuse::Outage));
         let decided = call.fail_message(attempt, &self.origin(key), reading.failure, excuse);

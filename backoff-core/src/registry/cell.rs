@@ -209,6 +209,8 @@ pub(super) fn swap(mut policies: HashMap<String, (String, Policy)>, over_default
 
     // A waker is the user's code, and may look a name up.
     drop(cells);
+    // A call that joins a line too late to be woken finds from this that it must ask again.
+    super::generation::advance();
     for (cell, had) in before.into_iter().filter(|&(_, had)| had != Flags::NONE) {
         let lost = had.with(cell.line_flags(), false);
         cell.guards_if_used().into_iter().for_each(|guards| guards.follow_swap(lost));

@@ -8,7 +8,7 @@ static OVERRIDES: AtomicUsize = AtomicUsize::new(0);
 
 /// A number that changes after anything that can change a name's policy. It starts at zero.
 #[inline]
-pub(super) fn current() -> usize {
+pub(crate) fn current() -> usize {
     GENERATION.load(Ordering::Acquire)
 }
 

@@ -3,7 +3,7 @@
 mod all;
 mod cell;
 mod check;
-mod generation;
+pub(crate) mod generation;
 pub(crate) mod held;
 pub(crate) mod linked;
 mod site;

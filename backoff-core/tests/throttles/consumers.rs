@@ -81,3 +81,20 @@ async fn a_look_at_the_line_takes_no_turn() {
         (secs(60)..=secs(60) + ms(1)).contains(&began.elapsed()) && handler.permit_now().is_some()
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_has_had_its_turn_and_waits_for_a_handler_keeps_to_a_pause() {
+    let (began, times) = (tokio::time::Instant::now(), Arc::new(std::sync::Mutex::new(Vec::new())));
+    let noted = Arc::clone(&times);
+    let mut handler = Handler::new(policy("max = 0, throttle"), move |()| {
+        noted.lock().unwrap().push(began.elapsed().as_secs());
+        async {
+            sleep(ms(100)).await;
+            Err(String::new())
+        }
+    });
+    handler.retry_after.push(Box::new(|_| Some(secs(30))));
+    handler.concurrency = 4;
+    deliver_all(&Arc::new((handler, Semaphore::new(4))), 8).join_all().await;
+    assert_eq!(times.lock().unwrap()[..5], [0, 0, 0, 0, 30]);
+}

@@ -130,3 +130,39 @@ async fn attempts_that_hang_do_not_hold_a_learned_number_at_once_for_ever() {
     sleep(secs(600)).await;
     assert_eq!(server.times().len() - before, 10);
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_always_fail_do_not_slow_the_others() {
+    for (text, bad_share) in [
+        (r#"exponential(base = "200ms"), max = 3, deadline = "10s", budget"#, 0.05),
+        (
+            r#"exponential(base = "1s"), max = "unlimited", cap = "30s", deadline = "5m", breaker"#,
+            0.1,
+        ),
+        (r#"exponential(base = "1s"), max = 4, breaker(wait = "2m")"#, 0.05),
+        (r#"fixed(delay = "100ms"), max = "unlimited", deadline = "1h""#, 0.001),
+    ] {
+        for seed in 0..3 {
+            let (policy, mut random) =
+                (policy(&format!("{text}, throttle")), fastrand::Rng::with_seed(seed));
+            let (mut good, mut bad) = (JoinSet::new(), JoinSet::new());
+            for _ in 0..4000 {
+                let is_bad = random.f64() < bad_share;
+                let attempt = move || async move {
+                    sleep(ms(50)).await;
+                    if is_bad { Err(Fault::Busy(None)) } else { Ok(()) }
+                };
+                let call = retry_async(policy.clone(), attempt).on_open(Fault::from);
+                if is_bad { &mut bad } else { &mut good }.spawn(call.run());
+                sleep(ms(50)).await;
+            }
+            let end = Instant::now();
+            let failed = good.join_all().await.into_iter().filter(Result::is_err).count();
+            assert!(
+                failed == 0 && end.elapsed() < secs(2),
+                "{text}, {seed}: {failed}, {:?}",
+                end.elapsed()
+            );
+        }
+    }
+}

@@ -108,3 +108,14 @@ async fn stats_lists_the_destinations_that_are_held_up() {
     sleep(secs(100)).await;
     assert_eq!(held_up("listed").len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_written_rate_that_is_raised_is_no_longer_held_to_what_was_learnt_under_it() {
+    let (_turn, server) = (take_turn().await, Server::new());
+    install("raised", r#"max = 0, throttle(rate = "1/m")"#);
+    fail_once("raised", None, Fault::Busy(None)).await;
+    server.call("raised").await.unwrap();
+    install("raised", r#"max = 0, throttle(rate = "100/s")"#);
+    assert_eq!(server.spawn("raised", 100, 1).await.faults().await, []);
+    assert!(server.times()[100] - server.times()[0] < 3000, "{:?}", server.times());
+}

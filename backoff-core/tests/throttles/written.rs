@@ -154,7 +154,41 @@ async fn a_future_that_nobody_polls_does_not_stop_the_line() {
     assert!(timeout(ms(1), &mut forgotten).await.is_err());
     assert_eq!(server.spawn(policy.clone(), 3, 1).await.faults().await, []);
     assert_eq!(forgotten.await, Ok(()));
-    assert_eq!(server.times(), [0, 6011, 7011, 8011, 9011]);
+    assert_eq!(server.times(), [0, 1102, 2102, 3102, 4102]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_has_its_place_again_after_the_calls_inside_it() {
+    let (policy, server) = (policy("throttle(concurrency = 2)"), Server::new());
+    let call = |_| {
+        let (policy, server) = (policy.clone(), server.clone());
+        async move {
+            let attempt = || async {
+                server.call(&policy).await?;
+                tokio::try_join!(server.call(&policy), server.call(&policy))?;
+                server.request().await
+            };
+            retry_async(&policy, attempt).await
+        }
+    };
+    let calls: tokio::task::JoinSet<_> = (0..50).map(call).collect();
+    assert!(calls.join_all().await.iter().all(Result::is_ok));
+    assert_eq!((server.times().last(), { server.state().most_running }), (Some(&1000), 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_futures_that_are_not_polled_are_passed_over_together() {
+    let (policy, server) = (policy(r#"throttle(rate = "100/s")"#), Server::new());
+    let mut forgotten: Vec<_> = (0..100).map(|_| Box::pin(server.call(&policy))).collect();
+    for call in &mut forgotten {
+        assert!(timeout(ms(0), call).await.is_err());
+    }
+    let began = Instant::now();
+    server.call(&policy).await.unwrap();
+    assert!(began.elapsed() < ms(200), "{:?}", began.elapsed());
+    for call in forgotten {
+        assert_eq!(call.await, Ok(()));
+    }
 }
 
 #[tokio::test(start_paused = true)]

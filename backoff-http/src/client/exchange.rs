@@ -83,6 +83,10 @@ impl<S: Sender> Exchange<S> {
             }
             let mut next = self.shortcut();
             loop {
+                let at_home = match self.is_elsewhere {
+                    true => Box::pin(self.admit_at_home()).await?,
+                    false => None,
+                };
                 let mut attempt = match next.take() {
                     Some(attempt) => attempt,
                     None => self.admit().await?,
@@ -102,6 +106,7 @@ impl<S: Sender> Exchange<S> {
                 if !self.is_to_be_retried(attempt, &reply) {
                     return reply;
                 }
+                drop(at_home);
                 let (wait, body) = (self.call.wait(sleep), reply.ok().and_then(S::into_body));
                 if let Some((version, body)) = body {
                     Box::pin(leftover::read_off(version, body)).await;
@@ -136,6 +141,18 @@ impl<S: Sender> Exchange<S> {
             options.tell(Outcome::from_error(&open), &Event::GiveUp(event));
             self.sender.error(OwnError::BreakerOpen(open))
         })
+    }
+
+    /// Takes a turn at the request's own throttle, for a retry that is to wait where it was redirected to.
+    async fn admit_at_home(&mut self) -> Result<Option<Attempt>, S::Error> {
+        if !self.whose.origin(self.sender.options()).has_throttle() {
+            return Ok(None);
+        }
+        let (own, call) = (self.own_key(), std::mem::replace(&mut self.call, Call::new()));
+        let elsewhere = self.whose.key.replace(own);
+        let admitted = self.admit().await;
+        (self.call, self.whose.key) = (call, elsewhere);
+        admitted.map(Some)
     }
 
     fn is_repeatable(&self) -> bool {

@@ -175,3 +175,14 @@ async fn a_response_that_later_middleware_makes_is_no_redirect() {
     let _ = (client.get(&server).await, client.get(&server).await);
     assert!(is::<BreakerOpen>(&client.get(&server).await));
 }
+
+#[tokio::test]
+async fn a_retry_after_a_redirect_keeps_to_its_own_hosts_throttle() {
+    let [client, _] =
+        both(Version::Http1, r#"fixed(delay = "0s"), max = 1, throttle(rate = "1/m")"#);
+    let server = Server::new([to(302, &Server::of_statuses(&[502, 200]))]);
+    let scope = backoff_core::testing::Scope::new();
+    assert_eq!(scope.run_async(client.get(server.url()).send()).await.unwrap().status(), 200);
+    let waited: std::time::Duration = scope.waits().iter().sum();
+    assert!((55..=60).contains(&waited.as_secs()), "{waited:?}");
+}

@@ -10,6 +10,7 @@
 //! 5. Each refusal that follows another doubles the gap to the next attempt, until one succeeds.
 //! 6. Refusals that keep falling on the most crowded attempts limit the number at once instead: `window`.
 //! 7. Refusals that go on however far the rate falls are not our doing, and are borne: `noise`.
+//! 8. A call that is refused a third time while first attempts are served is bad, and its cuts are given back.
 //!
 //! Steps are shares of the rate and are counted in attempts, so the rule is alike at any rate. They are
 //! small, so that processes which share a limit do not drift apart. `backoff simulate limit` tries it.
@@ -57,6 +58,9 @@ const LONG_STALL: f64 = 10.0;
 /// A storm of refusals can leave a rate that would take hours to regain. So one that is below this doubles
 /// again at so many successes in a row, if the share of refusals is still above this.
 const STORM_OVER: (f64, u32, f64) = (1.0, 7, 0.45);
+/// A call may be bad once it has been refused again after this many retries. Its cuts stay if more than this
+/// share of all attempts are refused.
+const BAD_CALL: (u32, f64) = (2, 0.4);
 /// It is forgotten after this long with no refusal, and this many turns.
 const MEMORY: (Duration, f64) = (Duration::from_secs(60), 300.0);
 
@@ -65,6 +69,8 @@ pub(super) struct Limit {
     rate: f64,
     /// While a line drains after an outage. It then moves however many attempts fail.
     floor: f64,
+    /// The written rate, if that has held it down.
+    ceiling: f64,
     /// Whether the rate is still doubling.
     is_starting: bool,
     /// How many more refusals were aimed at than have come.
@@ -73,6 +79,8 @@ pub(super) struct Limit {
     refused_share: f64,
     /// The successes since the last refusal that counted.
     run: u32,
+    /// Whether the last of them was a first attempt, and no first attempt has been refused since.
+    serves_first_attempts: bool,
     /// When that refusal was heard of. An attempt that began earlier says nothing of the present rate.
     last_cut: Duration,
     /// The multiple of the usual gap that refusals in a row have brought it to.
@@ -106,10 +114,12 @@ impl Limit {
         Self {
             rate: FIRST_RATE,
             floor: 0.0,
+            ceiling: f64::MAX,
             is_starting: true,
             overdue: 0.0,
             refused_share: 0.0,
             run: 0,
+            serves_first_attempts: false,
             last_cut: now,
             brake: 1.0,
             stall: 0.0,
@@ -148,8 +158,9 @@ impl Limit {
         self.run = self.run.saturating_add(1);
     }
 
-    pub(super) fn served(&mut self, Turn { began, crowd }: Turn, now: Duration) {
+    pub(super) fn served(&mut self, Turn { began, crowd }: Turn, retries: u32, now: Duration) {
         self.count(false);
+        self.serves_first_attempts = retries == 0;
         (self.run, self.brake) = (self.run.saturating_add(1), 1.0);
         let (slow, run, share) = STORM_OVER;
         self.is_starting |= self.rate < slow && self.run == run && self.refused_share > share;
@@ -173,6 +184,20 @@ impl Limit {
             let haste = 1.0 + (self.overdue / OVERDUE_TO_DOUBLE).powi(2);
             self.rate += doubling.min(self.rate * aim * self.least_cut() * haste);
         }
+    }
+
+    /// Whether the refusal of an attempt with so many `retries` before it is its own call's fault. It
+    /// then says nothing of the rate, and neither did that call's earlier ones.
+    pub(super) fn blames(&mut self, retries: u32) -> bool {
+        self.serves_first_attempts &= retries > 0;
+        let others_are_served = self.serves_first_attempts && !self.is_draining();
+        let has_room = self.refused_share < BAD_CALL.1 && self.rate * self.served_gap < HEADROOM;
+        if others_are_served && retries == BAD_CALL.0 && has_room {
+            // Twice its own, since not every bad call is found.
+            let cuts = 2.0 * f64::from(retries);
+            (self.rate, self.overdue) = (self.rate * (cuts * CUT).exp(), self.overdue + cuts);
+        }
+        others_are_served && retries >= BAD_CALL.0
     }
 
     pub(super) fn refused(&mut self, Turn { began, crowd }: Turn, pause: Duration, now: Duration) {
@@ -240,9 +265,17 @@ impl Limit {
         if self.last_refusal.pause.is_zero() { CUT } else { CUT_WITH_PAUSE }
     }
 
-    /// Keeps it under a written rate, above which a cut would change nothing.
+    /// Keeps it under a written rate, above which a cut would change nothing. If that has held it down
+    /// and is raised, nothing is known of the rates between.
     pub(super) fn cap(&mut self, interval: Duration) {
-        self.rate = self.rate.min(1.0 / interval.as_secs_f64());
+        let written = (1.0 / interval.as_secs_f64()).min(f64::MAX);
+        if written > self.ceiling {
+            (self.rate, self.is_starting) = (self.rate.max(FIRST_RATE), true);
+            self.ceiling = f64::MAX;
+        }
+        if self.rate >= written {
+            (self.rate, self.ceiling) = (written, written);
+        }
     }
 
     /// Goes on after an outage, which says nothing of the rate.

@@ -89,6 +89,12 @@ impl Line {
         self.destination.is_open()
     }
 
+    /// Whether the destination has asked all attempts to stay away at `now`.
+    #[cfg(feature = "tokio")]
+    pub(super) fn is_paused(&self, now: Duration) -> bool {
+        self.allowance(Rules::default(), now).not_before > now
+    }
+
     /// Whether no attempt need ask it, but for a written limit, or tell it of a success.
     pub(super) fn is_calm(&self) -> bool {
         self.waiting.is_empty() && self.destination.has_nothing_to_remember(self.clock.latest())
@@ -112,6 +118,7 @@ impl Line {
 
     /// Makes the changes that come with time alone. It is called before each asking.
     pub(super) fn catch_up(&mut self, rules: Rules, now: Duration) -> Changes {
+        self.destination.follow(rules);
         let is_free = self.waiting.is_empty() && self.destination.has_outlived_limit(now);
         let throttle = is_free.then(|| self.destination.forget_limit(now)).flatten();
         // A call with no timeout may be a stream that is healthy for as long as it lasts. So if its
@@ -187,10 +194,17 @@ impl Line {
             return Admission::Go(self.take_turn(question, allowance));
         }
 
+        let is_new = !self.waiting.contains_key(&number);
         self.join(question);
         self.probes.leave(number, self.waiting[&number].rank);
+        if room.is_none() && self.turns.is_stalled(number, now) {
+            // Those that are still polled take their places again.
+            self.turns.clear();
+            self.wake_all();
+            self.join(question);
+        }
         self.turns.join(number, self.waiting[&number].goes_first);
-        let hold = self.turns.hold(number, room, now);
+        let hold = self.turns.hold(number, room, is_new, now);
         let paused_for = allowance.not_before.saturating_sub(now);
         let is_out_of_time = asker.time_left.is_some_and(|left| left <= paused_for);
         match hold {
@@ -201,7 +215,7 @@ impl Line {
             }
             Some(_) if rules.throttle.is_some() && is_out_of_time => {}
             Some(Hold::Time(wait)) => return Admission::Wait(wait),
-            Some(Hold::SlowKeeper(wait)) => return Admission::Behind(wait),
+            Some(Hold::SlowKeeper(wait)) => return Admission::Behind(wait.min(UNWOKEN.0)),
             Some(Hold::Others) => return Admission::Behind(self.unwoken(number, now)),
         }
         let next_turn = self.turns.next(allowance).saturating_sub(now);
@@ -245,7 +259,7 @@ impl Line {
             None => {}
         }
         if evidence.load.is_busy {
-            self.turns.forfeit_saved(evidence.began);
+            self.turns.note_refusal(evidence.began, evidence.load.retries > 0);
         }
         if self.is_calm() {
             self.destination = Destination::default();

@@ -97,7 +97,7 @@ impl World {
             (self.line.is_open(), start.at > self.line.destination.changed_at());
         let now = self.line.time(self.now);
         let pause = if !is_up && number.is_multiple_of(7) { PROBE } else { Duration::ZERO };
-        let load = Load { is_busy: !is_up, pause, crowd: start.crowd };
+        let load = Load { is_busy: !is_up, pause, crowd: start.crowd, retries: 0 };
         let evidence = Evidence { began: start.at, rules: self.rules, sign: Some(sign), load };
         let change = self.line.witness(&evidence, now).changes.breaker;
         assert_eq!(matches!(change, Some(Change::Closed { .. })), is_current && was_open && is_up);

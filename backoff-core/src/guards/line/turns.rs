@@ -8,8 +8,9 @@ use crate::destination::Allowance;
 
 /// After so many retries in a row have gone ahead of a first attempt, it goes.
 const MOST_OVERTAKEN: u32 = 7;
-/// A keeper that leaves its turn untaken for this long is a future that nobody polls, and is passed over.
-const STALLED: Duration = Duration::from_secs(1);
+/// A keeper that leaves its turn untaken for this long is a future that nobody polls. The whole line is
+/// then woken, so it is given the second time too for each that waits.
+const STALLED: (Duration, Duration) = (Duration::from_millis(50), Duration::from_micros(100));
 /// A busy program is late for its turns. At a learned rate, those of this long ago may still be taken.
 const CATCH_UP: Duration = Duration::from_millis(20);
 /// A timer rings up to this late. At a high written rate the next turn makes up for that, or few would be used.
@@ -50,7 +51,7 @@ pub(super) enum Hold {
     Time(Duration),
     /// Others must go first, or end.
     Others,
-    /// The keeper could go, and is to be given this long.
+    /// The keeper is to go within this long, or else is stalled.
     SlowKeeper(Duration),
 }
 
@@ -117,6 +118,7 @@ impl Turns {
         &mut self,
         number: Number,
         room: Option<Hold>,
+        is_new: bool,
         now: Duration,
     ) -> Option<Hold> {
         let keeper = self.keeper()?;
@@ -128,16 +130,25 @@ impl Turns {
             self.slow_keeper = None;
             return room;
         }
-        if room.is_some() {
-            return Some(Hold::Others);
-        }
+        Some(match room {
+            None => Hold::SlowKeeper(self.patience()),
+            // The keeper's task may be this one's, and poll it no more until this call has ended.
+            Some(Hold::Time(wait)) if is_new => {
+                Hold::SlowKeeper(wait.saturating_add(self.patience()))
+            }
+            Some(_) => Hold::Others,
+        })
+    }
+
+    /// Whether a keeper other than this one has left its turn untaken for too long. It has one now.
+    pub(super) fn is_stalled(&mut self, number: Number, now: Duration) -> bool {
+        let Some(keeper) = self.keeper().filter(|&keeper| keeper != number) else { return false };
         self.slow_keeper.take_if(|slow| slow.0 != keeper);
-        if now - self.slow_keeper.get_or_insert((keeper, now)).1 < STALLED - CLOCK_GRAIN {
-            return Some(Hold::SlowKeeper(STALLED));
-        }
-        // It joins again if it is ever polled.
-        self.leave(keeper);
-        self.hold(number, room, now)
+        now - self.slow_keeper.get_or_insert((keeper, now)).1 >= self.patience() - CLOCK_GRAIN
+    }
+
+    fn patience(&self) -> Duration {
+        STALLED.0 + STALLED.1 * (self.retries.len() + self.first_attempts.len()) as u32
     }
 
     /// Records that this one's attempt begins.
@@ -164,8 +175,10 @@ impl Turns {
     }
 
     /// The destination has refused an attempt that began then, so turns that were saved up are not to be had.
-    pub(super) fn forfeit_saved(&mut self, began: Duration) {
+    /// If it was a retry, a first attempt goes next, to show whether the fault is that call's own.
+    pub(super) fn note_refusal(&mut self, began: Duration, was_retry: bool) {
         self.last_turn = self.last_turn.max(began.saturating_sub(CATCH_UP));
+        self.overtaken = if was_retry { MOST_OVERTAKEN } else { self.overtaken };
     }
 
     pub(super) fn note_unasked(&mut self, attempts: u32) {
