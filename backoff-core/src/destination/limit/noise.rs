@@ -11,6 +11,8 @@
 const ROUND: (u32, u32) = (12, 25);
 /// Two rounds in a row must have been served under this share of the best one's rate.
 const DEEP: f64 = 1.0 / 7.0;
+/// The best counts for this share of itself after each round, since processes that share a limit drift apart slowly.
+const FADING: f64 = 0.98;
 /// More than is seen must be borne, or the rate would stay where it has fallen to.
 const MARGIN: f64 = 1.5;
 /// Noise is borne up to this multiple of the best round's rate.
@@ -60,7 +62,7 @@ impl Noise {
         let (rate, odds) = (f64::from(served) / seconds, f64::from(refused) / f64::from(served));
         let earlier = self.deep_odds.take();
         if rate >= DEEP * self.best {
-            self.best = self.best.max(rate);
+            self.best = (FADING * self.best).max(rate);
             return false;
         }
         let Some(earlier) = earlier else {
