@@ -136,12 +136,11 @@ pub(crate) async fn hand_off(
         let payload = QueuedRecord::new(message).ok_or("a header's name is not UTF-8")?;
         let job = NewJob::new(payload).id(&id).attempts(state.attempt() - 1).delay(wait);
         let job = message.key().and_then(job_key).into_iter().fold(job, NewJob::key);
-        match queue.push_job(job).await {
-            // As when a topic has been made again, or a group is rewound.
-            Ok(pushed) if pushed.is_dead() => Err("a dead letter there has its id".into()),
-            Ok(_) => Ok(()),
-            Err(error) => Err(error.to_string()),
+        // It may be another record's, if the topic has been made again, and a push would replace it.
+        if queue.dead_letter(&id).await.map_err(|error| error.to_string())?.is_some() {
+            return Err("a dead letter there has its id".into());
         }
+        queue.push_job(job).await.map(drop).map_err(|error| error.to_string())
     };
     let report = |why: &String| {
         warn(&format_args!(

@@ -1,19 +1,17 @@
 //! Looking into a queue, and mending it: single jobs, pauses, upgrades and dead letters.
 
 use crate::limits::{BATCH, check_key};
-use crate::store::{Detail, Letters, Switch};
-use crate::{Change, Cursor, DeadLetter, Error, JobRecord, Queue};
+use crate::store::{Backend, Detail, Place, Search, StoredJob, Switch};
+use crate::{Change, Cursor, DeadLetter, Error, JobRecord, JobState, Queue, listing};
 
 impl<T> Queue<T> {
     /// The job of this id, in whatever state, with its payload and its history.
     pub async fn job(&self, id: &str) -> Result<Option<JobRecord>, Error> {
-        let ids = [id.to_owned()];
-        let stored = self.call(move |backend, queue, _| backend.jobs(queue, &ids, Detail::Whole));
-        Ok(stored.await?.pop().flatten().map(|stored| JobRecord::new(id.into(), stored)))
+        Ok(self.stored(id).await?.map(|stored| JobRecord::new(id.into(), stored)))
     }
 
     /// Keeps every worker from claiming jobs, until [`resume`](Self::resume). Running jobs finish,
-    /// and pushes go on. Deadlines run on too, but each job still gets its next attempt.
+    /// and pushes go on. Time in a pause does not count toward a `deadline`.
     pub async fn pause(&self) -> Result<(), Error> {
         self.switch(Switch::Pause, None).await
     }
@@ -33,13 +31,13 @@ impl<T> Queue<T> {
         self.switch(Switch::Resume, Some(key.into())).await
     }
 
-    /// Moves the queue from format 1 to format 2, which keys, breakers, pauses and history need,
-    /// and says whether it was in format 1. With SQLite, **that is every queue in the file**.
+    /// Brings a queue that an earlier release wrote up to date, and says whether it needed that. With
+    /// SQLite, that is every queue in the file. Opening a queue does this, unless its store was
+    /// [opened as existing](crate::Store::open_existing).
     ///
-    /// It is atomic, and workers and producers of this release run on through it. Those of a release
-    /// that knows only format 1 stop with [`NewerFormat`](crate::ErrorKind::NewerFormat). There is no way back.
+    /// Programs of earlier releases then stop with [`NewerFormat`](crate::ErrorKind::NewerFormat), and lose nothing.
     pub async fn upgrade(&self) -> Result<bool, Error> {
-        self.call(|backend, queue, call| backend.upgrade(Some(queue), call)).await
+        self.call(|backend, queue, _| backend.upgrade(Some(queue))).await
     }
 
     /// Removes the waiting jobs of these ids, and says how many there were. A running job stays.
@@ -47,8 +45,8 @@ impl<T> Queue<T> {
         self.plan_ids(Change::Cancel, ids).apply().await
     }
 
-    /// Makes the waiting jobs of these ids due, and says how many there were. A pause or an open
-    /// breaker still holds them.
+    /// Makes the waiting jobs of these ids due, and says how many there were. A pause, a breaker, a throttle
+    /// or their order still holds them.
     pub async fn run_now(&self, ids: impl IntoIterator<Item: AsRef<str>>) -> Result<u64, Error> {
         self.plan_ids(Change::RunNow, ids).apply().await
     }
@@ -63,14 +61,20 @@ impl<T> Queue<T> {
         after: Option<Cursor>,
         limit: usize,
     ) -> Result<Vec<DeadLetter>, Error> {
-        let page = Letters::Page { after: after.map_or(0, u64::from), limit: limit.min(BATCH) };
-        self.call(move |backend, queue, _| backend.dead_letters(queue, &page)).await
+        let after = after.map_or(Place::START, |cursor| Place {
+            at: (u64::from(cursor) as f64).next_up(),
+            ..Place::START
+        });
+        self.call(move |backend, queue, _| {
+            letters_after(backend, queue, after.clone(), limit.min(BATCH))
+        })
+        .await
     }
 
     /// The dead letter of this id.
     pub async fn dead_letter(&self, id: &str) -> Result<Option<DeadLetter>, Error> {
-        let one = Letters::One(id.into());
-        Ok(self.call(move |backend, queue, _| backend.dead_letters(queue, &one)).await?.pop())
+        let stored = self.stored(id).await?.filter(|job| job.state == JobState::Dead);
+        stored.map(|stored| DeadLetter::new(id.into(), stored)).transpose()
     }
 
     /// Makes these dead letters jobs again, due at once and with no attempts. Says how many there were.
@@ -103,9 +107,45 @@ impl<T> Queue<T> {
         self.plan_oldest(Change::Purge, count).apply().await
     }
 
+    async fn stored(&self, id: &str) -> Result<Option<StoredJob>, Error> {
+        let ids = [id.to_owned()];
+        Ok(self
+            .call(move |backend, queue, _| backend.jobs(queue, &ids, Detail::Whole))
+            .await?
+            .jobs
+            .pop()
+            .flatten())
+    }
+
     async fn switch(&self, switch: Switch, key: Option<String>) -> Result<(), Error> {
         key.as_deref().map_or(Ok(()), check_key)?;
         self.call(move |backend, queue, call| backend.switch(queue, call, switch, key.as_deref()))
             .await
+    }
+}
+
+/// The page is empty only at the end, though letters may go between the finding of them and the reading.
+fn letters_after(
+    backend: &mut dyn Backend,
+    queue: &str,
+    after: Place,
+    size: usize,
+) -> Result<Vec<DeadLetter>, Error> {
+    let mut search = Search { state: JobState::Dead, key: None, after, size };
+    loop {
+        let found = listing::read(backend, queue, &search, Detail::Whole)?.jobs;
+        let Some(last) = found.last().map(|(place, ..)| place.clone()) else {
+            return Ok(Vec::new());
+        };
+        let is_there = |place: &Place, job: &StoredJob| {
+            job.state == JobState::Dead && job.position.is_none_or(|at| at == place.at)
+        };
+        let letters = found.into_iter().filter_map(|(place, id, job)| {
+            Some(DeadLetter::new(id, job.filter(|job| is_there(&place, job))?))
+        });
+        match letters.collect::<Result<Vec<_>, _>>()? {
+            letters if letters.is_empty() => search.after = last,
+            letters => return Ok(letters),
+        }
     }
 }

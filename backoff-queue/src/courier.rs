@@ -10,7 +10,7 @@ use backoff_core::__private::consumers::{Reconnect, sleep_in_real_time};
 use tokio::sync::{oneshot, watch};
 
 use crate::limits::{BATCH, BATCH_BYTES};
-use crate::store::{Backend, CallNumber, Row};
+use crate::store::{Arrival, Backend, CallNumber, Row, upgrading};
 use crate::{Error, ErrorKind, Pushed, threads};
 
 /// How long a call keeps trying, by default, while the store is unavailable: enough for a usual failover.
@@ -142,8 +142,8 @@ struct Group {
 /// The pushes that have come since the last were stored. Together they make at most a batch.
 #[derive(Default)]
 struct Gathered {
-    /// By queue, and by whether they have keys: format 1 refuses those, and must take the others.
-    groups: BTreeMap<(Arc<str>, bool), Group>,
+    /// By queue.
+    groups: BTreeMap<Arc<str>, Group>,
     rows: usize,
     bytes: usize,
 }
@@ -161,8 +161,7 @@ impl Link {
                         }
                         gathered.rows += rows.len();
                         gathered.bytes += rows.iter().map(|row| row.payload.len()).sum::<usize>();
-                        let has_keys = rows.iter().any(|row| row.key.is_some());
-                        let group = gathered.groups.entry((queue, has_keys)).or_default();
+                        let group = gathered.groups.entry(queue).or_default();
                         group.callers.push((reply, rows.len(), deadline));
                         group.rows.extend(rows);
                     }
@@ -177,30 +176,41 @@ impl Link {
     }
 
     fn push_all(&mut self, gathered: &mut Gathered) {
-        for ((queue, _), group) in std::mem::take(gathered).groups {
-            self.push(&queue, group);
+        for (queue, mut group) in std::mem::take(gathered).groups {
+            while !group.callers.is_empty() {
+                group = self.push(&queue, group);
+            }
         }
     }
 
-    fn push(&mut self, queue: &str, Group { rows, callers }: Group) {
+    /// Returns the pushes that came after one with a clash, and so are still to be stored.
+    fn push(&mut self, queue: &str, Group { rows, callers }: Group) -> Group {
         let is_awaited = || callers.iter().any(|(reply, ..)| !reply.is_closed());
         let latest =
             callers.iter().map(|&(.., deadline)| deadline).max_by_key(|deadline| deadline.left());
-        let Some(deadline) = latest.filter(|_| is_awaited()) else { return };
-        match self.persist(deadline, is_awaited, |backend, call| backend.push(queue, call, &rows)) {
-            Ok(arrivals) => {
-                let mut outcomes = rows
-                    .into_iter()
-                    .zip(arrivals)
-                    .map(|(row, arrival)| Pushed { id: row.id, arrival });
-                for (reply, count, _) in callers {
-                    let _ = reply.send(Ok(outcomes.by_ref().take(count).collect()));
-                }
-            }
+        let Some(deadline) = latest.filter(|_| is_awaited()) else { return Group::default() };
+        let push = |backend: &mut dyn Backend, call| {
+            upgrading(backend, Some(queue), |it| it.push(queue, call, &rows))
+        };
+        let mut arrivals = match self.persist(deadline, is_awaited, push) {
+            Ok(arrivals) => arrivals.into_iter(),
             Err(error) => {
                 callers.into_iter().for_each(|(reply, ..)| drop(reply.send(Err(error.clone()))));
+                return Group::default();
             }
+        };
+        let (mut rows, mut callers) = (rows.into_iter(), callers.into_iter());
+        for (reply, count, _) in callers.by_ref() {
+            let own = Vec::from_iter(rows.by_ref().take(count)).into_iter().zip(arrivals.by_ref());
+            let pushed = Vec::from_iter(own.map(|(row, arrival)| Pushed { id: row.id, arrival }));
+            if let Some(clash) = pushed.last().filter(|last| last.arrival == Arrival::Clash) {
+                let _ =
+                    reply.send(Err(Error::id_taken(&clash.id).after_accepting(pushed.len() - 1)));
+                break;
+            }
+            let _ = reply.send(Ok(pushed));
         }
+        Group { rows: rows.collect(), callers: callers.collect() }
     }
 
     /// Makes one call, sending it again under the same number while the store is unavailable.
@@ -211,17 +221,23 @@ impl Link {
         mut call: impl FnMut(&mut dyn Backend, CallNumber) -> Result<R, Error>,
     ) -> Result<R, Error> {
         self.calls += 1;
-        let mut reconnect = Reconnect::default();
+        let (mut reconnect, mut is_again) = (Reconnect::default(), false);
         let is_wanted = || !deadline.left().is_zero() && is_awaited();
         loop {
-            let error = match call(&mut *self.backend, CallNumber(self.calls)) {
+            let error = match call(
+                &mut *self.backend,
+                CallNumber { number: self.calls, patience: deadline.left() },
+            ) {
                 Err(error) if error.kind() == ErrorKind::Unavailable => error,
                 outcome => {
                     self.outage.send_if_modified(|outage| outage.take().is_some());
-                    return outcome;
+                    // A try that was not answered may have run, whatever has become of this one.
+                    return outcome
+                        .map_err(|error| if is_again { error.in_doubt() } else { error });
                 }
             };
             self.outage.send_replace(Some(error.clone()));
+            is_again = true;
             if is_wanted() {
                 thread::sleep(reconnect.failed(&error).min(deadline.left()));
             }

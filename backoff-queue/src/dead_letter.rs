@@ -2,19 +2,20 @@
 
 use std::time::SystemTime;
 
+use crate::store::StoredJob;
 use crate::{Error, ErrorKind, Reason, record};
 
 /// A job that was given up. It stays until it is redriven or purged.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeadLetter {
-    pub(crate) id: String,
-    pub(crate) key: Option<String>,
-    pub(crate) payload: Vec<u8>,
-    pub(crate) attempts: u32,
-    pub(crate) reason: Reason,
-    pub(crate) error: String,
-    pub(crate) died_at_ms: u64,
-    pub(crate) position: u64,
+    id: String,
+    key: Option<String>,
+    payload: Vec<u8>,
+    attempts: u32,
+    reason: Reason,
+    error: String,
+    died_at: SystemTime,
+    position: u64,
 }
 
 impl DeadLetter {
@@ -51,7 +52,7 @@ impl DeadLetter {
 
     /// When it was given up, by the store's clock.
     pub fn died_at(&self) -> SystemTime {
-        record::time(self.died_at_ms)
+        self.died_at
     }
 
     /// Its place in the list, which stays valid after it is redriven or purged.
@@ -59,19 +60,32 @@ impl DeadLetter {
         Cursor(self.position)
     }
 
-    /// A letter with only what a redrive needs, so that damage to the rest hides no other letter.
-    pub(crate) fn bare(id: String, key: Option<String>, payload: Vec<u8>, position: u64) -> Self {
-        let error = "the record of why this job was given up is damaged".into();
-        let reason = Reason::Undecodable;
-        Self { id, key, payload, attempts: 0, reason, error, died_at_ms: position / 1000, position }
-    }
-
-    /// For a letter whose position no cursor can hold.
-    pub(crate) fn damaged(id: &str) -> Error {
-        Error::new(
-            ErrorKind::Other,
-            format!("the dead letter {id:?} is damaged; redrive or purge it"),
-        )
+    /// Damage to its record hides no other letter, and leaves what a redrive needs. But a cursor that fell
+    /// short of its letter would give the same page for ever.
+    pub(crate) fn new(id: String, stored: StoredJob) -> Result<Self, Error> {
+        let StoredJob { key, payload, at, attempts, verdict, position, .. } = stored;
+        let Some(position) =
+            position.map(|it| it as u64).filter(|&whole| Some(whole as f64) == position)
+        else {
+            return Err(Error::new(
+                ErrorKind::Other,
+                format!("the dead letter {id:?} is damaged; redrive or purge it"),
+            ));
+        };
+        let damaged =
+            || (Reason::Undecodable, "the record of why this job was given up is damaged".into());
+        let ((reason, error), died_at) =
+            (verdict.unwrap_or_else(damaged), record::time(at.unwrap_or(position as i64)));
+        Ok(Self {
+            id,
+            key,
+            payload,
+            attempts: attempts.unwrap_or(0),
+            reason,
+            error,
+            died_at,
+            position,
+        })
     }
 }
 

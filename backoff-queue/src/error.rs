@@ -17,6 +17,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     accepted: usize,
+    is_in_doubt: bool,
 }
 
 /// The kinds of [`Error`].
@@ -32,17 +33,20 @@ pub enum ErrorKind {
     /// The disk is full, Redis cannot save, or Redis is at its `maxmemory`. In the last case,
     /// workers can still drain the queue.
     Full,
-    /// The file is not one of our databases, or the server is too old.
+    /// The file is not one of our databases, or the server is too old or would lose jobs.
     Unsupported,
     /// A later release wrote the queue. It was left untouched.
     NewerFormat,
     /// Any other failure of the store.
     Other,
-    /// The queue is in a format that lacks what was asked for, and must first be
-    /// [upgraded](crate::Queue::upgrade). Nothing was changed.
+    /// An earlier release wrote the queue, and a store that was [opened as existing](crate::Store::open_existing)
+    /// does not [upgrade](crate::Queue::upgrade) it to look at it. Nothing was changed.
     OlderFormat,
-    /// The SQLite file of a store that was [opened as existing](crate::Store::open_existing) is missing.
+    /// The SQLite file of a store that was [opened as existing](crate::Store::open_existing) is missing. Or
+    /// that of any store has been deleted or replaced since it was opened.
     NotFound,
+    /// A job's id is that of a job with another key. Neither it nor any job after it was stored.
+    IdTaken,
 }
 
 impl Error {
@@ -57,8 +61,18 @@ impl Error {
         self.accepted
     }
 
+    /// Whether the call may have taken effect all the same, as when a reply was lost. Of a call that works in
+    /// batches, this is about the one that failed.
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt || matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Other)
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), accepted: 0 }
+        Self { kind, message: message.into(), accepted: 0, is_in_doubt: false }
+    }
+
+    pub(crate) fn in_doubt(self) -> Self {
+        Self { is_in_doubt: true, ..self }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -74,10 +88,26 @@ impl Error {
         Self::new(ErrorKind::NewerFormat, message)
     }
 
-    pub(crate) fn older_format() -> Self {
-        let message = "the queue is in format 1, which has no keys, breakers, pauses, history or kept \
-            jobs; once all its workers and producers run this release, run `backoff queue upgrade`";
-        Self::new(ErrorKind::OlderFormat, message)
+    /// For a format that is not the present one.
+    pub(crate) fn other_format(found: i64) -> Self {
+        let message = format!(
+            "the queue is in format {found}; run `backoff queue upgrade`, which stops older programs"
+        );
+        match found < crate::store::FORMAT {
+            true => Self::new(ErrorKind::OlderFormat, message),
+            false => Self::newer_format(found),
+        }
+    }
+
+    pub(crate) fn unless_older_format(self) -> Result<(), Self> {
+        if self.kind == ErrorKind::OlderFormat { Ok(()) } else { Err(self) }
+    }
+
+    pub(crate) fn id_taken(id: &str) -> Self {
+        let message = format!(
+            "the id {id:?} is that of a job with another key; make the key part of each id"
+        );
+        Self::new(ErrorKind::IdTaken, message)
     }
 
     /// For a thread that could not be started, or has panicked.
@@ -91,13 +121,16 @@ impl Error {
     }
 
     pub(crate) fn after_accepting(self, accepted: usize) -> Self {
-        Self { accepted, ..self }
+        Self { accepted: self.accepted + accepted, ..self }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
+        if self.is_in_doubt {
+            f.write_str("; the call may have taken effect all the same")?;
+        }
         match self.accepted {
             0 => Ok(()),
             accepted => write!(f, " (the first {accepted} jobs were accepted)"),

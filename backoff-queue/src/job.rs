@@ -7,7 +7,9 @@ use backoff_core::machine::State;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::limits::{MAX_DELAY, MAX_PAYLOAD_BYTES, check_id, check_key};
+use crate::limits::{
+    MAX_DELAY, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH, check_id, check_key, check_order,
+};
 use crate::store::{Arrival, Row};
 use crate::{Error, json};
 
@@ -88,6 +90,7 @@ pub struct NewJob<P> {
     payload: P,
     id: Option<String>,
     key: Option<String>,
+    ordered_by: Option<String>,
     delay: Duration,
     attempts: u32,
 }
@@ -95,12 +98,16 @@ pub struct NewJob<P> {
 impl<P> NewJob<P> {
     /// A job that is due at once, and gets a generated id.
     pub fn new(payload: P) -> Self {
-        Self { payload, id: None, key: None, delay: Duration::ZERO, attempts: 0 }
+        Self { payload, id: None, key: None, ordered_by: None, delay: Duration::ZERO, attempts: 0 }
     }
 
-    /// Names the job, in 1 to 256 bytes with no control characters. While a job of this id is
-    /// waiting, running, dead or [kept](crate::Worker::keep_done), another push of it is a duplicate
-    /// and changes nothing.
+    /// Names the job, in 1 to 256 bytes with no control characters.
+    ///
+    /// | If the queue has a job of this id | The push |
+    /// |---|---|
+    /// | waiting, running or [kept](crate::Worker::keep_done) | is a duplicate, and changes nothing |
+    /// | dead | brings that job back, with the new payload and its old history |
+    /// | in any state, with another [key](Self::key) | fails with [`IdTaken`](crate::ErrorKind::IdTaken) |
     pub fn id(self, id: impl Into<String>) -> Self {
         Self { id: Some(id.into()), ..self }
     }
@@ -111,6 +118,15 @@ impl<P> NewJob<P> {
     /// at once, and give each its own breaker. So one bad destination does not hold up the rest.
     pub fn key(self, key: impl Into<String>) -> Self {
         Self { key: Some(key.into()), ..self }
+    }
+
+    /// Puts the job behind those that were pushed with the same value, such as an order's number. That
+    /// is 1 to 256 bytes with no NUL, and has nothing to do with the [key](Self::key).
+    ///
+    /// They run one at a time, in the order of their pushes. One that is waiting for a retry holds up the
+    /// rest. So does a dead letter, unless a worker has [`pass_dead_letters`](crate::Worker::pass_dead_letters).
+    pub fn ordered_by(self, value: impl Into<String>) -> Self {
+        Self { ordered_by: Some(value.into()), ..self }
     }
 
     /// Keeps the job from running for this long, up to a hundred years.
@@ -132,6 +148,7 @@ impl<P> NewJob<P> {
         }
         self.id.as_deref().map_or(Ok(()), check_id)?;
         self.key.as_deref().map_or(Ok(()), check_key)?;
+        self.ordered_by.as_deref().map_or(Ok(()), check_order)?;
         let payload = json::encode(self.payload.borrow())
             .map_err(|error| Error::invalid(format!("the payload has no JSON form: {error}")))?;
         if payload.len() > MAX_PAYLOAD_BYTES {
@@ -141,10 +158,16 @@ impl<P> NewJob<P> {
                 payload.len(),
             )));
         }
+        if payload.len() > 2 * MAX_PAYLOAD_DEPTH && json::depth(&payload) > MAX_PAYLOAD_DEPTH {
+            return Err(Error::invalid(format!(
+                "the payload is nested more than {MAX_PAYLOAD_DEPTH} deep, so no worker could read it"
+            )));
+        }
         Ok(Row {
             // Ids that sort by time keep the jobs of one millisecond in order, and indexes compact.
             id: self.id.unwrap_or_else(|| Uuid::now_v7().simple().to_string()),
             key: self.key,
+            ordered_by: self.ordered_by,
             payload,
             delay: self.delay,
             state: (self.attempts > 0).then(|| State::after_attempts(self.attempts).to_stored()),
@@ -167,12 +190,11 @@ impl Pushed {
 
     /// Whether the queue already had a job of this id, which it kept.
     pub fn is_duplicate(&self) -> bool {
-        self.arrival != Arrival::Added
+        self.arrival == Arrival::Duplicate
     }
 
-    /// Whether it is a duplicate of a dead letter. Nothing of this id will run until that is
-    /// redriven, or purged and pushed again.
-    pub fn is_dead(&self) -> bool {
-        self.arrival == Arrival::AlreadyDead
+    /// Whether its id was a dead letter's, which is now a waiting job with this payload.
+    pub fn is_revived(&self) -> bool {
+        self.arrival == Arrival::Revived
     }
 }

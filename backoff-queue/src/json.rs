@@ -9,6 +9,21 @@ pub(crate) fn encode<T: Serialize>(payload: &T) -> serde_json::Result<Vec<u8>> {
     serde_json::to_vec(&Finite(payload))
 }
 
+/// How many arrays and objects it has one inside another. A raw value passes the serializer unseen, so this reads the text.
+pub(crate) fn depth(json: &[u8]) -> usize {
+    let (mut depth, mut deepest, mut is_in_string, mut bytes) = (0usize, 0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match (byte, is_in_string) {
+            (b'"', _) => is_in_string = !is_in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'[' | b'{', false) => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    deepest
+}
+
 /// Wraps a value, a serializer or a part of one, and passes on all but floats that are not finite.
 struct Finite<T>(T);
 

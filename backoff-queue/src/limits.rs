@@ -8,8 +8,11 @@ use crate::Error;
 pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 /// The most that a job's id may take.
 pub const MAX_ID_BYTES: usize = 256;
-/// The most that a job's key may take.
+/// The most that a job's key may take, or the value that it is ordered by.
 pub const MAX_KEY_BYTES: usize = 256;
+
+/// The most arrays and objects that a payload may have one inside another. A worker could read no more.
+pub const MAX_PAYLOAD_DEPTH: usize = 127;
 
 /// The most jobs in one call to a store. Lua can pass under 8,000 arguments to a command.
 pub(crate) const BATCH: usize = 1000;
@@ -19,7 +22,7 @@ pub(crate) const BATCH_BYTES: usize = 4 << 20;
 pub(crate) const CLAIM_BYTES: usize = 1 << 20;
 /// The same for the settlements of one turn, which may carry the texts of errors.
 pub(crate) const SETTLEMENT_BYTES: usize = 256 << 10;
-/// A hundred years, which keeps every time within the 14 digits that Lua prints.
+/// A hundred years, which keeps every time within what a float holds to the microsecond.
 pub(crate) const MAX_DELAY: Duration = Duration::from_secs(100 * 365 * 86_400);
 /// How long one call may wait for a reply or a lock.
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -47,14 +50,22 @@ pub(crate) fn check_id(id: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// On Redis a zero byte ends a key.
 pub(crate) fn check_key(key: &str) -> Result<(), Error> {
-    if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
-        let message = format!("a key has {} bytes; use 1 to {MAX_KEY_BYTES}", key.len());
+    check_label(key, ("a", "key"))
+}
+
+pub(crate) fn check_order(value: &str) -> Result<(), Error> {
+    check_label(value, ("an", "order's value"))
+}
+
+/// On Redis a zero byte ends one.
+fn check_label(text: &str, (a, what): (&str, &str)) -> Result<(), Error> {
+    if !(1..=MAX_KEY_BYTES).contains(&text.len()) {
+        let message = format!("{a} {what} has {} bytes; use 1 to {MAX_KEY_BYTES}", text.len());
         return Err(Error::invalid(message));
     }
-    if key.contains('\0') {
-        return Err(Error::invalid(format!("the key {key:?} holds a NUL character")));
+    if text.contains('\0') {
+        return Err(Error::invalid(format!("the {what} {text:?} holds a NUL character")));
     }
     Ok(())
 }

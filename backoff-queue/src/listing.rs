@@ -2,13 +2,12 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::SystemTime;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use crate::limits::{BATCH, check_key};
-use crate::store::{Backend, Detail, Place, Search};
-use crate::{DeadLetter, Error, JobState, JobSummary, Queue, record};
+use crate::store::{Backend, Detail, Micros, Place, Search, StoredJob};
+use crate::{DeadLetter, Error, JobState, JobSummary, Queue};
 
 impl<T> Queue<T> {
     /// The jobs that match, without their payloads: the waiting, the running, the dead and the done.
@@ -33,7 +32,7 @@ impl<T> Queue<T> {
     /// ```
     pub fn jobs(&self, filter: Filter) -> Jobs {
         let next = Some(JobCursor::start_of(JobState::ALL[0]));
-        Jobs { queue: self.untyped(), filter, only: None, next, searched: 0, began: None }
+        Jobs { queue: self.untyped(), filter, only: None, next, searched: 0, read_at: 0 }
     }
 }
 
@@ -56,8 +55,7 @@ impl Filter {
         Self { key: Some(key.into()), ..self }
     }
 
-    /// Only the jobs whose last error contains this text, in the same case. In format 1 only a dead
-    /// letter has an error.
+    /// Only the jobs whose last error contains this text, in the same case.
     #[must_use]
     pub fn error(self, text: impl Into<String>) -> Self {
         Self { error: Some(text.into()), ..self }
@@ -104,7 +102,7 @@ pub struct Jobs {
     /// `None` at the end.
     next: Option<JobCursor>,
     searched: u64,
-    began: Option<SystemTime>,
+    read_at: Micros,
 }
 
 impl Jobs {
@@ -123,11 +121,36 @@ impl Jobs {
     ///
     /// # Errors
     ///
-    /// If the store fails or stays unavailable, or the filter has an empty text. Also if the queue is
-    /// in format 1, and the filter has a key, or an error and a state other than dead.
+    /// If the store fails or stays unavailable, or the filter has an empty text.
     pub async fn next_batch(&mut self, limit: usize) -> Result<Option<Vec<JobSummary>>, Error> {
-        let batch = self.next_placed(limit.max(1)).await?;
-        Ok(batch.map(|batch| batch.into_iter().map(|(_, job)| job).collect()))
+        let limit = limit.max(1);
+        self.filter.check()?;
+        let Some(JobCursor { state, place: after }) = self.cursor() else { return Ok(None) };
+        // One more than is wanted shows whether the list ends there.
+        let size = if self.filter.is_empty() { limit.saturating_add(1).min(BATCH) } else { BATCH };
+        let search = Search { state, key: self.filter.key.clone(), after, size };
+        let batch = self
+            .queue
+            .call(move |backend, queue, _| read(backend, queue, &search, Detail::Summary))
+            .await?;
+
+        self.read_at = batch.now;
+        let (is_last, mut matches) = (batch.jobs.len() < size, Vec::new());
+        for (place, id, job) in batch.jobs {
+            let job = job.filter(|job| job.state == state).map(|job| JobSummary::new(id, job));
+            let is_match =
+                job.as_ref().is_some_and(|job| self.filter.matches(job.key(), job.error()));
+            if is_match && matches.len() == limit {
+                return Ok(Some(matches));
+            }
+            self.searched += u64::from(job.is_some());
+            matches.extend(job.filter(|_| is_match));
+            self.next = Some(JobCursor { state, place });
+        }
+        if is_last {
+            self.next = JobState::ALL.get(state.rank() + 1).copied().map(JobCursor::start_of);
+        }
+        Ok(Some(matches))
     }
 
     /// Where the next batch would start, or `None` if the end has been reached.
@@ -145,68 +168,35 @@ impl Jobs {
         self.searched
     }
 
-    /// The store's clock at the first batch, once that has been read.
-    pub(crate) fn began(&self) -> SystemTime {
-        self.began.unwrap_or(SystemTime::UNIX_EPOCH)
-    }
-
-    /// Like `next_batch`, with the place of each job.
-    pub(crate) async fn next_placed(
-        &mut self,
-        limit: usize,
-    ) -> Result<Option<Vec<(Place, JobSummary)>>, Error> {
-        self.filter.check()?;
-        let Some(JobCursor { state, place: after }) = self.cursor() else { return Ok(None) };
-        // One more than is wanted shows whether the list ends there.
-        let size = if self.filter.is_empty() { limit.saturating_add(1).min(BATCH) } else { BATCH };
-        let search = Search { state, key: self.filter.key.clone(), after, size };
-        let batch = self.queue.call(move |backend, queue, _| read(backend, queue, &search)).await?;
-
-        let needs_history =
-            self.filter.error.is_some() && self.only.is_some_and(|only| only != JobState::Dead);
-        if batch.is_format_1 && (self.filter.key.is_some() || needs_history) {
-            return Err(Error::older_format());
-        }
-        self.began.get_or_insert(batch.now);
-        let (is_last, mut matches) = (batch.jobs.len() < size, Vec::new());
-        for (place, job) in batch.jobs {
-            let job = job.filter(|job| job.state() == state);
-            let is_match =
-                job.as_ref().is_some_and(|job| self.filter.matches(job.key(), job.error()));
-            if is_match && matches.len() == limit {
-                return Ok(Some(matches));
-            }
-            self.searched += u64::from(job.is_some());
-            matches.extend(job.filter(|_| is_match).map(|job| (place.clone(), job)));
-            self.next = Some(JobCursor { state, place });
-        }
-        if is_last {
-            self.next = JobState::ALL.get(state.rank() + 1).copied().map(JobCursor::start_of);
-        }
-        Ok(Some(matches))
+    /// The store's clock when the last batch was read.
+    pub(crate) fn read_at(&self) -> Micros {
+        self.read_at
     }
 }
 
-struct Batch {
-    /// In order. A job is `None` if it has gone since its place was read, or is damaged.
-    jobs: Vec<(Place, Option<JobSummary>)>,
-    now: SystemTime,
-    is_format_1: bool,
+pub(crate) struct Batch {
+    /// In order, with their ids. A job is `None` if it has gone since its place was read, or is damaged.
+    pub(crate) jobs: Vec<(Place, String, Option<StoredJob>)>,
+    now: Micros,
 }
 
-fn read(backend: &mut dyn Backend, queue: &str, search: &Search) -> Result<Batch, Error> {
-    let found = backend.places(queue, search)?;
-    let mut places = found.places;
+pub(crate) fn read(
+    backend: &mut dyn Backend,
+    queue: &str,
+    search: &Search,
+    detail: Detail,
+) -> Result<Batch, Error> {
+    let mut places = backend.places(queue, search)?;
     places.retain(|place| place.order(&search.after).is_gt());
     places.sort_by(Place::order);
     places.truncate(search.size);
 
     let ids: Vec<_> =
         places.iter().map(|place| String::from_utf8_lossy(&place.id).into()).collect();
-    let stored = backend.jobs(queue, &ids, Detail::Summary)?;
-    let jobs = ids.into_iter().zip(stored).map(|(id, job)| Some(JobSummary::new(id, job?)));
-    let (now, is_format_1) = (record::time(found.now_ms), found.is_format_1);
-    Ok(Batch { jobs: places.into_iter().zip(jobs).collect(), now, is_format_1 })
+    let read = backend.jobs(queue, &ids, detail)?;
+    let jobs =
+        places.into_iter().zip(ids).zip(read.jobs).map(|((place, id), job)| (place, id, job));
+    Ok(Batch { jobs: jobs.collect(), now: read.now })
 }
 
 /// A place in a list of [`Jobs`], which stays valid whatever becomes of the jobs round it.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::courier::{Courier, PATIENCE};
 use crate::limits::check_name;
-use crate::store::{Address, IfMissing};
+use crate::store::{Address, Backend, IfMissing, upgrading};
 use crate::{Error, Queue};
 
 /// An opened store, for a program with many queues. They share its thread and its connection, or
@@ -35,6 +35,8 @@ pub struct Store {
     pub(crate) courier: Arc<Courier>,
     pub(crate) address: Address,
     pub(crate) patience: Duration,
+    /// Whether any use of a queue upgrades it. A push or a worker always does.
+    upgrades: bool,
 }
 
 impl Store {
@@ -60,12 +62,15 @@ impl Store {
     /// behind. For as long as the file is missing it reads as a store with no queues, and a push, a
     /// pause, an upgrade or a worker fails with [`NotFound`](crate::ErrorKind::NotFound).
     ///
+    /// Nor does it [upgrade](Queue::upgrade) a queue, except for a push or a worker. Any other call on one in
+    /// an older format fails with [`OlderFormat`](crate::ErrorKind::OlderFormat).
+    ///
     /// # Errors
     ///
     /// As for `open`.
     pub async fn open_existing(url: &str) -> Result<Self, Error> {
         let address = Address::parse(url)?.if_missing(IfMissing::Leave);
-        Self::unchecked(address)?.reach(Duration::ZERO).await
+        Self { upgrades: false, ..Self::unchecked(address)? }.reach(Duration::ZERO).await
     }
 
     /// For how long a call keeps trying while the store is unavailable; 15 seconds by default, and
@@ -76,19 +81,23 @@ impl Store {
         Self { patience: patience.max(Duration::from_secs(1)), ..self }
     }
 
-    /// The names of the queues that [exist](crate::Stats::exists), in order. In a SQLite file of
-    /// format 1, those are the ones that have jobs. On Redis this scans the server's keys, in batches.
+    /// The names of the queues that [exist](crate::Stats::exists), in order. On Redis this scans the server's keys, in batches.
     ///
     /// # Errors
     ///
     /// If the store fails or stays unavailable.
     pub async fn queues(&self) -> Result<Vec<String>, Error> {
-        let mut names = self.courier.call(self.patience, |backend, _| backend.queues()).await?;
+        let upgrades = self.upgrades;
+        let list = move |backend: &mut dyn Backend, _| match upgrades {
+            true => upgrading(backend, None, |backend| backend.queues()),
+            false => backend.queues(),
+        };
+        let mut names = self.courier.call(self.patience, list).await?;
         names.retain(|name| check_name(name).is_ok());
         Ok(names)
     }
 
-    /// Opens the queue `name`, whether or not it has had a job yet.
+    /// Opens the queue `name`, whether or not it has had a job yet. It [upgrades](Queue::upgrade) one in an older format.
     ///
     /// # Errors
     ///
@@ -105,7 +114,7 @@ impl Store {
     /// If the store fails or stays unavailable. On Redis some queues may be upgraded by then, and
     /// another call does the rest.
     pub async fn upgrade(&self) -> Result<bool, Error> {
-        self.courier.call(self.patience, |backend, call| backend.upgrade(None, call)).await
+        self.courier.call(self.patience, |backend, _| backend.upgrade(None)).await
     }
 
     /// Drops this handle and, if no other is left to the store or its queues, waits until the
@@ -119,7 +128,7 @@ impl Store {
     /// A store that will connect at its first call.
     pub(crate) fn unchecked(address: Address) -> Result<Self, Error> {
         let courier = Arc::new(Courier::start(address.backend())?);
-        Ok(Self { courier, address, patience: PATIENCE })
+        Ok(Self { courier, address, patience: PATIENCE, upgrades: true })
     }
 
     async fn reach(self, patience: Duration) -> Result<Self, Error> {
@@ -133,8 +142,12 @@ impl Store {
         patience: Duration,
     ) -> Result<Queue<T>, Error> {
         check_name(name)?;
-        let queue = Queue::new(self, name);
-        queue.call_within(patience, |backend, name, _| backend.check(name)).await?;
+        let (upgrades, queue) = (self.upgrades, Queue::new(self, name));
+        let check = move |backend: &mut dyn Backend, name: &str, _| match upgrades {
+            true => upgrading(backend, Some(name), |backend| backend.check(name)),
+            false => backend.check(name).or_else(Error::unless_older_format),
+        };
+        queue.call_within(patience, check).await?;
         Ok(queue)
     }
 }

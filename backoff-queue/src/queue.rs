@@ -27,7 +27,7 @@ pub struct Queue<T> {
 }
 
 impl<T> Queue<T> {
-    /// Opens the queue `name` in the store at `url`, creating it if need be.
+    /// Opens the queue `name` in the store at `url`, creating or [upgrading](Self::upgrade) it if need be.
     ///
     /// | Store | URL |
     /// |---|---|
@@ -36,7 +36,7 @@ impl<T> Queue<T> {
     /// | Redis Cluster | `redis+cluster://[[USER]:PASSWORD@]HOST:PORT,HOST:PORT` |
     /// | Redis Sentinel | `redis+sentinel://[[USER]:PASSWORD@]HOST:PORT,HOST:PORT/MASTER[/DB][?sentinel_username=…&sentinel_password=…]` |
     ///
-    /// `rediss` in place of `redis` uses TLS. A name is 1 to 100 ASCII letters, digits, `_`, `-`,
+    /// `rediss` in place of `redis` uses TLS, and `?durable=false` allows pushes to a Redis that would lose them. A name is 1 to 100 ASCII letters, digits, `_`, `-`,
     /// `.` and `:`.
     ///
     /// # Errors
@@ -104,17 +104,17 @@ impl<T: Serialize> Queue<T> {
     /// # Errors
     ///
     /// If the payload is past [`MAX_PAYLOAD_BYTES`](crate::MAX_PAYLOAD_BYTES) or has no JSON form,
-    /// as a NaN or an infinity has not; or if the store is full or stays unavailable.
+    /// as a NaN or an infinity has not; or if the store is full, would lose the job, or stays unavailable.
     pub fn push(&self, payload: &T) -> impl Future<Output = Result<Pushed, Error>> + Send {
         self.push_job(NewJob::new(payload))
     }
 
-    /// Stores a job that has an id, a key, a delay or earlier attempts.
+    /// Stores a job that has an id, a key, an order, a delay or earlier attempts.
     ///
     /// # Errors
     ///
-    /// As for [`push`](Self::push), or if an option is past its limit, or it has a key and the
-    /// queue is in format 1.
+    /// As for [`push`](Self::push), or if an option is past its limit, or its id is
+    /// [taken under another key](crate::ErrorKind::IdTaken).
     pub fn push_job<P: Borrow<T>>(
         &self,
         job: NewJob<P>,
@@ -130,7 +130,7 @@ impl<T: Serialize> Queue<T> {
     ///
     /// # Errors
     ///
-    /// If any job is invalid, before storing any. If the store fails part of the way,
+    /// If any job is invalid, before storing any. If the store fails part of the way, or an id is taken,
     /// [`Error::accepted`] says how far it got.
     pub fn push_many<P: Borrow<T>, I: IntoIterator<Item = NewJob<P>>>(
         &self,

@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use backoff_core::machine::State;
 
-use crate::store::StoredJob;
+use crate::store::{StoredJob, duration};
 use crate::{Error, Reason};
 
 /// A job as [`Queue::job`](crate::Queue::job) found it: its summary, its payload and its history.
@@ -26,6 +26,8 @@ pub struct JobSummary {
     state: JobState,
     attempts: u32,
     at: Option<SystemTime>,
+    ordered_by: Option<String>,
+    held_up_by: Option<String>,
     reason: Option<Reason>,
     error: Option<String>,
     failed_at: Option<SystemTime>,
@@ -64,19 +66,19 @@ impl JobRecord {
         &self.payload
     }
 
-    /// When it was pushed, unless that was in format 1.
+    /// When it was pushed, unless that was by release 0.2.
     pub fn pushed_at(&self) -> Option<SystemTime> {
         self.pushed_at
     }
 
-    /// Its last five failures, oldest first, those from before a redrive too. Format 1 keeps none.
+    /// Its last five failures, oldest first, those from before a redrive too.
     pub fn failures(&self) -> &[FailedAttempt] {
         &self.failures
     }
 
     pub(crate) fn new(id: String, mut stored: StoredJob) -> Self {
         let (payload, pushed_at) =
-            (std::mem::take(&mut stored.payload), stored.pushed_at_ms.map(time));
+            (std::mem::take(&mut stored.payload), stored.pushed_at.map(time));
         let failures = history(&stored).collect();
         Self { summary: JobSummary::new(id, stored), payload, pushed_at, failures }
     }
@@ -91,6 +93,16 @@ impl JobSummary {
     /// Its [key](crate::NewJob::key).
     pub fn key(&self) -> Option<&str> {
         self.key.as_deref()
+    }
+
+    /// The value that it is [ordered by](crate::NewJob::ordered_by).
+    pub fn ordered_by(&self) -> Option<&str> {
+        self.ordered_by.as_deref()
+    }
+
+    /// The id of the first job with that value, if this one is waiting behind it.
+    pub fn held_up_by(&self) -> Option<&str> {
+        self.held_up_by.as_deref()
     }
 
     /// Where it is in its life.
@@ -118,7 +130,7 @@ impl JobSummary {
         self.reason
     }
 
-    /// The first 1,000 characters of its last error. In format 1 only a dead letter has one.
+    /// The first 1,000 characters of its last error.
     pub fn error(&self) -> Option<&str> {
         self.error.as_deref()
     }
@@ -130,11 +142,21 @@ impl JobSummary {
     pub(crate) fn new(id: String, stored: StoredJob) -> Self {
         let last = history(&stored).next_back();
         let (failed_at, last_error) = last.map(|last| (last.at, last.error)).unzip();
-        let StoredJob { state, key, at_ms, retry_state, attempts, verdict, .. } = stored;
+        let StoredJob {
+            state,
+            key,
+            at,
+            ordered_by,
+            held_up_by,
+            retry_state,
+            attempts,
+            verdict,
+            ..
+        } = stored;
         let so_far = || Some(State::from_stored(&retry_state?).ok()?.attempt() - 1);
         let (attempts, (reason, error)) = (attempts.or_else(so_far).unwrap_or(0), verdict.unzip());
-        let (at, error) = (at_ms.map(time), error.or(last_error));
-        Self { id, key, state, attempts, at, reason, error, failed_at }
+        let (at, error) = (at.map(time), error.or(last_error));
+        Self { id, key, state, attempts, at, ordered_by, held_up_by, reason, error, failed_at }
     }
 }
 
@@ -203,12 +225,15 @@ impl FailedAttempt {
 
     fn read(line: &[u8]) -> Option<Self> {
         let mut fields = str::from_utf8(line).ok()?.splitn(3, ' ');
-        let (at, attempt) = (time(fields.next()?.parse().ok()?), fields.next()?.parse().ok()?);
+        let (at, attempt) = (
+            time(fields.next()?.parse::<i64>().ok()?.saturating_mul(1000)),
+            fields.next()?.parse().ok()?,
+        );
         Some(Self { at, attempt, error: serde_json::from_str(fields.next()?).ok()? })
     }
 }
 
-/// From milliseconds since 1970.
-pub(crate) fn time(millis: u64) -> SystemTime {
-    UNIX_EPOCH.checked_add(Duration::from_millis(millis)).unwrap_or(UNIX_EPOCH)
+/// From microseconds since 1970.
+pub(crate) fn time(micros: i64) -> SystemTime {
+    UNIX_EPOCH.checked_add(duration(micros)).unwrap_or(UNIX_EPOCH)
 }

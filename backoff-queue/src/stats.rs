@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use backoff_core::__private::consumers::Destination;
 
 use crate::limits::{BATCH, check_key};
+use crate::store::{Allowance, FORMAT, Micros};
 use crate::{Error, JobState, Queue, record};
 
 impl<T> Queue<T> {
@@ -20,7 +21,7 @@ impl<T> Queue<T> {
     }
 
     /// The `limit` keys with the most waiting jobs, most first. After them come up to `limit` others
-    /// that are paused or have an open breaker. A `limit` past 1,000 counts as 1,000.
+    /// that are paused, are slowed or have an open breaker. A `limit` past 1,000 counts as 1,000.
     ///
     /// The jobs with no key count as one more key. In a Redis queue of over 10,000 keys, one that has
     /// less than a 10,000th of the waiting jobs may be passed over.
@@ -35,7 +36,8 @@ impl<T> Queue<T> {
             })
             .await
             .map(|batches: Vec<_>| batches.concat())?;
-        let is_held = |key: &KeyStats| key.is_paused || key.breaker.is_some();
+        let is_held =
+            |key: &KeyStats| key.is_paused || key.breaker.is_some() || key.limit.is_some();
         keys.retain(|key| key.waiting + key.running > 0 || is_held(key));
         keys.sort_by_key(|key| Reverse((key.waiting, key.running)));
         let others = keys.split_off(limit.min(keys.len()));
@@ -66,8 +68,9 @@ pub struct Stats {
     pub(crate) is_paused: bool,
     pub(crate) paused_keys: u64,
     pub(crate) open_breakers: u64,
-    /// `None` if the queue does not exist.
-    pub(crate) format: Option<u32>,
+    pub(crate) slowed_keys: u64,
+    pub(crate) held_up: u64,
+    pub(crate) exists: bool,
 }
 
 impl Stats {
@@ -83,7 +86,9 @@ impl Stats {
         is_paused: false,
         paused_keys: 0,
         open_breakers: 0,
-        format: None,
+        slowed_keys: 0,
+        held_up: 0,
+        exists: false,
     };
 
     /// Jobs that no worker holds, whether [due](Self::due) or [delayed](Self::delayed).
@@ -91,7 +96,7 @@ impl Stats {
         self.waiting
     }
 
-    /// Waiting jobs whose time has come, those that a pause or a breaker holds too.
+    /// Waiting jobs whose time has come, those that something holds up too.
     pub fn due(&self) -> u64 {
         self.due
     }
@@ -146,16 +151,24 @@ impl Stats {
         self.open_breakers
     }
 
-    /// Whether the queue has ever had a push or a pause, or has a worker of release 0.2
-    /// listening for it on Redis. A SQLite file of format 1 keeps no record of
-    /// that, so every queue exists in it.
-    pub fn exists(&self) -> bool {
-        self.format.is_some()
+    /// The keys whose throttles have learnt a limit. The jobs with no key count as one.
+    pub fn slowed_keys(&self) -> u64 {
+        self.slowed_keys
     }
 
-    /// The format in which the queue is stored, 1 or 2, if it exists.
+    /// The waiting jobs that are behind others in their [order](crate::NewJob::ordered_by).
+    pub fn held_up(&self) -> u64 {
+        self.held_up
+    }
+
+    /// Whether the queue has ever had a push or a pause.
+    pub fn exists(&self) -> bool {
+        self.exists
+    }
+
+    /// The format in which the queue is stored, if it exists.
     pub fn format(&self) -> Option<u32> {
-        self.format
+        self.exists.then_some(FORMAT as u32)
     }
 }
 
@@ -169,6 +182,7 @@ pub struct KeyStats {
     pub(crate) running: u64,
     pub(crate) is_paused: bool,
     pub(crate) breaker: Option<OpenBreaker>,
+    pub(crate) limit: Option<LearnedLimit>,
 }
 
 impl KeyStats {
@@ -201,6 +215,56 @@ impl KeyStats {
     pub fn open_breaker(&self) -> Option<OpenBreaker> {
         self.breaker
     }
+
+    /// What its throttle has learnt, if it has said "slow down".
+    pub fn learned_limit(&self) -> Option<LearnedLimit> {
+        self.limit
+    }
+
+    /// `breaker` has its state and the time of its next probe, if it is open.
+    pub(crate) fn new(
+        key: &str,
+        [waiting, due, running]: [u64; 3],
+        is_paused: bool,
+        breaker: Option<(&[u8], Micros)>,
+        allowance: Allowance,
+    ) -> Self {
+        let open = |(state, next_probe)| OpenBreaker {
+            opened_at: SystemTime::UNIX_EPOCH + Destination::from_stored(state).changed_at(),
+            next_probe_at: record::time(next_probe),
+        };
+        let limit = (allowance.spacing > 0).then_some(LearnedLimit(allowance));
+        Self {
+            key: key.into(),
+            waiting,
+            due,
+            running,
+            is_paused,
+            breaker: breaker.map(open),
+            limit,
+        }
+    }
+}
+
+/// What a key's throttle has learnt that it will take, from all workers together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LearnedLimit(Allowance);
+
+impl LearnedLimit {
+    /// Attempts a second.
+    pub fn rate(&self) -> f64 {
+        1e6 / self.0.spacing as f64
+    }
+
+    /// Attempts at once, if it has found a limit on those.
+    pub fn concurrency(&self) -> Option<u32> {
+        self.0.at_once
+    }
+
+    /// The end of the last pause that it has asked for, by the store's clock. That may be past.
+    pub fn paused_until(&self) -> Option<SystemTime> {
+        (self.0.not_before > 0).then(|| record::time(self.0.not_before))
+    }
 }
 
 /// A key's breaker, while it is open. Times are by the store's clock.
@@ -220,11 +284,5 @@ impl OpenBreaker {
     /// that it can be.
     pub fn next_probe_at(&self) -> SystemTime {
         self.next_probe_at
-    }
-
-    pub(crate) fn new(state: &[u8], next_probe_ms: i64) -> Self {
-        let opened_ms = Destination::from_stored(state).changed_at().as_millis() as u64;
-        let next_probe_ms = next_probe_ms.max(0).unsigned_abs();
-        Self { opened_at: record::time(opened_ms), next_probe_at: record::time(next_probe_ms) }
     }
 }

@@ -1,4 +1,4 @@
-//! What a queue stores of a job, in both formats, and the text of a `JobCursor`.
+//! What a queue stores of a job, and the text of a `JobCursor`.
 //!
 //! An input is read as each kind of text, and is also written into each as its free part.
 //! The readers are private, so their files are compiled here under the names that they expect.
@@ -18,8 +18,14 @@ mod record;
 mod search;
 
 mod store {
-    pub(crate) use crate::search::{Found, Place, StoredJob};
-    pub(crate) const FORMAT: i64 = 2;
+    pub(crate) use crate::search::{Place, StoredJob};
+    pub(crate) const FORMAT: i64 = 3;
+    pub(crate) const SLACK: Micros = 999;
+    pub(crate) type Micros = i64;
+
+    pub(crate) fn duration(micros: Micros) -> std::time::Duration {
+        std::time::Duration::from_micros(micros.max(0).unsigned_abs())
+    }
 }
 
 use backoff_core::Reason;
@@ -27,6 +33,7 @@ use backoff_queue::JobCursor;
 use dead_letter::DeadLetter;
 use error::{Error, ErrorKind};
 use record::{FailedAttempt, JobRecord, JobState};
+use store::Micros;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = String::from_utf8_lossy(input);
@@ -63,27 +70,27 @@ fn check_written(text: &str) {
     let history = format!("1600 {}\n", FailedAttempt::to_stored(2, text)).repeat(2);
     let (job, letter) = read_dead(payload.as_bytes(), b"", ending.as_bytes(), history.as_bytes());
 
-    assert_eq!((job.pushed_at(), job.payload()), (Some(record::time(1500)), text.as_bytes()));
+    assert_eq!((job.pushed_at(), job.payload()), (Some(record::time(1_500_000)), text.as_bytes()));
     let failures: Vec<_> =
         job.failures().iter().map(|f| (f.at(), f.attempt(), f.error())).collect();
-    assert_eq!(failures, [(record::time(1600), 2, text); 2]);
+    assert_eq!(failures, [(record::time(1_600_000), 2, text); 2]);
     assert_eq!((job.summary().attempts(), job.summary().error()), (3, Some(text)));
     assert_eq!(
         (letter.died_at(), letter.attempts(), letter.error()),
-        (record::time(1700), 3, text)
+        (record::time(1_700_000), 3, text)
     );
 
-    // Format 1 has no prefix, and no JSON may be taken for one.
+    // A job of release 0.2 has no prefix, and no JSON may be taken for one.
     if serde_json::from_str::<serde_json::Value>(text).is_ok() {
         assert_eq!(reading::split_header(text.as_bytes()), (None, text.as_bytes()));
     }
 }
 
-/// One dead job, from the replies of `jobs.lua` and `dead.lua`.
+/// One dead job, from the reply of `jobs.lua`.
 fn read_dead(job: &[u8], state: &[u8], letter: &[u8], history: &[u8]) -> (JobRecord, DeadLetter) {
-    let mut fields: [Option<&[u8]>; 11] = [None; 11];
-    fields[3] = Some(b"7"); // its score in `dead`
-    fields[7..].copy_from_slice(&[state, letter, history, job].map(Some));
+    let mut fields: [Option<&[u8]>; 13] = [None; 13];
+    fields[4] = Some(b"7"); // its score in `dead`
+    fields[9..].copy_from_slice(&[state, letter, history, job].map(Some));
     let mut reply = Vec::new();
     for field in fields {
         rmp::encode::write_array_len(&mut reply, field.is_some().into()).unwrap();
@@ -94,7 +101,5 @@ fn read_dead(job: &[u8], state: &[u8], letter: &[u8], history: &[u8]) -> (JobRec
     }
     let stored = reading::jobs(1, 0, &reply).unwrap().remove(0).unwrap();
 
-    let one = |bytes: &[u8]| vec![Some(bytes.to_vec())];
-    let letters = (vec!["id".into()], vec![7.0], one(job), one(letter), vec![None]);
-    (JobRecord::new("id".into(), stored), reading::dead_letters(letters).unwrap().remove(0))
+    (JobRecord::new("id".into(), stored.clone()), DeadLetter::new("id".into(), stored).unwrap())
 }

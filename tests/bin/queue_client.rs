@@ -3,7 +3,7 @@
 //! - `queue-client push URL QUEUE COUNT BYTES` prints `pushed ID` for each job that is accepted.
 //! - `queue-client work URL QUEUE [CONCURRENCY]` does as each payload says until the queue is empty,
 //!   and prints `opened`, `began ID ATTEMPT` and `done ID ATTEMPT`.
-//! - `queue-client work-keys URL QUEUE` does the same with a breaker. It also prints `early ID`, and
+//! - `queue-client work-keys URL QUEUE` does the same with a breaker, and passes dead letters. It also prints `early ID`, and
 //!   `ran ID ATTEMPT KEY START END`. Times, in payloads too, are microseconds since 1970.
 
 use std::future::pending;
@@ -40,7 +40,7 @@ async fn main() -> Result<(), Error> {
                 .worker(policy.parse::<Policy>().unwrap(), obey_in_time);
             println!("opened");
             let worker = worker.down_when(|&error| error == "down").lease(Duration::from_secs(1));
-            worker.until_empty().run(pending::<()>()).await
+            worker.pass_dead_letters().until_empty().run(pending::<()>()).await
         }
         _ => panic!("bad usage"),
     }

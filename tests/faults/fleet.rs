@@ -35,7 +35,7 @@ impl Fleet {
         fleet
     }
 
-    /// Pushes jobs in many small calls. Most have keys. Some are delayed, some are to fail once, a few
+    /// Pushes jobs in many small calls. Most have keys, and many an order. Some are delayed, some are to fail once, a few
     /// every time, and those of one key are refused for a second.
     pub(crate) async fn push(&mut self, count: usize) {
         for _ in 0..count / 50 {
@@ -61,9 +61,11 @@ impl Fleet {
     }
 
     /// Lets the workers empty the queue, and checks that each job is done or dead, as it should be,
-    /// and that no key passed its limit.
+    /// that no key passed its limit, and that no job ran out of order.
     pub(crate) async fn finish(self) {
-        check_limits(&self.finish_after_failover().await);
+        let history = self.finish_after_failover().await;
+        check_limits(&history);
+        check_order(&history);
     }
 
     /// A failover can undo a claim, so that its key runs more jobs than its limit. Gives the history.
@@ -134,7 +136,34 @@ fn nth_job(n: usize) -> ((String, String), NewJob<String>) {
         _ => "succeed".into(),
     };
     let job = NewJob::new(payload.clone()).id(n.to_string()).delay(delay);
+    let job = order_of(n).map(|value| value.to_string()).into_iter().fold(job, NewJob::ordered_by);
     ((n.to_string(), payload), key.into_iter().fold(job, NewJob::key))
+}
+
+fn order_of(n: usize) -> Option<usize> {
+    (n % 3 == 0 && !(20..30).contains(&(n % 100))).then_some(n % 97)
+}
+
+/// The attempt, key, start and end of each attempt with a key. A kill may have cut a line short.
+fn runs(history: &str) -> impl Iterator<Item = [&str; 4]> {
+    let lines = history.lines().filter_map(|line| line.strip_prefix("ran "));
+    lines.filter_map(|line| match line.rsplitn(4, ' ').collect::<Vec<_>>()[..] {
+        [end, start, key, attempt] if end.len() == start.len() => Some([attempt, key, start, end]),
+        _ => None,
+    })
+}
+
+fn check_order(history: &str) {
+    let started = runs(history).filter_map(|[attempt, _, start, _]| {
+        let n = attempt.split_once(' ')?.0.parse().ok()?;
+        Some((order_of(n)?, start, n))
+    });
+    let mut started = Vec::from_iter(started);
+    started.sort();
+    assert!(!started.is_empty());
+    for pair in started.windows(2) {
+        assert!(pair[0].0 != pair[1].0 || pair[0].2 <= pair[1].2, "out of order: {pair:?}");
+    }
 }
 
 /// An attempt that was begun twice has lost a lease, and is left out.
@@ -143,14 +172,8 @@ fn check_limits(history: &str) {
     let began = history.lines().filter_map(|line| line.strip_prefix("began "));
     let repeated: HashSet<_> = began.filter(|&attempt| !seen.insert(attempt)).collect();
     let mut changes = Vec::new();
-    for line in history.lines().filter_map(|line| line.strip_prefix("ran ")) {
-        // A kill may have cut the line short.
-        if let [end, start, key, attempt] = line.rsplitn(4, ' ').collect::<Vec<_>>()[..]
-            && end.len() == start.len()
-            && !repeated.contains(attempt)
-        {
-            changes.extend([(key, start, 1), (key, end, -1)]);
-        }
+    for [_, key, start, end] in runs(history).filter(|[attempt, ..]| !repeated.contains(attempt)) {
+        changes.extend([(key, start, 1), (key, end, -1)]);
     }
     changes.sort();
     let running = changes.iter().scan(0, |running, (.., change)| {

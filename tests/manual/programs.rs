@@ -19,11 +19,12 @@ use crate::reader::{PROGRAM, Reader, prints};
 /// A program and what it prints. One that handles messages then runs until it is interrupted.
 type Case = (&'static str, &'static str);
 
-const ALONE: [Case; 4] = [
+const ALONE: [Case; 5] = [
     ("README.md#1", "attempt 1 for order 7"),
     ("docs/configuration.md#1", "5 policies"),
     ("docs/queue.md#1", "attempt 2 for order 8"),
-    ("docs/queue.md#2", "0 were redriven"),
+    ("docs/queue.md#2", "1 is held up"),
+    ("docs/queue.md#3", "0 were redriven"),
 ];
 const ON_HTTP: [Case; 2] = [("docs/http.md#1", "200 OK"), ("docs/http.md#2", "200 OK")];
 const ON_REDIS: [Case; 2] = [

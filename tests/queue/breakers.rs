@@ -55,7 +55,7 @@ pub(crate) async fn an_outage_costs_no_job_and_holds_up_no_other_key(site: &Site
     for worker in workers {
         worker.stop().await;
     }
-    assert_eq!(site.contents(), [""; 0]);
+    assert_eq!(site.contents_in_an_hour().await, [""; 0]);
     let events =
         |what| logs().lines().filter(|line| line.contains(what) && line.contains(&key)).count();
     assert_eq!((events("breaker opened"), events("breaker closed")), (1, 1));
@@ -78,7 +78,7 @@ pub(crate) async fn an_open_breaker_stops_every_worker_and_jobs_with_no_key_shar
         worker.stop().await;
         assert_eq!(attempts.all(), [attempt("b1", 1)]);
         assert_eq!(queue.cancel(ids).await.unwrap(), 10);
-        assert_eq!(site.contents(), [""; 0]);
+        assert_eq!(site.contents_in_an_hour().await, [""; 0]);
     }
 }
 
@@ -226,6 +226,7 @@ pub(crate) async fn only_a_deadline_gives_up_a_job_whose_breaker_is_open(site: &
         assert_eq!(fate(&queue, id).await.0, Reason::DeadlineExceeded);
     }
     assert!(attempts.all().len() > 3);
+    site.contents_in_an_hour().await;
     assert!(!is_open(site));
 }
 

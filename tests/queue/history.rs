@@ -87,8 +87,8 @@ pub(crate) async fn a_kept_job_is_visible_and_a_duplicate_but_is_nothing_else(si
     let handler = |job: Job<String>| if job.attempt() == 1 { fail(job) } else { ready(Ok(())) };
     drain(queue.worker(retries(1), handler).keep_done(HOUR)).await;
     for (id, key) in [("plain", None), ("keyed", Some("a"))] {
-        let pushed = queue.push_job(job(id)).await.unwrap();
-        assert!(pushed.is_duplicate() && !pushed.is_dead());
+        let pushed = queue.push_job(key.into_iter().fold(job(id), NewJob::key)).await.unwrap();
+        assert!(pushed.is_duplicate() && !pushed.is_revived());
         let changed =
             [queue.cancel([id]).await, queue.redrive([id]).await, queue.purge([id]).await];
         assert_eq!(changed.map(Result::unwrap), [0; 3]);

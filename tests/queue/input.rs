@@ -72,7 +72,7 @@ pub(crate) async fn a_newer_format_is_refused_untouched_even_by_a_running_worker
     queue.push_many([job("running"), job("waiting").delay(HOUR)]).await.unwrap();
     let worker = Running::start(latch.worker(&queue));
     latch.holds(1).await;
-    site.set_format("3");
+    site.set_format("4");
     let before = site.contents();
     latch.release(Ok(()));
 
@@ -85,7 +85,7 @@ pub(crate) async fn a_newer_format_is_refused_untouched_even_by_a_running_worker
         queue.dead_letters(None, 1).await.unwrap_err(),
     ] {
         assert_eq!(error.kind(), ErrorKind::NewerFormat, "{error}");
-        assert!(error.to_string().contains("in format 3,"), "{error}");
+        assert!(error.to_string().contains("in format 4,"), "{error}");
     }
     assert_eq!(site.contents(), before);
 }
@@ -119,10 +119,10 @@ pub(crate) async fn a_damaged_count_of_lost_leases_holds_up_no_job(site: &Site) 
 pub(crate) async fn a_damaged_due_time_holds_up_no_other_job(site: &Site) {
     let queue = site.open().await;
     // To SQLite, `inf` is text.
-    for never in ["99999999999999.5", "1e30", "inf"] {
+    for never in ["5999999999999999.5", "1e30", "inf"] {
         push(&queue, ["never", "overdue", "sound"]).await;
-        site.set_number("never", "visible_at", never);
-        site.set_number("overdue", "visible_at", "-1.5");
+        site.set_number("never", "due_at", never);
+        site.set_number("overdue", "due_at", "-1.5");
         let worker = Running::start(queue.worker(retries(0), |_| ready(Ok(()))));
         counts_become(&queue, (1, 0, 0)).await;
         worker.stop().await;

@@ -66,7 +66,7 @@ pub(crate) async fn a_list_has_each_job_in_its_own_state(site: &Site) {
 
 pub(crate) async fn pages_give_each_job_once_though_the_last_of_each_has_gone(site: &Site) {
     let queue = site.open().await;
-    // In format 1 a batch shares one time, and these ids sort differently in most locales.
+    // These ids sort differently in most locales.
     let id = |n: usize| format!("{}{n}", ["a", "B", "é", " :%"][n % 4]);
     push(&queue, (0..2300).map(id)).await;
     let (mut seen, mut after) = (Vec::new(), None::<JobCursor>);
@@ -104,7 +104,7 @@ pub(crate) async fn a_damaged_job_hides_no_other_from_a_list(site: &Site) {
     let queue = site.open().await;
     push(&queue, ["a", "b", "c"]).await;
     site.add_job_with_binary_id();
-    site.set_number("b", "visible_at", "inf");
+    site.set_number("b", "due_at", "inf");
     site.set_state("c", "garbage");
     let mut listed = ids(queue.jobs(Filter::new())).await;
     listed.retain(|id| id != "b");
@@ -175,15 +175,4 @@ pub(crate) async fn a_search_reads_a_thousand_jobs_at_a_time(site: &Site) {
         steps.push((batch.len(), jobs.searched()));
     }
     assert_eq!(steps, [(0, 1000), (0, 2000), (0, 2500)]);
-}
-
-pub(crate) async fn a_filter_that_format_1_cannot_answer_is_an_error(site: &Site) {
-    let queue = site.open().await;
-    push(&queue, ["a"]).await;
-    let by_error = queue.jobs(Filter::new().error("no")).state(JobState::Waiting);
-    for mut jobs in [queue.jobs(Filter::new().key("a")), by_error] {
-        assert_eq!(jobs.next_batch(1).await.unwrap_err().kind(), ErrorKind::OlderFormat);
-    }
-    drain(queue.worker(retries(0), fail)).await;
-    assert_eq!(ids(queue.jobs(Filter::new().error("no"))).await, ["a"]);
 }

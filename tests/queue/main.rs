@@ -13,6 +13,7 @@ mod listing;
 mod metrics;
 mod network;
 mod opening;
+mod order;
 mod outages;
 mod pauses;
 mod payloads;
@@ -21,11 +22,12 @@ mod policies;
 mod pushing;
 mod redis_access;
 mod redis_limits;
+mod redis_losses;
 mod sentinel;
 mod site;
 mod sqlite_file;
 mod stats;
-mod upgrades;
+mod throttles;
 mod working;
 
 macro_rules! cases {
@@ -49,33 +51,17 @@ macro_rules! cases {
 macro_rules! suite {
     (
         everywhere: $everywhere:tt
-        in_format_1: $format_1:tt
-        in_format_2: $format_2:tt
         over_a_network: $network:tt
     ) => {
         mod sqlite {
             cases!(sqlite, , $everywhere);
-            cases!(sqlite, , $format_2);
-        }
-        mod sqlite_in_format_1 {
-            cases!(sqlite_in_format_1, , $everywhere);
-            cases!(sqlite_in_format_1, , $format_1);
-        }
-        mod redis_in_format_1 {
-            cases!(redis_in_format_1, #[ignore = "needs a server: tests/with-servers redis"], $everywhere);
-            cases!(redis_in_format_1, #[ignore = "needs a server: tests/with-servers redis"], $format_1);
-        }
-        mod cluster_in_format_1 {
-            cases!(cluster_in_format_1, #[ignore = "needs a server: tests/with-servers redis-cluster"], $format_1);
         }
         mod redis {
             cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $everywhere);
-            cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $format_2);
             cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $network);
         }
         mod cluster {
             cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $everywhere);
-            cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $format_2);
             cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $network);
         }
     };
@@ -90,8 +76,6 @@ mod with_metrics {
                 the_gauges_follow_the_store_while_every_handler_hangs,
             },
         ]
-        in_format_1: []
-        in_format_2: []
         over_a_network: []
     }
 }
@@ -100,8 +84,9 @@ suite! {
     everywhere: [
         pushing::{
             a_job_outlives_its_producer_runs_once_and_leaves_nothing,
-            an_id_is_taken_while_its_job_waits_runs_or_is_dead,
-            a_duplicate_says_whether_its_job_is_dead,
+            an_id_is_taken_while_its_job_waits_or_runs,
+            a_mended_job_takes_the_place_of_its_dead_letter,
+            an_id_that_another_key_has_is_an_error,
             a_bulk_push_reports_each_job_in_order,
             of_pushes_that_race_for_an_id_one_wins,
             attempts_made_elsewhere_count_toward_max,
@@ -118,8 +103,8 @@ suite! {
             jobs_that_outlast_the_grace_are_handed_back_at_no_cost,
             dropping_the_run_future_hands_jobs_back,
             dropping_the_runtime_hands_jobs_back,
-            a_payload_that_does_not_decode_is_dead_with_its_bytes,
-            a_payload_whose_decoder_panics_is_dead_at_once,
+            a_payload_that_never_decodes_is_dead_with_its_bytes,
+            a_decoder_that_panics_is_a_failed_attempt,
             a_panic_in_a_destructor_does_not_stop_the_worker,
             a_panic_is_a_failed_attempt,
             a_timeout_is_a_failed_attempt,
@@ -153,7 +138,8 @@ suite! {
             the_queues_of_one_opened_store_keep_apart,
         },
         payloads::{
-            with_the_option_a_payload_that_does_not_decode_waits_for_a_worker_that_can,
+            a_payload_that_does_not_decode_waits_for_a_worker_that_can,
+            a_payload_is_refused_if_it_is_nested_more_deeply_than_a_worker_reads,
             a_handler_gets_the_very_floats_that_were_pushed,
             a_float_that_json_cannot_hold_is_refused_wherever_it_is,
         },
@@ -184,6 +170,9 @@ suite! {
             a_list_has_each_job_in_its_own_state,
             pages_give_each_job_once_though_the_last_of_each_has_gone,
             a_damaged_job_hides_no_other_from_a_list,
+            waiting_jobs_come_as_they_fall_due_whatever_their_keys,
+            a_filter_takes_the_whole_key_and_part_of_the_last_error,
+            a_search_reads_a_thousand_jobs_at_a_time,
         },
         plans::{
             run_now_wakes_a_worker_and_touches_only_waiting_jobs,
@@ -193,10 +182,19 @@ suite! {
             a_count_changes_nothing_and_later_letters_are_spared,
             a_redrive_ends_though_its_jobs_die_again_at_once,
             a_plan_that_is_dropped_leaves_the_rest_to_the_next,
+            a_cancel_takes_only_what_it_counted_and_says_why_it_missed_the_rest,
+            a_job_that_matches_only_after_the_count_is_spared,
+            a_cancel_spares_the_jobs_that_were_pushed_after_its_count,
+            each_change_takes_the_jobs_of_one_key_and_no_other,
+            run_now_gives_each_job_one_attempt_though_it_fails_meanwhile,
         },
         stats::{
             due_jobs_are_told_from_delayed_ones_and_have_an_age,
             a_store_lists_its_queues,
+            a_queue_exists_from_its_first_push_even_once_it_is_empty,
+            the_busiest_keys_come_first_and_then_those_that_are_held,
+            a_long_key_is_found_among_thirty_thousand,
+            an_open_breaker_is_counted_until_it_closes_or_its_key_is_forgotten,
         },
         input::{
             text_that_looks_like_code_stays_text,
@@ -209,19 +207,6 @@ suite! {
             a_damaged_id_is_reported_and_holds_up_no_other_job,
             a_dead_letter_that_no_cursor_can_pass_is_reported,
         },
-    ]
-    in_format_1: [
-        listing::{
-            a_filter_that_format_1_cannot_answer_is_an_error,
-        },
-        upgrades::{
-            what_needs_format_2_names_the_command_and_changes_nothing,
-            a_push_with_a_key_fails_no_push_beside_it,
-            it_keeps_no_history_and_a_breaker_that_is_swapped_in_only_warns,
-            an_upgrade_keeps_each_count_due_time_and_lease_and_workers_run_on,
-        },
-    ]
-    in_format_2: [
         keys::{
             keys_take_turns_and_jobs_with_no_key_are_one_more,
             a_claim_is_shared_equally_among_the_keys,
@@ -242,7 +227,7 @@ suite! {
         pauses::{
             a_paused_key_waits_and_holds_up_no_other,
             a_claim_gets_past_more_paused_keys_than_it_may_visit,
-            a_pause_outlasts_a_deadline_and_the_job_still_gets_an_attempt,
+            time_in_a_pause_does_not_count_toward_a_deadline,
         },
         breakers::{
             an_outage_costs_no_job_and_holds_up_no_other_key,
@@ -257,21 +242,21 @@ suite! {
             only_a_deadline_gives_up_a_job_whose_breaker_is_open,
             taking_the_breaker_out_of_the_policy_frees_its_jobs,
         },
-        listing::{
-            waiting_jobs_come_as_they_fall_due_whatever_their_keys,
-            a_filter_takes_the_whole_key_and_part_of_the_last_error,
-            a_search_reads_a_thousand_jobs_at_a_time,
+        order::{
+            each_value_runs_in_order_through_retries_whatever_the_keys_and_workers,
+            neither_a_delay_nor_run_now_changes_the_order,
+            a_dead_letter_holds_up_the_rest_until_it_is_mended_or_purged,
+            a_cancel_lets_the_next_go,
+            a_letter_that_was_passed_comes_back_ahead_of_those_that_wait,
+            a_job_that_has_lost_its_lease_runs_again_before_the_next,
+            a_value_stays_text_and_has_limits,
         },
-        plans::{
-            a_cancel_spares_the_jobs_that_were_pushed_after_its_count,
-            each_change_takes_the_jobs_of_one_key_and_no_other,
-            run_now_gives_each_job_one_attempt_though_it_fails_meanwhile,
-        },
-        stats::{
-            a_queue_exists_from_its_first_push_even_once_it_is_empty,
-            the_busiest_keys_come_first_and_then_those_that_are_held,
-            a_long_key_is_found_among_thirty_thousand,
-            an_open_breaker_is_counted_until_it_closes_or_its_jobs_go,
+        throttles::{
+            a_written_rate_spans_workers,
+            a_written_concurrency_spans_workers_even_with_no_key,
+            a_hint_pauses_its_key_for_every_worker_and_no_other_key,
+            workers_learn_a_limit_together,
+            a_looser_rate_that_is_swapped_in_frees_the_jobs_that_wait,
         },
         history::{
             a_record_follows_its_job_through_each_state,
@@ -281,6 +266,9 @@ suite! {
         },
     ]
     over_a_network: [
+        plans::{
+            a_plan_that_is_stopped_learns_of_its_last_batch,
+        },
         network::{
             a_push_whose_reply_is_lost_is_one_job_and_no_duplicate,
             a_push_sent_again_after_its_job_was_done_adds_nothing,

@@ -22,17 +22,12 @@ fn value(site: &Site, name: &str, labels: &str) -> Option<f64> {
 pub(crate) async fn attempts_lateness_and_lost_leases_are_counted(site: &Site) {
     LazyLock::force(&RECORDER);
     let (queue, latch) = (site.open().await, Latch::default());
-    let keys: &[_] = if queue.stats().await.unwrap().format() == Some(1) {
-        &[None]
-    } else {
-        &[None, Some("secret-key")]
-    };
     let outcomes = || {
         ["succeeded", "retried", "dead", "cancelled"].map(|outcome| {
             value(site, "attempts_total", &format!(r#",outcome="{outcome}""#)).unwrap()
         })
     };
-    for (round, &key) in (1..).map(f64::from).zip(keys) {
+    for (round, key) in [(1.0, None), (2.0, Some("secret-key"))] {
         let job = |id: &str| key.into_iter().fold(job(format!("{id}{round}")), NewJob::key);
         queue.push_job(job("lost")).await.unwrap();
         let stalled = Running::start(latch.worker(&queue).concurrency(1).grace(ms(0)));

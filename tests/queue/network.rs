@@ -11,13 +11,13 @@ use tokio::net::TcpStream;
 use crate::harness::*;
 use crate::site::Site;
 
-/// How Redis says that three jobs were added.
-const THREE_ADDED: &str = "$3\r\n111\r\n";
+/// How Redis says that three jobs were added, or changed.
+const THREE_DONE: &str = "$3\r\n000\r\n";
 
 pub(crate) async fn a_push_whose_reply_is_lost_is_one_job_and_no_duplicate(site: &Site) {
     let (queue, proxy) = site.proxied().await;
     for loss in [Loss::Closed, Loss::Truncated, Loss::Silent] {
-        proxy.lose_reply(THREE_ADDED, loss);
+        proxy.lose_reply(THREE_DONE, loss);
         let mend = async {
             proxy.lost().await;
             proxy.mend();
@@ -29,7 +29,7 @@ pub(crate) async fn a_push_whose_reply_is_lost_is_one_job_and_no_duplicate(site:
 
 pub(crate) async fn a_push_sent_again_after_its_job_was_done_adds_nothing(site: &Site) {
     let (queue, proxy) = site.proxied().await;
-    proxy.lose_reply(THREE_ADDED, Loss::Closed);
+    proxy.lose_reply(THREE_DONE, Loss::Closed);
     let work = async {
         proxy.lost().await;
         assert_eq!(finish(&site.open().await).await.len(), 3);
@@ -42,7 +42,7 @@ pub(crate) async fn a_push_sent_again_after_its_job_was_done_adds_nothing(site: 
 pub(crate) async fn a_cancel_whose_reply_is_lost_still_counts_its_jobs(site: &Site) {
     let (queue, proxy) = site.proxied().await;
     push(&queue, 0..3).await;
-    proxy.lose_reply(":3\r\n", Loss::Closed);
+    proxy.lose_reply(THREE_DONE, Loss::Closed);
     let mend = async {
         proxy.lost().await;
         proxy.mend();
@@ -148,7 +148,7 @@ pub(crate) async fn no_time_of_a_client_reaches_the_store(site: &Site) {
     let (queue, proxy) = site.proxied().await;
     queue.push_many([job("now"), job("soon").delay(ms(20))]).await.unwrap();
     drain(queue.worker(retries(1), fail)).await;
-    assert_eq!(queue.redrive_oldest(2).await.unwrap(), 2);
+    assert_eq!(queue.redrive(["now", "soon"]).await.unwrap(), 2);
 
     let (sent, now) = (proxy.sent(), UNIX_EPOCH.elapsed().unwrap().as_secs_f64());
     let sent = String::from_utf8(sent).unwrap();

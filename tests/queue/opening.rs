@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use backoff_queue::{ErrorKind, Queue, Store};
-use backoff_tests::{RedisServer, eventually, in_time, logs};
+use backoff_tests::{RedisServer, eventually, in_time};
 use tokio::task::JoinSet;
 
 use crate::harness::*;
@@ -63,8 +63,7 @@ pub(crate) async fn open_within_gives_up_on_a_silent_link_at_its_time(site: &Sit
 
 #[tokio::test]
 #[ignore = "needs redis-server: tests/with-servers redis"]
-async fn a_hundred_queues_share_one_connection_and_one_warning() {
-    logs();
+async fn a_hundred_queues_share_one_connection() {
     let server = RedisServer::start("").await;
     let connections = || server.info("total_connections_received").parse::<u32>().unwrap();
     let (before, store) = (connections(), Store::open(&server.url()).await.unwrap());
@@ -73,7 +72,6 @@ async fn a_hundred_queues_share_one_connection_and_one_warning() {
     }
     // The other is the one that asks.
     assert_eq!(connections() - before, 2);
-    assert_eq!(logs().matches(&format!(":{} has `appendonly no`", server.port())).count(), 1);
     store.close().await;
     eventually("it to close", async || server.info("connected_clients") == "1").await;
 }

@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use backoff_queue::Reason;
+use backoff_queue::{Queue, Reason};
 
 use crate::harness::*;
 use crate::site::Site;
@@ -23,7 +23,7 @@ pub(crate) async fn a_paused_key_waits_and_holds_up_no_other(site: &Site) {
     counts_become(&queue, (0, 0, 0)).await;
     worker.stop().await;
     assert_eq!(attempts.all()[3..], ["a1", "a2", "a3"].map(|id| attempt(id, 1)));
-    assert_eq!(site.contents(), [""; 0]);
+    assert_eq!(site.contents_in_an_hour().await, [""; 0]);
 }
 
 pub(crate) async fn a_claim_gets_past_more_paused_keys_than_it_may_visit(site: &Site) {
@@ -39,30 +39,34 @@ pub(crate) async fn a_claim_gets_past_more_paused_keys_than_it_may_visit(site: &
     assert_eq!(attempts.all(), [attempt("free1", 1)]);
 }
 
-pub(crate) async fn a_pause_outlasts_a_deadline_and_the_job_still_gets_an_attempt(site: &Site) {
-    let (queue, latch) = (site.open().await, Latch::default());
-    queue.push_many([job("keyed").key("a"), job("plain")]).await.unwrap();
-    let held = latch.clone();
-    let (handler, attempts) = noting(move |_| held.wait());
-    let patient = policy(r#"fixed(delay = "1ms"), max = 5, deadline = "1h""#);
-    let worker = Running::start(queue.worker(patient, handler));
-    latch.holds(2).await;
-    queue.pause().await.unwrap();
-    latch.release(Err("no".into()));
-    counts_become(&queue, (2, 0, 0)).await;
-    let_workers_look().await;
-    assert_eq!((attempts.all().len(), counts(&queue).await), (2, (2, 0, 0)));
-    worker.stop().await;
-
-    let hasty = policy(r#"fixed(delay = "1ms"), max = 5, deadline = "100ms""#);
-    let resume = async {
-        let_workers_look().await;
-        queue.resume().await.unwrap();
+pub(crate) async fn time_in_a_pause_does_not_count_toward_a_deadline(site: &Site) {
+    let queue = site.open().await;
+    let deadline = policy(r#"fixed(delay = "1h"), cap = "1h", max = 5, deadline = "1h 4s""#);
+    let all_fail = async |count| {
+        let (handler, attempts) = noting(fail);
+        queue.worker(deadline.clone(), handler).run(attempts.reach(count)).await.unwrap();
     };
-    tokio::join!(drain(queue.worker(hasty, fail)), resume);
-    for id in ["keyed", "plain"] {
-        assert_eq!(fate(&queue, id).await, (Reason::DeadlineExceeded, 2, "no".into()));
-    }
-    assert_eq!(queue.purge_all().await.unwrap(), 2);
-    assert_eq!(site.contents(), [""; 0]);
+    queue.push_many([job("plain"), job("in both").key("a"), job("keyed").key("b")]).await.unwrap();
+    let other = Queue::open(&site.url, &format!("{}other", site.name)).await.unwrap();
+    other.push_many([job("free"), job("paused").key("a")]).await.unwrap();
+    let (handler, attempts) = noting(fail);
+    other.worker(deadline.clone(), handler).run(attempts.reach(2)).await.unwrap();
+    all_fail(3).await;
+
+    queue.pause_key("a").await.unwrap();
+    queue.pause().await.unwrap();
+    other.pause_key("a").await.unwrap();
+    tokio::time::sleep(ms(4500)).await;
+    queue.resume().await.unwrap();
+    queue.resume_key("a").await.unwrap();
+    other.resume_key("a").await.unwrap();
+
+    assert_eq!(queue.run_now(["plain", "in both", "keyed"]).await.unwrap(), 3);
+    assert_eq!(other.run_now(["free", "paused"]).await.unwrap(), 2);
+    let (handler, attempts) = noting(fail);
+    let (_, ran) =
+        tokio::join!(all_fail(3), other.worker(deadline.clone(), handler).run(attempts.reach(2)));
+    ran.unwrap();
+    assert_eq!((counts(&queue).await, counts(&other).await), ((3, 0, 0), (1, 0, 1)));
+    assert_eq!(fate(&other, "free").await, (Reason::DeadlineExceeded, 2, "no".into()));
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::future::{pending, ready};
 
-use backoff_queue::{ErrorKind, Job, Queue, Reason};
+use backoff_queue::{ErrorKind, Job, MAX_PAYLOAD_DEPTH, Queue, Reason};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use crate::harness::*;
 use crate::site::Site;
@@ -25,13 +26,11 @@ where
     got.all().pop().expect("the job did not run")
 }
 
-pub(crate) async fn with_the_option_a_payload_that_does_not_decode_waits_for_a_worker_that_can(
-    site: &Site,
-) {
+pub(crate) async fn a_payload_that_does_not_decode_waits_for_a_worker_that_can(site: &Site) {
     let (new, old) = (site.open().await, Queue::<u8>::open(&site.url, &site.name).await.unwrap());
     let old_worker = |policy| {
         // `when` is about the handler's errors, and the handler does not run.
-        old.worker(policy, |_| ready(Outcome::Ok(()))).when(|_| false).retry_undecodable()
+        old.worker(policy, |_| ready(Outcome::Ok(()))).when(|_| false)
     };
     let retried = Notes::new();
     let note = retried.writer();
@@ -47,6 +46,25 @@ pub(crate) async fn with_the_option_a_payload_that_does_not_decode_waits_for_a_w
     let (reason, attempts, error) = fate(&new, "never read").await;
     assert_eq!((reason, attempts), (Reason::RetriesExhausted, 3));
     assert!(error.contains("expected u8"), "{error}");
+}
+
+pub(crate) async fn a_payload_is_refused_if_it_is_nested_more_deeply_than_a_worker_reads(
+    site: &Site,
+) {
+    let nested = |depth| {
+        (0..depth).fold(json!("[{\"["), |inner, n| {
+            if n % 2 == 0 { json!([inner]) } else { json!({ "a": inner }) }
+        })
+    };
+    assert_eq!(round_trip(site, &nested(MAX_PAYLOAD_DEPTH)).await, nested(MAX_PAYLOAD_DEPTH));
+
+    let queue = Queue::open(&site.url, &site.name).await.unwrap();
+    let error = queue.push(&nested(MAX_PAYLOAD_DEPTH + 1)).await.unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::InvalidInput && error.to_string().contains("nested"),
+        "{error}"
+    );
+    assert_eq!(counts(&queue).await, (0, 0, 0));
 }
 
 pub(crate) async fn a_handler_gets_the_very_floats_that_were_pushed(site: &Site) {

@@ -1,10 +1,11 @@
 //! Running jobs now, and changing many at once.
 
 use std::collections::BTreeSet;
-use std::future::ready;
+use std::future::{pending, ready};
 use std::time::{Duration, SystemTime};
 
 use backoff_queue::{Change, ErrorKind, Filter, Job, NewJob, Queue};
+use backoff_tests::Loss;
 use tokio::runtime::Handle;
 
 use crate::harness::*;
@@ -90,6 +91,89 @@ pub(crate) async fn new_letters_never_take_the_place_of_those_that_were_counted(
     queue.redrive(["a"]).await.unwrap();
     bury(&queue, [job("c")]).await;
     assert_eq!((plan.apply().await.unwrap(), counts(&queue).await), (1, (0, 0, 2)));
+}
+
+pub(crate) async fn a_cancel_takes_only_what_it_counted_and_says_why_it_missed_the_rest(
+    site: &Site,
+) {
+    let (queue, latch) = (site.open().await, Latch::default());
+    let later = |id| job(id).delay(HOUR);
+    queue.push_many(["stays", "goes", "dies", "runs", "is replaced"].map(later)).await.unwrap();
+    let ids = ["stays", "goes", "dies", "runs", "is replaced", "new"];
+    let mut plans =
+        [queue.plan(Change::Cancel, Filter::new()), queue.plan_ids(Change::Cancel, ids)];
+    for plan in &mut plans {
+        assert_eq!(plan.count().await.unwrap(), 5);
+    }
+
+    queue.cancel(["goes", "is replaced"]).await.unwrap();
+    queue.push_many(["is replaced", "new"].map(later)).await.unwrap();
+    queue.run_now(["dies"]).await.unwrap();
+    let (handler, attempts) = noting(fail);
+    queue.worker(retries(0), handler).run(attempts.reach(1)).await.unwrap();
+    queue.run_now(["runs"]).await.unwrap();
+    let worker = Running::start(latch.worker(&queue));
+    latch.holds(1).await;
+
+    for (plan, changed) in plans.into_iter().zip([1, 0]) {
+        let progress = plan.apply_until(pending::<()>()).await.unwrap();
+        let missed = progress.missed();
+        assert_eq!(
+            (progress.changed(), progress.left(), missed.total()),
+            (changed, 0, 5 - changed)
+        );
+        assert_eq!(
+            [missed.gone(), missed.moved(), missed.running(), missed.replaced()],
+            [2 - changed, 1, 1, 1]
+        );
+    }
+    assert_eq!(counts(&queue).await, (2, 1, 1));
+    latch.release(Ok(()));
+    worker.stop().await;
+}
+
+pub(crate) async fn a_job_that_matches_only_after_the_count_is_spared(site: &Site) {
+    let queue = site.open().await;
+    let fail_once = async |id: &'static str| {
+        queue.run_now([id]).await.unwrap();
+        let (handler, attempts) = noting(fail);
+        queue
+            .worker(policy(r#"fixed(delay = "1h"), cap = "1h""#), handler)
+            .run(attempts.reach(1))
+            .await
+            .unwrap();
+    };
+    queue.push_many(["counted", "later"].map(|id| job(id).delay(HOUR))).await.unwrap();
+    fail_once("counted").await;
+    let mut plan = queue.plan(Change::Cancel, Filter::new().error("no"));
+    assert_eq!(plan.count().await.unwrap(), 1);
+    fail_once("later").await;
+    fail_once("counted").await;
+    assert_eq!(
+        (plan.apply().await.unwrap(), ids(queue.jobs(Filter::new())).await),
+        (1, vec!["later".to_owned()])
+    );
+}
+
+pub(crate) async fn a_plan_that_is_stopped_learns_of_its_last_batch(site: &Site) {
+    let (queue, proxy) = site.proxied().await;
+    bury(&queue, (0..1243).map(job)).await;
+    for (mends, left) in [(true, 243), (false, 0)] {
+        proxy.lose_reply(&"0".repeat(243), Loss::Closed);
+        let stop = async {
+            proxy.lost().await;
+            if mends {
+                proxy.mend();
+            }
+        };
+        match queue.plan(Change::Purge, Filter::new()).apply_until(stop).await {
+            Ok(progress) => {
+                assert_eq!((mends, progress.changed(), progress.left()), (true, 1000, 243))
+            }
+            Err(error) => assert!(!mends && error.is_in_doubt(), "{error}"),
+        }
+        assert_eq!(counts(&site.open().await).await, (0, 0, left));
+    }
 }
 
 pub(crate) async fn a_cancel_spares_the_jobs_that_were_pushed_after_its_count(site: &Site) {

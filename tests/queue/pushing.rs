@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::future::ready;
 use std::time::Instant;
 
-use backoff_queue::{Job, NewJob, Queue, Reason};
+use backoff_queue::{ErrorKind, Job, NewJob, Queue, Reason};
 use tokio::task::JoinSet;
 
 use crate::harness::*;
@@ -18,7 +18,7 @@ pub(crate) async fn a_job_outlives_its_producer_runs_once_and_leaves_nothing(sit
     assert_eq!(site.contents(), [""; 0]);
 }
 
-pub(crate) async fn an_id_is_taken_while_its_job_waits_runs_or_is_dead(site: &Site) {
+pub(crate) async fn an_id_is_taken_while_its_job_waits_or_runs(site: &Site) {
     let (queue, latch) = (site.open().await, Latch::default());
     let is_taken = async || {
         queue.push_job(NewJob::new("second".to_owned()).id("a")).await.unwrap().is_duplicate()
@@ -31,7 +31,6 @@ pub(crate) async fn an_id_is_taken_while_its_job_waits_runs_or_is_dead(site: &Si
     assert!(is_taken().await);
     latch.release(Err("no".into()));
     worker.stop().await;
-    assert!(is_taken().await);
     assert_eq!(queue.dead_letter("a").await.unwrap().unwrap().payload(), br#""a""#);
 
     queue.purge(["a"]).await.unwrap();
@@ -40,13 +39,52 @@ pub(crate) async fn an_id_is_taken_while_its_job_waits_runs_or_is_dead(site: &Si
     assert!(!is_taken().await);
 }
 
-pub(crate) async fn a_duplicate_says_whether_its_job_is_dead(site: &Site) {
+pub(crate) async fn a_mended_job_takes_the_place_of_its_dead_letter(site: &Site) {
     let queue = site.open().await;
     push(&queue, ["dead"]).await;
+    drain(queue.worker(retries(1), fail)).await;
+    let jobs = [("new", "a"), ("dead", "mended"), ("new", "b"), ("dead", "c")];
+    let pushed =
+        queue.push_many(jobs.map(|(id, text)| NewJob::new(text.to_owned()).id(id))).await.unwrap();
+    let told: Vec<_> = pushed.iter().map(|job| (job.is_duplicate(), job.is_revived())).collect();
+    assert_eq!(told, [(false, false), (false, true), (true, false), (true, false)]);
+
+    let mended = queue.job("dead").await.unwrap().unwrap();
+    assert_eq!((mended.payload(), mended.failures().len()), (&br#""mended""#[..], 2));
+    assert_eq!(counts(&queue).await, (2, 0, 0));
+    assert_eq!(finish_in_order(&queue).await, ["new", "dead"]);
+    assert_eq!(site.contents(), [""; 0]);
+}
+
+pub(crate) async fn an_id_that_another_key_has_is_an_error(site: &Site) {
+    let queue = site.open().await;
+    queue.push_job(job("dead").key("acme")).await.unwrap();
     drain(queue.worker(retries(0), fail)).await;
-    let pushed = queue.push_many(["new", "dead", "new", "dead"].map(job)).await.unwrap();
-    let told: Vec<_> = pushed.iter().map(|job| (job.is_duplicate(), job.is_dead())).collect();
-    assert_eq!(told, [(false, false), (true, true), (true, false), (true, true)]);
+    queue.push_job(job("1001").key("acme")).await.unwrap();
+    for clash in [job("1001").key("zenith"), job("1001"), job("dead").key("zenith")] {
+        assert_eq!(queue.push_job(clash).await.unwrap_err().kind(), ErrorKind::IdTaken);
+    }
+
+    let error = queue
+        .push_many([job("a").key("acme"), job("a").key("zenith"), job("b")])
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (error.kind(), error.accepted(), error.is_in_doubt()),
+        (ErrorKind::IdTaken, 1, false)
+    );
+    assert_eq!(counts(&queue).await, (2, 0, 1));
+
+    // Pushes that wait together are stored together.
+    for round in 0..20 {
+        let (first, clash, last) = tokio::join!(
+            queue.push_job(job(format!("first {round}"))),
+            queue.push_job(job("1001")),
+            queue.push_job(job(format!("last {round}"))),
+        );
+        assert!(!first.unwrap().is_duplicate() && clash.is_err() && !last.unwrap().is_duplicate());
+    }
+    assert_eq!(counts(&queue).await, (42, 0, 1));
 }
 
 pub(crate) async fn a_bulk_push_reports_each_job_in_order(site: &Site) {

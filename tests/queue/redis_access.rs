@@ -48,9 +48,9 @@ async fn a_worker_keeps_its_leases_when_the_password_changes_under_it() {
     latch.holds(1).await;
     server.ask::<()>("ACL SETUSER app resetpass >two");
 
-    let lease_end = || server.ask::<u64>("ZSCORE backoff:{q}:live a");
+    let lease_end = || server.ask::<f64>("ZSCORE backoff:{q}:running a");
     let first_end = lease_end();
-    eventually("a whole lease to pass", async || lease_end() > first_end + 3000).await;
+    eventually("a whole lease to pass", async || lease_end() > first_end + 3000.0).await;
     latch.release(Ok(()));
     worker.stop().await;
     assert_eq!(counts(&queue).await, (0, 0, 0));

@@ -1,9 +1,9 @@
-//! A Redis that is full, crowded or unsafely set up, and what an idle worker costs it.
+//! A Redis that is full or crowded, and what an idle worker costs it.
 
 use std::time::Instant;
 
 use backoff_queue::{ErrorKind, NewJob, Queue};
-use backoff_tests::{RedisServer, eventually, logs};
+use backoff_tests::{RedisServer, eventually};
 
 use crate::harness::*;
 
@@ -84,17 +84,6 @@ async fn a_server_with_too_many_clients_is_waited_for() {
         ask("CONFIG SET maxclients 100");
         counts_become(&queue, (0, 0, 1)).await;
         worker.stop().await;
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server: tests/with-servers redis"]
-async fn settings_that_can_lose_jobs_are_warned_of() {
-    logs();
-    for (config, expected) in [("maxmemory-policy allkeys-lru", 2), ("appendonly yes", 0)] {
-        let server = RedisServer::start(config).await;
-        Queue::<String>::open(&server.url(), "q").await.unwrap();
-        assert_eq!(logs().matches(&format!(":{} has `", server.port())).count(), expected);
     }
 }
 

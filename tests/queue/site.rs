@@ -10,6 +10,8 @@ use backoff_tests::{PATIENCE, Proxy, eventually, logs};
 use redis::FromRedisValue;
 use tempfile::TempDir;
 
+use crate::harness::finish;
+
 pub(crate) struct Site {
     pub(crate) url: String,
     /// Unique, so it also serves as an id or a policy's name that no other test has.
@@ -35,26 +37,6 @@ impl Site {
 
     pub(crate) fn cluster() -> Self {
         Self::new(std::env::var("REDIS_CLUSTER_URL").expect("REDIS_CLUSTER_URL"), None)
-    }
-
-    pub(crate) fn sqlite_in_format_1() -> Self {
-        Self::sqlite().in_format_1()
-    }
-
-    pub(crate) fn redis_in_format_1() -> Self {
-        Self::redis().in_format_1()
-    }
-
-    /// Makes a store that has not been opened yet an empty one of format 1.
-    fn in_format_1(self) -> Self {
-        let schema = include_str!("../../backoff-queue/src/store/sqlite/sql/format-1/schema.sql");
-        let sql = format!("{schema} PRAGMA application_id = 0x626b6671; PRAGMA user_version = 1");
-        self.tamper(&sql, "SET", "format", &["1"]);
-        self
-    }
-
-    pub(crate) fn cluster_in_format_1() -> Self {
-        Self::cluster().in_format_1()
     }
 
     fn new(url: String, folder: Option<TempDir>) -> Self {
@@ -93,20 +75,20 @@ impl Site {
 
     /// Ends a lease now, as if its worker had stalled.
     pub(crate) fn expire_lease(&self, id: &str) {
-        let sql = format!("UPDATE jobs SET visible_at = 1 WHERE id = '{id}'");
-        let sql = format!("{sql}; {}", self.turn_now(id));
-        self.tamper(&sql, "ZADD", self.index_of(id), &["1", id]);
+        let sql =
+            format!("UPDATE jobs SET lease_end = 1000 WHERE id = '{id}' AND lease_end IS NOT NULL");
+        self.tamper(&sql, "ZADD", "running", &["XX", "1", id]);
     }
 
     /// The milliseconds until the store would let another worker claim a job; negative if it would now.
     pub(crate) fn lease_left(&self, id: &str) -> i64 {
-        let end: i64 = if self.folder.is_some() {
-            let sql = "SELECT visible_at FROM jobs WHERE id = ?";
+        let end: Option<i64> = if self.folder.is_some() {
+            let sql = "SELECT lease_end / 1000 FROM jobs WHERE id = ?";
             self.database().query_row(sql, [id], |row| row.get(0)).unwrap()
         } else {
-            self.ask::<f64>("ZSCORE", self.index_of(id), &[id]) as i64
+            self.ask::<Option<f64>>("ZSCORE", "running", &[id]).map(|end| end as i64)
         };
-        end - UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+        end.unwrap_or(0) - UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
     }
 
     /// How many claims took the jobs that are now leased.
@@ -123,7 +105,7 @@ impl Site {
     pub(crate) fn steal_lease(&self, id: &str) {
         let sql = format!("UPDATE jobs SET token = 7 WHERE id = '{id}'");
         self.tamper(&sql, "HSET", "leases", &[id, "7"]);
-        self.set_number(id, "visible_at", "9999999999999");
+        self.set_number(id, "lease_end", "4000000000000000");
     }
 
     pub(crate) fn set_state(&self, id: &str, state: &str) {
@@ -131,12 +113,13 @@ impl Site {
         self.tamper(&sql, "HSET", "states", &[id, state]);
     }
 
-    /// Writes any text where a job's `lost`, `visible_at` or `position` should be.
+    /// Writes any text where a job's `lost`, `due_at`, `lease_end` or `position` should be.
     pub(crate) fn set_number(&self, id: &str, column: &str, text: &str) {
         let sql = format!("UPDATE jobs SET {column} = '{text}' WHERE id = '{id}'");
         match column {
             "lost" => self.tamper(&sql, "HSET", "losses", &[id, text]),
-            "visible_at" => self.tamper(&sql, "ZADD", "live", &[text, id]),
+            "due_at" => self.tamper(&sql, "ZADD", "live", &[text, id]),
+            "lease_end" => self.tamper(&sql, "ZADD", "running", &[text, id]),
             _ => self.tamper(&sql, "ZADD", "dead", &[text, id]),
         }
     }
@@ -145,7 +128,7 @@ impl Site {
     pub(crate) fn add_job_with_binary_id(&self) {
         let id = [self.name.as_bytes(), b"\xff"].concat();
         if self.folder.is_some() {
-            let sql = "INSERT INTO jobs (queue, id, visible_at, payload) VALUES (?, ?, 1, '')";
+            let sql = "INSERT INTO jobs (queue, id, due_at, payload) VALUES (?, ?, 1, '')";
             self.database().execute(sql, (&self.name, id)).unwrap();
         } else {
             let mut add = redis::cmd("ZADD");
@@ -162,12 +145,32 @@ impl Site {
     /// Changes how long an open breaker waits between two probes that do not overlap.
     pub(crate) fn set_probe_gap(&self, key: &str, millis: u32) {
         if self.folder.is_some() {
-            return self.tamper(&format!("UPDATE breakers SET gap = {millis}"), "", "", &[]);
+            let sql = format!(
+                "UPDATE keys SET gap = {millis}000, slowed_gap = {millis}000, turn_at = 1 WHERE gap IS NOT NULL"
+            );
+            return self.tamper(&sql, "", "", &[]);
         }
-        let (stored, gap) = (self.ask::<String>("HGET", "breakers", &[key]), millis.to_string());
-        let mut fields: Vec<_> = stored.split(' ').collect();
-        fields[2] = &gap;
-        self.ask("HSET", "breakers", &[key, &fields.join(" ")])
+        let script = "local memory = cmsgpack.unpack(redis.call('HGET', KEYS[1], ARGV[1]))
+            memory.gap, memory.slowed_gap = ARGV[2] * 1000, ARGV[2] * 1000
+            redis.call('HSET', KEYS[1], ARGV[1], cmsgpack.pack(memory))
+            redis.call('ZADD', KEYS[2], 1, ARGV[1])";
+        let keys = ["memories", "turns"].map(|name| self.key(name));
+        redis::cmd("EVAL")
+            .arg(script)
+            .arg(2)
+            .arg(&keys)
+            .arg((key, millis))
+            .exec(&mut self.node().1)
+            .unwrap();
+    }
+
+    /// The [contents](Self::contents) of a queue with no jobs, once its keys have been idle for long enough to be forgotten.
+    pub(crate) async fn contents_in_an_hour(&self) -> Vec<String> {
+        let (sql, reviews) =
+            ("UPDATE keys SET review_at = 1 WHERE review_at IS NOT NULL", self.key("reviews"));
+        self.tamper(sql, "ZUNIONSTORE", "reviews", &["1", &reviews, "WEIGHTS", "0"]);
+        finish(&self.open().await).await;
+        self.contents()
     }
 
     pub(crate) fn set_format(&self, format: &str) {
@@ -198,7 +201,8 @@ impl Site {
     }
 
     pub(crate) fn contents_but_for_losses(&self) -> Vec<String> {
-        let columns = "id, visible_at, token, state, position, attempts, reason, error, payload";
+        let columns =
+            "id, due_at, lease_end, token, state, position, attempts, reason, error, payload";
         self.dump(columns, "losses")
     }
 
@@ -213,39 +217,23 @@ impl Site {
                     .collect()
             };
             let mut all = rows(&format!("SELECT {columns} FROM jobs"));
-            for table in ["keys", "breakers", "pauses"] {
-                if database.table_exists(None, table).unwrap() {
-                    all.extend(rows(&format!("SELECT * FROM {table}")));
-                }
-            }
+            all.extend(rows("SELECT * FROM keys"));
             return all;
         }
         let mut keys: Vec<String> = self.ask("KEYS", "*", &[]);
         keys.sort();
         let names = keys.iter().map(|key| key.split_once("}:").unwrap().1);
-        let read = |name| match &*self.ask::<String>("TYPE", name, &[]) {
-            "hash" => self.ask("HGETALL", name, &[]),
-            "zset" => self.ask("ZRANGE", name, &["0", "-1", "WITHSCORES"]),
-            "set" => self.ask("SMEMBERS", name, &[]),
-            // The format and the receipts.
-            _ => Vec::new(),
+        let read = |name| -> Vec<Vec<u8>> {
+            match &*self.ask::<String>("TYPE", name, &[]) {
+                "hash" => self.ask("HGETALL", name, &[]),
+                "zset" => self.ask("ZRANGE", name, &["0", "-1", "WITHSCORES"]),
+                "set" => self.ask("SMEMBERS", name, &[]),
+                // The format and the queue's pauses.
+                _ => Vec::new(),
+            }
         };
-        names.filter(|&name| name != left_out).flat_map(read).collect()
-    }
-
-    /// The Redis key that has a running job's lease.
-    fn index_of(&self, id: &str) -> &'static str {
-        if self.folder.is_none() && self.ask("HEXISTS", "keys", &[id]) { "running" } else { "live" }
-    }
-
-    /// SQL that gives a job's key a turn, as the end of its lease would have.
-    fn turn_now(&self, id: &str) -> String {
-        match self.folder.is_some() && self.database().table_exists(None, "keys").unwrap() {
-            true => format!(
-                "UPDATE keys SET turn_at = 1 WHERE key = (SELECT key FROM jobs WHERE id = '{id}')"
-            ),
-            false => String::new(),
-        }
+        let names = names.filter(|&name| name != left_out && !name.starts_with("receipt"));
+        names.flat_map(read).map(|bytes| String::from_utf8_lossy(&bytes).into()).collect()
     }
 
     fn tamper(&self, sql: &str, command: &str, key: &str, arguments: &[&str]) {

@@ -105,7 +105,9 @@ pub(crate) async fn a_long_key_is_found_among_thirty_thousand(site: &Site) {
     ]));
 }
 
-pub(crate) async fn an_open_breaker_is_counted_until_it_closes_or_its_jobs_go(site: &Site) {
+pub(crate) async fn an_open_breaker_is_counted_until_it_closes_or_its_key_is_forgotten(
+    site: &Site,
+) {
     let queue = site.open().await;
     let open = async || queue.stats().await.unwrap().open_breakers();
     for closes in [true, false] {
@@ -128,7 +130,7 @@ pub(crate) async fn an_open_breaker_is_counted_until_it_closes_or_its_jobs_go(si
             );
         }
         queue.plan(Change::Cancel, Filter::new()).apply().await.unwrap();
-        assert_eq!((open().await, site.contents()), (0, vec![]));
+        assert_eq!((site.contents_in_an_hour().await, open().await), (vec![], 0));
     }
 }
 

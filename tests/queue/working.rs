@@ -76,19 +76,19 @@ pub(crate) async fn dropping_the_runtime_hands_jobs_back(site: &Site) {
     counts_become(&queue, (200, 0, 0)).await;
 }
 
-pub(crate) async fn a_payload_that_does_not_decode_is_dead_with_its_bytes(site: &Site) {
+pub(crate) async fn a_payload_that_never_decodes_is_dead_with_its_bytes(site: &Site) {
     let other = Queue::<[u8; 2]>::open(&site.url, &site.name).await.unwrap();
     other.push_job(NewJob::new([1, 2]).id("odd")).await.unwrap();
     let queue = site.open().await;
     push(&queue, ["fine"]).await;
     assert_eq!(finish(&queue).await, [attempt("fine", 1)]);
     let letter = queue.dead_letter("odd").await.unwrap().unwrap();
-    assert_eq!((letter.reason(), letter.attempts()), (Reason::Undecodable, 0));
+    assert_eq!((letter.reason(), letter.attempts()), (Reason::RetriesExhausted, 1));
     assert_eq!(letter.payload(), b"[1,2]");
     assert!(letter.error().contains("expected a string"), "{letter:?}");
 }
 
-pub(crate) async fn a_payload_whose_decoder_panics_is_dead_at_once(site: &Site) {
+pub(crate) async fn a_decoder_that_panics_is_a_failed_attempt(site: &Site) {
     #[derive(serde::Deserialize)]
     #[serde(from = "String")]
     struct Fragile;
@@ -102,7 +102,9 @@ pub(crate) async fn a_payload_whose_decoder_panics_is_dead_at_once(site: &Site) 
     let fragile = Queue::<Fragile>::open(&site.url, &site.name).await.unwrap();
     let worker = fragile.worker(retries(3), |_| ready(Outcome::Ok(())));
     worker.lease(HOUR).until_empty().run(pending::<()>()).await.unwrap();
-    assert_eq!(fate(&queue, "a").await.0, Reason::Undecodable);
+    let (reason, attempts, error) = fate(&queue, "a").await;
+    assert_eq!((reason, attempts), (Reason::RetriesExhausted, 4));
+    assert!(error.contains("panicked"), "{error}");
 }
 
 pub(crate) async fn a_panic_in_a_destructor_does_not_stop_the_worker(site: &Site) {

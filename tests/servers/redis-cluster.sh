@@ -6,7 +6,7 @@ for n in 0 1 2; do
     free_port bus
     mkdir "$data/cluster-$n"
     launch "cluster-$n" redis-server --bind 127.0.0.1 --port "$port" --dir "$data/cluster-$n" \
-        --cluster-enabled yes --cluster-port "$bus"
+        --appendonly yes --cluster-enabled yes --cluster-port "$bus"
     await "cluster-$n" 10 redis-cli -e -h 127.0.0.1 -p "$port" ping
     nodes+=("127.0.0.1:$port")
 done

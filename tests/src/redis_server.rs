@@ -21,7 +21,7 @@ pub struct RedisServer {
 impl RedisServer {
     /// Starts a server with these lines of configuration.
     pub async fn start(config: &str) -> Self {
-        Self::launch(config, &[]).await
+        Self::launch(&format!("appendonly yes\n{config}"), &[]).await
     }
 
     /// Starts a sentinel with these lines of configuration.

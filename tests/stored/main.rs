@@ -1,5 +1,7 @@
 //! Holds every release to the queues that earlier ones stored. The script `write` made each `format-N`.
 
+mod upgrades;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -15,8 +17,14 @@ fn copy(format: u32, file: &str, folder: &Path) -> PathBuf {
     folder.join(file)
 }
 
-/// Each format, and whether to upgrade it first.
-const CASES: [(u32, bool); 3] = [(1, false), (1, true), (2, false)];
+/// A server with an append-only file would not read the dump.
+async fn load_dump(format: u32, folder: &Path) -> RedisServer {
+    copy(format, "dump.rdb", folder);
+    RedisServer::start(&format!("appendonly no\ndir {folder:?}")).await
+}
+
+/// Each format, and whether to upgrade the whole store before a queue is opened.
+const CASES: [(u32, bool); 5] = [(1, false), (1, true), (2, false), (2, true), (3, false)];
 
 #[tokio::test]
 async fn a_sqlite_queue_of_each_format_opens_whole() {
@@ -32,8 +40,7 @@ async fn a_sqlite_queue_of_each_format_opens_whole() {
 async fn a_redis_dump_of_each_format_opens_whole() {
     for (format, upgrades) in CASES {
         let folder = tempfile::tempdir().unwrap();
-        copy(format, "dump.rdb", folder.path());
-        let server = RedisServer::start(&format!("dir {:?}", folder.path())).await;
+        let server = load_dump(format, folder.path()).await;
         check(&server.url(), format, upgrades).await;
     }
 }
@@ -43,10 +50,53 @@ async fn check(url: &str, format: u32, upgrades: bool) {
         assert!(Store::open(url).await.unwrap().upgrade().await.unwrap());
     }
     // The day on which it was written.
-    opens_whole(url, [20_812, 20_816][format as usize - 1]).await;
-    if format == 2 {
+    opens_whole(url, [20_812, 20_816, 20_819][format as usize - 1]).await;
+    let names = ["keyed", "mail", "ordered", "other"].into_iter().filter(|&name| match name {
+        "keyed" => format >= 2,
+        "ordered" => format >= 3,
+        _ => true,
+    });
+    assert!(Store::open(url).await.unwrap().queues().await.unwrap().into_iter().eq(names));
+    if format >= 2 {
         keeps_its_keys(url).await;
     }
+    if format >= 3 {
+        keeps_its_order_and_throttles(url).await;
+    }
+}
+
+async fn keeps_its_order_and_throttles(url: &str) {
+    let queue = Queue::<Value>::open(url, "ordered").await.unwrap();
+    let stats = queue.stats().await.unwrap();
+    assert_eq!(
+        (stats.is_paused(), stats.held_up(), stats.slowed_keys(), stats.dead()),
+        (true, 2, 1, 1)
+    );
+    let last = queue.job("last").await.unwrap().unwrap();
+    assert_eq!(
+        (last.summary().ordered_by(), last.summary().held_up_by()),
+        (Some("é 1"), Some("first"))
+    );
+    assert!(queue.key_stats("slowed").await.unwrap().learned_limit().unwrap().rate() <= 10.0);
+
+    assert_eq!(
+        (queue.redrive_all().await.unwrap(), queue.cancel(["refused"]).await.unwrap()),
+        (1, 1)
+    );
+    queue.resume().await.unwrap();
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let noted = seen.clone();
+    let handler = move |job: Job<Value>| {
+        noted.lock().unwrap().push(job.id().to_owned());
+        std::future::ready(Ok::<_, String>(()))
+    };
+    queue
+        .worker(Policy::default(), handler)
+        .until_empty()
+        .run(std::future::pending::<()>())
+        .await
+        .unwrap();
+    assert_eq!(*seen.lock().unwrap(), ["first", "next", "last"]);
 }
 
 async fn keeps_its_keys(url: &str) {
@@ -63,7 +113,6 @@ async fn keeps_its_keys(url: &str) {
     assert!(failures.eq([1, 2].map(|attempt| (attempt, "exit status 3: refused ✗"))));
     let stats = queue.stats().await.unwrap();
     assert_eq!((stats.done(), stats.paused_keys(), stats.open_breakers()), (1, 1, 1));
-    assert_eq!(Store::open(url).await.unwrap().queues().await.unwrap(), ["keyed", "mail", "other"]);
     assert_eq!(queue.redrive(["dead"]).await.unwrap(), 1);
 
     // The open breaker lets through one probe, which fails. The full key's lease has long ended.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use backoff_queue::{MAX_ID_BYTES, Plan, Stats};
+use backoff_queue::{MAX_ID_BYTES, Missed, Plan, Progress, Stats};
 use clap::ArgGroup;
 
 use super::filter::Conditions;
@@ -149,7 +149,7 @@ impl<'a> Order<'a> {
             .spread(self.spread.unwrap_or_default())
             .on_progress(move |progress| shown.set_position(progress.searched()));
         let total = match &ids {
-            Some(ids) if !choice.dry_run => ids.len() as u64,
+            Some(ids) if !choice.dry_run && !self.asks => ids.len() as u64,
             _ => plan.count().await?,
         };
         counter.finish_and_clear();
@@ -158,9 +158,15 @@ impl<'a> Order<'a> {
         if self.asks && total > 0 {
             confirm(total, queue.name())?;
         }
-        let changed = if choice.dry_run { total } else { self.apply(plan, total).await? };
+        let (changed, missed) = match choice.dry_run {
+            true => (total, Missed::default()),
+            false => self.apply(plan, total).await.map(|done| (done.changed(), done.missed()))?,
+        };
         let not_found = ids.as_ref().map_or(0, |ids| ids.len() as u64 - changed);
-        let printed = self.print(changed, not_found);
+        let printed = self.print(changed, not_found, missed);
+        if missed.total() > 0 && (ids.is_none() || self.asks) {
+            output::tell(Level::Warning, &words::missed(missed));
+        }
         if verb.makes_due() && changed > 0 {
             self.tell_obstacles(queue, stats, ids.as_deref()).await;
         }
@@ -176,28 +182,33 @@ impl<'a> Order<'a> {
         }
     }
 
-    async fn apply(&self, plan: Plan, total: u64) -> Outcome<u64> {
+    async fn apply(&self, plan: Plan, total: u64) -> Outcome<Progress> {
         let (mut signals, bar) = (Signals::catch()?, progress::bar(self.verb.doing, Some(total)));
         let shown = bar.clone();
         let plan = plan.on_progress(move |progress| shown.set_position(progress.changed()));
-        let outcome = tokio::select! {
-            biased;
-            _ = signals.next() => Err(Stop::Failure("interrupted".into())),
-            changed = plan.apply() => changed.map_err(Stop::from),
+        let mut is_interrupted = false;
+        let outcome =
+            plan.apply_until(async { (_, is_interrupted) = (signals.next().await, true) }).await;
+        let (stop, is_in_doubt) = match outcome {
+            Ok(done) if !is_interrupted || done.left() == 0 && done.changed() > 0 => {
+                return Ok(done);
+            }
+            Ok(_) => (Stop::Failure("interrupted".into()), false),
+            Err(error) => (Stop::from(error.clone()), error.is_in_doubt()),
         };
-        outcome.map_err(|stop| {
-            let changed = count(bar.position(), self.verb.noun());
-            stop.note(&format!(
-                "at least {changed} {}; run this again to do the rest",
-                self.verb.done
-            ))
-        })
+        let extent = self.verb.extent(count(bar.position(), self.verb.noun()), is_in_doubt);
+        Err(stop.note(&format!("{extent}; run this again to do the rest")))
     }
 
-    fn print(&self, changed: u64, not_found: u64) -> Outcome {
+    fn print(&self, changed: u64, not_found: u64, missed: Missed) -> Outcome {
         let Self { verb, choice: &Choice { dry_run, json, .. }, spread, .. } = *self;
         if json {
             let mut counts = serde_json::json!({ verb.field: changed, "not_found": not_found });
+            if missed.total() > 0 {
+                let (gone, running, moved, replaced) =
+                    (missed.gone(), missed.running(), missed.moved(), missed.replaced());
+                counts["missed"] = serde_json::json!({ "gone": gone, "running": running, "moved": moved, "replaced": replaced });
+            }
             if dry_run {
                 counts["dry_run"] = true.into();
             }

@@ -1,6 +1,6 @@
 //! `backoff queue dead`.
 
-use backoff_queue::{Cursor, DeadLetter, JobState, Stats};
+use backoff_queue::{Cursor, DeadLetter, Stats};
 
 use super::filter::Conditions;
 use super::{Place, Queue, id_lines, json};
@@ -128,10 +128,6 @@ impl Dead {
         mut visit: impl FnMut(&[DeadLetter]) -> Outcome,
     ) -> Outcome<Option<Cursor>> {
         let filter = self.conditions.filter();
-        if !self.conditions.is_empty() {
-            // This fails if the queue's format cannot answer the filter.
-            queue.jobs(filter.clone()).state(JobState::Dead).next_batch(1).await?;
-        }
         let bar = progress::bar("searching", Some(stats.dead()));
         let (mut wanted, mut after) =
             (self.limit.unwrap_or(default_limit), self.after.map(Cursor::from));

@@ -62,12 +62,6 @@ impl Jobs {
             let rest = self.each_batch(queue, stats, TABLE_ROWS, gather).await?;
             self.print_table(&rows).map(|()| rest)?
         };
-        if stats.format() == Some(1) && self.conditions.error.is_some() && self.state.is_none() {
-            output::tell(
-                Level::Note,
-                "the queue is in format 1, which keeps the errors of dead letters alone",
-            );
-        }
         if let Some(cursor) = rest {
             output::tell(Level::Note, &format!("there may be more; go on with `--after {cursor}`"));
         }

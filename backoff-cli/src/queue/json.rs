@@ -31,6 +31,8 @@ pub(super) struct Summary<'a> {
     attempts: u32,
     due_at: Option<String>,
     error: Option<&'a str>,
+    ordered_by: Option<&'a str>,
+    held_up_by: Option<&'a str>,
 }
 
 impl<'a> From<&'a JobSummary> for Summary<'a> {
@@ -42,6 +44,8 @@ impl<'a> From<&'a JobSummary> for Summary<'a> {
             attempts: job.attempts(),
             due_at: job.due_at().map(to_the_millisecond),
             error: job.error(),
+            ordered_by: job.ordered_by(),
+            held_up_by: job.held_up_by(),
         }
     }
 }
@@ -97,6 +101,8 @@ pub(super) struct Counts<'a> {
     paused: bool,
     paused_keys: u64,
     open_breakers: u64,
+    slowed_keys: u64,
+    held_up: u64,
     exists: bool,
     format: Option<u32>,
 }
@@ -115,6 +121,8 @@ impl<'a> Counts<'a> {
             paused: stats.is_paused(),
             paused_keys: stats.paused_keys(),
             open_breakers: stats.open_breakers(),
+            slowed_keys: stats.slowed_keys(),
+            held_up: stats.held_up(),
             exists: stats.exists(),
             format: stats.format(),
         }
@@ -130,6 +138,8 @@ pub(super) struct Key<'a> {
     paused: bool,
     breaker_opened_at: Option<String>,
     next_probe_at: Option<String>,
+    learned_rate: Option<f64>,
+    learned_concurrency: Option<u32>,
 }
 
 impl<'a> From<&'a KeyStats> for Key<'a> {
@@ -142,6 +152,8 @@ impl<'a> From<&'a KeyStats> for Key<'a> {
             paused: key.is_paused(),
             breaker_opened_at: key.open_breaker().map(|open| to_the_millisecond(open.opened_at())),
             next_probe_at: key.open_breaker().map(|open| to_the_millisecond(open.next_probe_at())),
+            learned_rate: key.learned_limit().map(|limit| limit.rate()),
+            learned_concurrency: key.learned_limit().and_then(|limit| limit.concurrency()),
         }
     }
 }

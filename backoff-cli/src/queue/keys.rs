@@ -13,7 +13,7 @@ pub(crate) struct Keys {
     /// How many of the keys with the most waiting jobs to list
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=1000))]
     limit: u16,
-    /// Print a list of {"key", "waiting", "due", "running", "paused", "breaker_opened_at", "next_probe_at"}
+    /// Print a list of {"key", "waiting", "due", "running", "paused", "breaker_opened_at", "next_probe_at", "learned_rate", "learned_concurrency"}
     #[arg(long)]
     json: bool,
 }
@@ -27,10 +27,11 @@ impl Keys {
                 |is_held: fn(&&KeyStats) -> bool| keys.iter().filter(is_held).count() as u64;
             if listed(|key| key.is_paused()) < stats.paused_keys()
                 || listed(|key| key.open_breaker().is_some()) < stats.open_breakers()
+                || listed(|key| key.learned_limit().is_some()) < stats.slowed_keys()
             {
                 output::tell(
                     Level::Note,
-                    "more keys are paused or have an open breaker; raise `--limit`",
+                    "more keys are paused, are slowed or have an open breaker; raise `--limit`",
                 );
             }
             Ok(())
@@ -53,11 +54,12 @@ impl Keys {
                 key.running().to_string(),
                 if key.is_paused() { "yes" } else { "-" }.into(),
                 key.open_breaker().map_or("-".into(), words::breaker),
+                key.learned_limit().map_or("-".into(), words::limit),
             ]
         };
         let rows: Vec<_> = keys.iter().map(row).collect();
         output::print(&table::columns(
-            ["KEY", "WAITING", "DUE", "RUNNING", "PAUSED", "BREAKER"],
+            ["KEY", "WAITING", "DUE", "RUNNING", "PAUSED", "BREAKER", "SLOWED TO"],
             &rows,
         ))
     }

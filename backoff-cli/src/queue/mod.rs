@@ -45,7 +45,7 @@ pub(crate) enum Command {
     List(stats::List),
     /// Count a queue's jobs, and say what holds them up
     Stats(stats::Stats),
-    /// List the keys that have the most waiting jobs, and those that are paused or have an open breaker
+    /// List the keys that have the most waiting jobs, and those that are paused, are slowed or have an open breaker
     Keys(keys::Keys),
     /// List jobs: when each is due, and why it last failed
     Jobs(jobs::Jobs),
@@ -65,10 +65,9 @@ pub(crate) enum Command {
     Cancel(change::Cancel),
     /// Delete dead letters for good
     Purge(change::Purge),
-    /// Move queues from format 1 to format 2, which keys, breakers, pauses and history need
+    /// Bring queues that an earlier release wrote up to date, as `push` and `work` do
     ///
-    /// Run it once every worker and producer is of this release: those run on through it, and older
-    /// ones stop with an error. No job is lost. There is no way back.
+    /// Programs of earlier releases then stop with an error. No job is lost. There is no way back.
     Upgrade(upgrade::Upgrade),
     /// Serve a web page of the store's queues, and their counts at /metrics
     ///

@@ -65,8 +65,7 @@ impl Subject {
 
 impl Switch {
     pub(super) async fn pause(&self) -> Outcome {
-        let pause = async |queue: &Queue| {
-            let stats = queue.stats().await?;
+        let pause = async |queue: &Queue, stats: Stats| {
             if !stats.exists() {
                 let warning = format!(
                     "{}\nthis pause makes it, and holds only what is pushed there later",
@@ -78,7 +77,7 @@ impl Switch {
                 Subject::find(queue, &stats, self.key.as_deref()).await?.pause(queue).await?;
             output::print(&(output::escape::line(&report) + "\n"))
         };
-        self.place.open(pause).await
+        self.place.open_existing(pause).await
     }
 
     pub(super) async fn resume(&self) -> Outcome {

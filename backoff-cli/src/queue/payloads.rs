@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use backoff_queue::{MAX_ID_BYTES, MAX_KEY_BYTES, MAX_PAYLOAD_BYTES};
+use backoff_queue::{MAX_ID_BYTES, MAX_KEY_BYTES, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
@@ -15,16 +15,18 @@ use crate::output::progress;
 /// As many as the queue stores in one step.
 const BATCH: usize = 1000;
 
-/// The fields of a payload that hold its job's id and key.
+/// The fields of a payload that hold its job's id, key and order.
 pub(super) struct Fields {
     pub(super) id: Option<String>,
     pub(super) key: Option<String>,
+    pub(super) order: Option<String>,
 }
 
 pub(super) struct Entry {
     pub(super) line: u64,
     pub(super) id: Option<String>,
     pub(super) key: Option<String>,
+    pub(super) order: Option<String>,
     pub(super) payload: Payload,
 }
 
@@ -88,9 +90,22 @@ fn parse(line: u64, text: &str, fields: &Fields) -> Outcome<Option<Entry>> {
         serde_json::from_str(text).map_err(|error| bad_line(line, not_json(text, &error)))?;
     let bad = |fault| bad_line(line, fault);
     let id = fields.id.as_deref().map(|field| id_of(&payload, field)).transpose().map_err(bad)?;
-    let key =
-        fields.key.as_deref().map(|field| key_of(&payload, field)).transpose().map_err(bad)?;
-    Ok(Some(Entry { line, id, key, payload }))
+    let label = |field: &Option<String>, what| {
+        field.as_deref().map(|field| label_of(&payload, field, what)).transpose().map_err(bad)
+    };
+    let (key, order) = (label(&fields.key, ("a", "key"))?, label(&fields.order, ("an", "order"))?);
+    if is_too_deep(text) {
+        return Err(bad(format!(
+            "is nested more than {MAX_PAYLOAD_DEPTH} deep, so no worker could read it"
+        )));
+    }
+    Ok(Some(Entry { line, id, key, order, payload }))
+}
+
+fn is_too_deep(json: &str) -> bool {
+    let read = || serde_json::from_str::<serde_json::Value>(json);
+    json.matches(['[', '{']).count() > MAX_PAYLOAD_DEPTH
+        && read().is_err_and(|error| error.to_string().starts_with("recursion limit"))
 }
 
 fn not_json(text: &str, error: &serde_json::Error) -> String {
@@ -113,11 +128,12 @@ fn id_of(payload: &RawValue, field: &str) -> Result<String, String> {
     }
 }
 
-fn key_of(payload: &RawValue, field: &str) -> Result<String, String> {
-    let key = text_of(payload, field, ("a", "key"), MAX_KEY_BYTES)?;
-    match key.contains('\0') {
-        true => Err(format!("has a NUL character in its key, {key:?}")),
-        false => Ok(key),
+/// A key, or the value of an order.
+fn label_of(payload: &RawValue, field: &str, what: (&str, &str)) -> Result<String, String> {
+    let text = text_of(payload, field, what, MAX_KEY_BYTES)?;
+    match text.contains('\0') {
+        true => Err(format!("has a NUL character in its {}, {text:?}", what.1)),
+        false => Ok(text),
     }
 }
 

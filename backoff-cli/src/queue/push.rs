@@ -6,6 +6,7 @@ use std::time::Duration;
 use backoff_queue::{ErrorKind, NewJob, Pushed};
 use indicatif::ProgressBar;
 
+use super::lines::bad_line;
 use super::payloads::{self, Entry, Fields};
 use super::{Place, Queue, id_lines};
 use crate::exit::{Outcome, Stop};
@@ -19,19 +20,22 @@ pub(crate) struct Push {
     /// Keep the jobs from running for this long, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = backoff_core::__private::cli::parse_duration)]
     delay: Option<Duration>,
-    /// Take each job's id from this field of its payload; an id that the queue has is skipped
+    /// Take each job's id from this field of its payload; an id that the queue has is skipped, unless it is dead
     #[arg(long, value_name = "FIELD")]
     id_field: Option<String>,
     /// Take each job's key, such as its merchant, from this field of its payload
     #[arg(long, value_name = "FIELD")]
     key_field: Option<String>,
+    /// Run the jobs that have the same value in this field one at a time, in the order of their pushes
+    #[arg(long, value_name = "FIELD")]
+    order_field: Option<String>,
     /// How many attempts have already failed elsewhere
     #[arg(long, value_name = "N", default_value_t = 0)]
     attempts: u32,
     /// Print each job's id once it is stored
     #[arg(long, conflicts_with = "json")]
     ids: bool,
-    /// Print a line of {"line", "id", "duplicate", "dead"} for each job once it is stored
+    /// Print a line of {"line", "id", "duplicate", "revived"} for each job once it is stored
     #[arg(long)]
     json: bool,
 }
@@ -41,7 +45,7 @@ struct Receipt<'a> {
     line: u64,
     id: &'a str,
     duplicate: bool,
-    dead: bool,
+    revived: bool,
 }
 
 /// How far the input has got.
@@ -49,8 +53,10 @@ struct Receipt<'a> {
 struct Tally {
     jobs: u64,
     duplicates: u64,
-    /// How many of those are dead letters, and the id of the first.
-    dead: Option<(u64, String)>,
+    /// How many of the jobs were dead letters.
+    revived: u64,
+    /// Whether a batch was stored in part, and so is in none of those counts.
+    is_uncounted: bool,
     last_stored: u64,
     /// The last line of a batch that the store never answered.
     last_in_doubt: Option<u64>,
@@ -60,7 +66,6 @@ impl Push {
     pub(super) async fn run(&self, queue: &Queue) -> Outcome {
         let mut tally = Tally::default();
         let outcome = self.push_input(queue, &mut tally).await;
-        tally.warn_of_dead();
         outcome.map_err(|stop| stop.note(&tally.whereabouts()))?;
         match self.ids || self.json {
             true => Ok(()),
@@ -69,7 +74,11 @@ impl Push {
     }
 
     async fn push_input(&self, queue: &Queue, tally: &mut Tally) -> Outcome {
-        let fields = Fields { id: self.id_field.clone(), key: self.key_field.clone() };
+        let fields = Fields {
+            id: self.id_field.clone(),
+            key: self.key_field.clone(),
+            order: self.order_field.clone(),
+        };
         let total = payloads::check_file(&fields)?;
         let mut signals = Signals::catch()?;
         let bar = if io::stdin().is_terminal() {
@@ -103,23 +112,38 @@ impl Push {
         batch: &[Entry],
         tally: &mut Tally,
     ) -> Outcome<Vec<Pushed>> {
-        let jobs = batch.iter().map(|Entry { id, key, payload, .. }| {
-            let job = NewJob::new(payload).delay(self.delay.unwrap_or_default());
-            key.iter().fold(id.iter().fold(job.attempts(self.attempts), NewJob::id), NewJob::key)
+        let jobs = batch.iter().map(|Entry { id, key, order, payload, .. }| {
+            let job =
+                NewJob::new(payload).delay(self.delay.unwrap_or_default()).attempts(self.attempts);
+            order.iter().fold(
+                key.iter().fold(id.iter().fold(job, NewJob::id), NewJob::key),
+                NewJob::ordered_by,
+            )
         });
         let last = batch.last().map_or(tally.last_stored, |entry| entry.line);
-        // A batch is small enough to be one step of the store, which takes all of it or none.
-        let pushed = queue.push_many(jobs).await.inspect_err(|error| {
-            if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Other) {
-                tally.last_in_doubt = Some(last);
+        // A batch is small enough to be one step of the store, which takes all of it or none, or ends at an id that is taken.
+        let pushed = queue.push_many(jobs).await.map_err(|error| {
+            tally.last_in_doubt = error.is_in_doubt().then_some(last);
+            let Some(entry) =
+                batch.get(error.accepted()).filter(|_| error.kind() == ErrorKind::IdTaken)
+            else {
+                return Stop::from(error);
+            };
+            if let Some(before) = batch[..error.accepted()].last() {
+                (tally.last_stored, tally.is_uncounted) = (before.line, true);
             }
+            let id = entry.id.as_deref().unwrap_or_default();
+            bad_line(
+                entry.line,
+                format!(
+                    "has the id {id:?} of a job with another key; make the key part of each id"
+                ),
+            )
         })?;
         let duplicates = pushed.iter().filter(|it| it.is_duplicate()).count();
         tally.jobs += (pushed.len() - duplicates) as u64;
         tally.duplicates += duplicates as u64;
-        for job in pushed.iter().filter(|job| job.is_dead()) {
-            tally.dead.get_or_insert_with(|| (0, job.id().into())).0 += 1;
-        }
+        tally.revived += pushed.iter().filter(|job| job.is_revived()).count() as u64;
         tally.last_stored = last;
         Ok(pushed)
     }
@@ -129,8 +153,8 @@ impl Push {
             output::print_exactly(&id_lines(pushed.iter().map(Pushed::id)))?;
         } else if self.json {
             let line = |(entry, job): (&Entry, &Pushed)| {
-                let (duplicate, dead) = (job.is_duplicate(), job.is_dead());
-                let receipt = Receipt { line: entry.line, id: job.id(), duplicate, dead };
+                let (duplicate, revived) = (job.is_duplicate(), job.is_revived());
+                let receipt = Receipt { line: entry.line, id: job.id(), duplicate, revived };
                 Ok(output::json(&receipt)? + "\n")
             };
             output::print_exactly(
@@ -143,29 +167,25 @@ impl Push {
 
 impl Tally {
     fn totals(&self) -> String {
-        let jobs = count(self.jobs, "job");
+        let jobs = match self.revived {
+            0 => count(self.jobs, "job"),
+            revived => format!(
+                "{} (bringing back {})",
+                count(self.jobs, "job"),
+                count(revived, "dead letter")
+            ),
+        };
         match self.duplicates {
             0 => jobs,
             duplicates => format!("{jobs}, skipped {}", count(duplicates, "duplicate")),
         }
     }
 
-    fn warn_of_dead(&self) {
-        let which = match &self.dead {
-            None => return,
-            Some((1, id)) => format!("job {id:?} was skipped because it is a dead letter"),
-            Some((jobs, id)) => {
-                let jobs = count(*jobs, "job");
-                format!("{jobs}, such as {id:?}, were skipped because they are dead letters")
-            }
-        };
-        let advice = "a dead letter runs only if you `redrive` it, or `purge` it and push it again";
-        output::tell(Level::Warning, &format!("{which}; {advice}"));
-    }
-
     fn whereabouts(&self) -> String {
         let (last, next) = (self.last_stored, self.last_stored + 1);
-        let stored = format!("pushed the input through line {last} ({})", self.totals());
+        let totals =
+            if self.is_uncounted { String::new() } else { format!(" ({})", self.totals()) };
+        let stored = format!("pushed the input through line {last}{totals}");
         match (last, self.last_in_doubt) {
             (0, None) => "nothing was pushed".into(),
             (_, None) => format!("{stored}, and nothing after it; resume from line {next}"),

@@ -44,6 +44,7 @@ impl Show {
         let fields = [
             ("id", Some(escape::line(job.id()))),
             ("key", job.key().map(escape::line)),
+            ("ordered by", job.ordered_by().map(escape::line)),
             ("state", Some(job.state().to_string())),
             ("due", job.due_at().map(when)),
             ("held up", lines(obstacles)),

@@ -39,6 +39,8 @@ impl Stats {
             ("due", stats.due().to_string()),
             ("delayed", stats.delayed().to_string()),
         ];
+        fields
+            .extend((stats.held_up() > 0).then(|| ("behind others", stats.held_up().to_string())));
         fields.extend((stats.done() > 0).then(|| ("done", stats.done().to_string())));
         fields.extend(stats.oldest_due().map(|age| ("oldest due", time::roughly(age))));
         let remarks = words::remarks(stats);

@@ -19,9 +19,10 @@ impl Upgrade {
         let store = Store::open_existing(&self.url).await?;
         let upgrade_one = async |name| {
             let queue = store.queue::<Payload>(name).await?;
+            let was_older = queue.upgrade().await?;
             Place { url: self.url.clone(), queue: name.into() }
                 .warn_if_missing(&queue.stats().await?);
-            queue.upgrade().await
+            Ok(was_older)
         };
         let upgraded = match self.queue.as_deref() {
             Some(name) => upgrade_one(name).await,
@@ -29,8 +30,8 @@ impl Upgrade {
         };
         store.close().await;
         output::print(match upgraded? {
-            true => "upgraded to format 2\n",
-            false => "nothing to upgrade: no queue in format 1 was found\n",
+            true => "upgraded to format 3\n",
+            false => "nothing to upgrade: no queue in an older format was found\n",
         })
     }
 }

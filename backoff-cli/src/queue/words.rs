@@ -2,7 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use backoff_queue::{Change, Error, JobState, JobSummary, KeyStats, OpenBreaker, Stats};
+use backoff_queue::{
+    Change, Error, JobState, JobSummary, KeyStats, LearnedLimit, Missed, OpenBreaker, Stats,
+};
 
 use super::Queue;
 use crate::output::{count, time};
@@ -42,6 +44,12 @@ impl Verb {
     }
 
     /// Whether its jobs are then to run.
+    /// How far a change has got that did not end. `changed` counts jobs.
+    pub(super) fn extent(self, changed: String, is_in_doubt: bool) -> String {
+        let doubt = if is_in_doubt { ", and up to 1,000 more are in doubt" } else { "" };
+        format!("{changed} {}{doubt}", self.done)
+    }
+
     pub(super) fn makes_due(self) -> bool {
         matches!(self.change, Change::RunNow | Change::Redrive)
     }
@@ -57,18 +65,21 @@ pub(super) fn noun(state: JobState) -> &'static str {
     }
 }
 
+pub(super) fn missed(missed: Missed) -> String {
+    format!("missed {} of those that were counted: {missed}", missed.total())
+}
+
 /// What is out of the ordinary about a queue.
 pub(super) fn remarks(stats: &Stats) -> Vec<String> {
-    let (paused, format) = (
-        stats.is_paused().then(|| "paused".into()),
-        (stats.format() == Some(1)).then(|| "format 1".into()),
-    );
-    paused.into_iter().chain(held_keys(stats)).chain(format).collect()
+    stats.is_paused().then(|| "paused".into()).into_iter().chain(held_keys(stats)).collect()
 }
 
 fn held_keys(stats: &Stats) -> impl Iterator<Item = String> {
-    let kinds =
-        [(stats.paused_keys(), "key", "paused"), (stats.open_breakers(), "breaker", "open")];
+    let kinds = [
+        (stats.paused_keys(), "key", "paused"),
+        (stats.open_breakers(), "breaker", "open"),
+        (stats.slowed_keys(), "key", "slowed"),
+    ];
     kinds
         .into_iter()
         .filter(|&(number, ..)| number > 0)
@@ -84,6 +95,19 @@ pub(super) fn breaker(open: OpenBreaker) -> String {
     }
 }
 
+/// `2.5/s, 8 at once; resumes in 12s`.
+pub(super) fn limit(limit: LearnedLimit) -> String {
+    let rate = match limit.rate() {
+        rate @ 10.0.. => format!("{rate:.0}/s"),
+        rate @ 1.0.. => format!("{rate:.1}/s"),
+        rate => format!("{:.1}/m", rate * 60.0),
+    };
+    let at_once = limit.concurrency().map(|most| format!(", {most} at once"));
+    let pause = limit.paused_until().filter(|&end| end > SystemTime::now());
+    let pause = pause.map(|end| format!("; resumes {}", time::from_now(end)));
+    [Some(rate), at_once, pause].into_iter().flatten().collect()
+}
+
 /// What keeps jobs from running once they are due: those of one key, or else any.
 pub(super) fn obstacles(stats: &Stats, of_key: Option<&KeyStats>) -> Vec<String> {
     let mut obstacles = Vec::from_iter(stats.is_paused().then(|| "the queue is paused".into()));
@@ -95,6 +119,9 @@ pub(super) fn obstacles(stats: &Stats, of_key: Option<&KeyStats>) -> Vec<String>
             obstacles.extend(of_key.is_paused().then(|| format!("{name} is paused")));
             let open = |open| format!("the breaker of {name} has been {}", breaker(open));
             obstacles.extend(of_key.open_breaker().map(open));
+            let slowed =
+                |learned| format!("the throttle of {name} is slowed to {}", limit(learned));
+            obstacles.extend(of_key.learned_limit().map(slowed));
         }
         None => {
             let held = held_keys(stats).collect::<Vec<_>>().join(" and ");
@@ -110,10 +137,16 @@ pub(super) async fn obstacles_of_job(
     stats: &Stats,
     job: &JobSummary,
 ) -> Result<Vec<String>, Error> {
-    Ok(match job.state() {
-        JobState::Waiting => obstacles(stats, Some(&queue.key_stats(job.key()).await?)),
-        _ => Vec::new(),
-    })
+    if job.state() != JobState::Waiting {
+        return Ok(Vec::new());
+    }
+    let mut obstacles = obstacles(stats, Some(&queue.key_stats(job.key()).await?));
+    if let Some(id) = job.held_up_by()
+        && let Some(head) = queue.job(id).await?
+    {
+        obstacles.push(format!("it is ordered behind the {} {id:?}", noun(head.summary().state())));
+    }
+    Ok(obstacles)
 }
 
 /// The same for what a change has taken: the job of one id, or else those of its filter's key.

@@ -36,6 +36,9 @@ pub(crate) struct Work {
     /// The most jobs of one key that run at once, counted across all workers
     #[arg(long, value_name = "N", default_value_t = 4)]
     per_key: usize,
+    /// Let ordered jobs go past a dead letter, which otherwise holds them up
+    #[arg(long)]
+    pass_dead_letters: bool,
     /// Keep each job that succeeds for this long, so that a push of its id is a duplicate
     #[arg(long, value_name = "DURATION", value_parser = backoff_core::__private::cli::parse_duration)]
     keep_done: Option<Duration>,
@@ -99,6 +102,7 @@ impl Work {
         let worker = queue.worker(policy, handler).concurrency(self.concurrency);
         let worker = worker.per_key(self.per_key).keep_done(self.keep_done.unwrap_or_default());
         let worker = worker.lease(self.lease).grace(self.grace);
+        let worker = if self.pass_dead_letters { worker.pass_dead_letters() } else { worker };
         let worker = if self.until_empty { worker.until_empty() } else { worker };
 
         let insisted = async {

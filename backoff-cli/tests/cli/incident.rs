@@ -35,8 +35,8 @@ fn in_the_night() -> Shell {
 
 /// Moves the store's times back, and lets the workers deliver whatever is then due.
 fn twenty_minutes_pass(shell: &Shell) {
-    let sql = "UPDATE jobs SET visible_at = visible_at - 1200000; UPDATE keys SET turn_at = turn_at - 1200000000; \
-        UPDATE breakers SET probed_at = probed_at - 1200000";
+    let sql = "UPDATE jobs SET due_at = due_at - 1200000000; \
+        UPDATE keys SET turn_at = turn_at - 1200000000, probed_at = probed_at - 1200000000";
     rusqlite::Connection::open(shell.path("jobs.db")).unwrap().execute_batch(sql).unwrap();
     assert_eq!(shell.run("stats", &["--json"]).json()["delayed"], 0);
     shell.drain(r#"breaker, deadline = "1d""#, "true");

@@ -68,16 +68,17 @@ fn scripts_get_json_and_people_get_times_from_now(shell: Shell) {
     assert!(stats.as_object_mut().unwrap().remove("oldest_due_ms").unwrap().is_u64());
     let expected = json!({
         "waiting": 4, "running": 0, "dead": 3, "due": 1, "delayed": 3, "done": 0,
-        "paused": false, "paused_keys": 1, "open_breakers": 0, "exists": true, "format": 2,
+        "paused": false, "paused_keys": 1, "open_breakers": 0, "exists": true, "format": 3,
+        "slowed_keys": 0, "held_up": 0,
     });
     assert_eq!(stats, expected);
-    let key = json!({"key": "a", "waiting": 2, "due": 0, "running": 0, "paused": true, "breaker_opened_at": null, "next_probe_at": null});
+    let key = json!({"key": "a", "waiting": 2, "due": 0, "running": 0, "paused": true, "breaker_opened_at": null, "next_probe_at": null, "learned_rate": null, "learned_concurrency": null});
     assert_eq!(shell.run("keys", &["--json"]).json()[0], key);
 
     let jobs = shell.run("jobs", &["--key", "b", "--json"]).json();
     let due_at = humantime::parse_rfc3339(jobs[1]["due_at"].as_str().unwrap()).unwrap();
     assert_eq!(due_at.elapsed().unwrap_err().duration().as_secs() / 600, 12);
-    let dead = json!({"id": "b-503", "key": "b", "state": "dead", "attempts": 1, "due_at": null, "error": "exit status 1: status 503"});
+    let dead = json!({"id": "b-503", "key": "b", "state": "dead", "attempts": 1, "due_at": null, "error": "exit status 1: status 503", "ordered_by": null, "held_up_by": null});
     assert_eq!((jobs.as_array().unwrap().len(), &jobs[2]), (3, &dead));
     let shown = shell.run("show", &["b-503", "--json"]).json();
     assert_eq!(
@@ -184,34 +185,4 @@ fn keys_ids_and_errors_never_reach_the_terminal_as_controls() {
         let all = ran.out + &ran.err;
         assert!(all.is_ascii() && !all.contains('\x1b') && all.contains("202e"), "{verb}: {all}");
     }
-}
-
-#[test]
-fn on_format_1_each_command_does_what_it_can_and_reading_changes_no_byte() {
-    let shell = Shell::in_format_1();
-    let before = fs::read(shell.path("jobs.db")).unwrap();
-    assert_eq!(shell.ids(&["--state", "waiting"]).len(), 5);
-    assert_eq!(shell.ids(&["--error", "refused"]), ["dead"]);
-    assert_eq!(shell.run("show", &["dead", "--json"]).json()["failures"], json!([]));
-    assert_eq!(shell.run("keys", &["--json"]).json()[0]["waiting"], 5);
-    assert!(shell.ran(&["queue", "list", &shell.url]).ok().out.contains("format 1"));
-    assert_eq!(
-        shell.run("run-now", &["--all", "--dry-run"]).ok().out,
-        "1 waiting job would be made due\n"
-    );
-    for (verb, arguments) in [
-        ("pause", &[][..]),
-        ("resume", &[]),
-        ("jobs", &["--key", "a"]),
-        ("dead", &["--key", "a"]),
-        ("cancel", &["--error", "a"]),
-    ] {
-        shell.run(verb, arguments).fails(1, "`backoff queue upgrade`");
-    }
-    assert!(fs::read(shell.path("jobs.db")).unwrap() == before);
-
-    shell.run("run-now", &["delayed"]).ok();
-    shell.run("redrive", &["--error", "refused"]).ok();
-    let stats = shell.run("stats", &["--json"]).json();
-    assert_eq!((&stats["due"], &stats["format"]), (&json!(6), &json!(1)));
 }

@@ -71,9 +71,9 @@ fn an_id_field_skips_duplicates() {
     let input = "{\"n\":123456789012345678901}\n\n{\"n\":\"a\"}\n{\"n\":\"\\u0061\"}\n";
     let receipts = shell.pipe("push", &["--id-field", "n", "--json"], input).ok().out;
     assert!(receipts.lines().eq([
-        r#"{"line":1,"id":"123456789012345678901","duplicate":false,"dead":false}"#,
-        r#"{"line":3,"id":"a","duplicate":false,"dead":false}"#,
-        r#"{"line":4,"id":"a","duplicate":true,"dead":false}"#,
+        r#"{"line":1,"id":"123456789012345678901","duplicate":false,"revived":false}"#,
+        r#"{"line":3,"id":"a","duplicate":false,"revived":false}"#,
+        r#"{"line":4,"id":"a","duplicate":true,"revived":false}"#,
     ]));
     let again = shell.pipe("push", &["--id-field", "n"], input);
     assert_eq!(again.ok().out, "pushed 0 jobs, skipped 3 duplicates\n");
@@ -83,23 +83,54 @@ fn an_id_field_skips_duplicates() {
 }
 
 #[test]
-fn a_duplicate_of_a_dead_letter_is_said_to_be_dead() {
+fn the_id_of_a_dead_letter_brings_it_back() {
     let (shell, by_id) = (Shell::new(), ["--id-field", "n"]);
     assert_eq!(shell.pipe("push", &by_id, "{\"n\":1}\n{\"n\":2}").ok().err, "");
     shell.drain("max = 0", "false");
 
-    let ran = shell.pipe("push", &by_id, "{\"n\":3}\n{\"n\":2}\n{\"n\":1}\n{\"n\":3}").ok();
-    assert_eq!(ran.out, "pushed 1 job, skipped 3 duplicates\n");
-    assert!(
-        ran.err.contains(r#"2 jobs, such as "2", were skipped because they are dead"#),
-        "{ran:?}"
-    );
+    let ran = shell.pipe("push", &by_id, "{\"n\":3}\n{\"n\":2,\"mended\":true}\n{\"n\":3}").ok();
+    assert_eq!(ran.out, "pushed 2 jobs (bringing back 1 dead letter), skipped 1 duplicate\n");
+    assert_eq!(shell.run("show", &["2", "--json"]).json()["payload"]["mended"], true);
     let ran = shell.pipe("push", &["--id-field", "n", "--json"], r#"{"n":1}"#);
-    assert!(ran.err.contains(r#"job "1" was skipped because it is a dead letter"#), "{ran:?}");
     assert_eq!(
         ran.json(),
-        serde_json::json!({"line": 1, "id": "1", "duplicate": true, "dead": true})
+        serde_json::json!({"line": 1, "id": "1", "duplicate": false, "revived": true})
     );
+}
+
+#[test]
+fn a_push_stops_at_an_id_that_another_key_has() {
+    let (shell, fields) = (Shell::new(), ["--id-field", "n", "--key-field", "to"]);
+    let lines = "{\"n\":1001,\"to\":\"a\"}\n{\"n\":1001,\"to\":\"b\"}\n{\"n\":1002,\"to\":\"b\"}\n";
+    let ran = shell.file("push", &fields, lines);
+    assert!(ran.err.contains("through line 1"), "{ran:?}");
+    ran.fails(1, r#"line 2 has the id "1001" of a job with another key"#);
+    assert_eq!(shell.stats(), [1, 0, 0]);
+}
+
+#[test]
+fn a_payload_that_no_worker_could_read_is_a_bad_line() {
+    let shell = Shell::new();
+    shell
+        .file("push", &[], format!("1\n{}{}\n", "[".repeat(128), "]".repeat(128)))
+        .fails(1, "line 2 ");
+    assert_eq!(shell.stats(), [0, 0, 0]);
+}
+
+#[test]
+fn an_order_field_holds_jobs_behind_a_dead_letter_until_a_worker_passes_it() {
+    let shell = Shell::new();
+    let lines = [("a", 7), ("b", 7), ("c", 7), ("d", 8)]
+        .map(|(id, of)| format!("{{\"id\":\"{id}\",\"of\":{of}}}\n"));
+    shell.pipe("push", &["--id-field", "id", "--order-field", "of"], lines.concat()).ok();
+    shell.pipe("push", &["--order-field", "of"], "{}").fails(1, "line 1 ");
+    let script = "echo $BACKOFF_JOB_ID; test $BACKOFF_JOB_ID != a";
+    assert_eq!(shell.drain("max = 0", script).out, "a\nd\n");
+    let shown = shell.run("show", &["c"]).ok().out;
+    assert!(shown.contains("ordered by") && shown.contains(r#""a""#), "{shown}");
+    let passing =
+        ["--policy", "max = 0", "--pass-dead-letters", "--until-empty", "--", "sh", "-c", script];
+    assert_eq!(shell.run("work", &passing).ok().out, "b\nc\n");
 }
 
 #[test]

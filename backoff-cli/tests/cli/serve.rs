@@ -145,23 +145,16 @@ fn a_bad_request_gets_a_page_that_says_why() {
 }
 
 #[test]
-fn a_missing_file_is_not_made_and_format_1_offers_only_what_it_has() {
+fn a_missing_file_is_not_made_and_an_older_format_is_not_upgraded() {
     let shell = Shell::new();
     Server::start(&shell, &[]).get("/").is(200, "This store has no queues.");
     assert!(!shell.path("jobs.db").exists());
 
     let shell = Shell::in_format_1();
     let server = Server::start(&shell, &["--allow-changes"]);
-    let page = server.get("/jobs?queue=mail");
-    assert!(
-        page.text.contains("Run all now")
-            && !page.text.contains("Pause")
-            && !page.text.contains("Filter")
-    );
-    assert!(!page.text.contains("Cancel all"));
-    server.get("/keys?queue=mail").is(200, "backoff queue upgrade");
-    server.get("/jobs?queue=mail&key=a").is(409, "backoff queue upgrade");
-    server.get("/job?queue=mail&id=dead").is(200, "refused ✗");
+    for path in ["/", "/keys?queue=mail", "/jobs?queue=mail", "/job?queue=mail&id=dead"] {
+        server.get(path).is(409, "backoff queue upgrade");
+    }
 }
 
 #[test]

@@ -37,7 +37,7 @@ pub struct Destination {
 }
 
 /// What is kept from when a destination first says "slow down" to a throttle.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Slowed {
     since: Duration,
     /// The end of the latest pause that it has asked for. A refusal with no hint is a pause of zero.

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::{Handler, Outcome, Shown};
 use crate::clock::Clock;
-use crate::destination::{Change, Changes, Destination, Evidence, Failed, Load, Rules, Sign};
+use crate::destination::{Allowance, Changes, Destination, Evidence, Failed, Load, Rules, Sign};
 use crate::guards::{Admission, Asker, Gate, Guards, Permit, Place, Rank, Waits};
 use crate::key::KeyText;
 use crate::machine::State;
@@ -28,6 +28,10 @@ pub struct Release<'a> {
     pub at: Duration,
     /// Whether its breaker was open.
     pub is_probe: bool,
+    /// If it kept to a learned limit: how many of its key's messages were then running, with itself.
+    pub crowd: Option<u32>,
+    /// For how long it has been paused in all, which does not count toward its deadline.
+    pub paused_for: Duration,
     /// What the worker knew of the destination then.
     pub destination: Destination,
 }
@@ -61,11 +65,11 @@ impl<M, E: Display> Handler<M, E> {
         breaker
     }
 
-    /// Makes one attempt at a message whose breaker is in a store, and reports a retry. `now` reads the
+    /// Makes one attempt at a message whose destination is in a store, and reports a retry. `now` reads the
     /// store's clock. The outcome has the evidence for the store.
     pub async fn attempt_released(
         &self,
-        Release { key, at: began, is_probe, mut destination }: Release<'_>,
+        Release { key, at: began, is_probe, crowd, paused_for, mut destination }: Release<'_>,
         id: &str,
         message: M,
         state: State,
@@ -73,25 +77,34 @@ impl<M, E: Display> Handler<M, E> {
     ) -> Outcome<E> {
         let (key, mut evidence) = (key.map(KeyText::new), None);
         let witness = |shown: Shown, load| {
-            let rules = Rules { breaker: self.breaker(), throttle: None };
+            let rules = Rules { breaker: self.breaker(), throttle: self.throttle() };
+            // A policy that has lost its breaker or its throttle must tell the store so.
+            if rules == Rules::default() && !is_probe && crowd.is_none() {
+                return false;
+            }
             let sign = Some(self.sign(shown, &id, is_probe, Position::Free, state));
-            evidence = (is_probe || rules.breaker.is_some()).then_some(Evidence {
-                began,
-                rules,
-                sign,
-                load,
-            });
-            shown == Shown::Down
-                && evidence.is_some_and(|evidence| destination.witness(&evidence, now()).is_spared)
+            let evidence =
+                evidence.insert(Evidence { began, rules, sign, load: Load { crowd, ..load } });
+            shown == Shown::Down && destination.witness(evidence, now()).is_spared
         };
-        let outcome = self.attempt_with(key.as_ref(), &id, message, state, &now, witness).await;
+        let unpaused = || now().saturating_sub(paused_for);
+        let outcome = self.attempt_with(key.as_ref(), &id, message, state, unpaused, witness).await;
         Outcome { evidence, ..outcome }
     }
 
-    /// Reports that a breaker has opened or closed, once that is stored.
-    pub fn breaker_changed(&self, key: Option<&str>, change: Change) {
-        let changes = Changes { breaker: Some(change), throttle: None };
+    /// Reports how a destination has changed, once that is stored.
+    pub fn destination_changed(&self, key: Option<&str>, changes: Changes) {
         self.origin(key.map(KeyText::new).as_ref()).report_changes(changes);
+    }
+
+    /// What the policy allows a destination of which nothing has been learnt.
+    pub fn written_limits(&self) -> Allowance {
+        let rules = Rules { breaker: None, throttle: self.throttle() };
+        Destination::default().allowance(rules, Duration::ZERO, Duration::ZERO)
+    }
+
+    fn throttle(&self) -> Option<Throttle> {
+        self.origin(None).read(|policy, _| policy.throttle)
     }
 
     /// Whether the consumer's own breaker lets only probes go.
@@ -190,8 +203,7 @@ impl<M, E: Display> Handler<M, E> {
         let handlers = self.concurrency.try_into().unwrap_or(u32::MAX);
         let within_handlers =
             |it: Throttle| it.with_concurrency(it.concurrency().unwrap_or(handlers).min(handlers));
-        let throttle = self.origin(None).read(|policy, _| policy.throttle);
-        Rules { breaker: self.breaker(), throttle: throttle.map(within_handlers) }
+        Rules { breaker: self.breaker(), throttle: self.throttle().map(within_handlers) }
     }
 
     /// Makes one attempt, tells the consumer's own destination of it, and reports a retry. `now` reads the

@@ -6,7 +6,7 @@ use crate::Error;
 #[derive(Clone, Debug)]
 pub(crate) enum Address {
     #[cfg(feature = "sqlite")]
-    Sqlite(std::path::PathBuf, IfMissing),
+    Sqlite(super::sqlite::File, IfMissing),
     #[cfg(feature = "redis")]
     Redis(std::sync::Arc<super::redis::Servers>),
 }
@@ -27,7 +27,7 @@ impl Address {
         match (base, topology) {
             #[cfg(feature = "sqlite")]
             ("sqlite", "") => {
-                super::sqlite::parse_path(rest).map(|path| Self::Sqlite(path, IfMissing::Create))
+                super::sqlite::File::parse(rest).map(|file| Self::Sqlite(file, IfMissing::Create))
             }
             #[cfg(not(feature = "sqlite"))]
             ("sqlite", "") => {
@@ -53,7 +53,7 @@ impl Address {
     pub(crate) fn if_missing(self, if_missing: IfMissing) -> Self {
         match self {
             #[cfg(feature = "sqlite")]
-            Self::Sqlite(path, _) => Self::Sqlite(path, if_missing),
+            Self::Sqlite(file, _) => Self::Sqlite(file, if_missing),
             #[cfg(feature = "redis")]
             Self::Redis(_) => self,
         }
@@ -63,8 +63,8 @@ impl Address {
     pub(crate) fn backend(&self) -> Box<dyn Backend> {
         match *self {
             #[cfg(feature = "sqlite")]
-            Self::Sqlite(ref path, if_missing) => {
-                Box::new(super::sqlite::Sqlite::new(path, if_missing))
+            Self::Sqlite(ref file, if_missing) => {
+                Box::new(super::sqlite::Sqlite::new(file, if_missing))
             }
             #[cfg(feature = "redis")]
             Self::Redis(ref servers) => Box::new(super::redis::Redis::new(servers)),

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use super::Micros;
 use crate::{JobState, Reason};
 
 /// Asks for the places of the next `size` jobs in a state.
@@ -16,11 +17,9 @@ pub(crate) struct Search {
     pub(crate) size: usize,
 }
 
-#[derive(Default)]
-pub(crate) struct Found {
-    pub(crate) places: Vec<Place>,
-    pub(crate) now_ms: u64,
-    pub(crate) is_format_1: bool,
+pub(crate) struct Read {
+    pub(crate) jobs: Vec<Option<StoredJob>>,
+    pub(crate) now: Micros,
 }
 
 /// Where a job stands among those of its state.
@@ -53,10 +52,15 @@ pub(crate) enum Detail {
 pub(crate) struct StoredJob {
     pub(crate) state: JobState,
     /// When it is due, or ended.
-    pub(crate) at_ms: Option<u64>,
+    pub(crate) at: Option<Micros>,
     pub(crate) key: Option<String>,
     pub(crate) payload: Vec<u8>,
-    pub(crate) pushed_at_ms: Option<u64>,
+    pub(crate) pushed_at: Option<Micros>,
+    pub(crate) ordered_by: Option<String>,
+    /// The head of its sequence, if it is waiting behind that.
+    pub(crate) held_up_by: Option<String>,
+    /// Its place among the dead letters.
+    pub(crate) position: Option<f64>,
     /// A live job has a retry state, and one that has ended a count of attempts.
     pub(crate) retry_state: Option<Vec<u8>>,
     pub(crate) attempts: Option<u32>,

@@ -3,13 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Micros;
 use crate::Reason;
-
-/// A probe is a job that has not failed yet, if there is one among this many of its key's due jobs:
-/// the newest, or those from some place among the oldest [`PROBE_REACH`]. The store's clock decides the
-/// place and which come first, so no run of bad jobs hides the good ones. Otherwise it is the oldest.
-pub(super) const PROBE_CHOICE: u32 = 100;
-pub(super) const PROBE_REACH: u32 = 10_000;
 
 /// One claim on one job. Once the job is claimed again, its token is stale.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,25 +20,40 @@ impl Lease {
     }
 }
 
-/// Writes to breakers, settles jobs, and claims others.
+/// Writes to destinations, settles jobs, and claims others.
 ///
 /// The keys that have due jobs are served in turn, with an equal share each, and the jobs with no
-/// key count as one more. Nothing is claimed from a key that is paused, and only a probe from one
-/// whose breaker is open. Once a key has no jobs, nothing is kept for it but a pause.
-#[derive(Debug)]
+/// key count as one more. A key gives only what its pause, this worker's limits and its [`Allowance`] let through.
+#[derive(Clone, Debug)]
 pub(crate) struct Turn {
-    pub(crate) breakers: Vec<BreakerWrite>,
+    /// Its number among its worker's turns, and that of the last whose answer came.
+    pub(crate) number: u64,
+    pub(crate) answered: u64,
+    /// No key comes twice.
+    pub(crate) destinations: Vec<DestinationWrite>,
     pub(crate) settlements: Vec<Settlement>,
     pub(crate) quota: Quota,
     /// It claims no job of a key that has this many under leases, with any worker.
     pub(crate) per_key: u32,
-    /// Whether to fail on format 1, before doing anything.
-    pub(crate) needs_format_2: bool,
+    pub(crate) throttle: Written,
+    pub(crate) passes_dead_letters: bool,
     /// The token and the length of the leases that it takes.
     pub(crate) token: i64,
     pub(crate) span: Duration,
-    /// Whether to count a loss against a job that it claims because its lease has ended.
+    /// Whether to count a loss against a job whose lease it finds to have ended.
     pub(crate) counts_losses: bool,
+}
+
+/// The limits that are written in a worker's policy. They hold for each key, across all workers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Written {
+    pub(crate) spacing: Micros,
+    pub(crate) burst: u32,
+    pub(crate) at_once: u32,
+}
+
+impl Written {
+    pub(crate) const NONE: Self = Self { spacing: 0, burst: 1, at_once: u32::MAX };
 }
 
 impl Turn {
@@ -55,14 +65,35 @@ impl Turn {
     }
 }
 
-/// Replaces a breaker's state, if it is still the one `expected`. A store does not read a state,
-/// except that an empty one is not kept. Format 1 keeps none at all.
+#[cfg(any(feature = "sqlite", test))]
+impl Turn {
+    /// The most jobs of this key that it lets run at once.
+    pub(super) fn limit_of(&self, key: &str) -> u32 {
+        if key.is_empty() { self.throttle.at_once } else { self.limit_of_keys() }
+    }
+
+    pub(super) fn limit_of_keys(&self) -> u32 {
+        self.throttle.at_once.min(self.per_key)
+    }
+}
+
+/// Replaces a key's state, if it is still the one `expected`. A store does not read a state.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct BreakerWrite {
-    pub(crate) key: Option<Arc<str>>,
+pub(crate) struct DestinationWrite {
+    pub(crate) key: Arc<str>,
     pub(crate) expected: Vec<u8>,
     pub(crate) state: String,
-    /// If the new state is open.
+    pub(crate) allowance: Allowance,
+}
+
+/// What workers have learnt that a key may be sent. The default is anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Allowance {
+    pub(crate) not_before: Micros,
+    /// From one claim to the next. It is 0 unless the key is slowed.
+    pub(crate) spacing: Micros,
+    pub(crate) at_once: Option<u32>,
+    /// If its breaker is open.
     pub(crate) probing: Option<Probing>,
 }
 
@@ -70,20 +101,22 @@ pub(crate) struct BreakerWrite {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Probing {
     /// If the last probe has ended.
-    pub(crate) gap: Duration,
+    pub(crate) gap: Micros,
+    /// The same, for a job that has failed before.
+    pub(crate) slowed_gap: Micros,
     /// If it is still running, and so is taken to hang.
-    pub(crate) patience: Duration,
+    pub(crate) patience: Micros,
 }
 
-impl BreakerWrite {
+impl DestinationWrite {
     /// About what it takes to send.
     pub(crate) fn bytes(&self) -> usize {
-        self.key.as_deref().map_or(0, str::len) + self.expected.len() + self.state.len() + 48
+        self.key.len() + self.expected.len() + self.state.len() + 96
     }
 }
 
 /// A write that found another state than it expected, and did nothing.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Conflict {
     pub(crate) index: usize,
     pub(crate) state: Vec<u8>,
@@ -144,37 +177,44 @@ pub(crate) struct Quota {
     pub(crate) idle: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Worked {
     /// The indexes, in order, of the settlements whose leases were stale.
     pub(crate) stale: Vec<usize>,
     /// In order.
     pub(crate) conflicts: Vec<Conflict>,
     pub(crate) claimed: Vec<Claimed>,
-    /// How many of those had been claimed before, under a lease that ran out.
+    /// How many leases it found to have run out.
     #[cfg_attr(not(feature = "metrics"), allow(dead_code))]
     pub(crate) lost_leases: u64,
-    /// For how long each had been due. A store need say so only with the `metrics` feature.
+    /// For how long each claimed job had been due. A store need say so only with the `metrics` feature.
     #[cfg_attr(not(feature = "metrics"), allow(dead_code))]
     pub(crate) lateness: Vec<Duration>,
     /// Whether jobs are due that this worker may not take until one of its own has ended.
     pub(crate) blocked: bool,
     /// The store's clock.
     pub(crate) now: Duration,
-    /// The time until a job may next be claimed; `None` if none is waiting or running.
+    /// The time until a job may next be claimed; `None` if none is in line or running.
     pub(crate) next_in: Option<Duration>,
-    pub(crate) is_format_1: bool,
+    /// Whether the store was locked for so long that leases may have ended through no fault of their jobs.
+    pub(crate) was_stalled: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Claimed {
     pub(crate) id: Arc<str>,
-    pub(crate) key: Option<Arc<str>>,
+    /// Empty for none.
+    pub(crate) key: Arc<str>,
     pub(crate) payload: Vec<u8>,
     pub(crate) state: Option<Vec<u8>>,
     pub(crate) standing: Standing,
-    /// The state of its key's breaker, if that is open and this is its probe.
-    pub(crate) probes: Option<Vec<u8>>,
+    /// Its key's state, unless that is empty.
+    pub(crate) destination: Option<Arc<[u8]>>,
+    pub(crate) is_probe: bool,
+    /// If it kept to a learned limit: how many of its key's jobs were then running, with itself.
+    pub(crate) crowd: Option<u32>,
+    /// For how long its queue or its key has been paused, in all. Its deadline is on a clock that is behind by that.
+    pub(crate) paused_for: Duration,
 }
 
 /// Makes leases last at least `span` from now. One that has run out is renewed too, unless its job

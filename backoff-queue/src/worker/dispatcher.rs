@@ -45,7 +45,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
     }
 
     fn work(&self) -> Result<(), Error> {
-        let (backend, mailbox) = (self.address.backend(), self.tasks.mailbox.clone());
+        let (mut backend, mailbox) = (self.address.backend(), self.tasks.mailbox.clone());
         let wake: Arc<Wake> = Arc::new(move || mailbox.send(Event::Wake));
         backend.listen(&self.queue, Arc::downgrade(&wake));
         let turns = self.lane("backoff-queue-turns", backend)?;
@@ -73,6 +73,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Dispatch
                     crew.tasks.remove(number);
                 }
             }
+            ledger.follow(self.tasks.handler.written_limits());
             for order in ledger.step(events, Instant::now()) {
                 match order {
                     Order::Start(assignment) => {

@@ -8,7 +8,7 @@ use backoff_core::__private::consumers::Reconnect;
 
 use super::ledger::{Event, Failure, Route, is_fatal};
 use super::mailbox::Mailbox;
-use crate::store::{Backend, Renewal, Turn};
+use crate::store::{Backend, Renewal, Turn, upgrading};
 use crate::{Error, threads};
 
 pub(super) enum Errand {
@@ -33,10 +33,12 @@ impl Lane {
             let mut reconnect = Reconnect::default();
             for errand in received {
                 let event = catch_unwind(AssertUnwindSafe(|| match errand {
-                    Errand::Turn(turn) => match backend.work(&queue, &turn) {
-                        Err(error) if is_fatal(&error) => Event::Broken(error),
-                        answer => Event::TurnAnswered(paced(answer, &mut reconnect)),
-                    },
+                    Errand::Turn(turn) => {
+                        match upgrading(&mut *backend, Some(&queue), |it| it.work(&queue, &turn)) {
+                            Err(error) if is_fatal(&error) => Event::Broken(error),
+                            answer => Event::TurnAnswered(paced(answer, &mut reconnect)),
+                        }
+                    }
                     Errand::Renew(renewal, route) => {
                         let answer = backend.renew(&queue, &renewal);
                         Event::RenewalAnswered(route, paced(answer, &mut reconnect))

@@ -18,12 +18,12 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{Handler, handler_options, warn};
+use backoff_core::__private::consumers::{Handler, handler_options};
 use dispatcher::{Dispatcher, Report};
 use ledger::{Event, News, Settings};
 use mailbox::Mailbox;
 use serde::de::DeserializeOwned;
-use task::{Tasks, Undecodable};
+use task::Tasks;
 use tokio::runtime::Handle;
 
 use crate::store::Address;
@@ -76,18 +76,18 @@ struct Options {
     per_key: usize,
     keep_done: Duration,
     until_empty: bool,
-    undecodable: Undecodable,
+    passes_dead_letters: bool,
 }
 
 impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T, E> {
     pub(crate) fn new(address: Address, queue: Arc<str>, handler: Handler<Job<T>, E>) -> Self {
-        let (lease, undecodable) = (Duration::from_secs(30), Undecodable::Bury);
+        let (lease, keep_done) = (Duration::from_secs(30), Duration::ZERO);
         let options = Options {
             lease,
             per_key: 4,
-            keep_done: Duration::ZERO,
+            keep_done,
             until_empty: false,
-            undecodable,
+            passes_dead_letters: false,
         };
         Self { address, queue, handler, options }
     }
@@ -118,20 +118,17 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
         self
     }
 
-    /// Stops once no job is waiting or running, in this worker or any other. A paused job is waiting.
+    /// Stops once no job is waiting or running, in this worker or any other. A paused job is waiting,
+    /// and one that a dead letter holds up is not.
     pub fn until_empty(mut self) -> Self {
         self.options.until_empty = true;
         self
     }
 
-    /// Treats a payload that does not decode as a failed attempt, to be retried by the policy. By
-    /// default it is a dead letter at once.
-    ///
-    /// In a rolling deploy, this keeps a job that only the new code can read until a new worker
-    /// takes it. The policy must last for as long as old workers do: if it gives up, the dead
-    /// letter has its reason, such as `retries_exhausted`.
-    pub fn retry_undecodable(mut self) -> Self {
-        self.options.undecodable = Undecodable::Retry;
+    /// Lets [ordered](crate::NewJob::ordered_by) jobs go past a dead letter, however long ago that died. If it is
+    /// redriven, it goes ahead of those that are still waiting.
+    pub fn pass_dead_letters(mut self) -> Self {
+        self.options.passes_dead_letters = true;
         self
     }
 
@@ -144,10 +141,9 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
     ///
     /// If an option is out of range, the store denies access or is in a newer format, or it is still
     /// down at the end of a shutdown. Jobs that were not settled come back when their leases end.
-    /// Also if the queue is in format 1, and the worker starts with `keep_done` or a `breaker`.
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
         let Self { address, queue, handler, options } = self;
-        let Options { lease, per_key, keep_done, until_empty, undecodable } = options;
+        let Options { lease, per_key, keep_done, until_empty, passes_dead_letters } = options;
         let concurrency = handler.check().map_err(Error::invalid)?;
         if !LEASES.contains(&lease) {
             return Err(Error::invalid(format!("the lease is {lease:?}; use 100ms to 24h")));
@@ -155,17 +151,14 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
         if per_key == 0 {
             return Err(Error::invalid("`per_key` must be at least 1"));
         }
-        if handler.has_throttle() {
-            warn(
-                &"the policy has a `throttle`, which a queue's workers do not keep to; use `per_key`",
-            );
-        }
+        // It warns of a breaker under which nothing gives up.
+        handler.breaker();
         let settings = Settings {
             lease,
             concurrency,
             per_key: per_key.try_into().unwrap_or(u32::MAX),
             keep_done,
-            needs_format_2: handler.breaker().is_some() || !keep_done.is_zero(),
+            passes_dead_letters,
             grace: handler.grace,
             until_empty,
         };
@@ -178,7 +171,6 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
         let tasks = Tasks {
             runtime,
             handler: handler.clone(),
-            undecodable,
             mailbox: mailbox.clone(),
             #[cfg(feature = "metrics")]
             meters: Arc::new(meters::Meters::new(&queue)),
@@ -196,10 +188,10 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
                 }
                 report = reported.recv() => match report {
                     Some(Report::News(News::Buried { id, key, give_up })) => {
-                        handler.gave_up(&id, key.as_deref(), &give_up);
+                        handler.gave_up(&id, named(&key), &give_up);
                     }
-                    Some(Report::News(News::Breaker(key, change))) => {
-                        handler.breaker_changed(key.as_deref(), change);
+                    Some(Report::News(News::Destination(key, changes))) => {
+                        handler.destination_changed(named(&key), changes);
                     }
                     Some(Report::Stopped(outcome)) => return outcome,
                     None => return Err(Error::no_thread("it panicked")),
@@ -207,6 +199,11 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
             }
         }
     }
+}
+
+/// A key as users see it. Inside a worker, the jobs with none have the empty one.
+fn named(key: &str) -> Option<&str> {
+    Some(key).filter(|key| !key.is_empty())
 }
 
 /// Tells the dispatcher to stop, at the latest when `run` is dropped.

@@ -11,6 +11,7 @@ use tokio::task::AbortHandle;
 
 use super::ledger::{Assignment, Ending, Event};
 use super::mailbox::Mailbox;
+use super::named;
 use crate::store::{Claimed, Standing};
 use crate::{HandlerError, Job, Reason};
 
@@ -18,17 +19,9 @@ use crate::{HandlerError, Job, Reason};
 pub(super) struct Tasks<T, E> {
     pub(super) runtime: Handle,
     pub(super) handler: Arc<Handler<Job<T>, E>>,
-    pub(super) undecodable: Undecodable,
     pub(super) mailbox: Arc<Mailbox<E>>,
     #[cfg(feature = "metrics")]
     pub(super) meters: Arc<super::meters::Meters>,
-}
-
-/// What becomes of a job whose payload does not decode.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Undecodable {
-    Bury,
-    Retry,
 }
 
 impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T, E> {
@@ -37,44 +30,46 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Tasks<T,
         &self,
         Assignment { number, job, state, destination, clock }: Assignment,
     ) -> AbortHandle {
-        let (handler, undecodable) = (self.handler.clone(), self.undecodable);
+        let handler = self.handler.clone();
         let mut notice = Notice { number, outcome: None, mailbox: self.mailbox.clone() };
         #[cfg(feature = "metrics")]
         let meters = self.meters.clone();
         let task = async move {
-            let give_up = |reason, error| {
-                Handled::GiveUp(GiveUp::new(state.attempt() - 1, reason, error)).into()
-            };
             let now = || clock.at(Instant::now());
-            let Claimed { id, key, payload, standing, probes, .. } = job;
+            let Claimed { id, key, payload, standing, is_probe, crowd, paused_for, .. } = job;
             let release = Release {
-                key: key.as_deref(),
+                key: named(&key),
                 at: clock.said,
-                is_probe: probes.is_some(),
+                is_probe,
+                crowd,
+                paused_for,
                 destination,
             };
             // Decoding is the user's code too, and may be what kills the process.
-            notice.outcome = Some(if standing == Standing::Condemned {
-                give_up(Reason::WorkerLost, HandlerError::WorkerLost)
-            } else {
-                match (decode(payload).map_err(HandlerError::Undecodable), undecodable) {
-                    (Err(error), Undecodable::Bury) => give_up(Reason::Undecodable, error),
-                    (Err(error), Undecodable::Retry) => {
-                        handler.fail(&id, release.key, error, state, now())
-                    }
-                    (Ok(payload), _) => {
-                        let job = Job {
-                            id: id.clone(),
-                            key: key.clone(),
-                            attempt: state.attempt(),
-                            payload,
-                        };
+            notice.outcome =
+                Some(match (standing != Standing::Condemned).then(|| decode(payload)) {
+                    None => Handled::GiveUp(GiveUp::new(
+                        state.attempt() - 1,
+                        Reason::WorkerLost,
+                        HandlerError::WorkerLost,
+                    ))
+                    .into(),
+                    // In a rolling deploy, a worker with newer code may be able to read it.
+                    Some(Err(error)) => handler.fail(
+                        &id,
+                        release.key,
+                        HandlerError::Undecodable(error),
+                        state,
+                        now().saturating_sub(paused_for),
+                    ),
+                    Some(Ok(payload)) => {
+                        let key = release.key.map(|_| key.clone());
+                        let job = Job { id: id.clone(), key, attempt: state.attempt(), payload };
                         #[cfg(feature = "metrics")]
                         let _stopwatch = meters.stopwatch();
                         handler.attempt_released(release, &id, job, state, now).await
                     }
-                }
-            });
+                });
             drop(notice);
         };
         self.runtime.spawn(task).abort_handle()

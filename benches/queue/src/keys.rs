@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::{interval, sleep};
 
 use crate::subjects::{BullMq, Ours, Subject};
-use crate::{drain, fill, payload, quantile};
+use crate::{ROUNDS, drain, fill, payload, quantile};
 
 const MILLION: u32 = 1_000_000;
 
@@ -19,6 +19,10 @@ const MILLION: u32 = 1_000_000;
 pub enum Store {
     Redis,
     Sqlite,
+}
+
+impl Store {
+    pub const ALL: [Self; 2] = [Self::Redis, Self::Sqlite];
 }
 
 /// Gives out empty stores.
@@ -46,15 +50,11 @@ impl Stores {
     fn left_behind(&mut self, store: Store) -> Result<usize> {
         if let Store::Sqlite = store {
             let database = rusqlite::Connection::open(self.folder.path().join("jobs.db"))?;
-            let sql = "SELECT (SELECT count(*) FROM jobs) + (SELECT count(*) FROM keys) \
-                + (SELECT count(*) FROM breakers) + (SELECT count(*) FROM pauses)";
+            let sql = "SELECT (SELECT count(*) FROM jobs) + (SELECT count(*) FROM keys)";
             return Ok(database.query_row(sql, [], |row| row.get::<_, u32>(0))? as usize);
         }
         let keys: Vec<String> = redis::cmd("KEYS").arg("*").query(&mut self.server)?;
-        Ok(keys
-            .iter()
-            .filter(|key| !key.ends_with(":format") && !key.contains(":receipt:"))
-            .count())
+        Ok(keys.iter().filter(|key| !key.ends_with(":format") && !key.contains(":receipt")).count())
     }
 }
 
@@ -64,9 +64,23 @@ pub async fn print(stores: &mut Stores, names: &[String]) -> Result<()> {
     if is_wanted("drain") {
         print_drain(stores).await?;
     }
+    if is_wanted("few") {
+        println!("\n| Drain 10,000, jobs/s | One at once | 16 |\n|---|---|---|");
+        for store in Store::ALL {
+            let mut rates = [Vec::new(), Vec::new()];
+            for (at, concurrency) in [(0, 1), (1, 16)].repeat(ROUNDS) {
+                rates[at].push(
+                    rate(Ours::open(&stores.empty(store)?).await?.at_once(concurrency), 10_000)
+                        .await?,
+                );
+            }
+            let [one, sixteen] = rates.map(|rates| quantile(rates, 0.5));
+            println!("| {store:?} | {one:.0} | {sixteen:.0} |");
+        }
+    }
     if is_wanted("hanging") {
         println!("\n| p99 lateness of the others, ms | Healthy | Hanging |\n|---|---|---|");
-        for store in [Store::Redis, Store::Sqlite] {
+        for store in Store::ALL {
             for (hanging, concurrency) in [(3, 32), (10, 64)] {
                 let healthy = lateness(stores.queue(store).await?, 0, concurrency).await?;
                 let hurt = lateness(stores.queue(store).await?, hanging, concurrency).await?;
@@ -80,17 +94,23 @@ pub async fn print(stores: &mut Stores, names: &[String]) -> Result<()> {
         println!(
             "\n| Down for 12 s | Requests while down | All delivered after, s |\n|---|---|---|"
         );
-        for store in [Store::Redis, Store::Sqlite] {
+        for store in Store::ALL {
             let (requests, after) = dead_merchant(stores.queue(store).await?).await?;
             println!("| {store:?} | {requests} | {:.2} |", after.as_secs_f64());
         }
     }
     if is_wanted("backlog") {
-        println!("\n| Push to start, median ms | Empty | A million due | Paused | Breaker open |");
-        println!("|---|---|---|---|---|");
-        for store in [Store::Redis, Store::Sqlite] {
-            let [empty, due, paused, open] = beside_a_backlog(stores.queue(store).await?).await?;
-            println!("| {store:?} | {empty:.2} | {due:.2} | {paused:.2} | {open:.2} |");
+        println!(
+            "\n| Push to start, median ms | Empty | A million due | Paused | Breaker open | Throttled | In one order |"
+        );
+        println!("|---|---|---|---|---|---|---|");
+        for store in Store::ALL {
+            let mut times = beside_a_backlog(stores.queue(store).await?).await?.to_vec();
+            times.push(beside_a_sequence(stores.queue(store).await?).await?);
+            println!(
+                "| {store:?} | {} |",
+                Vec::from_iter(times.iter().map(|it| format!("{it:.2}"))).join(" | ")
+            );
         }
     }
     if is_wanted("million") {
@@ -98,7 +118,7 @@ pub async fn print(stores: &mut Stores, names: &[String]) -> Result<()> {
             "\n| A million jobs, µs to push and run one | 1,000 keys | A million | Left behind |"
         );
         println!("|---|---|---|---|");
-        for store in [Store::Redis, Store::Sqlite] {
+        for store in Store::ALL {
             let mut costs = Vec::new();
             for keys in [1000, MILLION] {
                 let queue = Ours::open(&stores.empty(store)?).await?.over_keys(keys);
@@ -112,28 +132,38 @@ pub async fn print(stores: &mut Stores, names: &[String]) -> Result<()> {
     Ok(())
 }
 
+async fn rate(queue: impl Subject, jobs: u32) -> Result<f64> {
+    fill(&queue, jobs, Duration::ZERO).await?;
+    drain(&queue, jobs as usize, 1).await
+}
+
 async fn print_drain(stores: &mut Stores) -> Result<()> {
-    async fn rate(queue: impl Subject) -> Result<f64> {
-        fill(&queue, 100_000, Duration::ZERO).await?;
-        drain(&queue, 100_000, 1).await
-    }
     let mut rounds = Vec::new();
-    for _ in 0..7 {
-        let mut round = vec![rate(BullMq::open(&stores.empty(Store::Redis)?).await?).await?];
-        for store in [Store::Redis, Store::Sqlite] {
-            round.push(rate(Ours::open(&stores.empty(store)?).await?.over_keys(1000)).await?);
-            round.push(rate(Ours::open(&stores.empty(store)?).await?).await?);
+    for _ in 0..ROUNDS {
+        let mut round =
+            vec![rate(BullMq::open(&stores.empty(Store::Redis)?).await?, 100_000).await?];
+        for store in Store::ALL {
+            for shape in
+                [|it| it, |it: Ours| it.over_keys(1000), |it: Ours| it.in_sequences(10_000)]
+            {
+                round.push(rate(shape(Ours::open(&stores.empty(store)?).await?), 100_000).await?);
+            }
         }
         rounds.push(round);
     }
     let median = |at: usize| quantile(rounds.iter().map(|round| round[at]).collect(), 0.5);
     println!(
-        "\n| Drain 100,000, jobs/s | 1,000 keys | No keys | BullMQ, no keys | Keys to BullMQ |"
+        "\n| Drain 100,000, jobs/s | No keys | 1,000 keys | 10,000 orders |\n|---|---|---|---|"
     );
-    println!("|---|---|---|---|---|");
-    let [theirs, keyed, unkeyed] = [0, 1, 2].map(median);
-    println!("| Redis | {keyed:.0} | {unkeyed:.0} | {theirs:.0} | {:.2} |", keyed / theirs);
-    println!("| SQLite | {:.0} | {:.0} | | |", median(3), median(4));
+    println!("| BullMQ | {:.0} | | |", median(0));
+    for (store, first) in Store::ALL.into_iter().zip((1..).step_by(3)) {
+        println!(
+            "| {store:?} | {:.0} | {:.0} | {:.0} |",
+            median(first),
+            median(first + 1),
+            median(first + 2)
+        );
+    }
     Ok(())
 }
 
@@ -204,8 +234,8 @@ async fn dead_merchant(queue: Queue<String>) -> Result<(usize, Duration)> {
 }
 
 /// How soon another key's job starts: in an empty queue, and then beside a key with a million due
-/// jobs, which take 20 ms each, are paused, or have opened their breaker.
-async fn beside_a_backlog(queue: Queue<String>) -> Result<[f64; 4]> {
+/// jobs, which take 20 ms each, are paused, have opened their breaker, or have been told to slow down.
+async fn beside_a_backlog(queue: Queue<String>) -> Result<[f64; 5]> {
     let empty = push_to_start(&queue, Ok(())).await?;
     for _ in 0..MILLION / 1000 {
         queue.push_many((0..1000).map(|n| NewJob::new(payload(n)).key("big"))).await?;
@@ -214,7 +244,18 @@ async fn beside_a_backlog(queue: Queue<String>) -> Result<[f64; 4]> {
     queue.pause_key("big").await?;
     let paused = push_to_start(&queue, Ok(())).await?;
     queue.resume_key("big").await?;
-    Ok([empty, due, paused, push_to_start(&queue, Err("down")).await?])
+    let open = push_to_start(&queue, Err("down")).await?;
+    Ok([empty, due, paused, open, push_to_start(&queue, Err("busy")).await?])
+}
+
+/// The same beside a million jobs of its own key, which are due, and are behind one that is not.
+async fn beside_a_sequence(queue: Queue<String>) -> Result<f64> {
+    let job = |n| NewJob::new(payload(n)).key("other").ordered_by("big");
+    queue.push_job(job(0).delay(Duration::from_secs(3600))).await?;
+    for _ in 0..MILLION / 1000 {
+        queue.push_many((0..1000).map(job)).await?;
+    }
+    push_to_start(&queue, Ok(())).await
 }
 
 async fn push_to_start(queue: &Queue<String>, big: Result<(), &'static str>) -> Result<f64> {
@@ -232,7 +273,8 @@ async fn push_to_start(queue: &Queue<String>, big: Result<(), &'static str>) -> 
             Ok(())
         }
     };
-    let policy: Policy = r#"fixed(delay = "1s"), deadline = "1h", breaker"#.parse()?;
+    let guard = if big == Err("busy") { "throttle" } else { "breaker" };
+    let policy: Policy = format!(r#"fixed(delay = "1s"), deadline = "1h", {guard}"#).parse()?;
     let mut times = Vec::new();
     let pushing = async {
         // Time enough for a breaker to open.

@@ -2,9 +2,10 @@
 //!
 //! Run it through `tests/with-servers redis`. It empties the Redis at `REDIS_URL`.
 //! With the argument `keys` it prints the tables of `keys.rs`, or those that are named after it.
-//! With `search` it prints those of `search.rs`.
+//! With `search` it prints those of `search.rs`, and with `waking` or `faults` one of `processes.rs`.
 
 mod keys;
+mod processes;
 mod search;
 mod subjects;
 
@@ -16,7 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use subjects::{BullMq, Ours, Subject};
 use tokio::sync::Notify;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const ROWS: [&str; 5] = [
     "bulk push, jobs/s",
     "drain 100,000 due jobs, jobs/s",
@@ -27,15 +28,23 @@ const ROWS: [&str; 5] = [
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    if let [first, url, ledger] = &arguments[..]
+        && first == "child"
+    {
+        return processes::child(url, ledger).await;
+    }
     let redis = std::env::var("REDIS_URL").context("run this through tests/with-servers redis")?;
     let mut server = redis::Client::open(&*redis)?.get_connection()?;
     let folder = tempfile::tempdir_in(".")?;
-    if let [first, names @ ..] = &std::env::args().skip(1).collect::<Vec<_>>()[..] {
+    if let [first, names @ ..] = &arguments[..] {
         let stores = &mut keys::Stores { redis, server, folder };
         return match &**first {
             "keys" => keys::print(stores, names).await,
             "search" => search::print(stores).await,
-            _ => bail!("the first argument is `keys` or `search`"),
+            "waking" => processes::print_waking(stores).await,
+            "faults" => processes::print_faults(stores).await,
+            _ => bail!("the first argument is `keys`, `search`, `waking` or `faults`"),
         };
     }
     let server = &mut server;

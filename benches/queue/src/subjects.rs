@@ -26,6 +26,8 @@ pub trait Subject: Sized {
 pub struct Ours {
     queue: Queue<String>,
     keys: Option<u32>,
+    sequences: Option<u32>,
+    concurrency: usize,
     pushed: Cell<u32>,
 }
 
@@ -35,19 +37,36 @@ impl Ours {
         Self { keys: Some(keys), ..self }
     }
 
+    /// Orders each job by the next of so many values.
+    pub fn in_sequences(self, sequences: u32) -> Self {
+        Self { sequences: Some(sequences), ..self }
+    }
+
+    pub fn at_once(self, concurrency: usize) -> Self {
+        Self { concurrency, ..self }
+    }
+
     fn job(&self, payload: String) -> NewJob<String> {
         let number = self.pushed.replace(self.pushed.get() + 1);
         // The factor scatters them, as real keys do not come in sorted order.
-        let key = self
-            .keys
-            .map(|keys| format!("merchant-{}", u64::from(number) * 7919 % u64::from(keys)));
-        key.into_iter().fold(NewJob::new(payload), NewJob::key)
+        let one_of = |count| u64::from(number) * 7919 % u64::from(count);
+        let key = self.keys.map(|keys| format!("merchant-{}", one_of(keys)));
+        let value = self.sequences.map(|sequences| format!("order-{}", one_of(sequences)));
+        value
+            .into_iter()
+            .fold(key.into_iter().fold(NewJob::new(payload), NewJob::key), NewJob::ordered_by)
     }
 }
 
 impl Subject for Ours {
     async fn open(url: &str) -> Result<Self> {
-        Ok(Self { queue: Queue::open(url, NAME).await?, keys: None, pushed: Cell::new(0) })
+        Ok(Self {
+            queue: Queue::open(url, NAME).await?,
+            keys: None,
+            sequences: None,
+            concurrency: CONCURRENCY,
+            pushed: Cell::new(0),
+        })
     }
 
     async fn push(&self, payloads: Vec<String>, delay: Duration) -> Result<()> {
@@ -62,7 +81,7 @@ impl Subject for Ours {
         let handle = move |job: Job<String>| {
             std::future::ready(handler(job.payload(), job.attempt()).then_some(()).ok_or("failed"))
         };
-        Ok(self.queue.worker(policy, handle).concurrency(CONCURRENCY).run(enough).await?)
+        Ok(self.queue.worker(policy, handle).concurrency(self.concurrency).run(enough).await?)
     }
 }
 

@@ -155,7 +155,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let (status, heading) = match error.kind() {
             ErrorKind::InvalidInput => return Self::bad_request(&explain(&error)),
-            ErrorKind::OlderFormat => (StatusCode::CONFLICT, "This needs format 2"),
+            ErrorKind::OlderFormat => (StatusCode::CONFLICT, "This queue needs an upgrade"),
             ErrorKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "The store is down"),
             _ => (StatusCode::BAD_GATEWAY, "The store cannot be read"),
         };

@@ -38,10 +38,23 @@ pub(super) struct Proposal {
 
 #[derive(Clone)]
 pub(super) enum Stage {
-    Counting { searched: u64 },
-    Asking { count: u64 },
-    Applying { count: u64, spread: Duration, changed: u64 },
-    Ended { is_success: bool, report: Vec<String> },
+    Counting {
+        searched: u64,
+    },
+    Asking {
+        count: u64,
+    },
+    /// If it has been told to `stop`, it ends with the batch that is on its way.
+    Applying {
+        count: u64,
+        spread: Duration,
+        changed: u64,
+        stop: Option<String>,
+    },
+    Ended {
+        is_success: bool,
+        report: Vec<String>,
+    },
 }
 
 impl Stage {
@@ -58,29 +71,44 @@ impl Proposal {
     pub(super) fn confirm(&self, spread: Duration) {
         self.stage.send_modify(|stage| {
             if let Stage::Asking { count } = *stage {
-                *stage = Stage::Applying { count, spread, changed: 0 };
+                *stage = Stage::Applying { count, spread, changed: 0, stop: None };
             }
         });
     }
 
-    /// Ends it where it is, for this reason.
+    /// Ends it, for this reason, once it knows what it has changed.
     pub(super) fn stop(&self, reason: &str) {
+        let is_changing = self.stage.send_if_modified(|stage| match (stage, self.action) {
+            (Stage::Applying { stop, .. }, Action::Change(_)) => {
+                !stop.get_or_insert(reason.into()).is_empty()
+            }
+            _ => false,
+        });
+        if !is_changing {
+            self.end(reason, true);
+        }
+    }
+
+    /// Ends it where it is. A call to the store that was on its way may be `in_doubt`.
+    fn end(&self, reason: &str, in_doubt: bool) {
         let stage = self.stage.borrow().clone();
         let extent = match (stage, self.action) {
             (Stage::Ended { .. }, _) => return,
             (Stage::Applying { changed, .. }, Action::Change(verb)) => {
-                let extent = format!(
-                    "at least {} {}; make the change again to do the rest",
-                    counted(changed, verb.noun()),
-                    verb.done
-                );
+                let extent = verb.extent(counted(changed, verb.noun()), in_doubt);
+                let extent = format!("{extent}; make the change again to do the rest");
                 self.log(&format!("{reason}; {extent}"));
                 extent
             }
-            (Stage::Applying { .. }, _) => "it may or may not have taken effect".into(),
+            (Stage::Applying { .. }, _) if in_doubt => "it may or may not have taken effect".into(),
             _ => "nothing was changed".into(),
         };
         self.stage.send_replace(Stage::ended(false, &[reason, &extent]));
+    }
+
+    /// Why it has been told to stop while it was being applied.
+    fn stop_reason(&self) -> Option<String> {
+        if let Stage::Applying { stop, .. } = &*self.stage.borrow() { stop.clone() } else { None }
     }
 
     pub(super) async fn run(&self) {
@@ -96,12 +124,18 @@ impl Proposal {
             Ok(Some(report)) => {
                 self.stage.send_replace(Stage::ended(true, &report));
             }
-            Ok(None) => self.stop("the question was left unanswered for too long"),
-            Err(error) => self.stop(&explain(&error)),
+            Ok(None) => self.end(
+                self.stop_reason()
+                    .as_deref()
+                    .unwrap_or("the question was left unanswered for too long"),
+                false,
+            ),
+            Err(error) => self
+                .end(&self.stop_reason().unwrap_or_else(|| explain(&error)), error.is_in_doubt()),
         }
     }
 
-    /// Returns what it did and what else is worth knowing, or `None` if it was never confirmed.
+    /// Returns what it did and what else is worth knowing, or `None` if it was never confirmed or was stopped.
     async fn carry_out(&self) -> Result<Option<Vec<String>>, Error> {
         let queue = &self.queue;
         let (done, are_to_run) = match self.action {
@@ -117,8 +151,30 @@ impl Proposal {
                     return Ok(Some(vec![format!("no {noun} matches, so nothing was changed")]));
                 }
                 let Some(spread) = self.ask(count).await else { return Ok(None) };
-                let changed = counted(plan.spread(spread).apply().await?, verb.noun());
-                (format!("{changed} {}{}", verb.done, verb.spread(spread)), verb.makes_due())
+                let mut stage = self.stage.subscribe();
+                let stopped = async {
+                    drop(
+                        stage
+                            .wait_for(|it| matches!(it, Stage::Applying { stop: Some(_), .. }))
+                            .await,
+                    )
+                };
+                let progress = plan.spread(spread).apply_until(stopped).await?;
+                if progress.changed() + progress.missed().total() < count {
+                    return Ok(None);
+                }
+                let changed = counted(progress.changed(), verb.noun());
+                let missed = (progress.missed().total() > 0)
+                    .then(|| format!("; {}", words::missed(progress.missed())));
+                (
+                    format!(
+                        "{changed} {}{}{}",
+                        verb.done,
+                        verb.spread(spread),
+                        missed.unwrap_or_default()
+                    ),
+                    verb.makes_due(),
+                )
             }
             action => {
                 let Some(_) = self.ask(self.subject().await?.waiting).await else {

@@ -161,7 +161,7 @@ fn it_says_when_the_store_is_down_and_comes_back_with_it() {
         shell.url = format!("redis://:hunter2@127.0.0.1:{port}");
         let start_redis = || {
             let mut redis = Command::new("redis-server");
-            redis.args([
+            redis.args(["--appendonly", "yes"]).args([
                 "--bind",
                 "127.0.0.1",
                 "--port",

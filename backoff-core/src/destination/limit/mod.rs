@@ -16,11 +16,13 @@
 //! small, so that processes which share a limit do not drift apart. `backoff simulate limit` tries it.
 
 mod noise;
+mod number;
 mod window;
 
 use std::time::Duration;
 
 use self::noise::Noise;
+pub(super) use self::number::{LARGEST, Number};
 use self::window::Window;
 
 /// In attempts a second, as all rates here are.
@@ -70,7 +72,7 @@ pub(super) struct Limit {
     /// While a line drains after an outage. It then moves however many attempts fail.
     floor: f64,
     /// The written rate, if that has held it down.
-    ceiling: f64,
+    ceiling: Option<f64>,
     /// Whether the rate is still doubling.
     is_starting: bool,
     /// How many more refusals were aimed at than have come.
@@ -114,7 +116,7 @@ impl Limit {
         Self {
             rate: FIRST_RATE,
             floor: 0.0,
-            ceiling: f64::MAX,
+            ceiling: None,
             is_starting: true,
             overdue: 0.0,
             refused_share: 0.0,
@@ -268,13 +270,12 @@ impl Limit {
     /// Keeps it under a written rate, above which a cut would change nothing. If that has held it down
     /// and is raised, nothing is known of the rates between.
     pub(super) fn cap(&mut self, interval: Duration) {
-        let written = (1.0 / interval.as_secs_f64()).min(f64::MAX);
-        if written > self.ceiling {
+        let written = 1.0 / interval.as_secs_f64();
+        if self.ceiling.take_if(|ceiling| written > *ceiling).is_some() {
             (self.rate, self.is_starting) = (self.rate.max(FIRST_RATE), true);
-            self.ceiling = f64::MAX;
         }
         if self.rate >= written {
-            (self.rate, self.ceiling) = (written, written);
+            (self.rate, self.ceiling) = (written, Some(written));
         }
     }
 
@@ -296,6 +297,46 @@ impl Limit {
 
     pub(super) fn end_draining(&mut self) {
         self.floor = 0.0;
+    }
+
+    /// All that it has, for a store.
+    pub(super) fn numbers(&mut self) -> impl Iterator<Item = &mut dyn Number> {
+        let Self {
+            rate,
+            floor,
+            ceiling,
+            is_starting,
+            overdue,
+            refused_share,
+            run,
+            serves_first_attempts,
+            last_cut,
+            brake,
+            stall,
+            last_refusal: Refusal { round_trip, pause },
+            last_served,
+            served_gap,
+            window,
+            noise,
+        } = self;
+        let own: [&mut dyn Number; _] = [
+            rate,
+            floor,
+            ceiling,
+            is_starting,
+            overdue,
+            refused_share,
+            run,
+            serves_first_attempts,
+            last_cut,
+            brake,
+            stall,
+            round_trip,
+            pause,
+            last_served,
+            served_gap,
+        ];
+        own.into_iter().chain(window.numbers()).chain(noise.numbers())
     }
 
     /// How long it is remembered with no refusal. If that much were wanted, it would have met one by then.

@@ -7,6 +7,8 @@
 //! To one process, the load of others looks like noise too. If they all bore it they would drown the
 //! server, so the fall must be deep, and noise is borne only up to a rate and for a time.
 
+use super::Number;
+
 /// A round ends once it has this many refusals, and this many successes.
 const ROUND: (u32, u32) = (12, 25);
 /// Two rounds in a row must have been served under this share of the best one's rate.
@@ -51,6 +53,12 @@ impl Noise {
         *count = count.saturating_add(1);
         self.round.seconds += gap;
         self.odds -= self.odds / MEMORY;
+    }
+
+    pub(super) fn numbers(&mut self) -> [&mut dyn Number; 7] {
+        let Self { odds, up_to_rate, round: Round { refused, served, seconds }, best, deep_odds } =
+            self;
+        [odds, up_to_rate, refused, served, seconds, best, deep_odds]
     }
 
     /// Ends the round if it is full, and says whether it has shown noise.

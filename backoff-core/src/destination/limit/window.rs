@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use super::Number;
+
 /// A pattern of refusals is believed once its chance is below e to the minus this.
 const BEYOND_CHANCE: f64 = 10.0;
 /// So many successes with the window full earn a try with more. A wider window needs its own width.
@@ -18,13 +20,14 @@ pub(super) struct Window {
     /// The successes with it full since a try last failed, as a multiple of those that earn one.
     earned: f64,
     last_outcome: Duration,
-    pattern: Option<Pattern>,
+    pattern: Pattern,
 }
 
 /// Refusals since which no attempt with as large a crowd has succeeded.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Pattern {
-    least_crowd: u32,
+    /// `None` if there have been no such refusals.
+    least_crowd: Option<u32>,
     /// Minus the logarithm of its chance.
     surprise: f64,
     /// Whether a less crowded attempt has succeeded since the last of them. If not, all are being refused.
@@ -40,8 +43,8 @@ impl Window {
 
     pub(super) fn served(&mut self, crowd: u32, now: Duration) {
         self.last_outcome = now;
-        self.pattern.take_if(|pattern| crowd >= pattern.least_crowd);
-        self.pattern.iter_mut().for_each(|pattern| pattern.has_contrast = true);
+        self.pattern.least_crowd.take_if(|least| crowd >= *least);
+        self.pattern.has_contrast = true;
         if self.width.is_some_and(|width| crowd >= width) {
             self.earned += 1.0 / f64::from(BETWEEN_TRIES.max(crowd));
         }
@@ -59,15 +62,28 @@ impl Window {
 
     /// Whether this refusal completes a pattern, and so sets the width. `share` of all attempts are refused.
     pub(super) fn narrows(&mut self, crowd: u32, share: f64) -> bool {
-        let first = Pattern { least_crowd: crowd, surprise: 0.0, has_contrast: true };
-        let pattern = self.pattern.get_or_insert(first);
-        pattern.least_crowd = pattern.least_crowd.min(crowd);
+        let pattern = &mut self.pattern;
+        if pattern.least_crowd.is_none() {
+            (pattern.surprise, pattern.has_contrast) = (0.0, true);
+        }
+        let least = *pattern.least_crowd.insert(pattern.least_crowd.unwrap_or(crowd).min(crowd));
         if std::mem::take(&mut pattern.has_contrast) {
             pattern.surprise -= share.ln();
         }
-        let is_complete = |it: &mut Pattern| it.surprise >= BEYOND_CHANCE && it.least_crowd > 1;
-        let Some(pattern) = self.pattern.take_if(is_complete) else { return false };
-        (self.width, self.earned) = (Some(pattern.least_crowd - 1), 0.0);
-        true
+        let is_complete = pattern.surprise >= BEYOND_CHANCE && least > 1;
+        if is_complete {
+            (self.width, self.earned, pattern.least_crowd) = (Some(least - 1), 0.0, None);
+        }
+        is_complete
+    }
+
+    pub(super) fn numbers(&mut self) -> [&mut dyn Number; 6] {
+        let Self {
+            width,
+            earned,
+            last_outcome,
+            pattern: Pattern { least_crowd, surprise, has_contrast },
+        } = self;
+        [width, earned, last_outcome, least_crowd, surprise, has_contrast]
     }
 }

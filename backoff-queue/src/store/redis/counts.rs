@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::Redis;
 use crate::limits::BATCH;
-use crate::store::from_millis;
-use crate::{Error, KeyStats, OpenBreaker, Stats};
+use crate::store::{Allowance, duration};
+use crate::{Error, KeyStats, Stats};
 
 /// How many keys one call visits, in a search for those with the most jobs.
 const WALK: usize = 500;
@@ -13,28 +13,30 @@ const WALK: usize = 500;
 const MOST_VISITS: usize = 10_000;
 
 /// In the order in which `stats` names them.
-type Counts = (u64, u64, u64, u64, u64, Option<i64>, bool, u64, u64, Option<u32>);
+type Counts = (u64, u64, u64, u64, u64, u64, Option<i64>, bool, u64, u64, u64, bool);
 /// In the order in which `key_stats` names them.
-type KeyCounts = (u64, u64, u64, bool, Vec<u8>, Option<i64>);
+type KeyCounts = (u64, u64, u64, bool, Vec<u8>, Option<i64>, i64, i64, Option<u32>);
 
 pub(super) fn stats(redis: &mut Redis, queue: &str) -> Result<Stats, Error> {
-    let mut script = script!("#!lua flags=no-writes", "padding", "lines", "counting", "stats");
     let (
         waiting,
         due,
         running,
         dead,
         done,
+        held_up,
         oldest_due,
         is_paused,
         paused_keys,
         open_breakers,
-        format,
-    ): Counts = redis.run(queue, &mut script)?;
-    let oldest_due = oldest_due.map(from_millis);
+        slowed_keys,
+        exists,
+    ): Counts = redis.run(queue, &mut query!("stats"))?;
+    let oldest_due = oldest_due.map(duration);
     Ok(Stats {
         waiting,
         due,
+        held_up,
         running,
         dead,
         done,
@@ -42,7 +44,8 @@ pub(super) fn stats(redis: &mut Redis, queue: &str) -> Result<Stats, Error> {
         is_paused,
         paused_keys,
         open_breakers,
-        format,
+        slowed_keys,
+        exists,
     })
 }
 
@@ -53,7 +56,7 @@ pub(super) fn notable_keys(
 ) -> Result<Vec<String>, Error> {
     let (mut longest, mut after, mut stride) = (Vec::new(), Vec::new(), 1);
     for call in 1..=2 * MOST_VISITS / WALK {
-        let mut script = script!("#!lua flags=no-writes", "walk_keys");
+        let mut script = query!("walk_keys");
         let (visited, left): (Vec<(Vec<u8>, u64)>, u64) =
             redis.run(queue, script.arg(&after).arg(WALK).arg(stride))?;
         after = visited.last().map(|(key, _)| key.clone()).unwrap_or_default();
@@ -66,8 +69,7 @@ pub(super) fn notable_keys(
             stride = left.div_ceil(MOST_VISITS as u64);
         }
     }
-    let held: Vec<Vec<Vec<u8>>> =
-        redis.run(queue, script!("#!lua flags=no-writes", "held_keys").arg(BATCH))?;
+    let held: Vec<Vec<Vec<u8>>> = redis.run(queue, query!("held_keys").arg(BATCH))?;
     let keys = longest.into_iter().map(|(key, _)| key).chain(held.concat());
     Ok(keys.map(|key| String::from_utf8_lossy(&key).into()).collect())
 }
@@ -77,13 +79,19 @@ pub(super) fn key_stats(
     queue: &str,
     keys: &[String],
 ) -> Result<Vec<KeyStats>, Error> {
-    let mut script =
-        script!("#!lua flags=no-writes", "padding", "lines", "breakers", "counting", "key_stats");
-    let counts: Vec<KeyCounts> = redis.run(queue, script.arg(keys))?;
-    let read =
-        |(key, (waiting, due, running, is_paused, state, next_probe)): (&String, KeyCounts)| {
-            let breaker = next_probe.map(|next_probe| OpenBreaker::new(&state, next_probe));
-            KeyStats { key: key.clone(), waiting, due, running, is_paused, breaker }
-        };
+    let counts: Vec<KeyCounts> =
+        redis.run(queue, query!("padding", "lines", "key_stats").arg(keys))?;
+    let read = |(key, counts): (&String, KeyCounts)| {
+        let (waiting, due, running, is_paused, state, next_probe, not_before, spacing, at_once) =
+            counts;
+        let allowance = Allowance { not_before, spacing, at_once, probing: None };
+        KeyStats::new(
+            key,
+            [waiting, due, running],
+            is_paused,
+            next_probe.map(|at| (&*state, at)),
+            allowance,
+        )
+    };
     Ok(keys.iter().zip(counts).map(read).collect())
 }

@@ -6,10 +6,7 @@ use crate::{Error, ErrorKind};
 
 pub(super) fn explain(error: &RedisError) -> Error {
     let kind = match (error.code(), error.kind()) {
-        (Some("BACKOFF_FORMAT"), _) => {
-            return Error::newer_format(error.detail().unwrap_or_default());
-        }
-        (Some("BACKOFF_OLDER"), _) => return Error::older_format(),
+        (Some("BACKOFF_FORMAT"), _) => return other_format(error.detail().unwrap_or_default()),
         (Some("OOM"), _) => {
             let message =
                 "the server is at its `maxmemory`; run workers, purge dead letters or raise it";
@@ -41,6 +38,16 @@ pub(super) fn explain(error: &RedisError) -> Error {
     match error.is_timeout() {
         true => Error::new(kind, "no reply in time"),
         false => Error::new(kind, error.to_string().replace(char::is_control, " ")),
+    }
+}
+
+/// For a queue whose key `format` has this text.
+pub(super) fn other_format(text: &str) -> Error {
+    match (text, text.parse()) {
+        // An upgrade has begun, and has not ended.
+        ("+3", _) => Error::other_format(2),
+        (_, Ok(format @ 1..)) => Error::other_format(format),
+        _ => Error::newer_format("unknown"),
     }
 }
 

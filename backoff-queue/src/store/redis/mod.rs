@@ -4,15 +4,24 @@
 macro_rules! script {
     ($shebang:literal, $($name:literal),+) => {{
         static SCRIPT: std::sync::LazyLock<redis::Script> = std::sync::LazyLock::new(|| {
-            redis::Script::new(concat!(
-                $shebang,
-                "\n",
-                include_str!("lua/prelude.lua"),
-                $(include_str!(concat!("lua/", $name, ".lua")),)+
-            ))
+            let body = concat!(include_str!("lua/prelude.lua"), $(include_str!(concat!("lua/", $name, ".lua")),)+);
+            redis::Script::new(&[$shebang, "\n", $crate::store::redis::CLOCK, body].concat())
         });
         SCRIPT.prepare_invoke()
     }};
+}
+
+/// One that only reads.
+macro_rules! query {
+    ($($name:literal),+) => { script!("#!lua flags=no-writes", "format", $($name),+) };
+}
+
+/// One that moves jobs. Without `allow-oom` a full server could never drain.
+macro_rules! update {
+    ($($name:literal),+) => { update!(@ "#!lua flags=allow-oom", $($name),+) };
+    (@ $shebang:literal, $($name:literal),+) => {
+        script!($shebang, "format", "writing", "padding", "lines", "moving", $($name),+)
+    };
 }
 
 mod census;
@@ -23,41 +32,51 @@ mod failure;
 mod lookup;
 mod reading;
 mod servers;
+mod settings;
 mod subscriber;
 mod turn;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use backoff_core::__private::consumers::warn;
 use connections::Connections;
 use redis::{FromRedisValue, RedisError, ScriptInvocation};
 pub(super) use servers::Servers;
+use settings::Settings;
 use uuid::Uuid;
 
 use super::{
-    Arrival, Backend, CallNumber, Detail, End, Found, Lease, Letters, Renewal, Row, Search,
-    StoredJob, Switch, Target, Turn, Wake, Worked, millis_ahead,
+    Arrival, Backend, CallNumber, Detail, FORMAT, Fate, Lease, Place, Read, Renewal, Row, Search,
+    Switch, Target, Turn, Wake, Worked, ahead, micros,
 };
 use crate::limits::{BATCH_BYTES, CALL_TIMEOUT};
-use crate::{Change, DeadLetter, Error, ErrorKind, KeyStats, Stats};
+use crate::{Change, Error, ErrorKind, KeyStats, Stats};
+
+#[cfg(not(test))]
+const CLOCK: &str = include_str!("lua/clock.lua");
+/// The tests that hold the scripts to the engine set the time.
+#[cfg(test)]
+const CLOCK: &str = "local now = tonumber(redis.call('GET', KEYS[1] .. ':clock'))\n";
 
 /// What follows `backoff:{QUEUE}:`, in the order that `lua/prelude.lua` names them.
-const KEYS: [&str; 20] = [
-    "format", "jobs", "states", "leases", "losses", "dead", "letters", "live", "keys", "keyed",
-    "lines", "running", "slots", "turns", "full", "breakers", "open", "paused", "failures", "done",
-];
+const KEYS: &str = "format pause jobs states leases losses dead letters failures done live keys keyed lines running \
+    slots turns full spaced memories reviews open slowed paused orders sequences behind stuck receipts receipt_ends upgrade breakers";
 /// The bytes a second that a worker's link is trusted to carry.
 const SLOWEST_LINK: usize = 8 << 10;
+/// A receipt outlasts its call's patience by this, for a call that is held up on its way.
+const RECEIPT_MARGIN: Duration = Duration::from_secs(600);
+/// A worker sends a turn again for as long as it runs. The receipt of one that has gone is kept for this long.
+const WORKERS_PATIENCE: Duration = Duration::from_secs(7 * 86_400);
 
 pub(super) struct Redis {
     servers: Arc<Servers>,
     connections: Connections,
-    /// The name of this client's receipt, which it has one of in each queue.
-    receipt: String,
-    /// The number of the last turn that was sent, and of the last whose reply arrived.
-    turns: (u64, u64),
-    has_checked_settings: bool,
+    /// What this client's receipt is kept under, in each queue.
+    name: String,
+    /// The last queue that was used, and its keys.
+    keys: (String, Vec<String>),
+    /// Whether the server has been found fit to push to.
+    is_trusted: bool,
 }
 
 impl Redis {
@@ -65,9 +84,9 @@ impl Redis {
         Self {
             servers: servers.clone(),
             connections: Connections::new(servers.clone()),
-            receipt: format!("receipt:{}", Uuid::new_v4().simple()),
-            turns: (0, 0),
-            has_checked_settings: false,
+            name: Uuid::new_v4().simple().to_string(),
+            keys: Default::default(),
+            is_trusted: !servers.must_be_durable,
         }
     }
 
@@ -89,14 +108,27 @@ impl Redis {
         bytes: usize,
     ) -> Result<R, Error> {
         let patience = CALL_TIMEOUT + Duration::from_secs((bytes / SLOWEST_LINK) as u64);
-        let names = KEYS.into_iter().chain([&*self.receipt, "receipt:none"]);
-        let keys: Vec<_> = names.map(|name| key(queue, name)).collect();
-        script.key(&keys);
-        let reply = self.connections.run(&keys[0], |connection| {
+        if self.keys.0 != queue {
+            self.keys = (queue.into(), KEYS.split(' ').map(|name| key(queue, name)).collect());
+        }
+        script.key(&self.keys.1);
+        let reply = self.connections.run(&self.keys.1[0], |connection| {
             connection.limit_reads(patience)?;
             script.invoke(connection)
         });
         reply.map_err(|error| self.explain(&error))
+    }
+
+    /// The first arguments of a script that writes.
+    fn envelope(&self, CallNumber { number, patience }: CallNumber) -> (&str, u64, i64) {
+        (&self.name, number, micros(patience.saturating_add(RECEIPT_MARGIN)))
+    }
+
+    /// The queue's format, if it has one, and the server's settings.
+    fn inspect(&mut self, queue: &str) -> Result<(Option<String>, Settings), Error> {
+        // With no flags this runs on an old server too, which can then be told what it lacks.
+        let (format, info) = self.run(queue, &mut script!("", "check"))?;
+        Ok((format, Settings(info)))
     }
 
     fn explain(&self, error: &RedisError) -> Error {
@@ -112,95 +144,78 @@ fn garbled() -> Error {
     Error::new(ErrorKind::Other, "the server's list of jobs is garbled")
 }
 
+/// Reads a digit for each job, which is its index in `variants`.
+fn from_digits<T: Copy>(digits: &str, variants: &[T]) -> Result<Vec<T>, Error> {
+    let read = |digit: char| variants.get(digit.to_digit(10)? as usize).copied();
+    digits
+        .chars()
+        .map(read)
+        .collect::<Option<Vec<T>>>()
+        .filter(|all| !all.is_empty())
+        .ok_or_else(garbled)
+}
+
 impl Backend for Redis {
     fn reach(&mut self) -> Result<(), Error> {
         self.connections.reach().map_err(|error| self.explain(&error))
     }
 
     fn check(&mut self, queue: &str) -> Result<(), Error> {
-        // With no flags this runs on an old server too, which can then be told what it lacks.
-        let info: String = self.run(queue, &mut script!("", "check"))?;
-        let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-        let servers = &self.servers;
-        if let Some(version) = field("redis_version")
-            && version.split('.').next().and_then(|major| major.parse().ok()) < Some(7u32)
-        {
-            let message =
-                format!("{servers:?} is version {version}, and the queue needs 7 or later");
-            return Err(Error::new(ErrorKind::Unsupported, message));
+        let (format, settings) = self.inspect(queue)?;
+        settings.check_version(&self.servers)?;
+        match format.filter(|format| *format != FORMAT.to_string()) {
+            Some(other) => {
+                Err(failure::other_format(&other).at(format_args!("{:?}", self.servers)))
+            }
+            None => Ok(()),
         }
-        if std::mem::replace(&mut self.has_checked_settings, true) {
-            return Ok(());
-        }
-        if let Some(policy) = field("maxmemory_policy").filter(|it| it.starts_with("allkeys")) {
-            warn(&format_args!(
-                "{servers:?} has `maxmemory-policy {policy}`, which deletes jobs when it is full; \
-                 set `noeviction`"
-            ));
-        }
-        if field("aof_enabled") == Some("0") {
-            warn(&format_args!(
-                "{servers:?} has `appendonly no`, so a restart loses every job since its last snapshot"
-            ));
-        }
-        Ok(())
     }
 
     fn push(&mut self, queue: &str, call: CallNumber, rows: &[Row]) -> Result<Vec<Arrival>, Error> {
-        let mut script = script!("#!lua", "padding", "lines", "push");
-        script.arg(call.0).arg(rows.iter().any(|row| row.key.is_some()));
-        for run in rows.chunk_by(|a, b| (a.delay, &a.state, &a.key) == (b.delay, &b.state, &b.key))
-        {
-            let Row { delay, state, key, .. } = &run[0];
-            script.arg(millis_ahead(*delay)).arg(state.as_deref().unwrap_or(""));
-            script.arg(key.as_deref().unwrap_or("")).arg(run.len());
+        if !self.is_trusted {
+            self.inspect(queue)?.1.check_durability(&self.servers)?;
+            self.is_trusted = true;
+        }
+        let mut script = update!(@ "#!lua", "order", "push");
+        script.arg(self.envelope(call));
+        let alike = |a: &Row, b: &Row| {
+            (a.delay, &a.state, &a.key, &a.ordered_by) == (b.delay, &b.state, &b.key, &b.ordered_by)
+        };
+        for run in rows.chunk_by(alike) {
+            let Row { delay, state, key, ordered_by, .. } = &run[0];
+            script
+                .arg(ahead(*delay))
+                .arg(&[state, key, ordered_by].map(|text| text.as_deref().unwrap_or("")))
+                .arg(run.len());
             for row in run {
                 script.arg(&row.id).arg(&row.payload);
             }
         }
-        let arrival = |digit| match digit {
-            b'1' => Arrival::Added,
-            b'2' => Arrival::AlreadyDead,
-            _ => Arrival::Duplicate,
-        };
-        Ok(self.run::<String>(queue, &mut script)?.bytes().map(arrival).collect())
+        let digits: String = self.run(queue, &mut script)?;
+        from_digits(
+            &digits,
+            &[Arrival::Added, Arrival::Duplicate, Arrival::Revived, Arrival::Clash],
+        )
     }
 
     fn work(&mut self, queue: &str, turn: &Turn) -> Result<Worked, Error> {
-        self.turns.0 += 1;
-        // Without `allow-oom` a full server could never drain.
-        let mut script = script!(
-            "#!lua flags=allow-oom",
-            "padding",
-            "lines",
-            "breakers",
-            "settle",
-            "choose",
-            "claim",
-            "work"
-        );
-        let bytes = turn::encode(turn, script.arg(self.turns));
-        let reply = self.run_patiently(queue, &mut script, bytes)?;
-        let worked = turn::decode(reply).ok_or_else(garbled)?;
-        self.turns.1 = self.turns.0;
-        Ok(worked)
+        let mut script = update!("order", "losses", "settle", "admit", "claim", "turn");
+        script.arg(self.envelope(CallNumber { number: turn.number, patience: WORKERS_PATIENCE }));
+        let bytes = turn::encode(turn, &mut script);
+        turn::decode(self.run_patiently(queue, &mut script, bytes)?).ok_or_else(garbled)
     }
 
     fn renew(&mut self, queue: &str, renewal: &Renewal) -> Result<Vec<usize>, Error> {
-        let mut script = script!("#!lua flags=allow-oom", "padding", "lines", "renew");
-        script.arg(millis_ahead(renewal.span));
+        let mut script = update!("losses", "renew");
+        script.arg(("", 0, 0)).arg(ahead(renewal.span));
         for Lease { id, token } in &renewal.leases {
             script.arg(&**id).arg(token);
         }
         self.run_patiently(queue, &mut script, renewal.leases.iter().map(Lease::bytes).sum())
     }
 
-    fn listen(&self, queue: &str, wake: Weak<Wake>) {
-        subscriber::spawn(
-            self.servers.clone(),
-            ["live", "format"].map(|name| key(queue, name)),
-            wake,
-        );
+    fn listen(&mut self, queue: &str, wake: Weak<Wake>) {
+        subscriber::spawn(self.servers.clone(), key(queue, "live"), wake);
     }
 
     fn queues(&mut self) -> Result<Vec<String>, Error> {
@@ -225,19 +240,26 @@ impl Backend for Redis {
         call: CallNumber,
         change: Change,
         targets: &[Target],
-    ) -> Result<u64, Error> {
+    ) -> Result<Vec<Fate>, Error> {
         let change = match change {
             Change::RunNow => "run-now",
             Change::Cancel => "cancel",
             Change::Redrive => "redrive",
             Change::Purge => "purge",
         };
-        let mut script = script!("#!lua flags=allow-oom", "padding", "lines", "change");
-        script.arg(call.0).arg(change);
-        for Target { id, wait } in targets {
-            script.arg(id).arg(millis_ahead(*wait));
+        let mut script = update!("order", "change");
+        script.arg(self.envelope(call)).arg(change).arg(BATCH_BYTES);
+        for Target { id, wait, seen_at } in targets {
+            script
+                .arg(id)
+                .arg(ahead(*wait))
+                .arg(seen_at.map(|at| at.to_string()).unwrap_or_default());
         }
-        self.run(queue, &mut script)
+        let digits: String = self.run(queue, &mut script)?;
+        from_digits(
+            &digits,
+            &[Fate::Changed, Fate::Gone, Fate::Running, Fate::Moved, Fate::Replaced],
+        )
     }
 
     fn switch(
@@ -251,67 +273,45 @@ impl Backend for Redis {
             Switch::Pause => "pause",
             Switch::Resume => "resume",
         };
-        let mut script = script!("#!lua flags=allow-oom", "padding", "lines", "pause");
-        self.run(queue, script.arg(call.0).arg(switch).arg(key.unwrap_or("")))
+        let mut script = update!("pause");
+        script.arg(self.envelope(call)).arg(switch).arg(key.unwrap_or(""));
+        self.run(queue, &mut script)
     }
 
-    fn upgrade(&mut self, queue: Option<&str>, call: CallNumber) -> Result<bool, Error> {
-        let queues = match queue {
-            Some(queue) => vec![queue.to_owned()],
-            None => self.queues()?,
-        };
-        queues.iter().try_fold(false, |any, queue| {
-            Ok(self.run(queue, script!("#!lua flags=allow-oom", "upgrade").arg(call.0))? || any)
-        })
+    fn upgrade(&mut self, queue: Option<&str>) -> Result<bool, Error> {
+        let (queues, mut was_older) =
+            (queue.map_or_else(|| self.queues(), |queue| Ok(vec![queue.into()]))?, false);
+        for queue in queues {
+            let step = || {
+                let mut script = script!(
+                    "#!lua flags=allow-oom",
+                    "writing",
+                    "padding",
+                    "lines",
+                    "moving",
+                    "upgrade"
+                );
+                script.arg(("", 0, 0));
+                script
+            };
+            while self.run(&queue, &mut step())? {
+                was_older = true;
+            }
+        }
+        Ok(was_older)
     }
 
-    fn places(&mut self, queue: &str, search: &Search) -> Result<Found, Error> {
+    fn places(&mut self, queue: &str, search: &Search) -> Result<Vec<Place>, Error> {
         let Search { state, key, after, size } = search;
-        let mut script = script!("#!lua flags=no-writes", "padding", "lines", "places");
+        let mut script = query!("places");
         script.arg(state.as_str()).arg(key.as_deref().unwrap_or(""));
         self.run(queue, script.arg(after.at).arg(&after.id).arg(size)).map(reading::places)
     }
 
-    fn jobs(
-        &mut self,
-        queue: &str,
-        ids: &[String],
-        detail: Detail,
-    ) -> Result<Vec<Option<StoredJob>>, Error> {
-        let mut script = script!("#!lua flags=no-writes", "jobs");
-        let (now, lists): (u64, Vec<u8>) =
-            self.run(queue, script.arg(detail == Detail::Whole).arg(ids))?;
-        reading::jobs(ids.len(), now, &lists).ok_or_else(garbled)
-    }
-
-    fn dead_letters(&mut self, queue: &str, which: &Letters) -> Result<Vec<DeadLetter>, Error> {
-        let mut script = script!("#!lua flags=no-writes", "dead");
-        match which {
-            Letters::Page { after, limit } => script.arg(after).arg(limit).arg(BATCH_BYTES),
-            Letters::One(id) => script.arg(id),
-        };
-        reading::dead_letters(self.run(queue, &mut script)?)
-    }
-
-    fn pushed_at(&mut self, queue: &str, ids: &[String]) -> Result<Vec<Option<u64>>, Error> {
-        let mut times = Vec::new();
-        while times.len() < ids.len() {
-            let mut script = script!("#!lua flags=no-writes", "pushed_at");
-            times.extend(self.run::<Vec<Option<u64>>>(
-                queue,
-                script.arg(BATCH_BYTES).arg(&ids[times.len()..]),
-            )?);
-        }
-        Ok(times)
-    }
-
-    fn dead_ids(
-        &mut self,
-        queue: &str,
-        from: End,
-        limit: usize,
-    ) -> Result<Vec<(String, f64)>, Error> {
-        let mut script = script!("#!lua flags=no-writes", "dead_ids");
-        self.run(queue, script.arg(matches!(from, End::Newest)).arg(limit))
+    fn jobs(&mut self, queue: &str, ids: &[String], detail: Detail) -> Result<Read, Error> {
+        let room = if detail == Detail::Whole { BATCH_BYTES.to_string() } else { String::new() };
+        let (now, count, lists): (i64, usize, Vec<u8>) =
+            self.run(queue, query!("padding", "lines", "jobs").arg(room).arg(ids))?;
+        Ok(Read { jobs: reading::jobs(count, now, &lists).ok_or_else(garbled)?, now })
     }
 }

@@ -1,19 +1,16 @@
-//! Jobs and dead letters, from what Redis holds of them.
+//! Jobs, from what Redis holds of them.
 
 use rmp::Marker;
 use rmp::decode::ValueReadError;
 
-use crate::store::{Found, Place, StoredJob};
-use crate::{DeadLetter, Error, JobState, Reason};
+use crate::store::{Micros, Place, SLACK, StoredJob};
+use crate::{JobState, Reason};
 
-type Text = Option<Vec<u8>>;
-type Texts = Vec<Text>;
-
-/// Parts a value of `jobs` into when it was pushed, if that was in format 2, and the payload.
-pub(super) fn split_header(stored: &[u8]) -> (Option<u64>, &[u8]) {
+/// Parts a value of `jobs` into when it was pushed, if it says, and the payload.
+pub(super) fn split_header(stored: &[u8]) -> (Option<Micros>, &[u8]) {
     let split = || {
         let mut parts = stored.strip_prefix(b"@")?.splitn(2, |&byte| byte == b' ');
-        Some((Some(str::from_utf8(parts.next()?).ok()?.parse().ok()?), parts.next()?))
+        Some((Some(from_millis(number(parts.next())?)), parts.next()?))
     };
     split().unwrap_or((None, stored))
 }
@@ -22,42 +19,60 @@ pub(super) fn split_header(stored: &[u8]) -> (Option<u64>, &[u8]) {
 type Index = (f64, Vec<(Vec<u8>, f64)>);
 
 /// From the reply of `lua/places.lua`.
-pub(super) fn places((now_ms, is_format_1, indexes): (u64, bool, Vec<Index>)) -> Found {
+pub(super) fn places(indexes: Vec<Index>) -> Vec<Place> {
     let places = indexes.into_iter().flat_map(|(scale, entries)| {
         entries.into_iter().map(move |(id, score)| Place { at: score * scale, row: 0, id })
     });
-    Found { places: places.collect(), now_ms, is_format_1 }
+    places.collect()
 }
 
 /// From the reply of `lua/jobs.lua` for `count` ids.
-pub(super) fn jobs(count: usize, now: u64, mut packed: &[u8]) -> Option<Vec<Option<StoredJob>>> {
-    let lists: Vec<_> = (0..11).map(|_| texts(&mut packed)).collect::<Option<_>>()?;
+pub(super) fn jobs(count: usize, now: Micros, mut packed: &[u8]) -> Option<Vec<Option<StoredJob>>> {
+    let lists: Vec<_> = (0..13).map(|_| texts(&mut packed)).collect::<Option<_>>()?;
     let fields = |job| std::array::from_fn(|list| *lists[list].get(job)?);
-    Some((0..count).map(|index| job(fields(index), now)).collect())
+    Some((0..count).map(|index| job(fields(index), now + SLACK)).collect())
 }
 
-fn job(fields: [Option<&[u8]>; 11], now: u64) -> Option<StoredJob> {
-    let [live, running, keyed, dead, done, lease, key, retry_state, letter, failures, payload] =
-        fields;
-    let number =
-        |score: Option<&[u8]>| Some(str::from_utf8(score?).ok()?.parse::<f64>().ok()? as u64);
+fn job(fields: [Option<&[u8]>; 13], horizon: Micros) -> Option<StoredJob> {
+    let [
+        live,
+        running,
+        keyed,
+        behind,
+        dead,
+        done,
+        key,
+        value,
+        head,
+        retry_state,
+        letter,
+        failures,
+        payload,
+    ] = fields;
+    let time = |score| number(score).map(from_millis);
     let ending = letter.and_then(ending);
-    let (ended_at, attempts) = ending.map(|(ending, _)| ending).unzip();
-    let (state, at_ms) = match (number(live.or(running)), number(keyed)) {
-        (Some(lease_end), _) if lease.is_some() && lease_end > now => (JobState::Running, None),
-        (Some(due), _) => (JobState::Waiting, Some(due)),
-        (_, Some(due)) => (JobState::Waiting, Some(due / 1000)),
+    let (ended_at, attempts) =
+        ending.map(|((at, attempts), _)| (from_millis(at as f64), attempts)).unzip();
+    let due = time(live).or(number(keyed.or(behind)).map(|due| due as i64));
+    let (state, at) = match (time(running), due) {
+        (Some(lease_end), _) if lease_end > horizon => (JobState::Running, None),
+        (Some(due), _) | (_, Some(due)) => (JobState::Waiting, Some(due)),
         _ if dead.is_some() => (JobState::Dead, ended_at),
-        _ if number(done)? > now => (JobState::Done, ended_at),
+        _ if time(done)? > horizon => (JobState::Done, ended_at),
         _ => return None,
     };
-    let (pushed_at_ms, payload) = split_header(payload.unwrap_or_default());
+    let (pushed_at, payload) = split_header(payload.unwrap_or_default());
+    let [key, ordered_by, held_up_by] =
+        [key, value, head].map(|it| Some(String::from_utf8_lossy(it?).into()));
     Some(StoredJob {
         state,
-        at_ms,
-        key: text(key.map(<[u8]>::to_vec)),
+        at,
+        key,
         payload: payload.to_vec(),
-        pushed_at_ms,
+        pushed_at,
+        ordered_by,
+        held_up_by,
+        position: number(dead),
         retry_state: retry_state.map(<[u8]>::to_vec),
         attempts,
         verdict: ending.and_then(|(_, rest)| verdict(rest)),
@@ -65,28 +80,12 @@ fn job(fields: [Option<&[u8]>; 11], now: u64) -> Option<StoredJob> {
     })
 }
 
-/// From the reply of `lua/dead.lua`.
-pub(super) fn dead_letters(
-    (ids, scores, payloads, letters, keys): (Vec<String>, Vec<f64>, Texts, Texts, Texts),
-) -> Result<Vec<DeadLetter>, Error> {
-    let parts = ids.into_iter().zip(scores).zip(payloads).zip(letters).zip(keys);
-    let read = parts.map(|((((id, score), payload), stored), key)| {
-        // A cursor that fell short of its letter would give the same page for ever.
-        let position = Some(score as u64).filter(|&whole| whole as f64 == score);
-        let position = position.ok_or_else(|| DeadLetter::damaged(&id))?;
-        let (_, payload) = split_header(payload.as_deref().unwrap_or_default());
-        let mut letter = DeadLetter::bare(id, text(key), payload.to_vec(), position);
-        let story = || {
-            let ((died_at_ms, attempts), rest) = ending(stored.as_deref()?)?;
-            let (reason, error) = verdict(rest)?;
-            Some((died_at_ms, attempts, reason, error))
-        };
-        if let Some(story) = story() {
-            (letter.died_at_ms, letter.attempts, letter.reason, letter.error) = story;
-        }
-        Ok(letter)
-    });
-    read.collect()
+fn number(text: Option<&[u8]>) -> Option<f64> {
+    str::from_utf8(text?).ok()?.parse().ok()
+}
+
+fn from_millis(millis: f64) -> Micros {
+    (millis * 1000.0).round() as i64
 }
 
 /// From a value of `letters`: when the job ended and after how many attempts, and the rest.
@@ -100,10 +99,6 @@ fn ending(letter: &[u8]) -> Option<((u64, u32), &str)> {
 fn verdict(rest: &str) -> Option<(Reason, String)> {
     let (reason, error) = rest.split_once(' ')?;
     Some((Reason::of_dead_letter(reason)?, error.into()))
-}
-
-fn text(bytes: Text) -> Option<String> {
-    bytes.map(|bytes| String::from_utf8_lossy(&bytes).into())
 }
 
 /// Reads a list in which `false` stands for a missing text. The jobs come as MessagePack, which both

@@ -15,6 +15,8 @@ pub(crate) struct Servers {
     uses_tls: bool,
     /// Whether the URL says so. One that names a single node of a cluster works too.
     pub(super) is_cluster: bool,
+    /// Whether to refuse pushes if the server would lose them.
+    pub(super) must_be_durable: bool,
     /// Each `host:port`: the server, some nodes of a cluster, or the sentinels.
     pub(super) nodes: Vec<String>,
     /// The index of the node that last led to a master, which is asked first.
@@ -33,12 +35,26 @@ impl Servers {
             Err(_) => Err(bad("has a `%` escape that is not UTF-8")),
         };
         // Passwords are cut off first, so that punctuation in one cannot pass part of it for a host.
-        let (rest, query) = rest.find("?sentinel_").map_or((rest, ""), |at| rest.split_at(at));
+        let options =
+            ["?sentinel_", "?durable="].into_iter().filter_map(|start| rest.find(start)).min();
+        let (rest, query) = options.map_or((rest, ""), |at| rest.split_at(at));
+        let (durable, options): (Vec<_>, Vec<_>) = query
+            .get(1..)
+            .into_iter()
+            .flat_map(|options| options.split('&'))
+            .partition(|option| option.starts_with("durable="));
         let (credentials, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (nodes, path) = rest.split_once('/').unwrap_or((rest, ""));
-        if rest.contains(['?', '#']) || !query.is_empty() && topology != "sentinel" {
-            return Err(bad("takes no options but `sentinel_username` and `sentinel_password`"));
+        if rest.contains(['?', '#']) || !options.is_empty() && topology != "sentinel" {
+            return Err(bad(
+                "takes no options but `durable`, `sentinel_username` and `sentinel_password`",
+            ));
         }
+        let must_be_durable = match durable[..] {
+            [] | ["durable=true"] => true,
+            ["durable=false"] => false,
+            _ => return Err(bad("needs `durable=true` or `durable=false`, once")),
+        };
 
         let mut login = RedisConnectionInfo::default();
         match credentials.split_once(':') {
@@ -62,7 +78,7 @@ impl Servers {
                 ));
             }
             let mut login = RedisConnectionInfo::default();
-            for option in query.get(1..).into_iter().flat_map(|options| options.split('&')) {
+            for option in options {
                 login = match option.split_once('=') {
                     Some(("sentinel_username", user)) => login.set_username(decode(user)?),
                     Some(("sentinel_password", password)) => login.set_password(decode(password)?),
@@ -86,7 +102,8 @@ impl Servers {
             ));
         }
         let (uses_tls, is_cluster) = (scheme == "rediss", topology == "cluster");
-        let servers = Self { uses_tls, is_cluster, nodes, guide: 0.into(), login, sentinel };
+        let servers =
+            Self { uses_tls, is_cluster, must_be_durable, nodes, guide: 0.into(), login, sentinel };
         match servers.nodes.iter().all(|node| host_and_port(node).is_ok()) {
             true => Ok(servers),
             false => Err(bad("has a host or port that is missing or malformed")),

@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
+use backoff_core::__private::consumers::warn;
 use redis::{RedisResult, Value};
 
 use super::{Servers, lookup};
@@ -15,27 +16,31 @@ const TICK: Duration = Duration::from_secs(1);
 /// A connection that has been quiet for this many ticks is pinged, in case its server has vanished.
 const QUIET_TICKS: u32 = 30;
 
-/// The first channel is the one that wakes. The second shows `lua/prelude.lua` that this worker
-/// knows format 2.
-pub(super) fn spawn(servers: Arc<Servers>, channels: [String; 2], wake: Weak<Wake>) {
+pub(super) fn spawn(servers: Arc<Servers>, channel: String, wake: Weak<Wake>) {
     let _ = threads::for_io("backoff-queue-wake", move || {
-        while wake.strong_count() > 0 && listen(&servers, &channels, &wake).is_err() {
+        let mut has_warned = false;
+        while wake.strong_count() > 0 && listen(&servers, &channel, &wake, &mut has_warned).is_err()
+        {
             thread::sleep(TICK);
         }
     });
 }
 
-fn listen(servers: &Servers, channels: &[String; 2], wake: &Weak<Wake>) -> RedisResult<()> {
-    let (_, mut connection) = lookup::connect(servers, Some(&channels[0]))?;
-    let mut subscribe =
-        |channels: &[String]| redis::cmd("SUBSCRIBE").arg(channels).exec(&mut connection);
-    // An ACL may allow only the first.
-    if subscribe(channels).is_ok() {
-        // Each channel has its own confirmation.
-        connection.receive()?;
-    } else {
-        subscribe(&channels[..1])?;
-    }
+fn listen(
+    servers: &Servers,
+    channel: &str,
+    wake: &Weak<Wake>,
+    has_warned: &mut bool,
+) -> RedisResult<()> {
+    let (_, mut connection) = lookup::connect(servers, Some(channel))?;
+    redis::cmd("SUBSCRIBE").arg(channel).exec(&mut connection).inspect_err(|error| {
+        if matches!(error.code(), Some("NOPERM" | "ERR")) && !std::mem::replace(has_warned, true) {
+            warn(&format_args!(
+                "{servers:?} refuses a subscription to `{channel}`, so a new job can wait 250 ms for this worker; \
+                 allow SUBSCRIBE and PUBLISH on that channel"
+            ));
+        }
+    })?;
     connection.limit_reads(TICK)?;
     // The first round makes up for whatever was missed before subscribing.
     let mut quiet = 0;

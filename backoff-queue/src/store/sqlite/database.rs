@@ -1,87 +1,119 @@
-//! The database file: opening it, recognising it, and transactions.
+//! The database file: opening it, and transactions.
 
-use std::cell::Cell;
-use std::io;
+use std::fs::{self, OpenOptions};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use backoff_core::__private::consumers::wall_clock;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
+use super::failure::{Failed, not_ours};
+use super::schema;
 use crate::limits::CALL_TIMEOUT;
-use crate::store::{FORMAT, IfMissing};
+use crate::store::{FORMAT, IfMissing, Micros};
 use crate::{Error, ErrorKind};
 
-/// "bkfq", in the file's header.
-const APPLICATION_ID: i64 = 0x626b_6671;
+/// Past this many bytes the log is merged into the file, and is then cut back to as many.
+const LONGEST_LOG: u64 = 8 << 20;
+/// How long an upgrade waits for one that another program has begun.
+const UPGRADE_PATIENCE: Duration = Duration::from_secs(600);
+
+/// A database's path, and which file that was when it was first opened.
+#[derive(Clone)]
+pub(crate) struct File {
+    pub(super) path: PathBuf,
+    identity: Arc<OnceLock<Identity>>,
+}
+
+/// Its device and inode. Elsewhere than on Unix, an open database cannot be deleted or replaced.
+type Identity = (u64, u64);
 
 pub(super) struct Database {
-    pub(super) path: PathBuf,
+    pub(super) file: File,
     if_missing: IfMissing,
     connection: Option<Connection>,
 }
 
-/// Keeps rusqlite's types out of our public `From` impls.
-pub(super) struct Failed(pub(super) Error);
-
-/// One transaction, and the time at which it began.
+/// One transaction.
 pub(super) struct Step<'a> {
-    pub(super) transaction: Transaction<'a>,
-    pub(super) is_format_1: bool,
-    /// In milliseconds.
-    pub(super) now: i64,
-    /// The same in microseconds, and one more for each turn that it has given.
-    micros: Cell<i64>,
+    connection: &'a Connection,
+    /// When it began, and how long it had waited for its lock.
+    pub(super) now: Micros,
+    pub(super) waited: Duration,
 }
 
 impl Step<'_> {
-    /// The turn of a key that can be served at `millis`: if that has come, behind all others.
-    pub(super) fn turn_at(&self, millis: i64) -> i64 {
-        self.micros.set(self.micros.get() + 1);
-        millis.saturating_mul(1000).max(self.micros.get())
-    }
-
-    /// The last turn that has come.
-    pub(super) fn horizon(&self) -> i64 {
-        (self.now * 1000 + 999).max(self.micros.get())
-    }
-
-    /// Returns whether the file was in format 1.
-    pub(super) fn upgrade(&self) -> Result<bool, Failed> {
-        if self.is_format_1 {
-            upgrade(&self.transaction)?;
-        }
-        Ok(self.is_format_1)
+    pub(super) fn sql(&self, sql: &str) -> Result<CachedStatement<'_>, Failed> {
+        Ok(self.connection.prepare_cached(sql)?)
     }
 }
 
-/// The path in a `sqlite://` URL, made absolute so that it outlives a change of directory.
-pub(crate) fn parse_path(path: &str) -> Result<PathBuf, Error> {
-    if path.is_empty() || path.ends_with(":memory:") {
-        return Err(Error::invalid("a durable queue needs a file, as in `sqlite://jobs.db`"));
+impl File {
+    /// From the path in a `sqlite://` URL, made absolute so that it outlives a change of directory.
+    pub(crate) fn parse(path: &str) -> Result<Self, Error> {
+        if path.is_empty() || path.ends_with(":memory:") {
+            return Err(Error::invalid("a durable queue needs a file, as in `sqlite://jobs.db`"));
+        }
+        if path.contains('?') {
+            return Err(Error::invalid(
+                "a `sqlite://` URL takes only a path; remove `?` and the rest",
+            ));
+        }
+        let path = std::path::absolute(path)
+            .map_err(|it| Error::invalid(format!("the URL's path: {it}")))?;
+        Ok(Self { path, identity: Arc::default() })
     }
-    if path.contains('?') {
-        return Err(Error::invalid("a `sqlite://` URL takes only a path; remove `?` and the rest"));
+
+    fn identify(&self) -> io::Result<Identity> {
+        let _metadata = self.path.metadata()?;
+        #[cfg(unix)]
+        return Ok((
+            std::os::unix::fs::MetadataExt::dev(&_metadata),
+            std::os::unix::fs::MetadataExt::ino(&_metadata),
+        ));
+        #[cfg(not(unix))]
+        Ok((0, 0))
     }
-    std::path::absolute(path).map_err(|error| Error::invalid(format!("the URL's path: {error}")))
+
+    /// SQLite would go on with a file that has no name any more, and all that it wrote there would be lost.
+    fn check_identity(&self) -> Result<(), Failed> {
+        let is_gone = |first: &Identity| match self.identify() {
+            Ok(present) => present != *first,
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        };
+        let message =
+            "the file has been deleted or replaced since it was opened; start this program again";
+        match self.identity.get().is_some_and(is_gone) {
+            true => Err(Failed(Error::new(ErrorKind::NotFound, message))),
+            false => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.fmt(f)
+    }
 }
 
 impl Database {
-    pub(super) fn new(path: &Path, if_missing: IfMissing) -> Self {
-        Self { path: path.into(), if_missing, connection: None }
+    pub(super) fn new(file: &File, if_missing: IfMissing) -> Self {
+        Self { file: file.clone(), if_missing, connection: None }
     }
 
-    /// Whether there is no database, and none is to be made. Any other fault shows when it is opened.
+    /// Whether there has been no database, and none is to be made. Any other fault shows when it is opened.
     pub(super) fn is_missing(&self) -> bool {
-        let is_absent = || match self.path.metadata() {
+        let is_absent = || match self.file.path.metadata() {
             Ok(file) => file.is_file() && file.len() == 0,
             Err(error) => {
                 error.kind() == io::ErrorKind::NotFound
-                    && self.path.parent().is_some_and(Path::is_dir)
+                    && self.file.path.parent().is_some_and(Path::is_dir)
             }
         };
-        self.connection.is_none() && self.if_missing == IfMissing::Leave && is_absent()
+        self.file.identity.get().is_none() && self.if_missing == IfMissing::Leave && is_absent()
     }
 
     /// Runs `f` in a transaction that is synced before it returns.
@@ -89,7 +121,10 @@ impl Database {
         &mut self,
         f: impl FnOnce(&Step<'_>) -> Result<R, Failed>,
     ) -> Result<R, Error> {
-        self.transact(TransactionBehavior::Immediate, f)
+        let result =
+            self.transact(TransactionBehavior::Immediate, |step| in_present_format(step, f))?;
+        self.merge_long_log();
+        Ok(result)
     }
 
     /// Like `write`, but takes no lock that others would wait for. A missing file gives the default.
@@ -100,7 +135,37 @@ impl Database {
         if self.is_missing() {
             return Ok(R::default());
         }
-        self.transact(TransactionBehavior::Deferred, f)
+        self.transact(TransactionBehavior::Deferred, |step| in_present_format(step, f))
+    }
+
+    /// A number that changes when another connection commits.
+    pub(super) fn data_version(&mut self) -> Option<i64> {
+        if self.connection.is_none() {
+            let _ = self.read(|_| Ok(()));
+        }
+        self.connection
+            .as_ref()?
+            .prepare_cached("PRAGMA data_version")
+            .ok()?
+            .query_row([], |row| row.get(0))
+            .ok()
+    }
+
+    /// Returns whether the file was in an older format.
+    pub(super) fn upgrade(&mut self) -> Result<bool, Error> {
+        let began = Instant::now();
+        let was_older = loop {
+            match self
+                .transact(TransactionBehavior::Immediate, |step| schema::upgrade(step.connection))
+            {
+                Err(error)
+                    if error.kind() == ErrorKind::Unavailable
+                        && began.elapsed() < UPGRADE_PATIENCE => {}
+                outcome => break outcome?,
+            }
+        };
+        self.merge_long_log();
+        Ok(was_older)
     }
 
     fn transact<R>(
@@ -112,36 +177,60 @@ impl Database {
             if self.is_missing() {
                 return Err(Failed(Error::new(ErrorKind::NotFound, "there is no such database")));
             }
+            let asked = Instant::now();
+            self.file.check_identity()?;
             let connection = match &mut self.connection {
                 Some(connection) => connection,
-                none => none.insert(open(&self.path)?),
+                none => none.insert(open(&self.file)?),
             };
+            let writes = matches!(behavior, TransactionBehavior::Immediate);
             let transaction = connection.transaction_with_behavior(behavior)?;
-            // The file may have been upgraded since it was opened.
-            let format =
-                transaction.prepare_cached("PRAGMA user_version")?.query_row([], |it| it.get(0))?;
-            check_format(format)?;
-            let (is_format_1, micros) = (format == 1, wall_clock().as_micros() as i64);
-            let step = Step { transaction, is_format_1, now: micros / 1000, micros: micros.into() };
-            let result = f(&step)?;
-            step.transaction.commit()?;
+            let (now, waited) = (wall_clock().as_micros() as i64, asked.elapsed());
+            let result = f(&Step { connection: &transaction, now, waited })?;
+            transaction.commit()?;
+            if writes {
+                self.file.check_identity().map_err(|Failed(error)| Failed(error.in_doubt()))?;
+            }
             Ok(result)
         };
-        run().map_err(|Failed(error)| error.at(self.path.to_string_lossy().escape_debug()))
+        run().map_err(|Failed(error)| error.at(self.file.path.to_string_lossy().escape_debug()))
+    }
+
+    /// Before 3.51.3, SQLite can corrupt a file whose log is merged while another connection writes
+    /// (<https://sqlite.org/wal.html#walresetbug>), and the application may link such a version. So a second
+    /// connection holds the lock of a writer meanwhile. After a failure, the next write tries again.
+    fn merge_long_log(&self) {
+        let merge = |connection: &Connection| -> rusqlite::Result<()> {
+            let mut writer = connect(&self.file.path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            writer.busy_handler(Some(|tries| tries < 200 && wait_for_lock(tries)))?;
+            writer.execute_batch("BEGIN IMMEDIATE")?;
+            connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))
+        };
+        let _ = self.connection.as_ref().filter(|it| log_length(it) > LONGEST_LOG).map(merge);
     }
 }
 
-fn open(path: &Path) -> Result<Connection, Failed> {
+/// Another program may have upgraded the file since it was opened.
+fn in_present_format<R>(
+    step: &Step<'_>,
+    f: impl FnOnce(&Step<'_>) -> Result<R, Failed>,
+) -> Result<R, Failed> {
+    match step.sql("PRAGMA user_version")?.query_row([], |row| row.get(0))? {
+        FORMAT => f(step),
+        other => Err(Failed(Error::other_format(other))),
+    }
+}
+
+fn open(file: &File) -> Result<Connection, Failed> {
     // SQLite takes a file of one byte for an empty one, and would overwrite it.
-    if length(path) == 1 {
+    if length(&file.path) == 1 {
         return Err(not_ours());
     }
-    let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
-    let mut connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_handler(Some(wait_for_lock))?;
+    create_for_its_owner(&file.path);
+    let mut connection = connect(&file.path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
     connection.set_prepared_statement_cache_capacity(64);
     // Nothing is written before the file is known to be ours, or empty.
-    let is_new = is_empty(&connection).inspect_err(|_| spare_log(&connection))?;
+    let is_new = schema::format_of(&connection).inspect_err(|_| spare_log(&connection))?.is_none();
     // Two processes that switch a new file to WAL at once are not made to wait by SQLite itself.
     let mut tries = 0;
     while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
@@ -152,57 +241,48 @@ fn open(path: &Path) -> Result<Connection, Failed> {
     }
     connection.pragma_update(None, "synchronous", "FULL")?;
     connection.pragma_update(None, "fullfsync", true)?;
+    connection.pragma_update(None, "wal_autocheckpoint", 0)?;
+    connection.pragma_update(None, "journal_size_limit", LONGEST_LOG as i64)?;
     if is_new {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if is_empty(&transaction)? {
-            transaction.execute_batch(include_str!("sql/format-1/schema.sql"))?;
-            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-            upgrade(&transaction)?;
-        }
+        schema::upgrade(&transaction)?;
         transaction.commit()?;
     }
+    let _ = file.identify().map(|identity| file.identity.set(identity));
     Ok(connection)
 }
 
-fn upgrade(transaction: &Transaction<'_>) -> Result<(), Failed> {
-    transaction.execute_batch(include_str!("sql/upgrade.sql"))?;
-    Ok(transaction.pragma_update(None, "user_version", FORMAT)?)
+fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let mut connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_handler(Some(wait_for_lock))?;
+    Ok(connection)
+}
+
+/// SQLite would let anyone read a new file. Its log takes the file's permissions. Any fault shows when it is opened.
+fn create_for_its_owner(path: &Path) {
+    // Closing a file drops every lock that the process has on it, so no other thread may have opened it by then.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _alone = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    drop(options.write(true).create_new(true).open(path));
 }
 
 /// Keeps a connection from merging another program's log into the file as it closes. With no log to
 /// merge it closes as usual, which removes the empty one that reading made.
 fn spare_log(connection: &Connection) {
-    if connection.path().is_none_or(|path| length(format!("{path}-wal")) > 0) {
+    if connection.path().is_none() || log_length(connection) > 0 {
         let _ = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
     }
 }
 
+fn log_length(connection: &Connection) -> u64 {
+    connection.path().map_or(0, |path| length(format!("{path}-wal")))
+}
+
 fn length(path: impl AsRef<Path>) -> u64 {
-    std::fs::metadata(path).map_or(0, |file| file.len())
-}
-
-/// Fails unless the database is empty, or ours and in a format that we read.
-fn is_empty(connection: &Connection) -> Result<bool, Failed> {
-    let sql = include_str!("sql/identify.sql");
-    match connection.query_row(sql, [], |row| <(i64, i64, i64)>::try_from(row))? {
-        (0, 0, 0) => Ok(true),
-        (APPLICATION_ID, format, _) => check_format(format).map(|()| false),
-        _ => Err(not_ours()),
-    }
-}
-
-fn check_format(format: i64) -> Result<(), Failed> {
-    match format {
-        1..=FORMAT => Ok(()),
-        newer if newer > FORMAT => Err(Failed(Error::newer_format(newer))),
-        _ => Err(not_ours()),
-    }
-}
-
-fn not_ours() -> Failed {
-    let message =
-        "this is not a queue database, and was left as it is; give the queue its own file";
-    Failed(Error::new(ErrorKind::Unsupported, message))
+    fs::metadata(path).map_or(0, |file| file.len())
 }
 
 /// SQLite's own handler soon sleeps 100 ms at a time, and a busy worker would starve it.
@@ -210,24 +290,4 @@ fn wait_for_lock(tries: i32) -> bool {
     const STEP: Duration = Duration::from_micros(500);
     std::thread::sleep(STEP);
     STEP * tries.unsigned_abs() < CALL_TIMEOUT
-}
-
-impl From<rusqlite::Error> for Failed {
-    fn from(error: rusqlite::Error) -> Self {
-        let (kind, advice) = match error.sqlite_error_code() {
-            Some(ErrorCode::NotADatabase) => return not_ours(),
-            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-                (ErrorKind::Unavailable, "")
-            }
-            Some(ErrorCode::DiskFull) => (ErrorKind::Full, ""),
-            Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => (ErrorKind::Denied, ""),
-            Some(ErrorCode::CannotOpen) => {
-                let message = "cannot open the file; its folder must exist, and be writable";
-                return Self(Error::new(ErrorKind::Other, message));
-            }
-            Some(ErrorCode::SystemIoFailure) => (ErrorKind::Other, "; is the disk full?"),
-            _ => (ErrorKind::Other, ""),
-        };
-        Self(Error::new(kind, format!("{error}{advice}")))
-    }
 }

@@ -36,7 +36,7 @@ pub(super) struct Holdings<E> {
 
 struct Held {
     lease: Lease,
-    key: Option<Arc<str>>,
+    key: Arc<str>,
     attempt: u32,
     /// No later than the lease's real end; `None` once the store has said that it is stale.
     expires: Option<Instant>,
@@ -162,8 +162,8 @@ impl<E> Holdings<E> {
         self.held.get(&number).is_some_and(|held| held.stage == Stage::Running)
     }
 
-    /// The key, or the lack of one, of a claim that is still held.
-    pub(super) fn key_of(&self, number: u64) -> Option<Option<Arc<str>>> {
+    /// The key of a claim that is still held.
+    pub(super) fn key_of(&self, number: u64) -> Option<Arc<str>> {
         self.held.get(&number).map(|held| held.key.clone())
     }
 
@@ -245,7 +245,7 @@ impl<E> Holdings<E> {
     pub(super) fn settled(&mut self, count: usize, stale: &[usize]) {
         for (index, unsettled) in self.unsettled.drain(..count).enumerate() {
             let Unsettled { number, settlement: Settlement { lease, .. }, give_up } = unsettled;
-            let key = self.held.remove(&number).and_then(|held| held.key);
+            let key = self.held.remove(&number).map(|held| held.key).unwrap_or_default();
             if stale.binary_search(&index).is_ok() {
                 let id = lease.id;
                 let warning = format!("the lease of job {id:?} was lost, so the job may run twice");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::consumers::{BreakerChange, Destination, GiveUp, Outcome};
+use backoff_core::__private::consumers::{Changes, Destination, GiveUp, Outcome};
 use backoff_core::machine::State;
 
 use super::Route;
@@ -56,8 +56,8 @@ pub(crate) enum Order<E> {
 
 /// What is now stored, and so can be told to the user's hooks and logs.
 pub(crate) enum News<E> {
-    Buried { id: Arc<str>, key: Option<Arc<str>>, give_up: GiveUp<E> },
-    Breaker(Option<Arc<str>>, BreakerChange),
+    Buried { id: Arc<str>, key: Arc<str>, give_up: GiveUp<E> },
+    Destination(Arc<str>, Changes),
 }
 
 /// One attempt to make.

@@ -4,7 +4,7 @@
 //! A turn and a renewal may be on their way at once, and neither waits for the other. Whatever
 //! depends on time alone, such as cancelling a handler or giving up a shutdown, waits for neither.
 
-mod breakers;
+mod destinations;
 mod holdings;
 mod messages;
 mod renewals;
@@ -16,9 +16,9 @@ mod timing;
 
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::consumers::StateError;
+use backoff_core::__private::consumers::{Allowance, StateError};
 use backoff_core::machine::State;
-use breakers::Breakers;
+use destinations::Destinations;
 use holdings::Holdings;
 pub(super) use messages::{Assignment, Ending, Event, Failure, News, Order, StoreClock, is_fatal};
 pub(super) use renewals::Route;
@@ -27,7 +27,7 @@ use shutdown::{Progress, Shutdown};
 use timing::Timing;
 
 use crate::limits::BATCH;
-use crate::store::{Claimed, Conflict, Quota, Renewal, Turn, Worked};
+use crate::store::{Claimed, Quota, Renewal, Turn, Worked, Written, micros};
 use crate::{Error, ErrorKind};
 
 /// The longest that a worker with room goes without asking, in case a hint was missed.
@@ -42,7 +42,7 @@ pub(super) struct Settings {
     pub(super) concurrency: usize,
     pub(super) per_key: u32,
     pub(super) keep_done: Duration,
-    pub(super) needs_format_2: bool,
+    pub(super) passes_dead_letters: bool,
     pub(super) grace: Duration,
     pub(super) until_empty: bool,
 }
@@ -51,14 +51,16 @@ pub(super) struct Ledger<E> {
     settings: Settings,
     timing: Timing,
     holdings: Holdings<E>,
-    breakers: Breakers,
-    has_warned_of_format: bool,
+    destinations: Destinations,
+    throttle: Written,
     clock: StoreClock,
     /// With how many settlements it carries.
     turn: Option<Sent<usize>>,
     /// Whether a turn that was never answered may have claimed jobs. The next hands them back.
     unheard_claim: bool,
     routes: Routes,
+    /// The number of the last turn, and of the last that was answered.
+    turns: (u64, u64),
     /// The token of the last turn, and the number of the last claim.
     token: i64,
     number: u64,
@@ -99,12 +101,13 @@ impl<E> Ledger<E> {
             settings,
             timing: Timing::new(settings.lease),
             holdings: Holdings::new(&settings, now),
-            breakers: Breakers::default(),
-            has_warned_of_format: false,
+            destinations: Destinations::default(),
+            throttle: Written::NONE,
             clock: StoreClock { said: Duration::ZERO, heard: now },
             turn: None,
             unheard_claim: false,
             routes: Routes::new(now),
+            turns: (0, 0),
             token,
             number: 0,
             claim_at: Some(now),
@@ -116,6 +119,15 @@ impl<E> Ledger<E> {
             shutdown: None,
             failure: None,
         }
+    }
+
+    /// Takes in the limits that are written in the policy, which may have been swapped.
+    pub(super) fn follow(&mut self, Allowance { written_spacing, burst, at_once, .. }: Allowance) {
+        // A whole burst must be paid for at a time that a store can hold.
+        const LONGEST: i64 = 1 << 50;
+        let spacing = micros(written_spacing).min(LONGEST);
+        let burst = i64::from(burst).min(LONGEST / spacing.max(120_000_000)) as u32;
+        self.throttle = Written { spacing, burst, at_once: at_once.unwrap_or(u32::MAX) };
     }
 
     /// Takes in what has happened since the last step, and says what to do about it.
@@ -160,7 +172,7 @@ impl<E> Ledger<E> {
                 if let Some(evidence) = outcome.evidence
                     && let Some(key) = self.holdings.key_of(number)
                 {
-                    self.breakers.witness(key, evidence);
+                    self.destinations.witness(key, evidence, self.clock.at(now));
                 }
                 self.holdings.task_ended(number, Some(outcome));
             }
@@ -179,7 +191,7 @@ impl<E> Ledger<E> {
                 (Some(sent), Ok(worked)) => self.turn_answered(&sent, worked, now),
                 (None, Ok(_)) => {}
                 (_, Err(failure)) => {
-                    self.breakers.unanswered();
+                    self.destinations.unanswered();
                     (self.turn_at, self.claim_at) = (self.next_try(failure.wait, now), Some(now));
                     self.outage = Some(failure.error);
                 }
@@ -209,15 +221,17 @@ impl<E> Ledger<E> {
     }
 
     fn turn_answered(&mut self, sent: &Sent<usize>, worked: Worked, now: Instant) {
-        let Worked { stale, conflicts, claimed, blocked, now: said, next_in, is_format_1, .. } =
+        let Worked { stale, conflicts, claimed, blocked, now: said, next_in, was_stalled, .. } =
             worked;
-        self.unheard_claim = false;
-        if self.outage.take().is_some() {
+        (self.unheard_claim, self.turns.1) = (false, self.turns.0);
+        if self.outage.take().is_some() || was_stalled {
             self.aftermath_end = now + AFTERMATH;
         }
         self.timing.note_answer(now - sent.at);
         self.holdings.settled(sent.content, &stale);
-        self.breakers_answered(conflicts, is_format_1);
+        for (key, changes) in self.destinations.answered(conflicts) {
+            self.order(Order::Report(News::Destination(key, changes)));
+        }
 
         let (expires, clock) = (sent.at + sent.span, StoreClock { said, heard: now });
         self.clock = clock;
@@ -226,11 +240,9 @@ impl<E> Ledger<E> {
         }
         for job in claimed {
             self.number += 1;
-            if let Some(state) = &job.probes {
-                self.breakers.probing(job.key.clone(), state.clone(), job.state.is_some());
-            }
-            let state = self.read_state(&job, now);
-            let destination = self.breakers.destination(&job.key, said);
+            self.destinations.learn(&job.key, job.destination.clone());
+            let (state, destination) =
+                (self.read_state(&job, now), self.destinations.destination(&job.key));
             let assignment = Assignment { number: self.number, job, state, destination, clock };
             self.holdings.park(assignment, self.token, expires);
         }
@@ -240,21 +252,6 @@ impl<E> Ledger<E> {
         self.claim_at.get_or_insert(now + wait);
         if self.settings.until_empty && next_in.is_none() {
             self.stop(self.settings.grace, now);
-        }
-    }
-
-    fn breakers_answered(&mut self, conflicts: Vec<Conflict>, is_format_1: bool) {
-        // A worker that starts with a breaker is refused. This one was swapped in.
-        if is_format_1
-            && self.breakers.ignored()
-            && !std::mem::replace(&mut self.has_warned_of_format, true)
-        {
-            let warning =
-                format!("the policy's `breaker` has no effect: {}", Error::older_format());
-            self.order(Order::Warn(warning));
-        }
-        for (key, change) in self.breakers.answered(conflicts) {
-            self.order(Order::Report(News::Breaker(key, change)));
         }
     }
 
@@ -342,7 +339,7 @@ impl<E> Ledger<E> {
             Some(_) => None,
             None if self.gathering.is_some() => None,
             None if self.holdings.unsettled() > 0 || self.unheard_claim => Some(self.turn_at),
-            None if self.breakers.has_unsent() && self.shutdown.is_none() => Some(self.turn_at),
+            None if self.destinations.has_unsent() && self.shutdown.is_none() => Some(self.turn_at),
             None => self.claim_at.filter(|_| self.quota().jobs > 0).map(|at| at.max(self.turn_at)),
         }
     }
@@ -357,15 +354,17 @@ impl<E> Ledger<E> {
         // A worker that is stopping makes one try at handing back what it has not heard of.
         self.unheard_claim = self.shutdown.is_none() && (self.unheard_claim || quota.jobs > 0);
         let counts_losses = self.outage.is_none() && now >= self.aftermath_end;
-        let Settings { per_key, needs_format_2, .. } = self.settings;
-        let (breakers, token) = (self.breakers.send(self.clock.at(now)), self.token);
+        self.turns.0 += 1;
         let turn = Turn {
-            breakers,
+            number: self.turns.0,
+            answered: self.turns.1,
+            destinations: self.destinations.send(self.clock.at(now)),
             settlements,
             quota,
-            per_key,
-            needs_format_2,
-            token,
+            per_key: self.settings.per_key,
+            throttle: self.throttle,
+            passes_dead_letters: self.settings.passes_dead_letters,
+            token: self.token,
             span,
             counts_losses,
         };

@@ -28,13 +28,13 @@ struct Page {
     head: Head,
     id: String,
     obstacles: Vec<String>,
-    has_history: bool,
     job: Option<Job>,
 }
 
 struct Job {
     state: JobState,
     key: Option<Link>,
+    ordered_by: Option<String>,
     attempts: u32,
     due: Option<Moment>,
     ended: Option<Moment>,
@@ -74,7 +74,6 @@ pub(crate) async fn job(site: Shared, request: Asked<Request>) -> Response {
             head: Head::new(&site, &name, &stats, View::Job, &Conditions::default()),
             id,
             obstacles: obstacles.iter().map(|text| sentence(text)).collect(),
-            has_history: stats.format() != Some(1),
             job: record.map(|record| describe(&site, &name, &record)),
         };
         Ok((status, render(&page)).into_response())
@@ -99,6 +98,7 @@ fn describe(site: &Site, queue: &str, record: &JobRecord) -> Job {
     Job {
         state: job.state(),
         key: job.key().map(|key| Link::new(key, links::jobs_of_key(queue, job.state(), key))),
+        ordered_by: job.ordered_by().map(escape::line),
         attempts: job.attempts(),
         due: job.due_at().map(Moment::from),
         ended: job.ended_at().map(Moment::from),

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use askama::Template;
 use axum::response::Response;
-use backoff_queue::{JobState, JobSummary, Jobs, Stats};
+use backoff_queue::{JobState, JobSummary, Jobs};
 
 use super::{Asked, Head, View, open, read};
 use crate::output::table;
@@ -39,8 +39,6 @@ struct Page {
     time_heading: &'static str,
     conditions: Conditions,
     /// Whether jobs in this state have keys, and errors, in the queue's format.
-    has_keys: bool,
-    has_errors: bool,
     obstacles: Vec<String>,
     buttons: Vec<Link>,
     rows: Vec<Row>,
@@ -85,9 +83,9 @@ async fn page(site: &Site, request: Request) -> Result<Page, Problem> {
         links::with(&url, &[("after", Some(&cursor.to_string())), ("searched", in_vain.as_deref())])
     });
 
-    let (key, has_keys) = (conditions.key.as_deref(), stats.format() != Some(1));
+    let key = conditions.key.as_deref();
     let mut buttons =
-        if found.is_empty() { Vec::new() } else { bulk_buttons(name, &stats, state, &conditions) };
+        if found.is_empty() { Vec::new() } else { bulk_buttons(name, state, &conditions) };
     let mut obstacles = Vec::new();
     if let Some(key) = key {
         let of_key = queue.key_stats(key).await?;
@@ -106,8 +104,6 @@ async fn page(site: &Site, request: Request) -> Result<Page, Problem> {
             JobState::Done => "Ended",
             _ => "",
         },
-        has_keys,
-        has_errors: has_keys || state == JobState::Dead,
         obstacles: obstacles.iter().map(|text| sentence(text)).collect(),
         buttons,
         rows: found.iter().map(|job| row(name, job)).collect(),
@@ -119,15 +115,11 @@ async fn page(site: &Site, request: Request) -> Result<Page, Problem> {
     })
 }
 
-fn bulk_buttons(queue: &str, stats: &Stats, state: JobState, conditions: &Conditions) -> Vec<Link> {
+fn bulk_buttons(queue: &str, state: JobState, conditions: &Conditions) -> Vec<Link> {
     let which = if conditions.is_empty() { "all" } else { "all that match" };
     let subject = [("key", conditions.key.as_deref()), ("error", conditions.error.as_deref())];
     let button = |text: String, action| Link::proposing(&text, action, queue, &subject);
     match state {
-        // It cannot tell the jobs that were counted from those pushed before the answer, so must cancel none.
-        JobState::Waiting if stats.format() == Some(1) => {
-            vec![button(format!("Run {which} now"), "run-now")]
-        }
         JobState::Waiting => vec![
             button(format!("Run {which} now"), "run-now"),
             button(format!("Cancel {which}"), "cancel"),

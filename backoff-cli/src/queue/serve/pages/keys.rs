@@ -1,4 +1,4 @@
-//! `/keys`: a queue's busiest keys, with their pauses and breakers.
+//! `/keys`: a queue's busiest keys, with their pauses, breakers and throttles.
 
 use askama::Template;
 use axum::response::Response;
@@ -22,7 +22,6 @@ pub(crate) struct Request {
 struct Page {
     frame: Frame,
     head: Head,
-    has_keys: bool,
     rows: Vec<Row>,
 }
 
@@ -33,6 +32,7 @@ struct Row {
     running: String,
     is_paused: bool,
     breaker: Option<String>,
+    limit: Option<String>,
     switch: Option<Link>,
 }
 
@@ -49,13 +49,13 @@ pub(crate) async fn keys(site: Shared, request: Asked<Request>) -> Response {
             running: number(of.running()),
             is_paused: of.is_paused(),
             breaker: of.open_breaker().map(words::breaker),
+            limit: of.learned_limit().map(words::limit),
             switch: (site.allows_changes && of.key().is_some())
                 .then(|| Link::switch(of.is_paused(), "", &name, of.key())),
         };
         Ok(render(&Page {
             frame: Frame::new(&site, format!("{name}: keys")),
             head: Head::new(&site, &name, &stats, View::Keys, &Conditions::default()),
-            has_keys: stats.format() != Some(1),
             rows: queue.keys(ROWS).await?.iter().map(row).collect(),
         }))
     })

@@ -62,7 +62,7 @@ enum View {
 }
 
 impl Head {
-    /// The tabs of the other states keep the `conditions`, except in format 1, where only one can.
+    /// The tabs of the other states keep the `conditions`.
     fn new(site: &Site, name: &str, stats: &Stats, view: View, conditions: &Conditions) -> Self {
         let states = [
             ("Waiting", JobState::Waiting),
@@ -70,8 +70,6 @@ impl Head {
             ("Dead", JobState::Dead),
             ("Done", JobState::Done),
         ];
-        let is_format_1 = stats.format() == Some(1);
-        let conditions = if is_format_1 { &Conditions::default() } else { conditions };
         let of_state = |(label, state)| Tab {
             link: Link::new(label, links::jobs(name, state, conditions)),
             count: number(stats.count(state)),
@@ -82,11 +80,12 @@ impl Head {
             count: String::new(),
             is_current: view == View::Keys,
         };
-        let can_pause = site.allows_changes && !is_format_1;
         Self {
             name: name.into(),
             remarks: words::remarks(stats),
-            switch: can_pause.then(|| Link::switch(stats.is_paused(), "queue", name, None)),
+            switch: site
+                .allows_changes
+                .then(|| Link::switch(stats.is_paused(), "queue", name, None)),
             tabs: states.map(of_state).into_iter().chain([keys]).collect(),
         }
     }

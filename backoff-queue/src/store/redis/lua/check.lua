@@ -1,7 +1,7 @@
--- Returns the sections of INFO that matter to us, if the ACL allows them.
+-- Returns the queue's format, and the sections of INFO that matter to us if the ACL allows them.
 local sections = {}
-for _, name in ipairs({ 'server', 'memory', 'persistence' }) do
+for _, name in ipairs({ 'server', 'memory', 'persistence', 'replication' }) do
   local section = redis.pcall('INFO', name)
   if type(section) == 'string' then append(sections, section) end
 end
-return table.concat(sections)
+return { found, table.concat(sections) }

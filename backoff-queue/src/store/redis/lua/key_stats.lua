@@ -1,24 +1,22 @@
 -- ARGV: keys, with '' for the jobs that have none. Returns for each the fields of `KeyCounts` in counts.rs.
 
--- Jobs whose leases have ended are waiting, though they fill their slots until the next claim.
+-- Jobs whose leases have ended are waiting, though they fill their slots until the next turn.
 local lapsed = {}
-in_parts(call('ZRANGE', running, '-inf', now, 'BYSCORE'), function(ids)
-  for _, key in ipairs(each('HMGET', keys, ids)) do lapsed[key] = (lapsed[key] or 0) + 1 end
-end)
-
-local function count(key)
-  if key == '' then return count_unkeyed() end
-  local first, ended = '[' .. key .. '\0', lapsed[key] or 0
-  local waiting = call('ZLEXCOUNT', lines, first, '(' .. key .. '\1')
-  local due = call('ZLEXCOUNT', lines, first, '(' .. key .. '\0' .. sub(last_due_keyed, 2))
-  return waiting + ended, due + ended, math.max(0, (tonumber(call('HGET', slots, key)) or 0) - ended)
+for _, key in ipairs(owners_of(call('ZRANGE', running, '-inf', as_millis(horizon), 'BYSCORE'))) do
+  lapsed[key] = (lapsed[key] or 0) + 1
 end
 
 local reply = {}
 for n, key in ipairs(ARGV) do
-  local waiting, due, held = count(key)
-  local breaker = read_breaker(call('HGET', breakers, key) or '')
-  local is_paused = key ~= '' and call('SISMEMBER', paused, key) or 0
-  reply[n] = { waiting, due, held, is_paused, breaker.state, next_probe(key, breaker) or false }
+  local ended, memory = lapsed[key] or 0, read_memory(call('HGET', memories, key))
+  local waiting, due = ended + call('ZLEXCOUNT', lines, '[' .. key .. '\0', '(' .. key .. '\1'), ended
+  for _, start in ipairs({ key .. '\0', key .. '\0~' }) do
+    due = due + call('ZLEXCOUNT', lines, '[' .. start, '(' .. start .. digits(horizon + 1))
+  end
+  if key == '' then waiting, due = waiting + call('ZCARD', live), due + call('ZCOUNT', live, '-inf', as_millis(horizon)) end
+  reply[n] = {
+    waiting, due, max(0, (tonumber(call('HGET', slots, key)) or 0) - ended), memory.paused_at and 1 or 0,
+    memory.state or '', next_probe(memory) or false, memory.not_before or 0, memory.spacing or 0, memory.at_once or false,
+  }
 end
 return reply

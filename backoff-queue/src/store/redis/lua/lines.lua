@@ -1,32 +1,7 @@
--- Where live jobs are. One with no key is in `live`, whether it waits or runs. One with a key waits
--- in `keyed` and in the key's part of `lines`, and runs in `running`, where it fills one of `slots`.
+-- Where waiting jobs are. One in line is in `live` if it has no key, and otherwise in `keyed` and in its
+-- key's part of `lines`. One that is held up by order is in `behind`, and at the end of that part.
 --
--- A key with waiting jobs is in `turns`, no later than it can be served. A claim that finds it
--- paused takes it out, until it is resumed; one that finds it at its limit moves it to `full`.
---
--- Lists of jobs come as `ids` and `owners`, their keys, with false or nothing for no key.
-
--- A clock in microseconds that never repeats, which orders jobs and turns. Nothing here is done
--- in under a microsecond, so it does not outrun the real one.
-local micros = time[1] * 1000000 + time[2]
-local function stamp()
-  micros = micros + 1
-  return micros
-end
-
--- The last microsecond that counts as now.
-local function horizon()
-  local last = now * 1000 + 999
-  return micros > last and micros or last
-end
-
-local format_text, sub = string.format, string.sub
-
-local function digits(due)
-  return format_text('%016d', due)
-end
-
--- An entry of `lines` is the key, a zero byte, 16 digits for when it is due, and the id.
+-- An entry of `lines` is the key, a zero byte, `~` if it is held up, 16 digits for when it is due, and the id.
 local function due_in(entry, key)
   return tonumber(sub(entry, #key + 2, #key + 17))
 end
@@ -36,123 +11,50 @@ local function id_in(entry, key)
 end
 
 local function line_of(key, skip, count)
-  local first, last = '[' .. key .. '\0', '(' .. key .. '\1'
-  return call('ZRANGE', lines, first, last, 'BYLEX', 'LIMIT', as_text[skip], as_text[count])
+  return call('ZRANGE', lines, '[' .. key .. '\0', '(' .. key .. '\0~', 'BYLEX', 'LIMIT', as_text[skip], as_text[count])
 end
 
--- Gives each key a turn at its time in `times`, unless it has an earlier one.
-local function give_turns(times)
-  local entries = { 'LT' }
-  for key, at in pairs(times) do append(entries, digits(at), key) end
-  if #entries > 1 then each('ZADD', turns, entries) end
+-- The key of each job, with '' for none.
+local function owners_of(ids, has_none)
+  local owners = has_none and {} or rarely('HMGET', keys, ids)
+  for n = 1, #ids do owners[n] = owners[n] or '' end
+  return owners
 end
 
--- Workers sleep until the first time in `live` or `turns`, so only an earlier one need wake them.
-local function wake_if_first(index, at)
-  if at < math.huge and at < (first_score(index) or math.huge) then wake() end
+-- When each job is due, if it is waiting.
+local function dues_of(ids)
+  local dues, in_line, held = rarely('ZMSCORE', live, ids), rarely('ZMSCORE', keyed, ids), rarely('ZMSCORE', behind, ids)
+  for n = 1, #ids do dues[n] = from_millis(dues[n]) or tonumber(in_line[n] or held[n]) or false end
+  return dues
 end
 
--- Like `give_turns`, for keys that other workers may be waiting for.
-local function offer(times)
-  local earliest = math.huge
-  for _, at in pairs(times) do earliest = math.min(earliest, at) end
-  wake_if_first(turns, earliest)
-  give_turns(times)
+-- The first job of a sequence, or the last, and its place. An entry of `sequences` is the value, a zero
+-- byte, the place, a space and the id.
+local function end_of(value, is_last)
+  local first, last = '[' .. value .. '\0', '(' .. value .. '\1'
+  local entry = is_last and call('ZRANGE', sequences, last, first, 'BYLEX', 'REV', 'LIMIT', '0', '1')[1]
+    or not is_last and call('ZRANGE', sequences, first, last, 'BYLEX', 'LIMIT', '0', '1')[1]
+  if not entry then return nil end
+  local place, id = entry:match('^(%S+) (.*)', #value + 2)
+  return id, tonumber(place)
 end
 
--- Puts jobs in line, each to be due in `waits[n]` milliseconds, or at once.
-local function line_up(ids, owners, waits)
-  local unkeyed, without, earliest, by_time, by_key, with, firsts = {}, 0, math.huge, {}, {}, 0, {}
-  for n = 1, #ids do
-    local id, key, wait = ids[n], owners[n], waits[n] or 0
-    local due = is_format_1 and (now + wait) * 1000 or stamp() + wait * 1000
-    if key then
-      local text = digits(due)
-      with = with + 2
-      by_time[with - 1], by_time[with] = text, id
-      by_key[with - 1], by_key[with] = '0', key .. '\0' .. text .. id
-      if due < (firsts[key] or math.huge) then firsts[key] = due end
-    else
-      without = without + 2
-      unkeyed[without - 1], unkeyed[without] = format_text('%de-3', due), id
-      if due < earliest then earliest = due end
-    end
-  end
-  wake_if_first(live, earliest / 1000)
-  each('ZADD', live, unkeyed)
-  each('ZADD', keyed, by_time)
-  each('ZADD', lines, by_key)
-  offer(firsts)
+-- The place and the value in a field of `orders`.
+local function read_order(text)
+  local place, value = text:match('^(%S+) (.*)')
+  return tonumber(place) or 0, value or ''
 end
 
--- Counts one slot more, or fewer if `change` is -1, for each time that a key is in `owners`.
-local function count_slots(owners, change)
-  if #owners == 0 then return end
-  local names, changes, filled, emptied, lowered = {}, {}, {}, {}, { 'XX' }
-  for n = 1, #owners do
-    local key = owners[n]
-    if not changes[key] then names[#names + 1] = key end
-    changes[key] = (changes[key] or 0) + change
-  end
-  local any_full = call('EXISTS', full) == 1
-  for n, before in ipairs(each('HMGET', slots, names)) do
-    local key = names[n]
-    local count = (tonumber(before) or 0) + changes[key]
-    if count > 0 then append(filled, key, padded[count]) else emptied[#emptied + 1] = key end
-    if any_full then append(lowered, as_text[count], key) end
-  end
-  each('HSET', slots, filled)
-  each('HDEL', slots, emptied)
-  if any_full then each('ZADD', full, lowered) end
+-- A key's `Memory` is a table with the fields of that and of its parts, in rows.rs. It lacks those that are 0.
+local function read_memory(text)
+  local is_sound, memory = pcall(cmsgpack.unpack, text or '')
+  return is_sound and type(memory) == 'table' and memory or {}
 end
 
--- Takes the jobs that have keys out of their slots, or out of line. Returns the keys to `tend`,
--- as a set, once the jobs are where they are going.
-local function take_out(ids, owners)
-  local taken, names, count, untended = {}, {}, 0, {}
-  for n = 1, #ids do
-    if owners[n] then
-      count = count + 1
-      taken[count], names[count] = ids[n], owners[n]
-    end
-  end
-  if count == 0 then return untended end
-  for n, breaker in ipairs(rarely('HMGET', breakers, names)) do
-    if breaker then untended[names[n]] = true end
-  end
-  local were_running = names
-  if each('ZREM', running, taken) < count then
-    were_running = {}
-    for n, due in ipairs(each('ZMSCORE', keyed, taken)) do
-      if due then
-        call('ZREM', keyed, taken[n])
-        call('ZREM', lines, names[n] .. '\0' .. digits(tonumber(due)) .. taken[n])
-        untended[names[n]] = true
-      else
-        append(were_running, names[n])
-      end
-    end
-  end
-  count_slots(were_running, -1)
-  return untended
-end
-
--- Gives each of a set of keys its next turn, or deletes what is kept for one that has no jobs.
-local function tend(untended)
-  local times = {}
-  for key in pairs(untended) do
-    local is_idle
-    if key == '' then
-      is_idle = call('EXISTS', live) == 0
-    else
-      local first = line_of(key, 0, 1)[1]
-      if first then times[key] = math.max(due_in(first, key), stamp()) end
-      is_idle = not first and call('HEXISTS', slots, key) == 0
-      call('ZREM', full, key)
-    end
-    if not times[key] and (key ~= '' or is_idle) then call('ZREM', turns, key) end
-    if is_idle and call('HDEL', breakers, key) == 1 then call('SREM', open, key) end
-  end
-  offer(times)
+-- When a key's next probe may go, if its breaker is open; and whether the last is running.
+local function next_probe(memory)
+  if not memory.gap then return nil end
+  local lease_end = memory.probe and from_millis(call('ZMSCORE', running, memory.probe)[1])
+  return max(min(lease_end or 0, memory.probed_at + memory.patience), memory.probed_at + memory.gap), lease_end
 end
 

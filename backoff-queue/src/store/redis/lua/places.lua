@@ -1,6 +1,6 @@
 -- ARGV: the fields of `Search` in search.rs: a state, a key or '', the time and the id to start after,
--- and how many. Returns the time; whether this is format 1; and for each index that it read, what to
--- multiply its scores by, and its ids and scores. Those of waiting jobs all come to microseconds.
+-- and how many. Returns, for each index that it read, what to multiply its scores by, and its ids and scores.
+-- Those of waiting jobs all come to microseconds.
 local state, key, after, after_id, size = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4], tonumber(ARGV[5])
 
 -- Lua's own `<` follows the server's locale, and a sorted set does not.
@@ -23,29 +23,23 @@ local function from_index(index, scale)
   return { scale, call('ZRANGE', index, low, low + size - 1, 'WITHSCORES') }
 end
 
-local function from_line()
-  local start, places = '(' .. key .. '\0' .. digits(math.max(0, math.min(after, 2 ^ 53))) .. after_id, {}
-  for _, entry in ipairs(call('ZRANGE', lines, start, '(' .. key .. '\1', 'BYLEX', 'LIMIT', 0, size)) do
-    append(places, id_in(entry, key), due_in(entry, key))
+-- `part` is the start of the entries of those in line, or of those that are held up.
+local function from_line(part)
+  local start, places = '(' .. part .. digits(max(0, min(after, NEVER))) .. after_id, {}
+  for _, entry in ipairs(call('ZRANGE', lines, start, '(' .. part .. ':', 'BYLEX', 'LIMIT', 0, size)) do
+    append(places, sub(entry, #part + 17), tonumber(sub(entry, #part + 1, #part + 16)))
   end
   return { 1, places }
 end
 
-local function from_leases()
-  local places = {}
-  for _, id in ipairs(call('HKEYS', leases)) do append(places, id, 0) end
-  return { 1, places }
-end
-
-local found_in
 if state == 'running' then
-  found_in = { from_leases() }
+  local places = {}
+  for _, id in ipairs(call('ZRANGE', running, 0, -1)) do append(places, id, 0) end
+  return { { 1, places } }
 elseif state ~= 'waiting' then
-  found_in = { from_index(state == 'dead' and dead or done, 1) }
+  return { from_index(state == 'dead' and dead or done, 1) }
 elseif key == '' then
   -- A job in `running` is waiting once its lease has ended.
-  found_in = { from_index(live, 1000), from_index(keyed, 1), from_index(running, 1000) }
-else
-  found_in = { from_line(), from_index(running, 1000) }
+  return { from_index(live, 1000), from_index(keyed, 1), from_index(behind, 1), from_index(running, 1000) }
 end
-return { now, is_format_1 and 1 or 0, found_in }
+return { from_line(key .. '\0'), from_line(key .. '\0~'), from_index(running, 1000) }

@@ -1,42 +1,53 @@
 -- Heads every script. An error in a script rolls nothing back, so all checks come before any write.
+-- Times are microseconds, except the scores of `live`, `running` and `done`, which are milliseconds.
 
 -- The manual's "Stored format" says what each of these holds. `live` is also the wake channel.
-local format, jobs, states, leases, losses, dead, letters, live = unpack(KEYS, 1, 8)
-local keys, keyed, lines, running, slots, turns, full = unpack(KEYS, 9, 15)
-local breakers, open, paused, failures, done, receipt = unpack(KEYS, 16, 21)
--- KEYS[22] never exists, so a cluster refuses the whole script while the slot is moving. Otherwise
+local format, pause, jobs, states, leases, losses, dead, letters, failures, done = unpack(KEYS, 1, 10)
+local live, keys, keyed, lines, running, slots, turns, full, spaced = unpack(KEYS, 11, 19)
+local memories, reviews, open, slowed, paused = unpack(KEYS, 20, 24)
+local orders, sequences, behind, stuck, receipts, receipt_ends = unpack(KEYS, 25, 30)
+-- The last two exist only before an upgrade has ended. So a cluster refuses the whole script while the slot is moving. Otherwise
 -- it would let the script begin, and fail it at the first use of a key that it has just emptied.
 
 -- Lua finds a local sooner than a global.
 local ARGV, call, tonumber, unpack = ARGV, redis.call, tonumber, unpack
+local floor, max, min, format_text, sub = math.floor, math.max, math.min, string.format, string.sub
 
-local FORMAT = '2'
-local RECEIPT_MS = 600000
+-- As in store/mod.rs, limits.rs and engine/mod.rs.
+local FORMAT, SLACK, BATCH, MEMORY, NEVER = '3', 999, 1000, 3600000000, 2 ^ 53
+-- The last time that counts as now.
+local horizon = now + SLACK
 
--- A worker of format 1 stores nothing in a queue that has had no push, but it does listen to `live`.
--- Later ones listen to `format` as well.
-local function has_old_workers()
-  local listeners = redis.pcall('PUBSUB', 'NUMSUB', live, format)
-  return (listeners[2] or 0) > (listeners[4] or 0)
+local found, pause_text = unpack(call('MGET', format, pause))
+local queue_pause = pause_text and cmsgpack.unpack(pause_text) or {}
+
+local function digits(micros)
+  return format_text('%016d', micros)
 end
 
-local found = call('GET', format)
-local is_format_1 = found == '1' or not found and has_old_workers()
-if found and found ~= FORMAT and not is_format_1 then
-  return redis.error_reply('BACKOFF_FORMAT ' .. (tonumber(found) or 'unknown'))
+local function as_millis(micros)
+  return format_text('%de-3', micros)
 end
 
-local function needs_upgrade()
-  return redis.error_reply('BACKOFF_OLDER the queue is in format 1')
+-- A damaged time is held to what a reply can carry.
+local function from_millis(score)
+  return score and max(-NEVER, min(floor(tonumber(score) * 1000 + 0.5), NEVER)) or nil
 end
 
--- Milliseconds, because Lua prints only 14 digits of a number.
-local time = call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
-
--- Runs a command on a list of arguments that may be empty.
-local function each(command, key, list)
-  return #list > 0 and call(command, key, unpack(list)) or {}
+-- Runs a command on a list of arguments, after any `option`. The list may be empty, or too long for one call.
+local function each(command, key, list, option)
+  local length, reply = #list, {}
+  for first = 1, length, 4 * BATCH do
+    local last = min(first + 4 * BATCH - 1, length)
+    local part = option and call(command, key, option, unpack(list, first, last))
+      or call(command, key, unpack(list, first, last))
+    if first == 1 then
+      reply = part
+    elseif type(part) == 'table' then
+      for n = 1, #part do reply[first + n - 1] = part[n] end
+    end
+  end
+  return reply
 end
 
 -- Like `each`, for a key that is usually absent.
@@ -49,38 +60,13 @@ local function append(list, first, second)
   list[length + 1], list[length + 2] = first, second
 end
 
+local function names_in(set)
+  local names = {}
+  for name in pairs(set) do names[#names + 1] = name end
+  return names
+end
+
 local function first_score(index)
-  return tonumber(call('ZRANGE', index, 0, 0, 'WITHSCORES')[2])
-end
-
--- Tells workers to look for jobs. The message is a hint, which an ACL may forbid.
-local function wake()
-  redis.pcall('PUBLISH', live, '')
-end
-
--- Deletes what is kept of jobs that are in no line.
-local function forget(ids)
-  each('HDEL', jobs, ids)
-  for _, hash in ipairs({ keys, failures, letters }) do rarely('HDEL', hash, ids) end
-end
-
-local function read_receipt()
-  local text = call('GET', receipt)
-  if text then return cmsgpack.unpack(text) end
-  return 0
-end
-
-local function write_receipt(...)
-  call('SET', receipt, cmsgpack.pack(...), 'PX', RECEIPT_MS)
-end
-
--- A call that timed out may have run. Sent again under its number, it gets the first answer.
-local function once(number, call)
-  local last, answer = read_receipt()
-  if number > last then
-    answer = call()
-    write_receipt(number, answer)
-  end
-  return answer
+  return call('ZRANGE', index, '0', '0', 'WITHSCORES')[2]
 end
 

@@ -1,19 +1,15 @@
-local HISTORY = 5
-
--- Takes one off a job's count of lost leases.
-local function forgive(id)
-  local count = tonumber(call('HGET', losses, id)) or 0
-  if count > 1 then call('HSET', losses, id, count - 1) else call('HDEL', losses, id) end
-end
+-- As engine/settle.rs.
+local HISTORY, REPRIEVE = 5, 1000000
+local now_in_millis = as_text[floor(now / 1000)]
 
 local position
 local function bury(id, story)
   -- The place follows the clock, so that it never goes back when the newest letters are purged.
-  -- It counts in microseconds, or a burst of letters would run ahead of the clock.
-  position = position or tonumber(call('ZRANGE', dead, -1, -1, 'WITHSCORES')[2]) or 0
-  position = math.max(now * 1000, position + 1)
+  position = position or tonumber(call('ZRANGE', dead, '-1', '-1', 'WITHSCORES')[2]) or 0
+  position = max(now, position + 1)
   call('ZADD', dead, position, id)
-  call('HSET', letters, id, now .. ' ' .. story)
+  call('HSET', letters, id, now_in_millis .. ' ' .. story)
+  if call('HGET', orders, id) then call('SADD', stuck, id) end
 end
 
 -- Adds a line to the history of each job, and drops its first if that makes too many.
@@ -32,76 +28,96 @@ end
 -- its arguments:
 --   d (done)   kKEEP ATTEMPTS (done, and kept)   h (hand back)   rWAIT STATE (retry)
 --   bATTEMPTS REASON ERROR (bury)
-local function new_order(token, action, note)
+local function new_ending(token, action, note)
   local wait, rest = action:match('^[kr](%d+) (.*)')
   return {
-    token = padded[token], kind = sub(action, 1, 1), wait = wait and tonumber(wait), rest = rest or sub(action, 2),
-    note = note ~= '' and not is_format_1 and as_text[now] .. ' ' .. note .. '\n',
+    token = padded[token], kind = sub(action, 1, 1), wait = tonumber(wait) or 0, rest = rest or sub(action, 2),
+    note = note ~= '' and now_in_millis .. ' ' .. note .. '\n',
   }
 end
 
--- Ends the lease of each of `ids` by its order, and returns the indexes of those that were stale.
-local function settle(ids, orders, plain)
-  local stale, unleased, unleased_owners, ended = {}, {}, {}, 0
-  local finished, successes, again, again_owners, waits, returned = {}, 0, {}, {}, {}, 0
-  local retried, saved, failed, notes, shelved, kept, endings = {}, {}, {}, {}, {}, {}, {}
-  local owners, held = plain and {} or rarely('HMGET', keys, ids), each('HMGET', leases, ids)
+-- Ends the lease of each of `ids` by its ending, and returns the indexes of those that were stale.
+-- In a `plain` queue no job has a key or an order.
+local function settle(ids, endings, plain)
+  local stale, unleased, unleased_owners, ended, finished, successes = {}, {}, {}, 0, {}, 0
+  local again, handed_back, cleared, saved, failed, notes = new_list(), {}, {}, {}, {}, {}
+  local shelved, kept, stories, buried = {}, {}, {}, {}
+  local owners, held = owners_of(ids, plain), each('HMGET', leases, ids)
 
   for n = 1, #ids do
-    local id, order = ids[n], orders[n]
-    if held[n] ~= order.token then
+    local id, ending = ids[n], endings[n]
+    if held[n] ~= ending.token then
       append(stale, n - 1)
-      forgive(id)
     else
       ended = ended + 1
       unleased[ended], unleased_owners[ended] = id, owners[n]
-      local kind = order.kind
+      local kind = ending.kind
       if kind == 'd' then
         successes = successes + 1
         finished[successes] = id
-      elseif kind == 'r' or kind == 'h' then
-        returned = returned + 1
-        again[returned], again_owners[returned], waits[returned] = id, owners[n], order.wait
-        if kind == 'r' then
-          local place = #retried + 1
-          retried[place], saved[2 * place - 1], saved[2 * place] = id, id, order.rest
-        end
+      elseif kind == 'h' then
+        add(again, id, owners[n], now + n - 1)
+        append(handed_back, id)
+      elseif kind == 'r' then
+        add(again, id, owners[n], now + n - 1 + ending.wait)
+        append(cleared, id)
+        append(saved, id, ending.rest)
       elseif kind == 'k' then
         append(shelved, id)
-        append(kept, as_text[now + order.wait], id)
-        append(endings, id, as_text[now] .. ' ' .. order.rest)
+        append(kept, as_millis(now + ending.wait), id)
+        append(stories, id, now_in_millis .. ' ' .. ending.rest)
       else
-        append(shelved, id)
-        bury(id, order.rest)
+        append(buried, id)
+        bury(id, ending.rest)
       end
-      if order.note then
-        local place = #failed + 1
-        failed[place], notes[place] = id, order.note
+      if ending.note then
+        append(failed, id)
+        append(notes, ending.note)
       end
     end
   end
-  if ended == 0 then return stale end
 
-  local untended = plain and {} or take_out(unleased, unleased_owners)
-  for _, removed in ipairs({ finished, shelved }) do
-    if plain then each('ZREM', live, removed) else rarely('ZREM', live, removed) end
-    rarely('HDEL', states, removed)
-    rarely('HDEL', losses, removed)
-  end
-  line_up(again, again_owners, waits)
+  local had_lapsed, headless = take_out(unleased, unleased_owners), {}
   each('HDEL', leases, unleased)
-  each('HDEL', jobs, finished)
-  rarely('HDEL', failures, finished)
+  if ended > 0 and call('EXISTS', states, losses) > 0 then
+    for _, removed in ipairs({ finished, shelved, buried }) do
+      rarely('HDEL', states, removed)
+      rarely('HDEL', losses, removed)
+    end
+    rarely('HDEL', losses, cleared)
+  end
+  if not plain then
+    leave(finished, headless)
+    leave(shelved, headless)
+  end
+  forget(finished)
+  line_up(unpack(again))
   each('HSET', states, saved)
-  rarely('HDEL', losses, retried)
   note_failures(failed, notes)
   each('ZADD', done, kept)
-  each('HSET', letters, endings)
-  if not plain then
-    rarely('HDEL', keys, finished)
-    untended[''] = true
-    tend(untended)
+  each('HSET', letters, stories)
+  advance(headless)
+  for _, id in ipairs(handed_back) do
+    if had_lapsed[id] ~= nil then forgive(id) end
   end
+  for _, index in ipairs(stale) do forgive(ids[index + 1]) end
   return stale
+end
+
+-- Puts the jobs whose leases have run out back in line, and counts them. Their tokens stay.
+local function reap(counts_losses, condemned_at)
+  local ended = call('ZRANGE', running, '-inf', as_millis(horizon), 'BYSCORE', 'LIMIT', '0', as_text[BATCH], 'WITHSCORES')
+  local ids, dues, counts = {}, {}, {}
+  for n = 1, #ended / 2 do ids[n], dues[n] = ended[2 * n - 1], from_millis(ended[2 * n]) end
+  local owners, stored = owners_of(ids), rarely('HMGET', losses, ids)
+  for n, id in ipairs(ids) do
+    local count = read_losses(stored[n]) + (counts_losses and 1 or 0)
+    if count > 0 then append(counts, id, count) end
+    if count >= condemned_at then dues[n] = now + REPRIEVE end
+  end
+  each('HSET', losses, counts)
+  take_out(ids, owners)
+  line_up(ids, owners, dues)
+  return #ids
 end
 

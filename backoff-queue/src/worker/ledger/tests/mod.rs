@@ -1,7 +1,7 @@
 //! The ledger in a simulated world. Every test also has the checks that `world` makes at each step.
 
-mod breakers;
-mod model;
+mod destinations;
+mod limits;
 mod world;
 
 use std::time::Duration;
@@ -22,7 +22,7 @@ fn taking(takes: Duration) -> Script {
 }
 
 fn is_drained(world: &World) -> bool {
-    world.store.live.is_empty()
+    world.store.jobs.values().all(|job| job.is_dead())
 }
 
 /// Jobs of every fate but killing, and up to three workers whose links keep changing.
@@ -36,7 +36,10 @@ fn stormy(seed: u64) -> World {
             let fate = [Fate::Succeeds, Fate::FailsOnce, Fate::IsGivenUp][n];
             let takes = world.settings.lease * random.u32(..100) / [30, 100_000][random.usize(..2)];
             let deaf_for = ms(random.u64(..3000) * u64::from(random.u8(..4) == 0));
-            world.push(format!("{round}-{n}"), Script { takes, deaf_for, fate });
+            world.push(
+                format!("{round}-{n}"),
+                Script { takes, deaf_for, fate, ..Script::default() },
+            );
         }
         for &worker in &workers {
             world.workers[worker].link = match world.random.u8(..8) {
@@ -99,7 +102,7 @@ fn a_handler_that_ignores_its_cancellation_does_not_keep_its_job_at_a_shutdown()
     world.tell(worker, Event::Stop(ms(1000)));
     world.run_for(ms(1600));
     assert!(matches!(world.workers[worker].exit, Some((_, Ok(())))));
-    assert_eq!(world.store.live["deaf"].token, None);
+    assert_eq!(world.store.jobs["deaf"].token, None);
 }
 
 #[test]
@@ -110,7 +113,7 @@ fn on_a_silent_link_a_handler_has_most_of_its_lease_and_no_more() {
     world.run_for(ms(45_000));
     world.workers[worker].link = Link::Silent;
     assert!(world.run_until(HOUR, |world| world.workers[worker].tasks.is_empty()));
-    let left = world.store.live["long"].visible_at - world.now;
+    let left = world.lease_end("long").unwrap() - world.now;
     assert!((ms(500)..=ms(1001)).contains(&left), "{left:?}");
 }
 
@@ -138,7 +141,7 @@ fn a_store_that_keeps_crashing_costs_a_long_job_nothing() {
         for (link, time) in [(SOUND, 300), (Link::Refusing, 2500)].iter().cycle().take(60) {
             world.workers.iter_mut().for_each(|worker| worker.link = link.clone());
             world.run_for(ms(*time));
-            assert_eq!(world.store.live["long"].losses, 0, "seed {seed}");
+            assert_eq!(world.store.jobs["long"].losses, 0, "seed {seed}");
         }
         assert!(world.started.len() > 4, "seed {seed}");
     }
@@ -156,7 +159,7 @@ fn losses_count_again_ten_seconds_after_an_outage() {
     world.workers[other].link = SOUND;
     world.run_for(ms(12_000));
     world.kill(holder);
-    assert!(world.run_until(ms(2000), |world| world.store.live["long"].losses == 1));
+    assert!(world.run_until(ms(2000), |world| world.store.jobs["long"].losses == 1));
 }
 
 #[test]
@@ -167,12 +170,12 @@ fn a_shutdown_hands_back_a_claim_that_is_slow_to_come_or_is_lost() {
         let worker = world.hire();
         world.run_until(HOUR, |world| world.workers[worker].turns == 1);
         world.workers[worker].link = link;
-        world.run_until(HOUR, |world| world.store.live["a"].token.is_some());
+        world.run_until(HOUR, |world| world.store.jobs["a"].token.is_some());
         world.workers[worker].link = SOUND;
         world.tell(worker, Event::Stop(ms(20_000)));
         world.run_for(ms(6000));
         assert!(matches!(world.workers[worker].exit, Some((_, Ok(())))));
-        assert_eq!((world.store.live["a"].token, world.started.len()), (None, 0));
+        assert_eq!((world.store.jobs["a"].token, world.started.len()), (None, 0));
     }
 }
 

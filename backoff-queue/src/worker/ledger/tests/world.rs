@@ -1,18 +1,23 @@
 //! Workers, their links and a store, on a virtual clock. It checks as it goes what must always hold.
 
 use std::collections::{BTreeMap, HashMap};
+use std::future::ready;
 use std::ops::RangeInclusive;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::consumers::{GiveUp, Handled};
+use backoff_core::__private::consumers::{GiveUp, Handled, Handler, Outcome, Release};
+use backoff_core::Policy;
 use backoff_core::machine::State;
 use fastrand::Rng;
 
-use super::model::{Envelope, Model};
 use super::ms;
 use crate::limits::{BATCH, CALL_TIMEOUT};
-use crate::store::{Renewal, Standing, Turn};
+use crate::store::engine::Stage;
+use crate::store::engine::tests::Model;
+use crate::store::{Renewal, Row, SLACK, Standing, Turn, duration};
 use crate::worker::ledger::{
     Assignment, Ending, Event, Failure, Ledger, News, Order, Route, Settings,
 };
@@ -25,6 +30,8 @@ pub(super) struct Script {
     /// How long it goes on once it is cancelled.
     pub(super) deaf_for: Duration,
     pub(super) fate: Fate,
+    pub(super) key: &'static str,
+    pub(super) order: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -33,7 +40,10 @@ pub(super) enum Fate {
     Succeeds,
     FailsOnce,
     IsGivenUp,
+    IsGivenUpOnce,
     KillsWorker,
+    /// It calls the server, under the policy.
+    Calls,
 }
 
 #[derive(Clone)]
@@ -59,7 +69,6 @@ pub(super) struct Worker {
     pub(super) link: Link,
     pub(super) exit: Option<(Duration, Result<(), Error>)>,
     pub(super) turns: u64,
-    answered: u64,
     pub(super) tasks: BTreeMap<u64, Task>,
 }
 
@@ -71,10 +80,17 @@ pub(super) struct Task {
 
 enum Happening {
     Tell(Event<String>),
-    TurnArrives(Envelope, Turn),
+    TurnArrives(Turn),
     RenewalArrives(Renewal, Route),
     TaskEnds(u64, Ending<String>),
     TaskKills(u64),
+}
+
+/// Says whether it takes a request for a key, at a time.
+type Server = Box<dyn FnMut(&str, Duration) -> bool>;
+
+fn handler(policy: Policy) -> Handler<bool, String> {
+    Handler::new(policy, |is_taken| ready(if is_taken { Ok(()) } else { Err(String::new()) }))
 }
 
 pub(super) struct World {
@@ -87,6 +103,11 @@ pub(super) struct World {
     pub(super) started: Vec<Arc<str>>,
     pub(super) reported: Vec<Arc<str>>,
     scripts: HashMap<Arc<str>, Script>,
+    /// The ids of the ordered jobs, in the order of their pushes.
+    sequence: Vec<Arc<str>>,
+    /// Its message is whether the server takes the request.
+    handler: Handler<bool, String>,
+    server: Server,
     /// By time, and then in the order that they were planned; each with its worker.
     agenda: BTreeMap<(Duration, u64), (usize, Happening)>,
     planned: u64,
@@ -105,13 +126,16 @@ impl World {
                 concurrency,
                 per_key: 4,
                 keep_done: Duration::ZERO,
-                needs_format_2: false,
+                passes_dead_letters: false,
                 grace: ms(20_000),
                 until_empty: false,
             },
             started: Vec::new(),
             reported: Vec::new(),
             scripts: HashMap::new(),
+            sequence: Vec::new(),
+            handler: handler(Policy::default()),
+            server: Box::new(|_, _| true),
             agenda: BTreeMap::new(),
             planned: 0,
             epoch: Instant::now(),
@@ -119,14 +143,32 @@ impl World {
     }
 
     pub(super) fn push(&mut self, id: impl ToString, script: Script) {
-        self.store.push(&id.to_string(), self.now);
+        let (key, ordered_by) = (Some(script.key.into()), script.order.map(Into::into));
+        // Each push has a time of its own.
+        self.now += Duration::from_micros(script.order.is_some().into());
+        let rows = [Row { id: id.to_string(), key, ordered_by, ..Row::default() }];
+        let Ok(_) = self.store.engine(usize::MAX, self.now).push(&rows);
+        self.sequence.extend(script.order.map(|_| id.to_string().into()));
         self.scripts.insert(id.to_string().into(), script);
+    }
+
+    pub(super) fn follow(
+        &mut self,
+        policy: &str,
+        server: impl FnMut(&str, Duration) -> bool + 'static,
+    ) {
+        (self.handler, self.server) = (handler(policy.parse().unwrap()), Box::new(server));
+    }
+
+    pub(super) fn lease_end(&self, id: &str) -> Option<Duration> {
+        let Stage::Running { until } = self.store.jobs.get(id)?.stage else { return None };
+        Some(duration(until - SLACK))
     }
 
     pub(super) fn hire(&mut self) -> usize {
         let ledger = Some(Ledger::new(self.settings, self.random.i64(..), self.epoch + self.now));
         let tasks = BTreeMap::new();
-        self.workers.push(Worker { ledger, link: SOUND, exit: None, turns: 0, answered: 0, tasks });
+        self.workers.push(Worker { ledger, link: SOUND, exit: None, turns: 0, tasks });
         self.workers.len() - 1
     }
 
@@ -177,21 +219,47 @@ impl World {
     /// No handler is left to run past its lease, so no two workers run one job unaware.
     fn check_leases(&self) {
         for task in self.workers.iter().flat_map(|worker| worker.tasks.values()) {
-            let stored = self.store.live.get(&task.id).filter(|job| job.token == Some(task.token));
-            let is_leased = stored.is_some_and(|job| job.visible_at > self.now);
+            let is_held =
+                self.store.jobs.get(&task.id).is_some_and(|job| job.token == Some(task.token));
+            let is_leased = is_held && self.lease_end(&task.id) > Some(self.now);
             assert!(task.cancelled || is_leased, "{} runs unleased at {:?}", task.id, self.now);
+        }
+    }
+
+    /// A claimed job is within its key's limit. No other of its sequence is claimed, and none that was pushed
+    /// before it is left, but for dead letters that have been passed since it was first claimed or before.
+    fn check_claim(&self, id: &Arc<str>) {
+        let (jobs, Script { key, order, .. }) = (&self.store.jobs, self.scripts[id]);
+        let running =
+            || jobs.values().filter(|job| *job.key == *key && self.lease_end(&job.id).is_some());
+        assert!(
+            key.is_empty() || running().count() <= self.settings.per_key as usize,
+            "{key} is over its limit"
+        );
+        let place = self.sequence.iter().position(|other| other == id);
+        let is_pinned = jobs[id].order.as_ref().is_some_and(|order| order.place < 0);
+        for (index, other) in self.sequence.iter().enumerate().filter(|(_, other)| *other != id) {
+            let Some(job) = jobs.get(other).filter(|_| self.scripts[other].order == order) else {
+                continue;
+            };
+            let may_be_passed = self.settings.passes_dead_letters && (job.is_dead() || is_pinned);
+            assert!(
+                job.token.is_none() && (Some(index) > place || may_be_passed),
+                "{id} overtakes {other}"
+            );
         }
     }
 
     fn happen(&mut self, worker: usize, happening: Happening) {
         match happening {
             Happening::Tell(event) => self.step(worker, Some(event)),
-            Happening::TurnArrives(envelope, turn) => {
-                let worked = self.store.work(envelope, &turn, self.now);
+            Happening::TurnArrives(turn) => {
+                let Ok(worked) = self.store.engine(worker, self.now).work(&turn);
+                worked.claimed.iter().for_each(|job| self.check_claim(&job.id));
                 self.reply(worker, worked, Event::TurnAnswered);
             }
             Happening::RenewalArrives(renewal, route) => {
-                let stale = self.store.renew(&renewal, self.now);
+                let Ok(stale) = self.store.engine(worker, self.now).renew(&renewal);
                 self.reply(worker, stale, renewal_answer(route));
             }
             Happening::TaskEnds(number, ending) => {
@@ -210,9 +278,7 @@ impl World {
     fn step(&mut self, index: usize, event: Option<Event<String>>) {
         let (worker, now) = (&mut self.workers[index], self.epoch + self.now);
         let Some(ledger) = &mut worker.ledger else { return };
-        if let Some(Event::TurnAnswered(Ok(_))) = event {
-            worker.answered = worker.turns;
-        }
+        ledger.follow(self.handler.written_limits());
         for order in ledger.step(event, now) {
             self.obey(index, order);
         }
@@ -231,9 +297,7 @@ impl World {
             Order::Turn(turn) => {
                 assert!(turn.settlements.len().max(turn.quota.jobs) <= BATCH);
                 worker.turns += 1;
-                let from =
-                    Envelope { worker: index, number: worker.turns, answered: worker.answered };
-                self.request(index, Happening::TurnArrives(from, turn), Event::TurnAnswered);
+                self.request(index, Happening::TurnArrives(turn), Event::TurnAnswered);
             }
             Order::Renew(_, Route::Own) if matches!(worker.link, Link::Crowded) => {
                 self.fail(index, ms(1), renewal_answer(Route::Own));
@@ -250,7 +314,7 @@ impl World {
                 );
             }
             Order::Report(News::Buried { id, .. }) => self.reported.push(id),
-            Order::Report(News::Breaker(..)) | Order::Warn(_) => {}
+            Order::Report(News::Destination(..)) | Order::Warn(_) => {}
             Order::Exit(outcome) => {
                 worker.exit = Some((self.now, outcome));
                 self.kill(index);
@@ -258,13 +322,17 @@ impl World {
         }
     }
 
-    fn start(&mut self, index: usize, Assignment { number, job, state, .. }: Assignment) {
+    fn start(
+        &mut self,
+        index: usize,
+        Assignment { number, job, state, destination, clock }: Assignment,
+    ) {
         let (tasks, script) = (&mut self.workers[index].tasks, self.scripts[&job.id]);
         assert!(tasks.len() < self.settings.concurrency);
         assert!(tasks.values().all(|task| task.id != job.id), "{} runs twice at once", job.id);
-        let token = self.store.live[&job.id].token.expect("it is not claimed");
+        let token = self.store.jobs[&job.id].token.expect("it is not claimed");
         tasks.insert(number, Task { id: job.id.clone(), token, cancelled: false });
-        self.started.push(job.id);
+        self.started.push(job.id.clone());
 
         let give_up = |reason| Handled::GiveUp(GiveUp::new(1, reason, HandlerError::TimedOut));
         let (takes, outcome) = match script.fate {
@@ -272,11 +340,34 @@ impl World {
             Fate::KillsWorker => {
                 return self.plan(script.takes, index, Happening::TaskKills(number));
             }
+            Fate::Calls => {
+                let (key, end) =
+                    (Some(&*job.key).filter(|key| !key.is_empty()), self.now + script.takes);
+                let (is_probe, crowd, paused_for) = (job.is_probe, job.crowd, job.paused_for);
+                let release =
+                    Release { key, at: clock.said, is_probe, crowd, paused_for, destination };
+                let is_taken = (self.server)(&job.key, self.now);
+                let outcome = at_once(self.handler.attempt_released(
+                    release,
+                    &job.id,
+                    is_taken,
+                    state,
+                    || end,
+                ));
+                return self.plan(
+                    script.takes,
+                    index,
+                    Happening::TaskEnds(number, Ending::Finished(outcome)),
+                );
+            }
+            Fate::IsGivenUpOnce if !self.store.dead.contains_key(&job.id) => {
+                (script.takes, give_up(Reason::NotRetryable))
+            }
             Fate::IsGivenUp => (script.takes, give_up(Reason::NotRetryable)),
             Fate::FailsOnce if state.attempt() == 1 => {
                 (script.takes, Handled::Retry { wait: ms(300), state: State::after_attempts(1) })
             }
-            Fate::FailsOnce | Fate::Succeeds => (script.takes, Handled::Done),
+            Fate::FailsOnce | Fate::IsGivenUpOnce | Fate::Succeeds => (script.takes, Handled::Done),
         };
         self.plan(takes, index, Happening::TaskEnds(number, Ending::Finished(outcome.into())));
     }
@@ -316,6 +407,13 @@ impl World {
         self.planned += 1;
         self.agenda.insert((self.now + after, self.planned), (worker, happening));
     }
+}
+
+fn at_once(attempt: impl Future<Output = Outcome<String>>) -> Outcome<String> {
+    let Poll::Ready(outcome) = pin!(attempt).poll(&mut Context::from_waker(Waker::noop())) else {
+        panic!("it waits")
+    };
+    outcome
 }
 
 type Answer<R> = fn(Result<R, Failure>) -> Event<String>;

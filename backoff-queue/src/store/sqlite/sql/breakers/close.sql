@@ -1,1 +1,0 @@
-REPLACE INTO breakers (queue, key, state) VALUES (?1, ?2, ?3)

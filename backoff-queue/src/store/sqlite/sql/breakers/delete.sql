@@ -1,1 +1,0 @@
-DELETE FROM breakers WHERE queue = ?1 AND key = ?2

@@ -1,1 +1,0 @@
-UPDATE jobs SET visible_at = ?2, token = ?3, lost = ?4 WHERE rowid = ?1

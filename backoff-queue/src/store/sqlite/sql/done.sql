@@ -1,1 +1,0 @@
-DELETE FROM jobs WHERE queue = ?1 AND id = ?2 AND token = ?3

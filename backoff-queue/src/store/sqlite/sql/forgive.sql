@@ -1,1 +1,0 @@
-UPDATE jobs SET lost = lost - 1 WHERE queue = ?1 AND id = ?2 AND lost > 0

@@ -1,1 +1,0 @@
-SELECT DISTINCT queue FROM jobs ORDER BY queue

@@ -1,1 +1,0 @@
-WHERE queue = ?1 AND id = ?2 AND token = ?3

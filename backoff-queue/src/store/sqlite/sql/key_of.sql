@@ -1,1 +1,0 @@
-SELECT key FROM jobs WHERE queue = ?1 AND id = ?2

@@ -1,1 +1,0 @@
-INSERT INTO keys (queue, key) VALUES (?1, ?2)

@@ -1,1 +1,0 @@
-INSERT INTO keys (queue, key, turn_at) VALUES (?1, '', ?2) ON CONFLICT DO NOTHING

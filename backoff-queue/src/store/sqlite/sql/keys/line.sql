@@ -1,1 +1,0 @@
-SELECT line FROM keys WHERE queue = ?1 AND key = ?2

@@ -1,1 +1,0 @@
-INSERT INTO pauses (queue, key) VALUES (?1, ?2) ON CONFLICT DO NOTHING

@@ -1,1 +1,0 @@
-UPDATE jobs SET line = ?3 WHERE queue = ?1 AND id = ?2
