@@ -202,10 +202,10 @@ impl Link {
         let (mut rows, mut callers) = (rows.into_iter(), callers.into_iter());
         for (reply, count, _) in callers.by_ref() {
             let own = Vec::from_iter(rows.by_ref().take(count)).into_iter().zip(arrivals.by_ref());
-            let pushed = Vec::from_iter(own.map(|(row, arrival)| Pushed { id: row.id, arrival }));
-            if let Some(clash) = pushed.last().filter(|last| last.arrival == Arrival::Clash) {
-                let _ =
-                    reply.send(Err(Error::id_taken(&clash.id).after_accepting(pushed.len() - 1)));
+            let mut pushed =
+                Vec::from_iter(own.map(|(row, arrival)| Pushed { id: row.id, arrival }));
+            if let Some(clash) = pushed.pop_if(|last| last.arrival == Arrival::Clash) {
+                let _ = reply.send(Err(Error::id_taken(&clash.id).after_accepting(pushed)));
                 break;
             }
             let _ = reply.send(Ok(pushed));

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Pushed;
+
 /// Why a call to a queue failed. Its text never holds a password.
 ///
 /// ```
@@ -12,11 +14,11 @@ use std::fmt;
 /// assert_eq!(error.kind(), ErrorKind::InvalidInput);
 /// # }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
-    accepted: usize,
+    pushed: Vec<Pushed>,
     is_in_doubt: bool,
 }
 
@@ -42,8 +44,8 @@ pub enum ErrorKind {
     /// An earlier release wrote the queue, and a store that was [opened as existing](crate::Store::open_existing)
     /// does not [upgrade](crate::Queue::upgrade) it to look at it. Nothing was changed.
     OlderFormat,
-    /// The SQLite file of a store that was [opened as existing](crate::Store::open_existing) is missing. Or
-    /// that of any store has been deleted or replaced since it was opened.
+    /// The database is missing, as the SQLite file or the schema may be of a store that was [opened as existing](crate::Store::open_existing). Or
+    /// a SQLite file has been deleted or replaced since it was opened.
     NotFound,
     /// A job's id is that of a job with another key. Neither it nor any job after it was stored.
     IdTaken,
@@ -58,7 +60,12 @@ impl Error {
     /// How many jobs, from the first, [`push_many`](crate::Queue::push_many) had stored or found
     /// to be duplicates before it failed.
     pub fn accepted(&self) -> usize {
-        self.accepted
+        self.pushed.len()
+    }
+
+    /// What became of each of those.
+    pub fn pushed(&self) -> &[Pushed] {
+        &self.pushed
     }
 
     /// Whether the call may have taken effect all the same, as when a reply was lost. Of a call that works in
@@ -68,7 +75,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), accepted: 0, is_in_doubt: false }
+        Self { kind, message: message.into(), pushed: Vec::new(), is_in_doubt: false }
     }
 
     pub(crate) fn in_doubt(self) -> Self {
@@ -89,6 +96,7 @@ impl Error {
     }
 
     /// For a format that is not the present one.
+    #[cfg(any(feature = "redis", feature = "sqlite"))]
     pub(crate) fn other_format(found: i64) -> Self {
         let message = format!(
             "the queue is in format {found}; run `backoff queue upgrade`, which stops older programs"
@@ -120,8 +128,8 @@ impl Error {
         Self { message: format!("{place}: {}", self.message), ..self }
     }
 
-    pub(crate) fn after_accepting(self, accepted: usize) -> Self {
-        Self { accepted: self.accepted + accepted, ..self }
+    pub(crate) fn after_accepting(self, earlier: Vec<Pushed>) -> Self {
+        Self { pushed: [earlier, self.pushed].concat(), ..self }
     }
 }
 
@@ -131,10 +139,19 @@ impl fmt::Display for Error {
         if self.is_in_doubt {
             f.write_str("; the call may have taken effect all the same")?;
         }
-        match self.accepted {
+        match self.accepted() {
             0 => Ok(()),
             accepted => write!(f, " (the first {accepted} jobs were accepted)"),
         }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.kind)
+            .field("message", &self.to_string())
+            .finish()
     }
 }
 

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use backoff_core::machine::State;
 use serde::Serialize;
-use uuid::Uuid;
 
 use crate::limits::{
     MAX_DELAY, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH, check_id, check_key, check_order,
 };
-use crate::store::{Arrival, Row};
+use crate::store::{Arrival, Row, new_id};
 use crate::{Error, json};
 
 /// What a worker's handler is given.
@@ -92,7 +91,7 @@ pub struct NewJob<P> {
     key: Option<String>,
     ordered_by: Option<String>,
     delay: Duration,
-    attempts: u32,
+    pub(crate) attempts: u32,
 }
 
 impl<P> NewJob<P> {
@@ -164,8 +163,7 @@ impl<P> NewJob<P> {
             )));
         }
         Ok(Row {
-            // Ids that sort by time keep the jobs of one millisecond in order, and indexes compact.
-            id: self.id.unwrap_or_else(|| Uuid::now_v7().simple().to_string()),
+            id: self.id.unwrap_or_else(new_id),
             key: self.key,
             ordered_by: self.ordered_by,
             payload,

@@ -32,16 +32,22 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `sqlite` | yes | the embedded store, which the processes of one machine can share |
+//! | `postgres` | no | PostgreSQL 14 or later, and a push inside your own transaction |
 //! | `redis` | no | Redis 7 or later: standalone, Cluster or Sentinel, with or without TLS |
 //! | `tracing` | yes | core's events, for each retry and dead letter |
 //! | `metrics` | no | core's metrics, and each worker's of its queue: counts, lateness, outcomes and lost leases |
 
 // With no store the crate can only say so.
-#![cfg_attr(not(any(feature = "sqlite", feature = "redis")), allow(unused, unreachable_code))]
+#![cfg_attr(
+    not(any(feature = "sqlite", feature = "postgres", feature = "redis")),
+    allow(unused, unreachable_code)
+)]
 
 mod admin;
 mod courier;
 mod dead_letter;
+#[cfg(feature = "postgres")]
+mod encode;
 mod error;
 mod job;
 mod json;
@@ -58,6 +64,8 @@ mod worker;
 
 pub use backoff_core::{GiveUpEvent, HandlerError, Policy, Reason, RetryEvent};
 pub use dead_letter::{Cursor, DeadLetter};
+#[cfg(feature = "postgres")]
+pub use encode::{PUSH_SQL, SCHEMA_SQL};
 pub use error::{Error, ErrorKind};
 pub use job::{Job, NewJob, Pushed};
 pub use limits::{MAX_ID_BYTES, MAX_KEY_BYTES, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH};

@@ -36,7 +36,7 @@ pub struct Store {
     pub(crate) address: Address,
     pub(crate) patience: Duration,
     /// Whether any use of a queue upgrades it. A push or a worker always does.
-    upgrades: bool,
+    pub(crate) upgrades: bool,
 }
 
 impl Store {
@@ -58,8 +58,8 @@ impl Store {
         Self::unchecked(Address::parse(url)?)?.reach(patience).await
     }
 
-    /// Like [`open`](Self::open), but never makes a SQLite file, so that a mistyped path leaves nothing
-    /// behind. For as long as the file is missing it reads as a store with no queues, and a push, a
+    /// Like [`open`](Self::open), but never makes a SQLite file or a schema, so that a mistyped path leaves nothing
+    /// behind. For as long as that is missing it reads as a store with no queues, and a push, a
     /// pause, an upgrade or a worker fails with [`NotFound`](crate::ErrorKind::NotFound).
     ///
     /// Nor does it [upgrade](Queue::upgrade) a queue, except for a push or a worker. Any other call on one in
@@ -142,12 +142,9 @@ impl Store {
         patience: Duration,
     ) -> Result<Queue<T>, Error> {
         check_name(name)?;
-        let (upgrades, queue) = (self.upgrades, Queue::new(self, name));
-        let check = move |backend: &mut dyn Backend, name: &str, _| match upgrades {
-            true => upgrading(backend, Some(name), |backend| backend.check(name)),
-            false => backend.check(name).or_else(Error::unless_older_format),
-        };
-        queue.call_within(patience, check).await?;
+        let queue = Queue::new(self, name);
+        let checked = queue.call_within(patience, |backend, name, _| backend.check(name)).await;
+        checked.or_else(Error::unless_older_format)?;
         Ok(queue)
     }
 }

@@ -10,7 +10,7 @@ use backoff_core::PolicyOrName;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::limits::{BATCH, BATCH_BYTES};
-use crate::store::{Address, Backend, CallNumber, Row};
+use crate::store::{Address, Backend, CallNumber, Row, upgrading};
 use crate::{Error, Job, NewJob, Pushed, Store, Worker};
 
 /// A named queue of jobs whose payloads are `T`, stored as JSON.
@@ -32,6 +32,7 @@ impl<T> Queue<T> {
     /// | Store | URL |
     /// |---|---|
     /// | SQLite | `sqlite://jobs.db`, `sqlite:///var/lib/app/jobs.db` |
+    /// | PostgreSQL | `postgres://[USER[:PASSWORD]@]HOST[:PORT][,HOST:PORT][/DATABASE][?sslmode=…]` |
     /// | Redis | `redis://[[USER]:PASSWORD@]HOST[:PORT][/DB]` |
     /// | Redis Cluster | `redis+cluster://[[USER]:PASSWORD@]HOST:PORT,HOST:PORT` |
     /// | Redis Sentinel | `redis+sentinel://[[USER]:PASSWORD@]HOST:PORT,HOST:PORT/MASTER[/DB][?sentinel_username=…&sentinel_password=…]` |
@@ -71,6 +72,10 @@ impl<T> Queue<T> {
         Self { store, name: name.into(), payload: PhantomData }
     }
 
+    pub(crate) fn address(&self) -> &Address {
+        &self.store.address
+    }
+
     /// A handle for calls that decode no payload.
     pub(crate) fn untyped(&self) -> Queue<()> {
         Queue { store: self.store.clone(), name: self.name.clone(), payload: PhantomData }
@@ -89,8 +94,12 @@ impl<T> Queue<T> {
         patience: Duration,
         mut call: impl FnMut(&mut dyn Backend, &str, CallNumber) -> Result<R, Error> + Send + 'static,
     ) -> Result<R, Error> {
-        let name = self.name.clone();
-        self.store.courier.call(patience, move |backend, number| call(backend, &name, number)).await
+        let (name, upgrades) = (self.name.clone(), self.store.upgrades);
+        let call = move |backend: &mut dyn Backend, number| match upgrades {
+            true => upgrading(backend, Some(&name), |backend| call(backend, &name, number)),
+            false => call(backend, &name, number),
+        };
+        self.store.courier.call(patience, call).await
     }
 
     async fn push_rows(&self, rows: Vec<Row>) -> Result<Vec<Pushed>, Error> {
@@ -152,8 +161,10 @@ impl<T: Serialize> Queue<T> {
                     bytes += row.payload.len();
                     batch.push(row);
                 }
-                let stored = self.push_rows(batch).await;
-                pushed.extend(stored.map_err(|error| error.after_accepting(pushed.len()))?);
+                match self.push_rows(batch).await {
+                    Ok(stored) => pushed.extend(stored),
+                    Err(error) => return Err(error.after_accepting(pushed)),
+                }
             }
             Ok(pushed)
         }
@@ -169,7 +180,7 @@ impl<T: DeserializeOwned + Send + 'static> Queue<T> {
         E: Display + Send + 'static,
     {
         let handler = backoff_core::__private::consumers::Handler::new(policy, handler);
-        Worker::new(self.store.address.clone(), self.name.clone(), handler)
+        Worker::new(self.address().clone(), self.name.clone(), handler)
     }
 }
 

@@ -75,7 +75,7 @@ pub struct Stats {
 
 impl Stats {
     /// Those of a queue that does not exist.
-    #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code))]
     pub(crate) const NONE: Self = Self {
         waiting: 0,
         due: 0,
@@ -219,6 +219,11 @@ impl KeyStats {
     /// What its throttle has learnt, if it has said "slow down".
     pub fn learned_limit(&self) -> Option<LearnedLimit> {
         self.limit
+    }
+
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub(crate) fn of_no_queue(keys: &[String]) -> Vec<Self> {
+        keys.iter().map(|key| Self { key: key.clone(), ..Self::default() }).collect()
     }
 
     /// `breaker` has its state and the time of its next probe, if it is open.

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod fleet;
+mod postgres;
 mod sentinel;
 
 use backoff_tests::RedisServer;

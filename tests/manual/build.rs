@@ -14,7 +14,8 @@ const RUSTDOC: [&str; 4] = [
     "backoff-rabbitmq/src/dead_letters.rs",
 ];
 /// The one change that a program suffers: the test's own servers stand in for those that it names.
-const ADDRESSES: [(&str, &str); 4] = [
+const ADDRESSES: [(&str, &str); 5] = [
+    ("postgres://localhost/shop", "POSTGRES_URL"),
     ("http://localhost/prices", "PRICES_URL"),
     ("redis://localhost", "REDIS_URL"),
     ("localhost:9092", "KAFKA_BROKERS"),

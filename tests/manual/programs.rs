@@ -31,6 +31,11 @@ const ON_REDIS: [Case; 2] = [
     ("docs/queue-keys.md#1", "attempt 1 for order 7 to Some(\"merchant-17\")"),
     ("docs/queue-stores.md#1", "\"refunds\""),
 ];
+const ON_POSTGRES: [Case; 3] = [
+    ("docs/queue-postgres.md#1", "1 is waiting"),
+    ("docs/recipes.md#1", "300 of 300 orders"),
+    ("docs/recipes.md#2", "dead: gone"),
+];
 const ON_KAFKA: [Case; 4] = [
     ("docs/kafka.md#1", "attempt 1 at orders/0/"),
     ("docs/kafka.md#2", "attempt 1 at orders/0/"),
@@ -64,7 +69,7 @@ async fn run((name, text): Case) {
 #[test]
 fn every_program_has_a_case() {
     let listed = String::from_utf8(Command::new(PROGRAM).output().unwrap().stdout).unwrap();
-    let cases = [&ALONE[..], &ON_HTTP, &ON_REDIS, &ON_KAFKA, &ON_RABBITMQ].concat();
+    let cases = [&ALONE[..], &ON_HTTP, &ON_REDIS, &ON_POSTGRES, &ON_KAFKA, &ON_RABBITMQ].concat();
     let others = listed.lines().filter(|name| !name.starts_with("docs/walk-through.md"));
     let missing: Vec<_> = others.filter(|name| cases.iter().all(|case| case.0 != *name)).collect();
     assert!(missing.is_empty(), "{missing:?}");
@@ -136,6 +141,14 @@ async fn on_rabbitmq() {
     for case in ON_RABBITMQ {
         let (options, properties) = Default::default();
         channel.basic_publish("".into(), "orders".into(), options, b"7", properties).await.unwrap();
+        run(case).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a server: tests/with-servers postgres"]
+async fn on_postgres() {
+    for case in ON_POSTGRES {
         run(case).await;
     }
 }

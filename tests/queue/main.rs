@@ -52,17 +52,23 @@ macro_rules! suite {
     (
         everywhere: $everywhere:tt
         over_a_network: $network:tt
+        // A column of PostgreSQL's cannot hold what these write.
+        with_loose_types: $loose:tt
+        // These know a reply by its bytes, or need a turn to be one call.
+        on_redis: $redis:tt
     ) => {
         mod sqlite {
             cases!(sqlite, , $everywhere);
+            cases!(sqlite, , $loose);
         }
-        mod redis {
-            cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $everywhere);
-            cases!(redis, #[ignore = "needs a server: tests/with-servers redis"], $network);
-        }
-        mod cluster {
-            cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $everywhere);
-            cases!(cluster, #[ignore = "needs a server: tests/with-servers redis-cluster"], $network);
+        suite!(@server redis, "needs a server: tests/with-servers redis", $everywhere $network $loose $redis);
+        suite!(@server cluster, "needs a server: tests/with-servers redis-cluster", $everywhere $network $loose $redis);
+        suite!(@server postgres, "needs a server: tests/with-servers postgres", $everywhere $network);
+        suite!(@server pgbouncer, "needs a server: tests/with-servers postgres pgbouncer", $everywhere);
+    };
+    (@server $site:ident, $reason:literal, $($cases:tt)*) => {
+        mod $site {
+            $(cases!($site, #[ignore = $reason], $cases);)*
         }
     };
 }
@@ -77,6 +83,8 @@ mod with_metrics {
             },
         ]
         over_a_network: []
+        with_loose_types: []
+        on_redis: []
     }
 }
 
@@ -169,7 +177,6 @@ suite! {
         listing::{
             a_list_has_each_job_in_its_own_state,
             pages_give_each_job_once_though_the_last_of_each_has_gone,
-            a_damaged_job_hides_no_other_from_a_list,
             waiting_jobs_come_as_they_fall_due_whatever_their_keys,
             a_filter_takes_the_whole_key_and_part_of_the_last_error,
             a_search_reads_a_thousand_jobs_at_a_time,
@@ -202,10 +209,6 @@ suite! {
             a_bad_name_or_option_is_refused,
             a_newer_format_is_refused_untouched_even_by_a_running_worker,
             a_job_in_a_newer_format_stops_the_worker_and_is_kept,
-            a_damaged_count_of_lost_leases_holds_up_no_job,
-            a_damaged_due_time_holds_up_no_other_job,
-            a_damaged_id_is_reported_and_holds_up_no_other_job,
-            a_dead_letter_that_no_cursor_can_pass_is_reported,
         },
         keys::{
             keys_take_turns_and_jobs_with_no_key_are_one_more,
@@ -266,28 +269,45 @@ suite! {
         },
     ]
     over_a_network: [
-        plans::{
-            a_plan_that_is_stopped_learns_of_its_last_batch,
-        },
         network::{
             a_push_whose_reply_is_lost_is_one_job_and_no_duplicate,
             a_push_sent_again_after_its_job_was_done_adds_nothing,
             a_cancel_whose_reply_is_lost_still_counts_its_jobs,
             a_claim_whose_reply_is_lost_costs_no_lease,
-            a_claim_that_arrives_after_a_later_one_takes_nothing,
             a_burial_whose_reply_is_lost_is_reported_once,
             a_settle_whose_reply_is_lost_is_not_logged_as_a_lost_lease,
             a_worker_that_is_cut_off_past_its_lease_cancels_its_handlers,
             a_store_that_is_down_at_the_end_of_the_grace_is_an_error,
-            no_time_of_a_client_reaches_the_store,
         },
         outages::{
             an_outage_costs_a_job_nothing_when_another_worker_is_back_first,
-            a_turn_whose_reply_never_comes_holds_up_no_renewal,
         },
         opening::{
             open_within_waits_for_a_store_that_is_away,
             open_within_gives_up_on_a_silent_link_at_its_time,
+        },
+    ]
+    with_loose_types: [
+        input::{
+            a_damaged_count_of_lost_leases_holds_up_no_job,
+            a_damaged_due_time_holds_up_no_other_job,
+            a_damaged_id_is_reported_and_holds_up_no_other_job,
+            a_dead_letter_that_no_cursor_can_pass_is_reported,
+        },
+        listing::{
+            a_damaged_job_hides_no_other_from_a_list,
+        },
+    ]
+    on_redis: [
+        plans::{
+            a_plan_that_is_stopped_learns_of_its_last_batch,
+        },
+        network::{
+            a_claim_that_arrives_after_a_later_one_takes_nothing,
+            no_time_of_a_client_reaches_the_store,
+        },
+        outages::{
+            a_turn_whose_reply_never_comes_holds_up_no_renewal,
         },
         large::{
             over_a_slow_link_large_jobs_each_run_once,

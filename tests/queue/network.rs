@@ -11,13 +11,18 @@ use tokio::net::TcpStream;
 use crate::harness::*;
 use crate::site::Site;
 
+/// What is in a reply once its call has taken effect. On Redis that is `text`.
+fn once_done(site: &Site, text: &'static str) -> &'static str {
+    if site.postgres.is_some() { "COMMIT" } else { text }
+}
+
 /// How Redis says that three jobs were added, or changed.
 const THREE_DONE: &str = "$3\r\n000\r\n";
 
 pub(crate) async fn a_push_whose_reply_is_lost_is_one_job_and_no_duplicate(site: &Site) {
     let (queue, proxy) = site.proxied().await;
     for loss in [Loss::Closed, Loss::Truncated, Loss::Silent] {
-        proxy.lose_reply(THREE_DONE, loss);
+        proxy.lose_reply(once_done(site, THREE_DONE), loss);
         let mend = async {
             proxy.lost().await;
             proxy.mend();
@@ -29,7 +34,7 @@ pub(crate) async fn a_push_whose_reply_is_lost_is_one_job_and_no_duplicate(site:
 
 pub(crate) async fn a_push_sent_again_after_its_job_was_done_adds_nothing(site: &Site) {
     let (queue, proxy) = site.proxied().await;
-    proxy.lose_reply(THREE_DONE, Loss::Closed);
+    proxy.lose_reply(once_done(site, THREE_DONE), Loss::Closed);
     let work = async {
         proxy.lost().await;
         assert_eq!(finish(&site.open().await).await.len(), 3);
@@ -42,7 +47,7 @@ pub(crate) async fn a_push_sent_again_after_its_job_was_done_adds_nothing(site: 
 pub(crate) async fn a_cancel_whose_reply_is_lost_still_counts_its_jobs(site: &Site) {
     let (queue, proxy) = site.proxied().await;
     push(&queue, 0..3).await;
-    proxy.lose_reply(THREE_DONE, Loss::Closed);
+    proxy.lose_reply(once_done(site, THREE_DONE), Loss::Closed);
     let mend = async {
         proxy.lost().await;
         proxy.mend();
@@ -55,7 +60,7 @@ pub(crate) async fn a_claim_whose_reply_is_lost_costs_no_lease(site: &Site) {
     for loss in [Loss::Closed, Loss::Truncated] {
         let latch = Latch::default();
         push(&queue, ["claimed"]).await;
-        proxy.lose_reply("claimed", loss);
+        proxy.lose_reply(once_done(site, "claimed"), loss);
         let worker = Running::start(latch.worker(&queue));
         proxy.lost().await;
         proxy.mend();

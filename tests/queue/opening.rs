@@ -30,7 +30,7 @@ pub(crate) async fn the_queues_of_one_opened_store_keep_apart(site: &Site) {
 
 pub(crate) async fn open_within_waits_for_a_store_that_is_away(site: &Site) {
     let (_, proxy) = site.proxied().await;
-    let url = format!("redis://127.0.0.1:{}", proxy.port());
+    let url = site.url_through(&proxy);
     proxy.cut();
     assert_eq!(
         Queue::<()>::open(&url, &site.name).await.unwrap_err().kind(),
@@ -54,7 +54,7 @@ pub(crate) async fn open_within_waits_for_a_store_that_is_away(site: &Site) {
 
 pub(crate) async fn open_within_gives_up_on_a_silent_link_at_its_time(site: &Site) {
     let (_, proxy) = site.proxied().await;
-    let (url, asked) = (format!("redis://127.0.0.1:{}", proxy.port()), Instant::now());
+    let (url, asked) = (site.url_through(&proxy), Instant::now());
     proxy.silence();
     let error = Queue::<()>::open_within(&url, &site.name, ms(11_000)).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unavailable);

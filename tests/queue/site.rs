@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, UNIX_EPOCH};
 
 use backoff_queue::Queue;
-use backoff_tests::{PATIENCE, Proxy, eventually, logs};
+use backoff_tests::{Database, PATIENCE, Proxy, eventually, logs};
 use redis::FromRedisValue;
 use tempfile::TempDir;
 
@@ -17,6 +17,7 @@ pub(crate) struct Site {
     /// Unique, so it also serves as an id or a policy's name that no other test has.
     pub(crate) name: String,
     folder: Option<TempDir>,
+    pub(crate) postgres: Option<Database>,
 }
 
 /// A way to the store that can be blocked.
@@ -39,11 +40,34 @@ impl Site {
         Self::new(std::env::var("REDIS_CLUSTER_URL").expect("REDIS_CLUSTER_URL"), None)
     }
 
+    pub(crate) fn postgres() -> Self {
+        let database = Database::create();
+        Self { url: database.url(), postgres: Some(database), ..Self::new(String::new(), None) }
+    }
+
+    pub(crate) fn pgbouncer() -> Self {
+        let (site, pooler) =
+            (Self::postgres(), std::env::var("PGBOUNCER_URL").expect("PGBOUNCER_URL"));
+        Self {
+            url: format!(
+                "{}/{}",
+                pooler.rsplit_once('/').unwrap().0,
+                site.postgres.as_ref().unwrap().name()
+            ),
+            ..site
+        }
+    }
+
     fn new(url: String, folder: Option<TempDir>) -> Self {
         static MADE: AtomicU32 = AtomicU32::new(0);
         logs();
         let time = UNIX_EPOCH.elapsed().unwrap().as_micros();
-        Self { url, name: format!("q{time:x}_{}_", MADE.fetch_add(1, Relaxed)), folder }
+        Self {
+            url,
+            name: format!("q{time:x}_{}_", MADE.fetch_add(1, Relaxed)),
+            folder,
+            postgres: None,
+        }
     }
 
     pub(crate) async fn open(&self) -> Queue<String> {
@@ -59,10 +83,16 @@ impl Site {
         self.folder.as_ref().unwrap().path().join("jobs.db")
     }
 
-    /// The queue, by way of a proxy to the Redis node that holds it.
+    /// The queue, by way of a proxy to the server that holds it.
     pub(crate) async fn proxied(&self) -> (Queue<String>, Proxy) {
-        let proxy = Proxy::to(self.node().0).await;
-        (self.open_at(&format!("redis://127.0.0.1:{}", proxy.port())).await, proxy)
+        let port = || self.url.rsplit([':', '/']).nth(1).unwrap().parse().unwrap();
+        let proxy = Proxy::to(if self.postgres.is_some() { port() } else { self.node().0 }).await;
+        (self.open_at(&self.url_through(&proxy)).await, proxy)
+    }
+
+    pub(crate) fn url_through(&self, proxy: &Proxy) -> String {
+        let redis = || format!("redis://127.0.0.1:{}", proxy.port());
+        self.postgres.as_ref().map_or_else(redis, |database| database.url_at(proxy.port()))
     }
 
     pub(crate) async fn gated(&self) -> (Queue<String>, Gate) {
@@ -82,23 +112,19 @@ impl Site {
 
     /// The milliseconds until the store would let another worker claim a job; negative if it would now.
     pub(crate) fn lease_left(&self, id: &str) -> i64 {
-        let end: Option<i64> = if self.folder.is_some() {
-            let sql = "SELECT lease_end / 1000 FROM jobs WHERE id = ?";
-            self.database().query_row(sql, [id], |row| row.get(0)).unwrap()
-        } else {
-            self.ask::<Option<f64>>("ZSCORE", "running", &[id]).map(|end| end as i64)
+        let end = match self.number(&format!("SELECT lease_end / 1000 FROM jobs WHERE id = '{id}'"))
+        {
+            Some(end) => end,
+            None => self.ask::<Option<f64>>("ZSCORE", "running", &[id]).unwrap_or(0.0) as i64,
         };
-        end.unwrap_or(0) - UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+        end - UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
     }
 
     /// How many claims took the jobs that are now leased.
     pub(crate) fn claims(&self) -> usize {
-        if self.folder.is_some() {
-            let sql = "SELECT count(DISTINCT token) FROM jobs";
-            return self.database().query_row(sql, [], |row| row.get::<_, u32>(0)).unwrap()
-                as usize;
-        }
-        self.ask::<HashSet<String>>("HVALS", "leases", &[]).len()
+        let in_redis = || self.ask::<HashSet<String>>("HVALS", "leases", &[]).len();
+        self.number("SELECT count(DISTINCT token) FROM jobs")
+            .map_or_else(in_redis, |claims| claims as usize)
     }
 
     /// Gives a job's lease to some other worker, for good.
@@ -138,15 +164,16 @@ impl Site {
 
     /// Overwrites the record of why a dead letter was given up.
     pub(crate) fn damage_letter(&self, id: &str) {
-        let sql = format!("UPDATE jobs SET attempts = 'some', reason = NULL WHERE id = '{id}'");
+        let sql = format!("UPDATE jobs SET attempts = -1, reason = NULL WHERE id = '{id}'");
         self.tamper(&sql, "HSET", "letters", &[id, "garbage"]);
     }
 
     /// Changes how long an open breaker waits between two probes that do not overlap.
     pub(crate) fn set_probe_gap(&self, key: &str, millis: u32) {
-        if self.folder.is_some() {
+        if self.has_tables() {
+            let now = UNIX_EPOCH.elapsed().unwrap().as_micros();
             let sql = format!(
-                "UPDATE keys SET gap = {millis}000, slowed_gap = {millis}000, turn_at = 1 WHERE gap IS NOT NULL"
+                "UPDATE keys SET gap = {millis}000, slowed_gap = {millis}000, turn_at = {now} WHERE gap IS NOT NULL"
             );
             return self.tamper(&sql, "", "", &[]);
         }
@@ -174,25 +201,23 @@ impl Site {
     }
 
     pub(crate) fn set_format(&self, format: &str) {
-        self.tamper(&format!("PRAGMA user_version = {format}"), "SET", "format", &[format]);
+        let sql = if self.postgres.is_some() {
+            "UPDATE format SET format"
+        } else {
+            "PRAGMA user_version"
+        };
+        self.tamper(&format!("{sql} = {format}"), "SET", "format", &[format]);
     }
 
     pub(crate) fn format(&self) -> u32 {
-        match self.folder {
-            Some(_) => {
-                self.database().query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap()
-            }
-            None => self.ask("GET", "format", &[]),
-        }
+        let sql = if self.postgres.is_some() { "TABLE format" } else { "PRAGMA user_version" };
+        self.number(sql).unwrap_or_else(|| self.ask("GET", "format", &[])) as u32
     }
 
     /// The leases that the queue's jobs are on record as having lost.
     pub(crate) fn losses(&self) -> u32 {
-        if self.folder.is_some() {
-            let sql = "SELECT ifnull(sum(lost), 0) FROM jobs";
-            return self.database().query_row(sql, [], |row| row.get(0)).unwrap();
-        }
-        self.ask::<Vec<u32>>("HVALS", "losses", &[]).iter().sum()
+        let in_redis = || self.ask::<Vec<i64>>("HVALS", "losses", &[]).iter().sum();
+        self.number("SELECT sum(lost) FROM jobs").unwrap_or_else(in_redis) as u32
     }
 
     /// All that is stored of the queue's jobs. It is empty when they have left nothing behind.
@@ -207,6 +232,11 @@ impl Site {
     }
 
     fn dump(&self, columns: &str, left_out: &str) -> Vec<String> {
+        if let Some(database) = &self.postgres {
+            let all = format!("SELECT {columns} FROM jobs ORDER BY id; TABLE keys; TABLE inbox");
+            return database
+                .ask(&format!("SET search_path = backoff; SET bytea_output = escape; {all}"));
+        }
         if self.folder.is_some() {
             let database = self.database();
             let rows = |sql: &str| -> Vec<String> {
@@ -236,10 +266,34 @@ impl Site {
         names.flat_map(read).map(|bytes| String::from_utf8_lossy(&bytes).into()).collect()
     }
 
+    fn has_tables(&self) -> bool {
+        self.folder.is_some() || self.postgres.is_some()
+    }
+
+    /// The answer to a query, with 0 for NULL, if the store has tables.
+    fn number(&self, sql: &str) -> Option<i64> {
+        match (&self.postgres, &self.folder) {
+            (Some(database), _) => Some(
+                database.ask(&format!("SET search_path = backoff; {sql}"))[0].parse().unwrap_or(0),
+            ),
+            (_, Some(_)) => Some(
+                self.database()
+                    .query_row(sql, [], |row| row.get::<_, Option<_>>(0))
+                    .unwrap()
+                    .unwrap_or(0),
+            ),
+            _ => None,
+        }
+    }
+
     fn tamper(&self, sql: &str, command: &str, key: &str, arguments: &[&str]) {
-        match self.folder {
-            Some(_) => self.database().execute_batch(sql).unwrap(),
-            None => self.ask(command, key, arguments),
+        let lock = format!("SELECT pg_advisory_xact_lock(1651205745, hashtext('{}'))", self.name);
+        match (&self.postgres, &self.folder) {
+            (Some(database), _) => {
+                drop(database.ask(&format!("SET search_path = backoff; {lock}; {sql}")))
+            }
+            (_, Some(_)) => self.database().execute_batch(sql).unwrap(),
+            _ => self.ask(command, key, arguments),
         }
     }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, UNIX_EPOCH};
 
 use backoff_queue::{Job, JobState, Policy, Queue, Reason, Store};
-use backoff_tests::{RedisServer, eventually};
+use backoff_tests::{Database, RedisServer, eventually};
 use serde_json::{Value, json};
 
 fn copy(format: u32, file: &str, folder: &Path) -> PathBuf {
@@ -43,6 +43,21 @@ async fn a_redis_dump_of_each_format_opens_whole() {
         let server = load_dump(format, folder.path()).await;
         check(&server.url(), format, upgrades).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a server: tests/with-servers postgres"]
+async fn a_postgresql_dump_opens_whole() {
+    let database = Database::create();
+    database.ask(include_str!("format-3/postgres.sql"));
+    let inbox = Queue::<Value>::open(&database.url(), "inbox").await.unwrap();
+    let job = inbox.job("unfiled").await.unwrap().unwrap();
+    assert_eq!(
+        (job.payload(), job.summary().key(), job.summary().attempts()),
+        ("\"naïve ✓\"".as_bytes(), Some("ké"), 2)
+    );
+    database.ask("DELETE FROM backoff.queues WHERE name = 'inbox'");
+    check(&database.url(), 3, false).await;
 }
 
 async fn check(url: &str, format: u32, upgrades: bool) {

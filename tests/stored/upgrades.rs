@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use backoff_queue::{ErrorKind, Queue, Store};
-use backoff_tests::{Loss, Process, Proxy, RedisServer};
+use backoff_tests::{Process, Proxy, RedisServer, eventually};
 
 use crate::{copy, load_dump};
 
@@ -35,6 +35,7 @@ async fn large_server(format: u32, folder: &Path) -> RedisServer {
          end"
     );
     redis::cmd("EVAL").arg(jobs).arg(0).exec(&mut server.connect().unwrap()).unwrap();
+    server.ask::<()>("CONFIG SET appendonly yes");
     server
 }
 
@@ -117,14 +118,14 @@ async fn on_redis_it_goes_in_steps_and_no_program_uses_the_queue_between_them() 
     let folder = tempfile::tempdir().unwrap();
     let server = large_server(2, folder.path()).await;
     let proxy = Proxy::to(server.port()).await;
-    // The reply to a step is `1`, and so are some lines of INFO.
-    server.ask::<()>("ACL SETUSER default -info");
-    proxy.lose_reply(":1\r\n", Loss::Silent);
+    proxy.throttle(20_000);
     let mut first = start_upgrade(&format!("redis://127.0.0.1:{}", proxy.port()));
-    proxy.lost().await;
+    let moved = || server.ask::<u64>("ZCARD backoff:{large}:running");
+    eventually("a step", async || moved() > 0).await;
     first.kill();
+    proxy.cut();
 
-    assert!((1..2000).contains(&server.ask::<u64>("ZCARD backoff:{large}:running")));
+    assert!(moved() < RUNNING);
     // Earlier releases stop at any number above their own.
     assert_eq!(server.ask::<String>("GET backoff:{large}:format").parse(), Ok(3));
     assert!(!is_upgraded(&server.url()).await);
@@ -155,4 +156,15 @@ async fn a_redis_store_upgrades_all_its_queues_and_a_push_only_its_own() {
     assert!(store.upgrade().await.unwrap());
     assert!(!store.upgrade().await.unwrap());
     assert_eq!(formats(), [3, 3, 3]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: tests/with-servers redis"]
+async fn a_push_that_is_refused_leaves_the_queue_to_the_old_producers() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = load_dump(2, folder.path()).await;
+    let queue = Queue::<u8>::open(&server.url(), "other").await.unwrap();
+    assert_eq!(queue.push(&7).await.unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(server.ask::<u32>("GET backoff:{other}:format"), 2);
+    assert_eq!(queue.stats().await.unwrap().waiting(), 1);
 }

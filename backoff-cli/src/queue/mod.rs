@@ -69,6 +69,8 @@ pub(crate) enum Command {
     ///
     /// Programs of earlier releases then stop with an error. No job is lost. There is no way back.
     Upgrade(upgrade::Upgrade),
+    /// Print the SQL that makes the schema in PostgreSQL, for those who run their own migrations
+    Schema,
     /// Serve a web page of the store's queues, and their counts at /metrics
     ///
     /// On an address other than loopback, set BACKOFF_SERVE_TOKEN to a secret of 16 characters or
@@ -93,6 +95,7 @@ pub(crate) async fn run(command: Command) -> Outcome {
         Command::Cancel(cancel) => cancel.run().await,
         Command::Purge(purge) => purge.run().await,
         Command::Upgrade(upgrade) => upgrade.run().await,
+        Command::Schema => output::print(backoff_queue::SCHEMA_SQL),
         Command::Serve(serve) => serve.run().await,
     }
 }
@@ -104,7 +107,7 @@ type Queue = backoff_queue::Queue<Payload>;
 /// Which queue. It has no `Debug`, since the URL may hold a password.
 #[derive(clap::Args)]
 struct Place {
-    /// sqlite://PATH, redis://HOST, redis+cluster://… or redis+sentinel://…; rediss for TLS
+    /// sqlite://PATH, postgres://HOST/DATABASE, redis://HOST, redis+cluster://… or redis+sentinel://…; rediss for TLS
     url: String,
     /// The queue's name
     queue: String,

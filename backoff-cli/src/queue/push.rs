@@ -55,8 +55,6 @@ struct Tally {
     duplicates: u64,
     /// How many of the jobs were dead letters.
     revived: u64,
-    /// Whether a batch was stored in part, and so is in none of those counts.
-    is_uncounted: bool,
     last_stored: u64,
     /// The last line of a batch that the store never answered.
     last_in_doubt: Option<u64>,
@@ -96,22 +94,12 @@ impl Push {
                 batch = batches.recv() => batch,
             };
             let Some(batch) = batch.transpose()? else { return Ok(()) };
-            let pushed = self.push_batch(queue, &batch, tally).await?;
+            self.push_batch(queue, &batch, tally).await?;
             bar.inc(batch.len() as u64);
-            match self.acknowledge(&batch, &pushed) {
-                // A reader that leaves, as `head` does, must not cost the rest of the input.
-                Ok(()) | Err(Stop::ClosedPipe) => {}
-                Err(stop) => return Err(stop),
-            }
         }
     }
 
-    async fn push_batch(
-        &self,
-        queue: &Queue,
-        batch: &[Entry],
-        tally: &mut Tally,
-    ) -> Outcome<Vec<Pushed>> {
+    async fn push_batch(&self, queue: &Queue, batch: &[Entry], tally: &mut Tally) -> Outcome {
         let jobs = batch.iter().map(|Entry { id, key, order, payload, .. }| {
             let job =
                 NewJob::new(payload).delay(self.delay.unwrap_or_default()).attempts(self.attempts);
@@ -120,32 +108,34 @@ impl Push {
                 NewJob::ordered_by,
             )
         });
-        let last = batch.last().map_or(tally.last_stored, |entry| entry.line);
         // A batch is small enough to be one step of the store, which takes all of it or none, or ends at an id that is taken.
-        let pushed = queue.push_many(jobs).await.map_err(|error| {
-            tally.last_in_doubt = error.is_in_doubt().then_some(last);
-            let Some(entry) =
-                batch.get(error.accepted()).filter(|_| error.kind() == ErrorKind::IdTaken)
-            else {
-                return Stop::from(error);
-            };
-            if let Some(before) = batch[..error.accepted()].last() {
-                (tally.last_stored, tally.is_uncounted) = (before.line, true);
-            }
-            let id = entry.id.as_deref().unwrap_or_default();
-            bad_line(
-                entry.line,
-                format!(
-                    "has the id {id:?} of a job with another key; make the key part of each id"
-                ),
-            )
-        })?;
+        let outcome = queue.push_many(jobs).await;
+        let pushed = outcome.as_deref().unwrap_or_else(|error| error.pushed());
+        let (stored, rest) = batch.split_at(pushed.len());
         let duplicates = pushed.iter().filter(|it| it.is_duplicate()).count();
         tally.jobs += (pushed.len() - duplicates) as u64;
         tally.duplicates += duplicates as u64;
         tally.revived += pushed.iter().filter(|job| job.is_revived()).count() as u64;
-        tally.last_stored = last;
-        Ok(pushed)
+        tally.last_stored = stored.last().map_or(tally.last_stored, |entry| entry.line);
+        match self.acknowledge(stored, pushed) {
+            // A reader that leaves, as `head` does, must not cost the rest of the input.
+            Ok(()) | Err(Stop::ClosedPipe) => {}
+            Err(stop) => return Err(stop),
+        }
+
+        let Err(error) = outcome else { return Ok(()) };
+        tally.last_in_doubt = rest.last().map(|entry| entry.line).filter(|_| error.is_in_doubt());
+        Err(match rest.first() {
+            Some(Entry { line, id: Some(id), .. }) if error.kind() == ErrorKind::IdTaken => {
+                bad_line(
+                    *line,
+                    format!(
+                        "has the id {id:?} of a job with another key; make the key part of each id"
+                    ),
+                )
+            }
+            _ => error.into(),
+        })
     }
 
     fn acknowledge(&self, batch: &[Entry], pushed: &[Pushed]) -> Outcome {
@@ -183,9 +173,7 @@ impl Tally {
 
     fn whereabouts(&self) -> String {
         let (last, next) = (self.last_stored, self.last_stored + 1);
-        let totals =
-            if self.is_uncounted { String::new() } else { format!(" ({})", self.totals()) };
-        let stored = format!("pushed the input through line {last}{totals}");
+        let stored = format!("pushed the input through line {last} ({})", self.totals());
         match (last, self.last_in_doubt) {
             (0, None) => "nothing was pushed".into(),
             (_, None) => format!("{stored}, and nothing after it; resume from line {next}"),

@@ -51,7 +51,7 @@ impl Stats {
 
 #[derive(clap::Args)]
 pub(crate) struct List {
-    /// sqlite://PATH, redis://HOST, redis+cluster://… or redis+sentinel://…; rediss for TLS
+    /// sqlite://PATH, postgres://HOST/DATABASE, redis://HOST, redis+cluster://… or redis+sentinel://…; rediss for TLS
     url: String,
     /// Print a JSON list of what `stats` prints, each with its "name"
     #[arg(long)]

@@ -8,7 +8,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Upgrade {
-    /// sqlite://PATH, redis://HOST, redis+cluster://… or redis+sentinel://…; rediss for TLS
+    /// sqlite://PATH, postgres://HOST/DATABASE, redis://HOST, redis+cluster://… or redis+sentinel://…; rediss for TLS
     url: String,
     /// Only this queue. The queues of a SQLite file are upgraded together all the same
     queue: Option<String>,

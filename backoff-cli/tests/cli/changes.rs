@@ -39,6 +39,12 @@ fn on_redis_each_change_takes_what_its_dry_run_counted() {
 }
 
 #[test]
+#[ignore = "needs a server: tests/with-servers postgres"]
+fn on_postgres_each_change_takes_what_its_dry_run_counted() {
+    each_change_takes_what_its_dry_run_counted(Shell::on_postgres());
+}
+
+#[test]
 fn a_choice_that_is_empty_or_ambiguous_changes_nothing() {
     let shell = with_trouble(Shell::new());
     for verb in ["run-now", "redrive", "cancel", "purge"] {

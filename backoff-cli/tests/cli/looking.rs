@@ -112,6 +112,12 @@ fn on_redis_scripts_get_json_and_people_get_times_from_now() {
 }
 
 #[test]
+#[ignore = "needs a server: tests/with-servers postgres"]
+fn on_postgres_scripts_get_json_and_people_get_times_from_now() {
+    scripts_get_json_and_people_get_times_from_now(Shell::on_postgres());
+}
+
+#[test]
 fn a_table_is_a_page_and_says_how_to_go_on() {
     let shell = Shell::new();
     shell.push_keyed("a", 0..120, &[]);

@@ -100,10 +100,10 @@ fn the_id_of_a_dead_letter_brings_it_back() {
 
 #[test]
 fn a_push_stops_at_an_id_that_another_key_has() {
-    let (shell, fields) = (Shell::new(), ["--id-field", "n", "--key-field", "to"]);
+    let (shell, fields) = (Shell::new(), ["--id-field", "n", "--key-field", "to", "--ids"]);
     let lines = "{\"n\":1001,\"to\":\"a\"}\n{\"n\":1001,\"to\":\"b\"}\n{\"n\":1002,\"to\":\"b\"}\n";
     let ran = shell.file("push", &fields, lines);
-    assert!(ran.err.contains("through line 1"), "{ran:?}");
+    assert!(ran.err.contains("through line 1 (1 job)") && ran.out == "1001\n", "{ran:?}");
     ran.fails(1, r#"line 2 has the id "1001" of a job with another key"#);
     assert_eq!(shell.stats(), [1, 0, 0]);
 }

@@ -180,3 +180,17 @@ fn metrics_have_the_counts_of_each_queue_and_no_key() {
         expected
     );
 }
+
+#[test]
+#[ignore = "needs a server: tests/with-servers postgres"]
+fn the_page_and_the_metrics_show_a_queue_in_postgresql() {
+    let shell = with_trouble(Shell::on_postgres());
+    let (server, name) = (Server::start(&shell, &[]), &shell.name);
+    server.get("/").is(200, name);
+    server.get(&format!("/jobs?queue={name}&state=dead&error=503")).is(200, "a-503");
+    server.get(&format!("/job?queue={name}&id=a-503")).is(200, "status 503");
+    server
+        .get("/metrics")
+        .is(200, &format!(r#"backoff_queue_jobs{{queue="{name}",state="dead"}} 3"#));
+    assert_eq!(shell.ran(&["queue", "schema"]).ok().out, backoff_queue::SCHEMA_SQL);
+}

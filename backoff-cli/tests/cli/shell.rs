@@ -37,6 +37,12 @@ impl Shell {
         Self { url, name, ..Self::new() }
     }
 
+    /// The same in PostgreSQL.
+    pub(crate) fn on_postgres() -> Self {
+        let url = std::env::var("POSTGRES_URL").expect("POSTGRES_URL");
+        Self { url, name: uuid::Uuid::new_v4().to_string(), ..Self::new() }
+    }
+
     /// With the queue that the release stored.
     pub(crate) fn in_format_1() -> Self {
         let (shell, stored) =

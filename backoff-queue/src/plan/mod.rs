@@ -187,8 +187,18 @@ impl Plan {
         let (mut batch, change) = (Vec::new(), self.change);
         self.progress.left = total;
         while self.progress.left > 0 && !is_stopped {
+            // A job that is claimed and handed back during the count can be listed twice.
+            let mut ids = HashSet::<String>::from_iter(
+                batch.iter().map(|entry: &roll::Entry| entry.id.clone()),
+            );
             for entry in entries.by_ref().take(BATCH - batch.len()) {
-                batch.push(entry?);
+                match entry? {
+                    entry if ids.insert(entry.id.clone()) => batch.push(entry),
+                    _ => self.progress.left -= 1,
+                }
+            }
+            if batch.is_empty() {
+                continue;
             }
             let target = |(entry, number): (&roll::Entry, u64)| {
                 let wait =

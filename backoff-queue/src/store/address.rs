@@ -5,15 +5,17 @@ use crate::Error;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Address {
+    #[cfg(feature = "postgres")]
+    Postgres(std::sync::Arc<super::postgres::Servers>, IfMissing),
     #[cfg(feature = "sqlite")]
     Sqlite(super::sqlite::File, IfMissing),
     #[cfg(feature = "redis")]
     Redis(std::sync::Arc<super::redis::Servers>),
 }
 
-/// What a connection does about a SQLite file that is not there.
+/// What a connection does about a SQLite file, or a schema in PostgreSQL, that is not there.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
+#[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code))]
 pub(crate) enum IfMissing {
     Create,
     Leave,
@@ -42,16 +44,28 @@ impl Address {
             ("redis" | "rediss", _) => {
                 Err(Error::invalid("this URL needs backoff-queue's `redis` feature"))
             }
+            #[cfg(feature = "postgres")]
+            ("postgres" | "postgresql", "") => {
+                let servers =
+                    super::postgres::Servers::parse(rest, |name| std::env::var(name).ok())?;
+                Ok(Self::Postgres(servers.into(), IfMissing::Create))
+            }
+            #[cfg(not(feature = "postgres"))]
+            ("postgres" | "postgresql", "") => {
+                Err(Error::invalid("this URL needs backoff-queue's `postgres` feature"))
+            }
             _ => Err(Error::invalid(
-                "the URL must start with `sqlite://`, `redis://`, `redis+cluster://` or \
+                "the URL must start with `sqlite://`, `postgres://`, `redis://`, `redis+cluster://` or \
                  `redis+sentinel://`, with `rediss` for TLS",
             )),
         }
     }
 
-    #[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
+    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(unused_variables))]
     pub(crate) fn if_missing(self, if_missing: IfMissing) -> Self {
         match self {
+            #[cfg(feature = "postgres")]
+            Self::Postgres(servers, _) => Self::Postgres(servers, if_missing),
             #[cfg(feature = "sqlite")]
             Self::Sqlite(file, _) => Self::Sqlite(file, if_missing),
             #[cfg(feature = "redis")]
@@ -62,6 +76,10 @@ impl Address {
     /// A connection of its own, which is made at its first call and again after a failure.
     pub(crate) fn backend(&self) -> Box<dyn Backend> {
         match *self {
+            #[cfg(feature = "postgres")]
+            Self::Postgres(ref servers, if_missing) => {
+                Box::new(super::postgres::Postgres::new(servers, if_missing))
+            }
             #[cfg(feature = "sqlite")]
             Self::Sqlite(ref file, if_missing) => {
                 Box::new(super::sqlite::Sqlite::new(file, if_missing))

@@ -4,20 +4,23 @@
 //! The rules behind each call that writes are the [`engine`]'s. The store owns the clock.
 
 mod address;
-#[cfg(any(feature = "sqlite", test))]
+#[cfg(any(feature = "postgres", feature = "sqlite", test))]
 pub(crate) mod engine;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
 mod search;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod tls;
 mod turn;
 
 use std::sync::Weak;
 use std::time::Duration;
 
 pub(crate) use address::{Address, IfMissing};
-use backoff_core::__private::consumers::warn;
 pub(crate) use search::{Detail, Place, Read, Search, StoredJob};
 pub(crate) use turn::*;
 
@@ -33,6 +36,13 @@ pub(crate) type Micros = i64;
 /// What is due within this time of now counts as due. So a batch of jobs can be a microsecond apart, to
 /// keep their order, and still be due at once.
 pub(crate) const SLACK: Micros = 999;
+
+/// A receipt outlasts its call's patience by this, for a call that is held up on its way.
+#[cfg(any(feature = "postgres", feature = "redis"))]
+const RECEIPT_MARGIN: Duration = Duration::from_secs(600);
+/// A worker sends a turn again for as long as it runs. The receipt of one that has gone is kept for this long.
+#[cfg(any(feature = "postgres", feature = "redis"))]
+const WORKERS_PATIENCE: Duration = Duration::from_secs(7 * 86_400);
 
 /// A connection to a store, for any of its queues. No slice or limit is longer than `BATCH`.
 pub(crate) trait Backend: Send {
@@ -113,7 +123,7 @@ pub(crate) type Wake = dyn Fn() + Send + Sync;
 
 /// Numbers a connection's calls. One that is sent again under its number takes effect once.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "redis"), allow(dead_code))]
+#[cfg_attr(not(any(feature = "postgres", feature = "redis")), allow(dead_code))]
 pub(crate) struct CallNumber {
     pub(crate) number: u64,
     /// For how much longer it may be sent again.
@@ -169,6 +179,11 @@ pub(crate) enum Switch {
     Resume,
 }
 
+/// Ids that sort by time keep indexes compact.
+pub(crate) fn new_id() -> String {
+    uuid::Uuid::now_v7().simple().to_string()
+}
+
 /// Rounded up, and held to what a store can add to its clock.
 pub(crate) fn micros(time: Duration) -> Micros {
     time.min(MAX_DELAY).as_nanos().div_ceil(1000) as i64
@@ -185,7 +200,10 @@ pub(crate) fn duration(micros: Micros) -> Duration {
 
 /// Reports a claimed job whose id is not text, and so cannot be settled. Its lease is left to run
 /// out, which keeps it out of the way of the others.
+#[cfg(any(feature = "redis", feature = "sqlite"))]
 fn pass_over(id: &[u8]) {
     let id = id.escape_ascii();
-    warn(&format_args!("job \"{id}\" cannot run, as its id is not text; delete it from the store"));
+    backoff_core::__private::consumers::warn(&format_args!(
+        "job \"{id}\" cannot run, as its id is not text; delete it from the store"
+    ));
 }

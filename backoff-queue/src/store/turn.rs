@@ -37,6 +37,9 @@ pub(crate) struct Turn {
     pub(crate) per_key: u32,
     pub(crate) throttle: Written,
     pub(crate) passes_dead_letters: bool,
+    /// Whether it must be told that the queue is empty, by a [`Worked::next_in`] of `None`.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+    pub(crate) until_empty: bool,
     /// The token and the length of the leases that it takes.
     pub(crate) token: i64,
     pub(crate) span: Duration,
@@ -65,8 +68,24 @@ impl Turn {
     }
 }
 
-#[cfg(any(feature = "sqlite", test))]
+#[cfg(any(feature = "postgres", feature = "sqlite", test))]
 impl Turn {
+    /// Takes a turn that has `waited` for its lock. After half a lease that is an outage, in which nobody could renew.
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub(super) fn after_waiting<E>(
+        &self,
+        waited: Duration,
+        work: impl FnOnce(&Self) -> Result<Worked, E>,
+    ) -> Result<Worked, E> {
+        match waited >= Duration::from_millis(500).max(self.span / 2) {
+            true => Ok(Worked {
+                was_stalled: true,
+                ..work(&Self { counts_losses: false, ..self.clone() })?
+            }),
+            false => work(self),
+        }
+    }
+
     /// The most jobs of this key that it lets run at once.
     pub(super) fn limit_of(&self, key: &str) -> u32 {
         if key.is_empty() { self.throttle.at_once } else { self.limit_of_keys() }

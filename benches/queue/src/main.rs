@@ -3,6 +3,7 @@
 //! Run it through `tests/with-servers redis`. It empties the Redis at `REDIS_URL`.
 //! With the argument `keys` it prints the tables of `keys.rs`, or those that are named after it.
 //! With `search` it prints those of `search.rs`, and with `waking` or `faults` one of `processes.rs`.
+//! `faults URL` tries another store.
 
 mod keys;
 mod processes;
@@ -33,6 +34,11 @@ async fn main() -> Result<()> {
         && first == "child"
     {
         return processes::child(url, ledger).await;
+    }
+    if let [first, url] = &arguments[..]
+        && first == "faults"
+    {
+        return processes::print_faults_at("That store", url.clone()).await;
     }
     let redis = std::env::var("REDIS_URL").context("run this through tests/with-servers redis")?;
     let mut server = redis::Client::open(&*redis)?.get_connection()?;

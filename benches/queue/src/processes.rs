@@ -109,51 +109,54 @@ pub async fn print_faults(stores: &mut Stores) -> Result<()> {
     );
     println!("|---|---|---|---|---|---|---|---|");
     for store in Store::ALL {
-        let (url, ledgers) = (stores.empty(store)?, tempfile::tempdir()?);
-        let queue = Queue::<String>::open(&url, "bench").await?;
-        for first in (0..JOBS).step_by(1000) {
-            queue.push_many((first..first + 1000).map(nth_job)).await?;
-        }
-        let mut workers = [(); 3]
-            .map(|()| Worker::start(&url, ledgers.path()))
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?;
-        let (began, mut faults) = (Instant::now(), 0);
-        let dead = loop {
-            sleep(Duration::from_secs(2)).await;
-            let stats = queue.stats().await?;
-            if stats.waiting() + stats.running() == 0 || stats.dead() > 0 {
-                break stats.dead();
-            }
-            ensure!(began.elapsed() < Duration::from_secs(1800), "the jobs did not finish");
-            faults += 1;
-            if faults % 2 == 0 {
-                workers[faults % 3] = Worker::start(&url, ledgers.path())?;
-            } else {
-                workers[faults % 3].signal("-STOP")?;
-                sleep(Duration::from_secs(4)).await;
-                workers[faults % 3].signal("-CONT")?;
-            }
-        };
-        drop(workers);
-
-        let (took, attempts) = (began.elapsed().as_secs(), attempts(ledgers.path())?);
-        let early = attempts.iter().filter(|[began, due, _]| began < due).count();
-        let (mut has_run, mut latest, mut misplaced) =
-            (vec![false; JOBS as usize], HashMap::new(), 0);
-        for &[.., id] in &attempts {
-            let is_again = std::mem::replace(&mut has_run[id as usize], true);
-            // A worker that thaws may finish writing a line for a job that another has run since.
-            if let Some(sequence) = sequence_of(id as u32).filter(|_| !is_again) {
-                misplaced += usize::from(latest.insert(sequence, id) > Some(id));
-            }
-        }
-        let ran = has_run.iter().filter(|&&has_run| has_run).count();
-        let (lost, again) = (JOBS as usize - ran, attempts.len() - ran);
-        println!(
-            "| {store:?} | {faults} | {lost} | {dead} | {early} | {misplaced} | {again} | {took} |"
-        );
+        print_faults_at(&format!("{store:?}"), stores.empty(store)?).await?;
     }
+    Ok(())
+}
+
+/// The same for the store at a URL, whose queue `bench` must be empty.
+pub async fn print_faults_at(name: &str, url: String) -> Result<()> {
+    let ledgers = tempfile::tempdir()?;
+    let queue = Queue::<String>::open(&url, "bench").await?;
+    for first in (0..JOBS).step_by(1000) {
+        queue.push_many((first..first + 1000).map(nth_job)).await?;
+    }
+    let mut workers = [(); 3]
+        .map(|()| Worker::start(&url, ledgers.path()))
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
+    let (began, mut faults) = (Instant::now(), 0);
+    let dead = loop {
+        sleep(Duration::from_secs(2)).await;
+        let stats = queue.stats().await?;
+        if stats.waiting() + stats.running() == 0 || stats.dead() > 0 {
+            break stats.dead();
+        }
+        ensure!(began.elapsed() < Duration::from_secs(1800), "the jobs did not finish");
+        faults += 1;
+        if faults % 2 == 0 {
+            workers[faults % 3] = Worker::start(&url, ledgers.path())?;
+        } else {
+            workers[faults % 3].signal("-STOP")?;
+            sleep(Duration::from_secs(4)).await;
+            workers[faults % 3].signal("-CONT")?;
+        }
+    };
+    drop(workers);
+
+    let (took, attempts) = (began.elapsed().as_secs(), attempts(ledgers.path())?);
+    let early = attempts.iter().filter(|[began, due, _]| began < due).count();
+    let (mut has_run, mut latest, mut misplaced) = (vec![false; JOBS as usize], HashMap::new(), 0);
+    for &[.., id] in &attempts {
+        let is_again = std::mem::replace(&mut has_run[id as usize], true);
+        // A worker that thaws may finish writing a line for a job that another has run since.
+        if let Some(sequence) = sequence_of(id as u32).filter(|_| !is_again) {
+            misplaced += usize::from(latest.insert(sequence, id) > Some(id));
+        }
+    }
+    let ran = has_run.iter().filter(|&&has_run| has_run).count();
+    let (lost, again) = (JOBS as usize - ran, attempts.len() - ran);
+    println!("| {name} | {faults} | {lost} | {dead} | {early} | {misplaced} | {again} | {took} |");
     Ok(())
 }
 

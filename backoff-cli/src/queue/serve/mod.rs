@@ -34,7 +34,7 @@ const PAGE_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Serve {
-    /// sqlite://PATH, redis://HOST, redis+cluster://… or redis+sentinel://…; rediss for TLS
+    /// sqlite://PATH, postgres://HOST/DATABASE, redis://HOST, redis+cluster://… or redis+sentinel://…; rediss for TLS
     url: String,
     /// HOST:PORT to listen on; with port 0 the system chooses one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8642", value_parser = resolve)]

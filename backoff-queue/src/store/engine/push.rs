@@ -68,4 +68,15 @@ impl<'a, T: Tables> Engine<'a, T> {
         self.give_turns()?;
         Ok(arrivals)
     }
+
+    /// Makes a dead letter of a job that has just been pushed. It keeps its place in any sequence.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn reject(mut self, id: &str, error: &str) -> Result<(), T::Error> {
+        let (reason, failure) =
+            (crate::Reason::NotRetryable, &crate::FailedAttempt::to_stored(0, error));
+        let (stage, edit) =
+            (Stage::Dead { at: self.now }, Edit::Bury { attempts: 0, reason, error, failure });
+        let job = self.tables.jobs(&[id])?.into_iter().flatten();
+        self.tables.write(job.map(|job| super::Write::Job(JobRow { stage, ..job }, edit)).collect())
+    }
 }

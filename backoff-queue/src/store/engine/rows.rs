@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::KeyStats;
 use crate::store::{Allowance, Micros};
 
 /// A job, without its payload, its retry state or its history.
@@ -51,7 +52,21 @@ pub(crate) enum Rank {
     Passed,
 }
 
+impl Rank {
+    /// By the number in a table's column `rank`.
+    const STORED: [Self; 3] = [Self::Head, Self::Behind, Self::Passed];
+
+    pub(crate) fn from_stored(number: i64) -> Self {
+        *Self::STORED.get(number as usize).unwrap_or(&Self::Head)
+    }
+}
+
 impl JobRow {
+    /// It is 0 for a job with no order.
+    pub(crate) fn stored_rank(&self) -> i64 {
+        Rank::STORED.iter().position(|&rank| Some(rank) == self.rank()).unwrap_or(0) as i64
+    }
+
     pub(crate) fn is_dead(&self) -> bool {
         matches!(self.stage, Stage::Dead { .. })
     }
@@ -121,6 +136,13 @@ impl KeyRow {
     pub(crate) fn is_blank(&self) -> bool {
         (self.turn_at, self.filled, self.spaced_by) == (None, None, None)
             && self.memory == Memory::default()
+    }
+
+    /// With its counts of waiting, due and running jobs, and the end of its probe's lease if that is running.
+    pub(crate) fn stats(&self, counts: [u64; 3], probe_until: Option<Micros>) -> KeyStats {
+        let Self { key, memory, .. } = self;
+        let breaker = memory.next_probe(probe_until).map(|next_probe| (&*memory.state, next_probe));
+        KeyStats::new(key, counts, memory.pause.since.is_some(), breaker, memory.allowance)
     }
 
     /// Gives it a turn at `at`, unless it has an earlier one.

@@ -105,7 +105,6 @@ pub(crate) struct Contents {
 
 /// What a worker's last turn did.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(test), allow(dead_code))]
 pub(crate) struct Receipt {
     pub(crate) number: u64,
     pub(crate) token: i64,
@@ -120,7 +119,7 @@ pub(crate) enum Write<'a> {
     Delete(JobRow),
     Key(KeyRow),
     Pause(Pause),
-    Receipt(#[cfg_attr(not(test), allow(dead_code))] Receipt),
+    Receipt(#[cfg_attr(not(any(feature = "postgres", test)), allow(dead_code))] Receipt),
 }
 
 /// What changes beside a job's [`JobRow`]. A `failure` is for its history, as in

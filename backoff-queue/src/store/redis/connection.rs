@@ -5,12 +5,12 @@
 
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use redis::{ConnectionLike, Parser, RedisResult, Value};
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, Stream};
+use rustls::{ClientConnection, Stream};
+
+use crate::store::tls;
 
 /// After an error of I/O it may owe a reply, so it must be dropped.
 pub(super) struct Connection {
@@ -35,7 +35,9 @@ impl Connection {
     /// Begins TLS, and checks that the server is `host`.
     pub(super) fn secure(&mut self, host: &str) -> RedisResult<()> {
         let name = host.to_owned().try_into().map_err(io::Error::other)?;
-        let mut tls = ClientConnection::new(tls_settings()?, name).map_err(io::Error::other)?;
+        let settings =
+            tls::builder()?.with_root_certificates(tls::authorities()?).with_no_client_auth();
+        let mut tls = ClientConnection::new(settings.into(), name).map_err(io::Error::other)?;
         tls.complete_io(&mut self.socket)?;
         self.tls = Some(tls.into());
         Ok(())
@@ -98,30 +100,4 @@ impl ConnectionLike for Connection {
     fn is_open(&self) -> bool {
         self.socket.peer_addr().is_ok()
     }
-}
-
-/// They use the application's provider, if it has installed one by now.
-fn tls_settings() -> io::Result<Arc<ClientConfig>> {
-    let provider = CryptoProvider::get_default().cloned();
-    let provider = provider.unwrap_or_else(|| aws_lc_rs::default_provider().into());
-    let versions =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let verified = versions.map_err(io::Error::other)?.with_root_certificates(authorities()?);
-    Ok(verified.with_no_client_auth().into())
-}
-
-/// Reading the system's certificates is slow, so it is done once.
-fn authorities() -> io::Result<Arc<RootCertStore>> {
-    static FOUND: OnceLock<Arc<RootCertStore>> = OnceLock::new();
-    if let Some(found) = FOUND.get() {
-        return Ok(Arc::clone(found));
-    }
-    let (mut system, mut store) =
-        (rustls_native_certs::load_native_certs(), RootCertStore::empty());
-    store.add_parsable_certificates(system.certs);
-    if store.is_empty() {
-        let cause = system.errors.pop().map_or(String::new(), |error| format!(": {error}"));
-        return Err(io::Error::other(format!("no trusted certificates were found{cause}")));
-    }
-    Ok(Arc::clone(FOUND.get_or_init(|| store.into())))
 }

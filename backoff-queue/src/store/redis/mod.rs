@@ -46,8 +46,8 @@ use settings::Settings;
 use uuid::Uuid;
 
 use super::{
-    Arrival, Backend, CallNumber, Detail, FORMAT, Fate, Lease, Place, Read, Renewal, Row, Search,
-    Switch, Target, Turn, Wake, Worked, ahead, micros,
+    Arrival, Backend, CallNumber, Detail, FORMAT, Fate, Lease, Place, RECEIPT_MARGIN, Read,
+    Renewal, Row, Search, Switch, Target, Turn, WORKERS_PATIENCE, Wake, Worked, ahead, micros,
 };
 use crate::limits::{BATCH_BYTES, CALL_TIMEOUT};
 use crate::{Change, Error, ErrorKind, KeyStats, Stats};
@@ -63,10 +63,6 @@ const KEYS: &str = "format pause jobs states leases losses dead letters failures
     slots turns full spaced memories reviews open slowed paused orders sequences behind stuck receipts receipt_ends upgrade breakers";
 /// The bytes a second that a worker's link is trusted to carry.
 const SLOWEST_LINK: usize = 8 << 10;
-/// A receipt outlasts its call's patience by this, for a call that is held up on its way.
-const RECEIPT_MARGIN: Duration = Duration::from_secs(600);
-/// A worker sends a turn again for as long as it runs. The receipt of one that has gone is kept for this long.
-const WORKERS_PATIENCE: Duration = Duration::from_secs(7 * 86_400);
 
 pub(super) struct Redis {
     servers: Arc<Servers>,
@@ -163,7 +159,10 @@ impl Backend for Redis {
     fn check(&mut self, queue: &str) -> Result<(), Error> {
         let (format, settings) = self.inspect(queue)?;
         settings.check_version(&self.servers)?;
+        // An upgrade stops the old producers. If the new ones would be refused, it is left to the first call that needs it.
+        let would_refuse = !self.is_trusted && settings.check_durability(&self.servers).is_err();
         match format.filter(|format| *format != FORMAT.to_string()) {
+            Some(older) if would_refuse && ["1", "2"].contains(&&*older) => Ok(()),
             Some(other) => {
                 Err(failure::other_format(&other).at(format_args!("{:?}", self.servers)))
             }

@@ -8,7 +8,7 @@ use super::database::Step;
 use super::failure::Failed;
 use super::tables::{QueueTables, get, time_in};
 use crate::limits::BATCH;
-use crate::store::engine::{JobRow, KeyRow, Stage, Tables};
+use crate::store::engine::{JobRow, Stage, Tables};
 use crate::store::{SLACK, duration};
 use crate::{KeyStats, Stats};
 
@@ -88,11 +88,10 @@ pub(super) fn key_stats(step: &Step<'_>, queue: &str, key: &str) -> Result<KeySt
     let counts = [waiting + lapsed, due + lapsed, leased - lapsed].map(i64::unsigned_abs);
 
     let mut tables = QueueTables { step, queue, may_write: false };
-    let KeyRow { memory, .. } = tables.keys(&[&Arc::from(key)])?.pop().unwrap_or_default();
-    let probe_until = match tables.jobs(memory.probe.as_deref().as_slice())?.pop().flatten() {
+    let row = tables.keys(&[&Arc::from(key)])?.pop().unwrap_or_default();
+    let probe_until = match tables.jobs(row.memory.probe.as_deref().as_slice())?.pop().flatten() {
         Some(JobRow { stage: Stage::Running { until }, .. }) => Some(until),
         _ => None,
     };
-    let breaker = memory.next_probe(probe_until).map(|next_probe| (&*memory.state, next_probe));
-    Ok(KeyStats::new(key, counts, memory.pause.since.is_some(), breaker, memory.allowance))
+    Ok(row.stats(counts, probe_until))
 }

@@ -84,8 +84,8 @@ impl File {
             Ok(present) => present != *first,
             Err(error) => error.kind() == io::ErrorKind::NotFound,
         };
-        let message =
-            "the file has been deleted or replaced since it was opened; start this program again";
+        let message = "the file has been deleted or replaced since it was opened; stop every program that uses it, \
+            and delete its `-wal` and `-shm` files before any starts again";
         match self.identity.get().is_some_and(is_gone) {
             true => Err(Failed(Error::new(ErrorKind::NotFound, message))),
             false => Ok(()),

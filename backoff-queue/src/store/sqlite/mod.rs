@@ -10,7 +10,6 @@ mod watcher;
 mod writes;
 
 use std::sync::Weak;
-use std::time::Duration;
 
 pub(super) use database::File;
 use database::{Database, Step};
@@ -24,9 +23,6 @@ use super::{
     Switch, Target, Turn, Wake, Worked,
 };
 use crate::{Change, Error, KeyStats, Stats};
-
-/// A turn that has waited for the lock for this long, and for half a lease, has met an outage.
-const STALL: Duration = Duration::from_millis(500);
 
 pub(super) struct Sqlite {
     /// It is dropped first, so that the last connection to close is the one that has written.
@@ -87,13 +83,8 @@ impl Backend for Sqlite {
         {
             return Ok(idle);
         }
-        self.database.write(|step| match step.waited >= STALL.max(turn.span / 2) {
-            true => {
-                let turn = Turn { counts_losses: false, ..turn.clone() };
-                Ok(Worked { was_stalled: true, ..engine(step, queue).work(&turn)? })
-            }
-            false => engine(step, queue).work(turn),
-        })
+        self.database
+            .write(|step| turn.after_waiting(step.waited, |turn| engine(step, queue).work(turn)))
     }
 
     fn renew(&mut self, queue: &str, renewal: &Renewal) -> Result<Vec<usize>, Error> {
@@ -123,8 +114,7 @@ impl Backend for Sqlite {
                 .collect::<Result<_, _>>()
                 .map(Some)
         };
-        let empty = |key: &String| KeyStats { key: key.clone(), ..KeyStats::default() };
-        Ok(self.database.read(all)?.unwrap_or_else(|| keys.iter().map(empty).collect()))
+        Ok(self.database.read(all)?.unwrap_or_else(|| KeyStats::of_no_queue(keys)))
     }
 
     fn change(

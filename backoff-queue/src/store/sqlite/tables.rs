@@ -253,7 +253,7 @@ fn job(row: &Row<'_>) -> rusqlite::Result<JobRow> {
         _ => Stage::Dead { at: get(row, 13).unwrap_or(0) },
     };
     let order = |value| {
-        let rank = *writes::RANKS.get(get(row, 12).unwrap_or(0u8) as usize).unwrap_or(&Rank::Head);
+        let rank = Rank::from_stored(get(row, 12).unwrap_or(0));
         Order { value, place: get(row, 11).unwrap_or(0), rank }
     };
     Ok(JobRow {

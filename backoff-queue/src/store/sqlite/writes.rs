@@ -4,10 +4,7 @@ use rusqlite::params;
 
 use super::database::Step;
 use super::failure::Failed;
-use crate::store::engine::{Edit, JobRow, KeyRow, Memory, Rank, Stage, Write};
-
-/// By the number in the column `rank`. A job with no order has 0.
-pub(super) const RANKS: [Rank; 3] = [Rank::Head, Rank::Behind, Rank::Passed];
+use crate::store::engine::{Edit, JobRow, KeyRow, Memory, Stage, Write};
 
 /// Ends a SET: adds the line `?2` to a history, and drops the first of five.
 macro_rules! with_failure {
@@ -48,7 +45,7 @@ fn put_job(step: &Step<'_>, queue: &str, job: &JobRow, edit: Edit<'_>) -> Result
         Stage::Dead { .. } => (None, None, None),
     };
     let (value, place) = job.order.as_ref().map(|order| (&*order.value, order.place)).unzip();
-    let rank = RANKS.iter().position(|&rank| Some(rank) == job.rank()).unwrap_or(0) as u8;
+    let rank = job.stored_rank();
     let (now, line) = (step.now, |failure| format!("{} {failure}\n", step.now / 1000));
     match edit {
         Edit::Nothing => 0,

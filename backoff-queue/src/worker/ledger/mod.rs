@@ -364,6 +364,7 @@ impl<E> Ledger<E> {
             per_key: self.settings.per_key,
             throttle: self.throttle,
             passes_dead_letters: self.settings.passes_dead_letters,
+            until_empty: self.settings.until_empty,
             token: self.token,
             span,
             counts_losses,

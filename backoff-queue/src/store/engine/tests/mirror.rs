@@ -200,6 +200,7 @@ impl Pair {
                 Written::NONE
             },
             passes_dead_letters: self.random.u8(..6) == 0,
+            until_empty: true,
             token: self.random.i64(..),
             span: Duration::from_millis(200),
             counts_losses: self.random.u8(..8) > 0,

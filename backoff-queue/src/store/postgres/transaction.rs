@@ -1,0 +1,179 @@
+//! A transaction on one queue: its beginning, which reads what every call needs, and its end.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::bookmarks::Bookmarks;
+use super::connection::Connection;
+use super::failure::Failed;
+use super::statement::Statement;
+use super::tables::Running;
+use crate::Error;
+use crate::store::engine::{Engine, Pause, Receipt};
+use crate::store::{FORMAT, Micros, SLACK, Turn};
+
+/// The server ends a transaction whose client has frozen, before any other client gives up waiting for its lock.
+/// Only one plan is left open to each statement, since a queue's statistics are always out of date.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = 4000; SET LOCAL lock_timeout = 4500; SET LOCAL search_path = pg_catalog, pg_temp;
+    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
+    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_memoize = off; SET LOCAL jit = off";
+
+/// `$2` and `$3` are the inbox's bookmark, and `$4` that of the chores. `$5` and `$6` are a worker's limits.
+const SURVEY: &str = concat!(
+    "WITH clock AS MATERIALIZED (SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint AS now)
+     SELECT (SELECT max(format) FROM backoff.format), now, name IS NOT NULL, paused_at, paused_for, pg_current_snapshot()::text,
+            $3 IS NOT NULL OR ", new_in_inbox!(), " IS NOT NULL,
+            $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.jobs WHERE queue = $1 AND done_until BETWEEN $4 AND now + $7),
+            $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND review_at BETWEEN $4 AND now + $7),
+            $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND filled < $5),
+            $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND spaced_by > $6),
+            extract(epoch FROM pg_postmaster_start_time())::bigint
+     FROM clock LEFT JOIN backoff.queues ON name = $1"
+);
+
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    /// It takes no lock.
+    Read,
+    Write,
+    Turn(&'a Turn),
+}
+
+pub(super) struct Transaction<'a> {
+    pub(super) connection: &'a mut Connection,
+    pub(super) queue: &'a str,
+    pub(super) bookmarks: &'a mut Bookmarks,
+    began: Instant,
+    pub(super) now: Micros,
+    /// For its lock.
+    pub(super) waited: Duration,
+    pub(super) exists: bool,
+    pub(super) pause: Pause,
+    pub(super) has_mail: bool,
+    pub(super) chores: Chores,
+    /// Whether a worker has a use for knowing that no job is in line, which takes a scan from the head.
+    pub(super) asks_if_empty: bool,
+    /// `None` until it is read, and again once a job has stopped running.
+    pub(super) running: Option<Running>,
+    /// The jobs that it has written, whose handles may be out of date.
+    pub(super) written: HashSet<Arc<str>>,
+    /// Whether it has given any key a turn.
+    pub(super) has_offered: bool,
+    /// That of its worker's last turn, until this turn has its own.
+    pub(super) receipt: Option<Receipt>,
+}
+
+/// Which of a turn's rarer searches would find anything. Its own writes cannot change that.
+pub(super) struct Chores {
+    pub(super) expired: bool,
+    pub(super) reviews: bool,
+    pub(super) filled: bool,
+    pub(super) spaced: bool,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn begin(
+        connection: &'a mut Connection,
+        queue: &'a str,
+        purpose: Purpose<'_>,
+        bookmarks: &'a mut Bookmarks,
+    ) -> Result<Self, Failed> {
+        let asked = Instant::now();
+        connection.begin_with(BEGIN);
+        if !matches!(purpose, Purpose::Read) {
+            connection.send(
+                Statement::new("SELECT pg_advisory_xact_lock(1651205745, hashtext($1))")
+                    .with(queue.to_owned()),
+            );
+        }
+        let turn = if let Purpose::Turn(turn) = purpose { Some(turn) } else { None };
+        let survey = Statement::new(SURVEY)
+            .with(queue.to_owned())
+            .with(bookmarks.inbox.0.clone())
+            .with(bookmarks.inbox.1);
+        let survey =
+            survey.with(bookmarks.chores).with(turn.map(|turn| i64::from(turn.limit_of_keys())));
+        let found = connection
+            .query_one(survey.with(turn.map(|turn| turn.throttle.spacing)).with(SLACK))?;
+        match found.try_get::<_, Option<i64>>(0)? {
+            Some(FORMAT) => {}
+            other => {
+                return Err(Failed::Other(Error::newer_format(
+                    other.map_or("unknown".into(), |it| it.to_string()),
+                )));
+            }
+        }
+
+        let now = found.try_get(1)?;
+        // The searches began at the bookmarks, and so show nothing if those were stale.
+        let was_stale = bookmarks.age(found.try_get(11)?, now);
+        let [has_mail, expired, reviews, filled, spaced] =
+            [6, 7, 8, 9, 10].map(|column| was_stale || found.get(column));
+        if !has_mail {
+            bookmarks.inbox = (found.try_get(5)?, None);
+        }
+        if turn.is_some() && !expired && !reviews {
+            bookmarks.chores = now;
+        }
+        Ok(Self {
+            connection,
+            queue,
+            bookmarks,
+            began: Instant::now(),
+            now,
+            waited: asked.elapsed(),
+            exists: found.try_get(2)?,
+            pause: Pause {
+                since: found.try_get(3)?,
+                total: found.try_get::<_, Option<_>>(4)?.unwrap_or(0),
+            },
+            has_mail,
+            chores: Chores { expired, reviews, filled, spaced },
+            asks_if_empty: turn.is_some_and(|turn| turn.until_empty),
+            running: None,
+            written: HashSet::new(),
+            has_offered: false,
+            receipt: None,
+        })
+    }
+
+    /// A statement whose first argument is the queue's name.
+    pub(super) fn sql(&self, sql: &'static str) -> Statement {
+        Statement::new(sql).with(self.queue.to_owned())
+    }
+
+    pub(super) fn engine<'r>(&mut self) -> Engine<'r, &mut Self> {
+        let now = self.now;
+        Engine::new(self, now)
+    }
+
+    pub(super) fn add_queue(&mut self) {
+        if !std::mem::replace(&mut self.exists, true) {
+            self.connection.send(self.sql("INSERT INTO backoff.queues (name) VALUES ($1)"));
+        }
+    }
+
+    pub(super) fn wake_workers(&mut self) {
+        if self.has_offered {
+            self.connection.send(self.sql("SELECT pg_notify('backoff', $1)"));
+        }
+    }
+
+    pub(super) fn commit(self) -> Result<(), Failed> {
+        self.bookmarks.note_call(self.began.elapsed());
+        self.connection.query(Statement::new("COMMIT")).map(drop)
+    }
+}
+
+/// Ends the connection that holds a queue's lock, if that has stopped in the middle of a message. No timeout
+/// of the server's would.
+pub(super) fn evict_frozen_holder(connection: &mut Connection, queue: &str) -> Result<(), Failed> {
+    let evict = Statement::new(
+        "SELECT pg_terminate_backend(pid) FROM pg_catalog.pg_locks JOIN pg_catalog.pg_stat_activity USING (pid)
+         WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = (1651205745, hashtext($1)::oid, 2)
+           AND datname = current_database() AND wait_event_type = 'Client' AND query_start < clock_timestamp() - interval '4 s'",
+    );
+    connection.query(evict.with(queue.to_owned())).map(drop)
+}
