@@ -168,6 +168,7 @@ impl<P> NewJob<P> {
             ordered_by: self.ordered_by,
             payload,
             delay: self.delay,
+            due_since: None,
             state: (self.attempts > 0).then(|| State::after_attempts(self.attempts).to_stored()),
         })
     }

@@ -32,7 +32,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `sqlite` | yes | the embedded store, which the processes of one machine can share |
-//! | `postgres` | no | PostgreSQL 14 or later, and a push inside your own transaction |
+//! | `postgres` | no | PostgreSQL 15 or later, and a push inside your own transaction |
 //! | `redis` | no | Redis 7 or later: standalone, Cluster or Sentinel, with or without TLS |
 //! | `tracing` | yes | core's events, for each retry and dead letter |
 //! | `metrics` | no | core's metrics, and each worker's of its queue: counts, lateness, outcomes and lost leases |

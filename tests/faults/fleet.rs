@@ -141,7 +141,7 @@ fn nth_job(n: usize) -> ((String, String), NewJob<String>) {
 }
 
 fn order_of(n: usize) -> Option<usize> {
-    (n % 3 == 0 && !(20..30).contains(&(n % 100))).then_some(n % 97)
+    (n.is_multiple_of(3) && !(20..30).contains(&(n % 100))).then_some(n % 97)
 }
 
 /// The attempt, key, start and end of each attempt with a key. A kill may have cut a line short.

@@ -11,13 +11,16 @@ use crate::{Raw, connect, drain_at, open, raw};
 
 async fn fill(queue: &Queue<Raw>, jobs: usize) {
     let job = |n: usize| {
-        (n % 2 == 0)
+        n.is_multiple_of(2)
             .then(|| (n % 100).to_string())
             .into_iter()
             .fold(NewJob::new(raw("1")), NewJob::key)
     };
     let job = |n: usize| {
-        (n % 3 == 0).then(|| (n % 3000).to_string()).into_iter().fold(job(n), NewJob::ordered_by)
+        n.is_multiple_of(3)
+            .then(|| (n % 3000).to_string())
+            .into_iter()
+            .fold(job(n), NewJob::ordered_by)
     };
     queue.push_many((0..jobs).map(job)).await.unwrap();
 }

@@ -290,3 +290,46 @@ async fn a_transaction_that_has_pushed_can_be_prepared() {
     };
     worker.run(commit).await.unwrap();
 }
+
+#[tokio::test]
+#[ignore = "needs a server: tests/with-servers postgres"]
+async fn time_in_the_inbox_counts_as_time_that_a_job_was_due() {
+    let database = Database::create();
+    let queue = open(&database.url()).await;
+    database.ask(
+        "SELECT backoff.push('q', '2', delay => '500 ms'), backoff.push('q', '1'), pg_sleep(1)",
+    );
+    assert!(queue.stats().await.unwrap().oldest_due() >= Some(Duration::from_secs(1)));
+    assert_eq!(drain(&queue).await, ["1", "2"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: tests/with-servers postgres"]
+async fn a_whole_batch_of_clashes_is_filed() {
+    let database = Database::create();
+    let queue = open(&database.url()).await;
+    database.ask("SELECT count(backoff.push('q', n::text, 'x', (n % 500)::text)) FROM generate_series(1, 1500) AS n");
+    assert_eq!(
+        (drain(&queue).await, queue.stats().await.unwrap().dead()),
+        (vec!["1".to_owned()], 1497)
+    );
+}
+
+/// After a crash the server gives out again the ids of transactions that had written nothing to its log.
+#[tokio::test]
+#[ignore = "needs postgres: tests/with-servers postgres"]
+async fn a_push_after_a_crash_is_not_taken_for_one_that_was_filed() {
+    let server =
+        PostgresServer::start("wal_writer_delay = 10s\nwal_writer_flush_after = 1GB").await;
+    let queue = open(&server.url()).await;
+    let user = connect(&server.url()).await;
+    for _ in 0..100 {
+        user.batch_execute("BEGIN; SELECT pg_current_xact_id(); ROLLBACK").await.unwrap();
+    }
+    queue.resume().await.unwrap();
+    assert!(user.batch_execute("COPY (SELECT) TO PROGRAM 'kill -KILL $PPID'").await.is_err());
+    let recovered = "SELECT backoff.push('q', '1', 'a') WHERE pg_stat_get_bgwriter_stat_reset_time() > pg_postmaster_start_time()";
+    eventually("a recovery", async || psql(&server.url(), recovered).is_ok_and(|ids| ids == ["a"]))
+        .await;
+    assert_eq!(queue.cancel(["a"]).await.unwrap(), 1);
+}

@@ -86,7 +86,10 @@ async fn the_documented_user_can_do_everything() {
     );
     assert_eq!((queue.cancel(["88"]).await.unwrap(), queue.purge_all().await.unwrap()), (1, 46));
     queue.plan(Change::RunNow, Filter::new().key("a")).apply().await.unwrap();
-    let slow = |_| async { Ok(tokio::time::sleep(ms(60)).await) };
+    let slow = |_| async {
+        tokio::time::sleep(ms(60)).await;
+        Ok(())
+    };
     drain(queue.worker(retries(0), slow).lease(ms(100)).keep_done(HOUR)).await;
     assert_eq!(queue.job("0").await.unwrap().unwrap().payload(), br#""0""#);
     assert_eq!(server.ask::<Vec<redis::Value>>("ACL LOG"), []);

@@ -125,7 +125,10 @@ async fn an_attempt_that_is_dropped_or_panics_gives_its_slot_back() {
         catch_unwind(AssertUnwindSafe(|| blocking(&policy, || panic!("in the attempt")))).is_err()
     );
     let own = policy.clone();
-    let task = tokio::spawn(retry_async(own, || async { None::<Reply>.expect("in a task") }).run());
+    async fn panics() -> Reply {
+        panic!("in a task")
+    }
+    let task = tokio::spawn(retry_async(own, panics).run());
     assert!(task.await.unwrap_err().is_panic());
     let mut backoff = Backoff::new(&policy);
     backoff.ready().await.unwrap();

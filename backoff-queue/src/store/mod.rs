@@ -138,6 +138,9 @@ pub(crate) struct Row {
     pub(crate) ordered_by: Option<String>,
     pub(crate) payload: Vec<u8>,
     pub(crate) delay: Duration,
+    /// In place of the delay, for one that has waited elsewhere in the store and is due already.
+    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code))]
+    pub(crate) due_since: Option<Micros>,
     pub(crate) state: Option<String>,
 }
 

@@ -19,7 +19,8 @@ const MOST_LINES: usize = 20_000;
 pub(super) const HEAD: Micros = i64::MIN;
 
 pub(super) struct Bookmarks {
-    /// When the server started. Another, as after a failover, may have an earlier state.
+    /// When the server started, or recovered from a crash and so reset its statistics. Its state may then be an earlier one,
+    /// and it may give out the ids of transactions again.
     server: Micros,
     made_at: Micros,
     longest_call: Micros,

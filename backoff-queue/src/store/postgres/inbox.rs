@@ -46,6 +46,7 @@ pub(super) fn file(transaction: &mut Transaction<'_>) -> Result<Option<i64>, Fai
             ordered_by: found.try_get(3)?,
             payload: found.try_get::<_, String>(4)?.into(),
             delay: duration(due.saturating_sub(transaction.now)),
+            due_since: Some(due).filter(|&due| due < transaction.now),
             state: (attempts > 0).then(|| State::after_attempts(attempts).to_stored()),
         };
         numbered.push((found.try_get::<_, i64>(0)?, row));
@@ -62,22 +63,24 @@ pub(super) fn last(transaction: &mut Transaction<'_>) -> Result<Option<i64>, Fai
 }
 
 /// Nobody is there to be told of an id that is taken. So the job becomes a dead letter, under a new one.
-fn push(transaction: &mut Transaction<'_>, mut rows: &mut [Row]) -> Result<(), Failed> {
-    let mut most = rows.len();
-    while !rows.is_empty() {
-        transaction.add_queue();
-        let arrivals = transaction.engine().push(&rows[..most.min(rows.len())])?;
-        // The jobs are a microsecond apart, and what follows must come after them.
-        transaction.now += arrivals.len() as i64;
-        let done;
-        (done, rows) = rows.split_at_mut(arrivals.len());
-        if let (Some(Arrival::Clash), [.., row]) = (arrivals.last(), done) {
-            let error = Error::id_taken(&std::mem::replace(&mut row.id, new_id())).to_string();
-            transaction.engine().push(std::slice::from_ref(row))?;
-            transaction.engine().reject(&row.id, &error)?;
-            // Each push looks up all that it is given, so many clashes would take quadratic time.
-            (most, transaction.now) = (16, transaction.now + 1);
+fn push(transaction: &mut Transaction<'_>, rows: &mut [Row]) -> Result<(), Failed> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    transaction.add_queue();
+    let arrivals = transaction.engine().push(rows)?;
+    // The jobs are a microsecond apart, and what follows must come after them.
+    transaction.now += arrivals.len() as i64;
+    let [stored @ .., Arrival::Clash] = &arrivals[..] else { return Ok(()) };
+
+    let rest = &mut rows[stored.len()..];
+    let mut rejected = Vec::new();
+    for (arrival, row) in transaction.engine().foresee(rest)?.into_iter().zip(&mut *rest) {
+        if arrival == Arrival::Clash {
+            let error = Error::id_taken(&std::mem::replace(&mut row.id, new_id()));
+            rejected.push((row.id.clone(), error.to_string()));
         }
     }
-    Ok(())
+    push(transaction, rest)?;
+    transaction.engine().reject(&rejected)
 }

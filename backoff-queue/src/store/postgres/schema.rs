@@ -10,13 +10,13 @@ fn find(connection: &mut Connection) -> Result<(bool, bool), Failed> {
     let found = connection.query_one(Statement::new(
         "SELECT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = 'backoff'),
                 EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'backoff' AND tablename = 'format'),
-                current_setting('server_version_num')::int >= 140000 AND current_setting('server_encoding') = 'UTF8'",
+                current_setting('server_version_num')::int >= 150000 AND current_setting('server_encoding') = 'UTF8'",
     ))?;
     match found.try_get(2)? {
         true => Ok((found.try_get(0)?, found.try_get(1)?)),
         false => Err(Failed::new(
             ErrorKind::Unsupported,
-            "the queue needs version 14 or later, and a database in UTF8",
+            "the queue needs version 15 or later, and a database in UTF8",
         )),
     }
 }

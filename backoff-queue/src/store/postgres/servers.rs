@@ -139,6 +139,15 @@ fn split(rest: &str) -> Result<Options, Error> {
     let (login, rest) =
         rest.split_once('@').filter(|(login, _)| !login.contains('/')).unwrap_or(("", rest));
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    // Any of these would make part of the options a name, which errors show.
+    let has_option = |text: &str| {
+        OPTIONS
+            .iter()
+            .any(|(name, _)| ['?', '&'].iter().any(|mark| text.contains(&format!("{mark}{name}="))))
+    };
+    if has_option(login) || has_option(rest) || rest.contains("password=") {
+        return Err(bad("needs `/DATABASE?` before its options"));
+    }
     if rest.contains('@') {
         return Err(bad("has a stray `@`; write `@` and `/` in a password as `%40` and `%2F`"));
     }
@@ -161,7 +170,10 @@ fn split(rest: &str) -> Result<Options, Error> {
         let names = || OPTIONS.map(|(name, _)| name).join(", ");
         let (name, value) =
             known.ok_or_else(|| bad(format_args!("takes no options but {}", names())))?;
-        Ok((name, decode(value)?))
+        match name != "password" && value.contains("password=") {
+            true => Err(bad("needs `&` between its options")),
+            false => Ok((name, decode(value)?)),
+        }
     };
     let parts = parts.into_iter().map(|(name, value)| Ok((name, decode(value)?)));
     parts.chain(query.split('&').filter(|text| !text.is_empty()).map(option)).collect()

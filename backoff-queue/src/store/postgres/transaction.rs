@@ -29,7 +29,7 @@ const SURVEY: &str = concat!(
             $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND review_at BETWEEN $4 AND now + $7),
             $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND filled < $5),
             $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND spaced_by > $6),
-            extract(epoch FROM pg_postmaster_start_time())::bigint
+            (extract(epoch FROM greatest(pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time())) * 1000000)::bigint
      FROM clock LEFT JOIN backoff.queues ON name = $1"
 );
 

@@ -21,8 +21,8 @@ const DELETE: &str = concat!(
 );
 
 const INSERT: &str = "
-    INSERT INTO backoff.jobs (queue, pushed_at, id, key, due_at, ordered_by, place, rank, state, payload)
-    SELECT $1, $2, * FROM unnest($3, $4, $5, $6, $7, $8, $9, $10)";
+    INSERT INTO backoff.jobs (queue, pushed_at, id, key, due_at, noted_at, ordered_by, place, rank, state, payload)
+    SELECT $1, $2, * FROM unnest($3, $4, $5, $6, $7, $8, $9, $10, $11)";
 
 const MOVE: &str = concat!(
     "UPDATE backoff.jobs AS job SET (due_at, lease_end, noted_at, token, lost, place, rank) =
@@ -123,7 +123,7 @@ impl Batch<'_> {
         let statements = [
             (!deleted.is_empty()).then(|| named(DELETE, &deleted)),
             (!inserted.is_empty())
-                .then(|| with_new_jobs(transaction.sql(INSERT).with(now), &inserted)),
+                .then(|| with_new_jobs(transaction.sql(INSERT).with(now), &inserted, now)),
             (!moved.is_empty()).then(|| with_stages(named(MOVE, &moved), &moved, now)),
             (!edited.is_empty())
                 .then(|| with_edits(with_stages(named(EDIT, &edited), &edited, now), &edited, now)),
@@ -140,17 +140,26 @@ fn due_at(job: &JobRow) -> Option<Micros> {
     if let Stage::Waiting { due } = job.stage { Some(due) } else { None }
 }
 
+fn lease_end(job: &JobRow) -> Option<Micros> {
+    if let Stage::Running { until } = job.stage { Some(until) } else { None }
+}
+
+fn noted_at(job: &JobRow, now: Micros) -> Option<Micros> {
+    (lease_end(job).is_some() || job.due_in_line().is_some_and(|due| due < now)).then_some(now)
+}
+
 fn with_order<T>(statement: Statement, jobs: &[(JobRow, T)]) -> Statement {
     statement
         .column(jobs, |(job, _)| job.order.as_ref().map(|order| order.place))
         .column(jobs, |(job, _)| job.stored_rank())
 }
 
-fn with_new_jobs(statement: Statement, jobs: &[(JobRow, &Row)]) -> Statement {
+fn with_new_jobs(statement: Statement, jobs: &[(JobRow, &Row)], now: Micros) -> Statement {
     let statement = statement
         .column(jobs, |(_, row)| row.id.clone())
         .column(jobs, |(job, _)| job.key.to_string())
         .column(jobs, |(job, _)| due_at(job))
+        .column(jobs, |(job, _)| noted_at(job, now))
         .column(jobs, |(_, row)| row.ordered_by.clone());
     with_order(statement, jobs)
         .column(jobs, |(_, row)| row.state.clone())
@@ -158,13 +167,10 @@ fn with_new_jobs(statement: Statement, jobs: &[(JobRow, &Row)]) -> Statement {
 }
 
 fn with_stages(statement: Statement, jobs: &[(JobRow, Edit<'_>)], now: Micros) -> Statement {
-    let lease_end =
-        |job: &JobRow| if let Stage::Running { until } = job.stage { Some(until) } else { None };
-    let is_noted = |job| lease_end(job).is_some() || job.due_in_line().is_some_and(|due| due < now);
     let statement = statement
         .column(jobs, |(job, _)| due_at(job))
         .column(jobs, |(job, _)| lease_end(job))
-        .column(jobs, |(job, _)| is_noted(job).then_some(now))
+        .column(jobs, |(job, _)| noted_at(job, now))
         .column(jobs, |(job, _)| job.token)
         .column(jobs, |(job, _)| i64::from(job.losses));
     with_order(statement, jobs)

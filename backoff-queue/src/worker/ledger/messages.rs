@@ -23,6 +23,7 @@ pub(crate) enum Event<E> {
     Broken(Error),
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly every task finishes")]
 pub(crate) enum Ending<E> {
     Finished(Outcome<E>),
     /// By an [`Order::Cancel`], or else by a runtime that is shutting down.

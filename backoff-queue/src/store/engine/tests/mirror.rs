@@ -72,6 +72,7 @@ impl Pair {
                     }
                 ],
                 delay: self.wait(),
+                due_since: None,
                 state: (self.random.u8(..8) == 0).then(|| "pushed".into()),
             }
         };
