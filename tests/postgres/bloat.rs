@@ -99,6 +99,7 @@ async fn nothing_is_left_behind_and_a_vacuum_keeps_the_size_bounded() {
         sizes.push(database.ask(size)[0].parse::<u64>().unwrap());
     }
     assert!(sizes[7] < sizes[3] * 3 / 2, "{sizes:?}");
-    let left = ["jobs", "keys", "inbox", "receipts"].map(|table| format!("TABLE backoff.{table};"));
+    let left = ["jobs", "leases", "keys", "inbox", "receipts"]
+        .map(|table| format!("TABLE backoff.{table};"));
     assert_eq!(database.ask(&left.concat()), [""; 0]);
 }

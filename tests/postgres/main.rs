@@ -3,6 +3,7 @@
 mod access;
 mod bloat;
 mod inbox;
+mod leases;
 mod locks;
 
 use std::future::{pending, ready};

@@ -105,33 +105,54 @@ impl Site {
 
     /// Ends a lease now, as if its worker had stalled.
     pub(crate) fn expire_lease(&self, id: &str) {
-        let sql =
-            format!("UPDATE jobs SET lease_end = 1000 WHERE id = '{id}' AND lease_end IS NOT NULL");
-        self.tamper(&sql, "ZADD", "running", &["XX", "1", id]);
+        self.tamper(&self.lease_update(id, 1000, "token"), "ZADD", "running", &["XX", "1", id]);
+    }
+
+    /// The SQL that changes a job's lease, if it has one.
+    fn lease_update(&self, id: &str, end: i64, token: &str) -> String {
+        if self.postgres.is_none() {
+            return format!(
+                "UPDATE jobs SET lease_end = {end}, token = {token} WHERE id = '{id}' AND lease_end IS NOT NULL"
+            );
+        }
+        format!(
+            "WITH old AS (DELETE FROM leases WHERE '{id}' = ANY (ids) RETURNING *)
+             INSERT INTO leases SELECT random() * 1e18, pg_current_xact_id(), CASE id WHEN '{id}' THEN {end} ELSE lease_end END,
+                 queue, ARRAY[id], ARRAY[key], ARRAY[CASE id WHEN '{id}' THEN {token} ELSE token END], ARRAY[due]
+             FROM old, unnest(ids, keys, tokens, dues) AS job (id, key, token, due)"
+        )
+    }
+
+    /// A table with the `id`, `token` and `lease_end` of each leased job.
+    fn leases(&self) -> &str {
+        match self.postgres {
+            Some(_) => "leases, unnest(ids, tokens) AS job (id, token)",
+            None => "jobs",
+        }
     }
 
     /// The milliseconds until the store would let another worker claim a job; negative if it would now.
     pub(crate) fn lease_left(&self, id: &str) -> i64 {
-        let end = match self.number(&format!("SELECT lease_end / 1000 FROM jobs WHERE id = '{id}'"))
-        {
-            Some(end) => end,
-            None => self.ask::<Option<f64>>("ZSCORE", "running", &[id]).unwrap_or(0.0) as i64,
-        };
+        let sql = format!("SELECT max(lease_end) / 1000 FROM {} WHERE id = '{id}'", self.leases());
+        let in_redis = || self.ask::<Option<f64>>("ZSCORE", "running", &[id]).unwrap_or(0.0) as i64;
+        let end = self.number(&sql).unwrap_or_else(in_redis);
         end - UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
     }
 
     /// How many claims took the jobs that are now leased.
     pub(crate) fn claims(&self) -> usize {
         let in_redis = || self.ask::<HashSet<String>>("HVALS", "leases", &[]).len();
-        self.number("SELECT count(DISTINCT token) FROM jobs")
+        self.number(&format!("SELECT count(DISTINCT token) FROM {}", self.leases()))
             .map_or_else(in_redis, |claims| claims as usize)
     }
 
     /// Gives a job's lease to some other worker, for good.
     pub(crate) fn steal_lease(&self, id: &str) {
-        let sql = format!("UPDATE jobs SET token = 7 WHERE id = '{id}'");
-        self.tamper(&sql, "HSET", "leases", &[id, "7"]);
-        self.set_number(id, "lease_end", "4000000000000000");
+        const END: i64 = 4_000_000_000_000_000;
+        self.tamper(&self.lease_update(id, END, "7"), "HSET", "leases", &[id, "7"]);
+        if !self.has_tables() {
+            self.set_number(id, "lease_end", &END.to_string());
+        }
     }
 
     pub(crate) fn set_state(&self, id: &str, state: &str) {
@@ -226,14 +247,23 @@ impl Site {
     }
 
     pub(crate) fn contents_but_for_losses(&self) -> Vec<String> {
-        let columns =
-            "id, due_at, lease_end, token, state, position, attempts, reason, error, payload";
-        self.dump(columns, "losses")
+        let lease = match self.postgres {
+            Some(_) => {
+                "coalesce((SELECT tokens[array_position(ids, id)] FROM leases WHERE id = ANY (ids)), token)"
+            }
+            None => "lease_end, token",
+        };
+        self.dump(
+            &format!("id, due_at, {lease}, state, position, attempts, reason, error, payload"),
+            "losses",
+        )
     }
 
     fn dump(&self, columns: &str, left_out: &str) -> Vec<String> {
         if let Some(database) = &self.postgres {
-            let all = format!("SELECT {columns} FROM jobs ORDER BY id; TABLE keys; TABLE inbox");
+            let all = format!(
+                "SELECT {columns} FROM jobs ORDER BY id; SELECT ids, lease_end FROM leases; TABLE keys; TABLE inbox"
+            );
             return database
                 .ask(&format!("SET search_path = backoff; SET bytea_output = escape; {all}"));
         }

@@ -122,6 +122,9 @@ impl Drop for Proxy {
 
 async fn relay(mut client: TcpStream, server: u16, shared: Arc<Shared>) -> io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", server)).await?;
+    // Otherwise the second part of a reply waits 40 ms for the first to be acknowledged.
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
     let (mut request, mut reply) = (vec![0; 1 << 16], vec![0; 1 << 16]);
     let mut down = shared.down.subscribe();
     loop {

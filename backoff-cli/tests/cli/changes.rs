@@ -92,7 +92,13 @@ fn a_pause_says_what_it_holds_and_a_change_what_still_holds_its_jobs() {
 fn a_change_that_is_interrupted_says_how_far_it_got_and_can_be_run_again() {
     let shell = Shell::new();
     shell.push_keyed("a", 0..50_000, &[]);
-    let database = rusqlite::Connection::open(shell.path("jobs.db")).unwrap();
+    let mut database = rusqlite::Connection::open(shell.path("jobs.db")).unwrap();
+    // SQLite's own waits are too long to end between two batches.
+    let keep_trying = |tries| {
+        std::thread::sleep(std::time::Duration::from_micros(100));
+        tries < 300_000
+    };
+    database.busy_handler(Some(keep_trying)).unwrap();
     let left =
         || database.query_row("SELECT count(*) FROM jobs", [], |row| row.get::<_, u32>(0)).unwrap();
     let cancel = shell.start("cancel", &["--key", "a"]);

@@ -192,11 +192,9 @@ impl<T: Tables> Engine<'_, T> {
             for ((&at, contents), crowd) in taken.iter().zip(contents.by_ref()).zip(*running + 1..)
             {
                 let job = &offered[at];
+                let due = job.due_in_line().unwrap_or(now);
                 claim.bytes = claim.bytes.saturating_sub(contents.payload.len());
-                claim
-                    .worked
-                    .lateness
-                    .push(duration(now.saturating_sub(job.due_in_line().unwrap_or(now))));
+                claim.worked.lateness.push(duration(now.saturating_sub(due)));
                 // A job with no id cannot be settled. Its lease keeps it out of the way of the others.
                 claim.worked.claimed.extend((!job.id.is_empty()).then(|| Claimed {
                     id: job.id.clone(),
@@ -210,7 +208,7 @@ impl<T: Tables> Engine<'_, T> {
                     paused_for,
                 }));
                 let (stage, token) = (Stage::Running { until }, Some(claim.turn.token));
-                self.put(JobRow { stage, token, ..job.clone() }, Edit::Nothing);
+                self.put(JobRow { stage, token, ..job.clone() }, Edit::Claim { due });
             }
         }
         if claim.bytes == 0 {

@@ -127,6 +127,13 @@ pub(crate) enum Write<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Edit<'a> {
     Nothing,
+    /// It was `due` then, and has been given a lease. The rest of its [`JobRow`] is as it was.
+    Claim {
+        #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+        due: Micros,
+    },
+    /// Only the end of its lease has changed.
+    Renew,
     Insert(&'a Row),
     /// A dead letter lives again, with this payload and state if any are given.
     Revive(Option<&'a Row>),

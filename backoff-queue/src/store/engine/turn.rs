@@ -5,7 +5,8 @@
 //! that turn's claims are handed back, and its answers to the settlements are given again.
 
 use super::{
-    Counted, Edit, Engine, Jobs, Keys, MEMORY, Memory, NEVER, Receipt, Stage, Tables, Write, texts,
+    Counted, Edit, Engine, JobRow, Jobs, Keys, MEMORY, Memory, NEVER, Receipt, Stage, Tables,
+    Write, texts,
 };
 use crate::limits::BATCH;
 use crate::store::{Action, Conflict, DestinationWrite, Renewal, Turn, Worked, ahead, duration};
@@ -61,16 +62,16 @@ impl<'a, T: Tables> Engine<'a, T> {
         let stored = self.tables.jobs(&texts(leases.iter().map(|lease| &lease.id)))?;
         let (end, mut stale) = (self.now + ahead(*span), Vec::new());
         for (index, (lease, job)) in leases.iter().zip(stored).enumerate() {
-            let Some(mut job) = job.filter(|job| job.token == Some(lease.token)) else {
+            let Some(job) = job.filter(|job| job.token == Some(lease.token)) else {
                 stale.push(index);
                 continue;
             };
-            (job.stage, job.losses) = match job.stage {
+            let (until, losses, edit) = match job.stage {
                 // A renewal that was held up must not undo a later one.
-                Stage::Running { until } => (Stage::Running { until: until.max(end) }, job.losses),
-                _ => (Stage::Running { until: end }, job.losses.saturating_sub(1)),
+                Stage::Running { until } => (until.max(end), job.losses, Edit::Renew),
+                _ => (end, job.losses.saturating_sub(1), Edit::Nothing),
             };
-            self.put(job, Edit::Nothing);
+            self.put(JobRow { stage: Stage::Running { until }, losses, ..job }, edit);
         }
         self.read().map(|_| stale)
     }

@@ -4,12 +4,13 @@
 //! from its head would read them all. So each scan starts at a time before which no live entry can be.
 //!
 //! That rests on one rule: no transaction writes a time that is before its own. The exception is a job that joins its line
-//! when it is already due. Like a leased job it has `noted_at`, by which the next transaction of every connection finds it.
+//! when it is already due. It has `noted_at`, by which the next transaction of every connection finds it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::leases::Leases;
 use crate::store::{Micros, micros};
 
 /// All is read afresh after this long, in case a person or the clock has broken the rule. If that takes long, the
@@ -24,8 +25,9 @@ pub(super) struct Bookmarks {
     server: Micros,
     made_at: Micros,
     longest_call: Micros,
-    /// When the last transaction read what has been noted, and the earlier values of `noted_at` that running jobs had then.
-    pub(super) noted: (Micros, Vec<Micros>),
+    /// When the last transaction read what has been noted.
+    pub(super) noted: Micros,
+    pub(super) leases: Leases,
     /// In the times at which kept jobs expire, and keys are reviewed.
     pub(super) chores: Micros,
     pub(super) turns: Micros,
@@ -40,7 +42,8 @@ impl Bookmarks {
             server: HEAD,
             made_at: HEAD,
             longest_call: 0,
-            noted: (HEAD, Vec::new()),
+            noted: HEAD,
+            leases: Leases::new(),
             chores: HEAD,
             turns: HEAD,
             lines: HashMap::new(),
@@ -52,7 +55,7 @@ impl Bookmarks {
     pub(super) fn age(&mut self, server: Micros, now: Micros) -> bool {
         let (is_new, life) = (self.made_at == HEAD, LIFE.0.max(LIFE.1 * self.longest_call));
         let is_stale =
-            !is_new && (server != self.server || now < self.noted.0 || now - self.made_at > life);
+            !is_new && (server != self.server || now < self.noted || now - self.made_at > life);
         if is_new || is_stale {
             *self = Self { server, made_at: now, ..Self::new() };
         }
@@ -65,6 +68,10 @@ impl Bookmarks {
 
     pub(super) fn line(&self, key: &str) -> Micros {
         self.lines.get(key).copied().unwrap_or(HEAD)
+    }
+
+    pub(super) fn has_lines(&self) -> bool {
+        !self.lines.is_empty()
     }
 
     pub(super) fn mark_line(&mut self, key: &str, at: Micros) {

@@ -18,6 +18,7 @@ mod connection;
 mod counts;
 mod failure;
 mod inbox;
+mod leases;
 mod listener;
 mod reading;
 mod receipts;

@@ -3,10 +3,11 @@
 use tokio_postgres::Row;
 
 use super::failure::Failed;
+use super::leases::Lease;
 use super::tables::sought;
 use super::transaction::Transaction;
 use crate::limits::BATCH_BYTES;
-use crate::store::{Detail, Place, Read, SLACK, Search, StoredJob};
+use crate::store::{Detail, Micros, Place, Read, SLACK, Search, StoredJob};
 use crate::{JobState, Reason};
 
 /// The places after the time `$3` and the id `$4` in the queue `$1`; `$2` of them at most.
@@ -26,15 +27,13 @@ macro_rules! after {
     };
 }
 
-/// The waiting jobs of the key `$5`, and those whose leases may have ended.
+/// The waiting jobs of the key `$5`, but for the leased ones, `$6`.
 macro_rules! of_key {
     () => {
         concat!(
-            after!("due_at", "rank = 0 AND key = $5"),
+            after!("due_at", "rank = 0 AND key = $5 AND id <> ALL ($6)"),
             " UNION ALL ",
             after!("due_at", "rank = 1 AND key = $5"),
-            " UNION ALL ",
-            after!("lease_end", "noted_at IS NOT NULL"),
         )
     };
 }
@@ -44,32 +43,38 @@ pub(super) fn places(
     search: &Search,
 ) -> Result<Vec<Place>, Failed> {
     let Search { state, key, after, size } = search;
+    let place = |at: Micros, id: &str| Place { at: at as f64, row: 0, id: id.into() };
     let query = transaction.sql(match (state, key) {
         (JobState::Waiting, Some(_)) => of_key!(),
         (JobState::Waiting, None) => {
-            concat!(of_key!(), " UNION ALL ", after!("due_at + 0", "key > ''"))
+            concat!(of_key!(), " UNION ALL ", after!("due_at + 0", "key > '' AND id <> ALL ($6)"))
         }
         (JobState::Running, _) => {
-            after!("0::bigint", "noted_at IS NOT NULL AND lease_end IS NOT NULL")
+            return Ok(transaction.leases()?.iter().map(|(id, _)| place(0, id)).collect());
         }
         (JobState::Dead, _) => after!("position", "TRUE"),
         (JobState::Done, _) => after!("done_until", "TRUE"),
     });
+    let (mut places, mut leased) = (Vec::new(), Vec::new());
+    if *state == JobState::Waiting {
+        let horizon = transaction.now + SLACK;
+        let leases = transaction.leases()?;
+        let lapsed = leases.iter().filter(|(_, lease)| lease.until <= horizon);
+        places.extend(lapsed.map(|(id, lease)| place(lease.until, id)));
+        leased = leases.ids(|_| true);
+    }
     // A time between two whole ones is before every id of the later.
     let id = if after.at.ceil() == after.at { after.id.clone() } else { Vec::new() };
     let query = query
         .with(*size as i64)
         .with(after.at.ceil() as i64)
         .with(id)
-        .with(key.clone().unwrap_or_default());
-    let place = |row: &Row| {
-        Ok(Place {
-            at: row.try_get::<_, i64>(0)? as f64,
-            row: 0,
-            id: row.try_get::<_, &str>(1)?.into(),
-        })
-    };
-    transaction.connection.query(query)?.iter().map(place).collect()
+        .with(key.clone().unwrap_or_default())
+        .column(leased, |id| id);
+    for row in transaction.connection.query(query)? {
+        places.push(place(row.try_get(0)?, row.try_get(1)?));
+    }
+    Ok(places)
 }
 
 pub(super) fn jobs(
@@ -79,12 +84,11 @@ pub(super) fn jobs(
 ) -> Result<Read, Failed> {
     let query = transaction.sql(
         "SELECT CASE
-                    WHEN lease_end > $3 THEN 'running'
-                    WHEN coalesce(due_at, lease_end) IS NOT NULL THEN 'waiting'
+                    WHEN due_at IS NOT NULL THEN 'waiting'
                     WHEN position IS NOT NULL THEN 'dead'
                     WHEN done_until > $3 THEN 'done'
                 END,
-                coalesce(due_at, lease_end, ended_at), CASE WHEN $4 > 0 THEN payload END, nullif(key, ''), state,
+                coalesce(due_at, ended_at), CASE WHEN $4 > 0 THEN payload END, nullif(key, ''), state,
                 array_to_string(CASE WHEN $4 > 0 THEN failures ELSE failures[cardinality(failures):] END, chr(10)),
                 attempts, pushed_at, reason, error, position, ordered_by,
                 CASE WHEN rank = 1 AND due_at IS NOT NULL THEN (
@@ -96,10 +100,20 @@ pub(super) fn jobs(
          ) AS job WHERE $4 = 0 OR coalesce(bytes, 0) < $4",
     );
     let bytes = if detail == Detail::Whole { BATCH_BYTES as i64 } else { 0 };
-    let rows = transaction
-        .connection
-        .query(query.column(ids, |id| sought(id)).with(transaction.now + SLACK).with(bytes))?;
-    Ok(Read { jobs: rows.iter().map(stored_job).collect::<Result<_, _>>()?, now: transaction.now })
+    let (now, query) = (transaction.now, query.column(ids, |id| sought(id)));
+    let rows = transaction.connection.query(query.with(now + SLACK).with(bytes))?;
+    let mut jobs = rows.iter().map(stored_job).collect::<Result<Vec<_>, _>>()?;
+    for (id, job) in ids.iter().zip(&mut jobs) {
+        if let Some(job) = job.as_mut().filter(|job| job.state == JobState::Waiting)
+            && let Some(&Lease { until, .. }) = transaction.leases()?.get(id)
+        {
+            job.at = Some(until);
+            if until > now + SLACK {
+                job.state = JobState::Running;
+            }
+        }
+    }
+    Ok(Read { jobs, now })
 }
 
 fn stored_job(row: &Row) -> Result<Option<StoredJob>, Failed> {

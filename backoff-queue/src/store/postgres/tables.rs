@@ -1,6 +1,6 @@
 //! The engine's reads, each of which is one statement or none. Its writes are in `writes`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio_postgres::Row;
@@ -15,12 +15,13 @@ use crate::store::engine::{
 };
 use crate::store::{Allowance, Micros, Probing};
 
-/// A query of the columns that `job` reads, in the queue `$1`.
+/// A query of the columns that `job` reads, and of any `$more`, in the queue `$1`.
 macro_rules! jobs {
-    ($rest:literal) => {
+    ($(and $more:literal,)? $rest:literal) => {
         concat!(
-            "SELECT ctid, id, key, due_at, lease_end, done_until, token, lost, state IS NOT NULL, pushed_at, ",
-            "ordered_by, place, rank, ended_at FROM backoff.jobs WHERE queue = $1 AND ",
+            "SELECT ctid, id, key, due_at, done_until, token, lost, state, pushed_at, ordered_by, place, rank, ended_at",
+            $(", ", $more,)?
+            " FROM backoff.jobs WHERE queue = $1 AND ",
             $rest,
         )
     };
@@ -52,47 +53,42 @@ macro_rules! for_each {
     };
 }
 
-/// The queue's leases.
-#[derive(Default)]
-pub(super) struct Running {
-    by_key: HashMap<Arc<str>, u32>,
-    /// The first end of one, for each `noted_at`.
-    ends: HashMap<Micros, Micros>,
-}
-
-impl Running {
-    pub(super) fn add(&mut self, noted_at: Micros, key: &Arc<str>, count: u32, until: Micros) {
-        *self.by_key.entry(key.clone()).or_default() += count;
-        self.ends.entry(noted_at).and_modify(|end| *end = until.min(*end)).or_insert(until);
-    }
-}
-
 impl Transaction<'_> {
-    /// Reads the leases, and with them the jobs that have joined their lines late.
-    fn running(&mut self) -> Result<&Running, Failed> {
-        if self.running.is_none() {
-            let (since, earlier) = &self.bookmarks.noted;
-            let noted = self.sql(
-                "SELECT noted_at, key, count(lease_end), min(lease_end), min(due_at) FROM (
-                     SELECT * FROM backoff.jobs WHERE queue = $1 AND noted_at >= $2
-                     UNION ALL SELECT * FROM backoff.jobs WHERE queue = $1 AND noted_at = ANY ($3)
-                 ) AS noted GROUP BY noted_at, key",
-            );
-            let mut running = Running::default();
-            for row in self.connection.query(noted.with(*since).column(earlier, |&at| at))? {
-                let key = Arc::from(row.try_get::<_, &str>(1)?);
-                if let Some(until) = row.try_get(3)? {
-                    running.add(row.try_get(0)?, &key, row.try_get::<_, i64>(2)? as u32, until);
-                }
-                if let Some(due) = row.try_get(4)? {
-                    self.bookmarks.rewind_line(&key, due);
-                }
+    /// Lays their leases over the rows of running jobs.
+    fn lay_leases(&mut self, jobs: &mut [Option<JobRow>]) -> Result<(), Failed> {
+        for job in
+            jobs.iter_mut().flatten().filter(|job| matches!(job.stage, Stage::Waiting { .. }))
+        {
+            if let Some(lease) = self.leases()?.get(&job.id) {
+                (job.stage, job.token) = (Stage::Running { until: lease.until }, Some(lease.token));
             }
-            self.bookmarks.noted =
-                (self.now, running.ends.keys().copied().filter(|&at| at < self.now).collect());
-            self.running = Some(running);
         }
-        Ok(self.running.get_or_insert_default())
+        Ok(())
+    }
+
+    /// The running jobs that a scan of some lines could meet, past their bookmarks.
+    fn running_in(&mut self, keys: HashSet<&str>) -> Result<Vec<String>, Failed> {
+        self.leases()?;
+        let bookmarks = &*self.bookmarks;
+        Ok(bookmarks
+            .leases
+            .ids(|lease| keys.contains(&*lease.key) && lease.due >= bookmarks.line(&lease.key)))
+    }
+
+    fn lapsed(&mut self, by: Micros, limit: usize) -> Result<Vec<JobRow>, Failed> {
+        let lapsed = self.leases()?.iter().filter(|(_, lease)| lease.until <= by);
+        let mut lapsed = Vec::from_iter(lapsed.map(|(id, lease)| (lease.until, id.clone())));
+        lapsed.sort_unstable();
+        lapsed.truncate(limit);
+        let mut jobs = (&mut *self).jobs(&Vec::from_iter(lapsed.iter().map(|(_, id)| &**id)))?;
+        for ((_, id), job) in lapsed.iter().zip(&mut jobs) {
+            // A person may have deleted it.
+            job.take_if(|job| !matches!(job.stage, Stage::Running { .. }));
+            if job.is_none() {
+                self.leases()?.set(id, None);
+            }
+        }
+        Ok(jobs.into_iter().flatten().collect())
     }
 
     fn all<T>(
@@ -108,7 +104,7 @@ impl Transaction<'_> {
         &mut self,
         count: usize,
         query: Statement,
-        read: fn(&Row) -> Result<T, Failed>,
+        mut read: impl FnMut(&Row) -> Result<T, Failed>,
     ) -> Result<Vec<Vec<T>>, Failed> {
         let mut answers = Vec::from_iter((0..count).map(|_| Vec::new()));
         for row in if count > 0 { self.connection.query(query)? } else { Vec::new() } {
@@ -125,7 +121,9 @@ impl Transaction<'_> {
     ) -> Result<Vec<Option<JobRow>>, Failed> {
         let found =
             self.each(texts.len(), self.sql(sql).column(texts, |text| sought(text)), job)?;
-        Ok(found.into_iter().map(|mut jobs| jobs.pop()).collect())
+        let mut jobs = Vec::from_iter(found.into_iter().map(|mut jobs| jobs.pop()));
+        self.lay_leases(&mut jobs)?;
+        Ok(jobs)
     }
 }
 
@@ -141,46 +139,60 @@ impl Tables for &mut Transaction<'_> {
     }
 
     fn jobs(&mut self, ids: &[&str]) -> Result<Vec<Option<JobRow>>, Failed> {
-        self.each_job(for_each!("$2" as "sought", jobs!("id = sought LIMIT 1")), ids)
+        // It need not ask for those that it has leased, once it knows that those leases stand.
+        if ids.iter().any(|id| self.bookmarks.leases.get(id).is_some()) {
+            self.leases()?;
+        }
+        let known = Vec::from_iter(ids.iter().map(|id| self.bookmarks.leases.get(id)?.job.clone()));
+        let others = ids.iter().zip(&known).filter(|(_, job)| job.is_none()).map(|(id, _)| *id);
+        let by_id = for_each!("$2" as "sought", jobs!("id = sought LIMIT 1"));
+        let mut others = self.each_job(by_id, &Vec::from_iter(others))?.into_iter();
+        Ok(known.into_iter().map(|job| job.or_else(|| others.next()?)).collect())
     }
 
     fn find_jobs(&mut self, which: Jobs, limit: usize) -> Result<Vec<JobRow>, Failed> {
-        let (limit, from) = (limit as i64, self.bookmarks.chores);
+        let from = self.bookmarks.chores;
         let query = match which {
-            Jobs::Lapsed(by) => {
-                let noted = Vec::from_iter(self.running()?.ends.iter().filter(|(_, end)| **end <= by).map(|(&at, _)| at));
-                if noted.is_empty() {
-                    return Ok(Vec::new());
-                }
-                let query = self.sql(jobs!("noted_at = ANY ($2) AND lease_end <= $3 ORDER BY lease_end LIMIT $4"));
-                query.column(noted, |at| at).with(by)
-            }
+            Jobs::Lapsed(by) => return self.lapsed(by, limit),
             Jobs::Expired(_) if !self.chores.expired => return Ok(Vec::new()),
             Jobs::Expired(by) => self.sql(jobs!("done_until BETWEEN $2 AND $3 ORDER BY done_until LIMIT $4")).with(from).with(by),
             Jobs::DeadHeads => self.sql(jobs!("ordered_by IS NOT NULL AND rank = 0 AND position IS NOT NULL ORDER BY ordered_by LIMIT $2")),
         };
-        self.all(query.with(limit), job)
+        self.all(query.with(limit as i64), job)
     }
 
     fn lines(&mut self, slices: &[Slice<'_>]) -> Result<Vec<Vec<JobRow>>, Failed> {
         if slices.is_empty() {
             return Ok(Vec::new());
         }
-        self.running()?;
+        let keys =
+            slices.iter().map(|(Slice::Oldest { key, .. } | Slice::Newest { key, .. })| *key);
+        let running = self.running_in(keys.collect())?;
         let oldest = Vec::from_iter(slices.iter().filter_map(|slice| match *slice {
             Slice::Oldest { key, skip, count } => Some((key, skip as i64, count as i64)),
             Slice::Newest { .. } => None,
         }));
         let query = self.sql(for_each!(
             "$2, $3, $4, $5" as "sought, start, skip, count",
-            jobs!("rank = 0 AND key = sought AND due_at >= start ORDER BY due_at OFFSET skip LIMIT count")
+            jobs!(and "CASE WHEN octet_length(payload) <= 1024 THEN payload END",
+                "rank = 0 AND key = sought AND due_at >= start AND id <> ALL ($6) ORDER BY due_at OFFSET skip LIMIT count")
         ));
         let query = query
             .column(&oldest, |it| it.0.to_owned())
             .column(&oldest, |it| self.bookmarks.line(it.0));
+        let query = query.column(&oldest, |it| it.1).column(&oldest, |it| it.2);
+        let mut small = HashMap::new();
+        let with_contents = |row: &Row| {
+            let job = job(row)?;
+            if let Some(payload) = row.try_get(13)? {
+                small.insert(job.handle, contents(payload, row.try_get(7)?));
+            }
+            Ok(job)
+        };
         let mut found = self
-            .each(oldest.len(), query.column(&oldest, |it| it.1).column(&oldest, |it| it.2), job)?
+            .each(oldest.len(), query.column(&running, String::clone), with_contents)?
             .into_iter();
+        self.contents = small;
         let line = |slice: &Slice<'_>| match *slice {
             Slice::Oldest { key, skip, .. } => {
                 let line = found.next().unwrap_or_default();
@@ -192,12 +204,13 @@ impl Tables for &mut Transaction<'_> {
                 Ok(line)
             }
             Slice::Newest { key, by, count } => {
-                let query = self.sql(jobs!("rank = 0 AND key = $2 AND due_at BETWEEN $3 AND $4 ORDER BY due_at DESC LIMIT $5"));
+                let query = self.sql(jobs!("rank = 0 AND key = $2 AND due_at BETWEEN $3 AND $4 AND id <> ALL ($6) ORDER BY due_at DESC LIMIT $5"));
                 let query = query
                     .with(key.to_owned())
                     .with(self.bookmarks.line(key))
                     .with(by)
-                    .with(count as i64);
+                    .with(count as i64)
+                    .column(&running, String::clone);
                 self.all(query, job)
             }
         };
@@ -208,30 +221,25 @@ impl Tables for &mut Transaction<'_> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        let by_key = &self.running()?.by_key;
-        let running = Vec::from_iter(keys.iter().map(|&key| by_key.get(key).copied().unwrap_or(0)));
-        let (last_rank, by, most) = match which {
-            Counted::Running => return Ok(running),
-            Counted::Due { by, most } => (0, by, most),
-            Counted::Live => (1, Micros::MAX, 1),
+        let (last_rank, by, most, running) = match which {
+            Counted::Running => return Ok(self.leases()?.count(keys, |_| true)),
+            Counted::Due { by, most } => {
+                (0, by, most, self.leases()?.ids(|lease| keys.contains(&&*lease.key)))
+            }
+            Counted::Live => (1, Micros::MAX, 1, Vec::new()),
         };
         let query = self.sql(for_each!(
             "$2" as "sought",
             "SELECT count(*) FROM (SELECT FROM backoff.jobs
-             WHERE queue = $1 AND rank IN (0, $3) AND key = sought AND due_at <= $4 LIMIT $5) AS first"
+             WHERE queue = $1 AND rank IN (0, $3) AND key = sought AND due_at <= $4 AND id <> ALL ($6) LIMIT $5) AS first"
         ));
         let query = query
             .column(keys, |&key| key.to_owned())
             .with::<i64>(last_rank)
             .with(by)
-            .with(i64::from(most));
-        let waiting =
-            self.each(keys.len(), query, |row| Ok(row.try_get::<_, i64>(0)? as u32))?.concat();
-        Ok(waiting
-            .into_iter()
-            .zip(running)
-            .map(|(waiting, running)| waiting + running * last_rank as u32)
-            .collect())
+            .with(i64::from(most))
+            .column(running, |id| id);
+        Ok(self.each(keys.len(), query, |row| Ok(row.try_get::<_, i64>(0)? as u32))?.concat())
     }
 
     fn ends(&mut self, values: &[&str], end: End) -> Result<Vec<Option<JobRow>>, Failed> {
@@ -247,8 +255,16 @@ impl Tables for &mut Transaction<'_> {
     }
 
     fn contents(&mut self, jobs: &[&JobRow], bytes: usize) -> Result<Vec<Contents>, Failed> {
-        if jobs.is_empty() {
-            return Ok(Vec::new());
+        if let Some(mut all) =
+            jobs.iter().map(|job| self.contents.remove(&job.handle)).collect::<Option<Vec<_>>>()
+        {
+            let mut total = 0;
+            all.retain(|contents| {
+                let fits = total < bytes;
+                total += contents.payload.len();
+                fits
+            });
+            return Ok(all);
         }
         let query = Statement::new(
             "SELECT payload, state FROM (
@@ -257,10 +273,7 @@ impl Tables for &mut Transaction<'_> {
              ) AS sized WHERE bytes < $2",
         );
         self.all(query.column(jobs, |job| Handle(job.handle)).with(bytes as i64), |row| {
-            Ok(Contents {
-                payload: row.try_get(0)?,
-                state: row.try_get::<_, Option<String>>(1)?.map(Into::into),
-            })
+            Ok(contents(row.try_get(0)?, row.try_get(1)?))
         })
     }
 
@@ -301,7 +314,7 @@ impl Tables for &mut Transaction<'_> {
     }
 
     fn next_event(&mut self) -> Result<Option<Micros>, Failed> {
-        let lease_end = self.running()?.ends.values().copied().min();
+        let lease_end = self.leases()?.iter().map(|(_, lease)| lease.until).min();
         let first =
             self.sql("SELECT min(turn_at) FROM backoff.keys WHERE queue = $1 AND turn_at >= $2");
         let turn = self
@@ -320,8 +333,7 @@ impl Tables for &mut Transaction<'_> {
     }
 
     fn write(&mut self, writes: Vec<Write<'_>>) -> Result<(), Failed> {
-        writes::send(self, writes);
-        Ok(())
+        writes::send(self, writes)
     }
 }
 
@@ -333,24 +345,27 @@ pub(super) fn sought(id: &str) -> Option<String> {
 fn job(row: &Row) -> Result<JobRow, Failed> {
     let number = |column| row.try_get::<_, Option<i64>>(column);
     let text = |column| row.try_get::<_, Option<&str>>(column).map(|text| text.map(Arc::from));
-    let stage = match (number(3)?, number(4)?, number(5)?) {
-        (Some(due), ..) => Stage::Waiting { due },
-        (_, Some(until), _) => Stage::Running { until },
-        (.., Some(until)) => Stage::Done { until },
-        _ => Stage::Dead { at: number(13)?.unwrap_or(0) },
+    let stage = match (number(3)?, number(4)?) {
+        (Some(due), _) => Stage::Waiting { due },
+        (_, Some(until)) => Stage::Done { until },
+        _ => Stage::Dead { at: number(12)?.unwrap_or(0) },
     };
-    let (place, rank) = (number(11)?.unwrap_or(0), Rank::from_stored(row.try_get(12)?));
+    let (place, rank) = (number(10)?.unwrap_or(0), Rank::from_stored(row.try_get(11)?));
     Ok(JobRow {
         handle: row.try_get::<_, Handle>(0)?.0,
         id: text(1)?.unwrap_or_default(),
         key: text(2)?.unwrap_or_default(),
         stage,
-        token: number(6)?,
-        losses: number(7)?.unwrap_or(0).clamp(0, 1000) as u32,
-        has_failed: row.try_get(8)?,
-        pushed_at: number(9)?,
-        order: text(10)?.map(|value| Order { value, place, rank }),
+        token: number(5)?,
+        losses: number(6)?.unwrap_or(0).clamp(0, 1000) as u32,
+        has_failed: row.try_get::<_, Option<&str>>(7)?.is_some(),
+        pushed_at: number(8)?,
+        order: text(9)?.map(|value| Order { value, place, rank }),
     })
+}
+
+fn contents(payload: Vec<u8>, state: Option<String>) -> Contents {
+    Contents { payload, state: state.map(Into::into) }
 }
 
 fn key(row: &Row) -> Result<KeyRow, Failed> {

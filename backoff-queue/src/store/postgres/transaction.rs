@@ -1,26 +1,31 @@
 //! A transaction on one queue: its beginning, which reads what every call needs, and its end.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::bookmarks::Bookmarks;
 use super::connection::Connection;
 use super::failure::Failed;
+use super::leases::Leases;
 use super::statement::Statement;
-use super::tables::Running;
 use crate::Error;
-use crate::store::engine::{Engine, Pause, Receipt};
+use crate::store::engine::{Contents, Engine, Pause, Receipt};
 use crate::store::{FORMAT, Micros, SLACK, Turn};
 
 /// The server ends a transaction whose client has frozen, before any other client gives up waiting for its lock.
 /// Only one plan is left open to each statement, since a queue's statistics are always out of date.
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL idle_in_transaction_session_timeout = 4000; SET LOCAL lock_timeout = 4500; SET LOCAL search_path = pg_catalog, pg_temp;
-    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
-    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_memoize = off; SET LOCAL jit = off";
+macro_rules! begin {
+    ($isolation:literal) => {
+        concat!(
+            "BEGIN ISOLATION LEVEL ", $isolation, ";
+            SET LOCAL idle_in_transaction_session_timeout = 4000; SET LOCAL lock_timeout = 4500; SET LOCAL search_path = pg_catalog, pg_temp;
+            SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
+            SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_memoize = off; SET LOCAL jit = off"
+        )
+    };
+}
 
-/// `$2` and `$3` are the inbox's bookmark, and `$4` that of the chores. `$5` and `$6` are a worker's limits.
+/// `$2` and `$3` are the inbox's bookmark, and `$4` that of the chores. `$5` and `$6` are a worker's limits, and `$8` its bookmark in what has been noted.
 const SURVEY: &str = concat!(
     "WITH clock AS MATERIALIZED (SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint AS now)
      SELECT (SELECT max(format) FROM backoff.format), now, name IS NOT NULL, paused_at, paused_for, pg_current_snapshot()::text,
@@ -29,13 +34,14 @@ const SURVEY: &str = concat!(
             $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND review_at BETWEEN $4 AND now + $7),
             $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND filled < $5),
             $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND spaced_by > $6),
+            $8 IS NOT NULL AND EXISTS (SELECT FROM backoff.jobs WHERE queue = $1 AND noted_at >= $8),
             (extract(epoch FROM greatest(pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time())) * 1000000)::bigint
      FROM clock LEFT JOIN backoff.queues ON name = $1"
 );
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
-    /// It takes no lock.
+    /// It takes no lock, and all its statements see one moment.
     Read,
     Write,
     Turn(&'a Turn),
@@ -55,10 +61,10 @@ pub(super) struct Transaction<'a> {
     pub(super) chores: Chores,
     /// Whether a worker has a use for knowing that no job is in line, which takes a scan from the head.
     pub(super) asks_if_empty: bool,
-    /// `None` until it is read, and again once a job has stopped running.
-    pub(super) running: Option<Running>,
-    /// The jobs that it has written, whose handles may be out of date.
-    pub(super) written: HashSet<Arc<str>>,
+    /// Its first snapshot, until the leases have been brought up to that.
+    leases_behind: Option<String>,
+    /// The small ones that came with its last read of lines, by their jobs' handles.
+    pub(super) contents: HashMap<i64, Contents>,
     /// Whether it has given any key a turn.
     pub(super) has_offered: bool,
     /// That of its worker's last turn, until this turn has its own.
@@ -81,8 +87,10 @@ impl<'a> Transaction<'a> {
         bookmarks: &'a mut Bookmarks,
     ) -> Result<Self, Failed> {
         let asked = Instant::now();
-        connection.begin_with(BEGIN);
-        if !matches!(purpose, Purpose::Read) {
+        if matches!(purpose, Purpose::Read) {
+            connection.begin_with(begin!("REPEATABLE READ"));
+        } else {
+            connection.begin_with(begin!("READ COMMITTED"));
             connection.send(
                 Statement::new("SELECT pg_advisory_xact_lock(1651205745, hashtext($1))")
                     .with(queue.to_owned()),
@@ -95,8 +103,9 @@ impl<'a> Transaction<'a> {
             .with(bookmarks.inbox.1);
         let survey =
             survey.with(bookmarks.chores).with(turn.map(|turn| i64::from(turn.limit_of_keys())));
-        let found = connection
-            .query_one(survey.with(turn.map(|turn| turn.throttle.spacing)).with(SLACK))?;
+        let survey = survey.with(turn.map(|turn| turn.throttle.spacing)).with(SLACK);
+        let found =
+            connection.query_one(survey.with(bookmarks.has_lines().then_some(bookmarks.noted)))?;
         match found.try_get::<_, Option<i64>>(0)? {
             Some(FORMAT) => {}
             other => {
@@ -108,7 +117,7 @@ impl<'a> Transaction<'a> {
 
         let now = found.try_get(1)?;
         // The searches began at the bookmarks, and so show nothing if those were stale.
-        let was_stale = bookmarks.age(found.try_get(11)?, now);
+        let was_stale = bookmarks.age(found.try_get(12)?, now);
         let [has_mail, expired, reviews, filled, spaced] =
             [6, 7, 8, 9, 10].map(|column| was_stale || found.get(column));
         if !has_mail {
@@ -117,6 +126,15 @@ impl<'a> Transaction<'a> {
         if turn.is_some() && !expired && !reviews {
             bookmarks.chores = now;
         }
+        if found.try_get(11)? && !was_stale {
+            let noted = Statement::new(
+                "SELECT key, min(due_at) FROM (SELECT * FROM backoff.jobs WHERE queue = $1 AND noted_at >= $2 OFFSET 0) AS noted GROUP BY key",
+            );
+            for row in connection.query(noted.with(queue.to_owned()).with(bookmarks.noted))? {
+                bookmarks.rewind_line(row.try_get(0)?, row.try_get(1)?);
+            }
+        }
+        bookmarks.noted = now;
         Ok(Self {
             connection,
             queue,
@@ -132,8 +150,8 @@ impl<'a> Transaction<'a> {
             has_mail,
             chores: Chores { expired, reviews, filled, spaced },
             asks_if_empty: turn.is_some_and(|turn| turn.until_empty),
-            running: None,
-            written: HashSet::new(),
+            leases_behind: found.try_get(5)?,
+            contents: HashMap::new(),
             has_offered: false,
             receipt: None,
         })
@@ -142,6 +160,13 @@ impl<'a> Transaction<'a> {
     /// A statement whose first argument is the queue's name.
     pub(super) fn sql(&self, sql: &'static str) -> Statement {
         Statement::new(sql).with(self.queue.to_owned())
+    }
+
+    pub(super) fn leases(&mut self) -> Result<&mut Leases, Failed> {
+        if let Some(snapshot) = self.leases_behind.take() {
+            self.bookmarks.leases.catch_up(self.connection, self.queue, &snapshot)?;
+        }
+        Ok(&mut self.bookmarks.leases)
     }
 
     pub(super) fn engine<'r>(&mut self) -> Engine<'r, &mut Self> {
@@ -162,6 +187,9 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn commit(self) -> Result<(), Failed> {
+        if let Some(leases) = self.bookmarks.leases.save(self.queue) {
+            self.connection.send(leases);
+        }
         self.bookmarks.note_call(self.began.elapsed());
         self.connection.query(Statement::new("COMMIT")).map(drop)
     }

@@ -3,15 +3,19 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use super::failure::Failed;
+use super::leases::Lease;
 use super::statement::{Handle, Statement};
 use super::transaction::Transaction;
 use crate::store::engine::{Edit, JobRow, KeyRow, Stage, Write};
 use crate::store::{Micros, Row};
 
-/// Ends a statement on the jobs `new`, which are found by their handles or else their ids.
+/// Ends a statement on the jobs `new`. Each is found by its handle, or by its id if its row has moved since it was read.
 macro_rules! where_named {
     () => {
-        " WHERE job.ctid = coalesce(new.handle, (SELECT ctid FROM backoff.jobs WHERE queue = $1 AND id = new.id))"
+        " WHERE job.ctid = coalesce(
+              (SELECT CASE WHEN queue = $1 AND id = new.id THEN ctid END FROM backoff.jobs WHERE ctid = new.handle),
+              (SELECT ctid FROM backoff.jobs WHERE queue = $1 AND id = new.id))"
     };
 }
 
@@ -25,24 +29,24 @@ const INSERT: &str = "
     SELECT $1, $2, * FROM unnest($3, $4, $5, $6, $7, $8, $9, $10, $11)";
 
 const MOVE: &str = concat!(
-    "UPDATE backoff.jobs AS job SET (due_at, lease_end, noted_at, token, lost, place, rank) =
-         (new.due_at, new.lease_end, new.noted_at, new.token, new.lost, new.place, new.rank)
-     FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10) AS new (handle, id, due_at, lease_end, noted_at, token, lost, place, rank)",
+    "UPDATE backoff.jobs AS job SET (due_at, noted_at, token, lost, place, rank) =
+         (new.due_at, new.noted_at, new.token, new.lost, new.place, new.rank)
+     FROM unnest($2, $3, $4, $5, $6, $7, $8, $9) AS new (handle, id, due_at, noted_at, token, lost, place, rank)",
     where_named!()
 );
 
-/// A letter's position follows the clock, `$21`, so that it never goes back when the newest are purged.
+/// A letter's position follows the clock, `$20`, so that it never goes back when the newest are purged.
 const EDIT: &str = concat!(
     "UPDATE backoff.jobs AS job SET
-         (due_at, lease_end, noted_at, token, lost, place, rank, done_until, pushed_at, ordered_by, state, ended_at, attempts, reason, error) =
-         (new.due_at, new.lease_end, new.noted_at, new.token, new.lost, new.place, new.rank, new.done_until, new.pushed_at,
+         (due_at, noted_at, token, lost, place, rank, done_until, pushed_at, ordered_by, state, ended_at, attempts, reason, error) =
+         (new.due_at, new.noted_at, new.token, new.lost, new.place, new.rank, new.done_until, new.pushed_at,
           new.ordered_by, new.state, new.ended_at, new.attempts, new.reason, new.error),
          payload = coalesce(new.payload, job.payload),
          failures = CASE WHEN new.failure IS NULL THEN job.failures ELSE job.failures[cardinality(job.failures) - 3:] || new.failure END,
          position = CASE WHEN new.reason IS NOT NULL THEN new.n + (
-             SELECT greatest($21 - 1, max(position)) FROM backoff.jobs WHERE queue = $1) END
-     FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20) WITH ORDINALITY AS new (
-         handle, id, due_at, lease_end, noted_at, token, lost, place, rank, done_until, pushed_at, ordered_by, state, ended_at,
+             SELECT greatest($20 - 1, max(position)) FROM backoff.jobs WHERE queue = $1) END
+     FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19) WITH ORDINALITY AS new (
+         handle, id, due_at, noted_at, token, lost, place, rank, done_until, pushed_at, ordered_by, state, ended_at,
          attempts, reason, error, payload, failure, n)",
     where_named!()
 );
@@ -70,9 +74,18 @@ struct Batch<'a> {
     edited: Vec<(JobRow, Edit<'a>)>,
 }
 
-pub(super) fn send(transaction: &mut Transaction<'_>, writes: Vec<Write<'_>>) {
+pub(super) fn send(
+    transaction: &mut Transaction<'_>,
+    writes: Vec<Write<'_>>,
+) -> Result<(), Failed> {
     let (mut batch, mut keys) = (Batch::default(), BTreeMap::new());
     for write in writes {
+        let Some(write) = keep_lease(transaction, write)? else { continue };
+        if let Write::Job(job, _) = &write
+            && let Some(due) = job.due_in_line()
+        {
+            transaction.bookmarks.rewind_line(&job.key, due);
+        }
         if let Write::Job(job, _) | Write::Delete(job) = &write {
             if batch.ids.contains(&job.id) {
                 std::mem::take(&mut batch).send(transaction);
@@ -80,21 +93,10 @@ pub(super) fn send(transaction: &mut Transaction<'_>, writes: Vec<Write<'_>>) {
             batch.ids.insert(job.id.clone());
         }
         match write {
-            Write::Delete(job) => {
-                transaction.running = None;
-                batch.deleted.push((job, Edit::Nothing));
-            }
+            Write::Delete(job) => batch.deleted.push((job, Edit::Nothing)),
             Write::Job(job, Edit::Insert(row)) => batch.inserted.push((job, row)),
-            Write::Job(job, edit) => {
-                match (job.stage, &mut transaction.running) {
-                    (Stage::Running { until }, Some(running)) => {
-                        running.add(transaction.now, &job.key, 1, until)
-                    }
-                    (_, running) => *running = None,
-                }
-                if matches!(edit, Edit::Nothing) { &mut batch.moved } else { &mut batch.edited }
-                    .push((job, edit));
-            }
+            Write::Job(job, Edit::Nothing) => batch.moved.push((job, Edit::Nothing)),
+            Write::Job(job, edit) => batch.edited.push((job, edit)),
             Write::Key(row) => drop(keys.insert(row.key.clone(), row)),
             Write::Pause(pause) => {
                 let update = transaction.sql(
@@ -108,16 +110,43 @@ pub(super) fn send(transaction: &mut Transaction<'_>, writes: Vec<Write<'_>>) {
     }
     batch.send(transaction);
     send_keys(transaction, keys.into_values());
+    Ok(())
+}
+
+/// Makes the part of a write that is to a job's lease. Returns what is left for the other tables, in which that job is waiting.
+fn keep_lease<'a>(
+    transaction: &mut Transaction<'_>,
+    write: Write<'a>,
+) -> Result<Option<Write<'a>>, Failed> {
+    let now = transaction.now;
+    match write {
+        Write::Job(job @ JobRow { stage: Stage::Running { until }, .. }, edit) => {
+            let leases = transaction.leases()?;
+            let due = match edit {
+                Edit::Claim { due } => due,
+                _ => leases.get(&job.id).map_or(now, |lease| lease.due),
+            };
+            let known = Some(job.clone());
+            let lease = |token| Lease { key: job.key.clone(), token, until, due, job: known };
+            leases.set(&job.id, job.token.map(lease));
+            let rest = JobRow { stage: Stage::Waiting { due }, token: None, ..job };
+            Ok(matches!(edit, Edit::Nothing).then_some(Write::Job(rest, edit)))
+        }
+        Write::Job(_, Edit::Insert(_)) => Ok(Some(write)),
+        Write::Job(ref job, _) | Write::Delete(ref job) => {
+            transaction.leases()?.set(&job.id, None);
+            Ok(Some(write))
+        }
+        _ => Ok(Some(write)),
+    }
 }
 
 impl Batch<'_> {
     fn send(self, transaction: &mut Transaction<'_>) {
-        let Self { ids, deleted, inserted, moved, edited } = self;
+        let Self { deleted, inserted, moved, edited, .. } = self;
         let named = |sql, jobs: &[(JobRow, Edit<'_>)]| {
-            let handle = |(job, _): &(JobRow, _)| {
-                (!transaction.written.contains(&job.id)).then_some(Handle(job.handle))
-            };
-            transaction.sql(sql).column(jobs, handle).column(jobs, |(job, _)| job.id.to_string())
+            let statement = transaction.sql(sql).column(jobs, |(job, _)| Handle(job.handle));
+            statement.column(jobs, |(job, _)| job.id.to_string())
         };
         let now = transaction.now;
         let statements = [
@@ -132,7 +161,6 @@ impl Batch<'_> {
             .into_iter()
             .flatten()
             .for_each(|statement| transaction.connection.send(statement));
-        transaction.written.extend(ids);
     }
 }
 
@@ -140,12 +168,8 @@ fn due_at(job: &JobRow) -> Option<Micros> {
     if let Stage::Waiting { due } = job.stage { Some(due) } else { None }
 }
 
-fn lease_end(job: &JobRow) -> Option<Micros> {
-    if let Stage::Running { until } = job.stage { Some(until) } else { None }
-}
-
 fn noted_at(job: &JobRow, now: Micros) -> Option<Micros> {
-    (lease_end(job).is_some() || job.due_in_line().is_some_and(|due| due < now)).then_some(now)
+    job.due_in_line().is_some_and(|due| due < now).then_some(now)
 }
 
 fn with_order<T>(statement: Statement, jobs: &[(JobRow, T)]) -> Statement {
@@ -169,7 +193,6 @@ fn with_new_jobs(statement: Statement, jobs: &[(JobRow, &Row)], now: Micros) -> 
 fn with_stages(statement: Statement, jobs: &[(JobRow, Edit<'_>)], now: Micros) -> Statement {
     let statement = statement
         .column(jobs, |(job, _)| due_at(job))
-        .column(jobs, |(job, _)| lease_end(job))
         .column(jobs, |(job, _)| noted_at(job, now))
         .column(jobs, |(job, _)| job.token)
         .column(jobs, |(job, _)| i64::from(job.losses));

@@ -48,7 +48,7 @@ fn put_job(step: &Step<'_>, queue: &str, job: &JobRow, edit: Edit<'_>) -> Result
     let rank = job.stored_rank();
     let (now, line) = (step.now, |failure| format!("{} {failure}\n", step.now / 1000));
     match edit {
-        Edit::Nothing => 0,
+        Edit::Nothing | Edit::Claim { .. } | Edit::Renew => 0,
         Edit::Insert(row) => {
             let sql = "INSERT INTO jobs (queue, id, key, due_at, pushed_at, ordered_by, place, rank, state, payload)
                        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";

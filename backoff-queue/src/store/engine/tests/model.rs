@@ -160,7 +160,7 @@ impl Tables for Connection<'_> {
                 Write::Job(mut job, edit) => {
                     let Contents { payload, state } = contents.entry(job.id.clone()).or_default();
                     match edit {
-                        Edit::Nothing | Edit::Revive(None) => {}
+                        Edit::Nothing | Edit::Claim { .. } | Edit::Renew | Edit::Revive(None) => {}
                         Edit::Insert(row) | Edit::Revive(Some(row)) => {
                             (*payload, *state) =
                                 (row.payload.clone(), row.state.clone().map(Into::into));

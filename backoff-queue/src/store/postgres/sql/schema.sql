@@ -11,14 +11,13 @@ CREATE TABLE backoff.queues (
     paused_for bigint NOT NULL DEFAULT 0
 );
 
--- A job has just one of due_at, lease_end, position and done_until, which says its state.
+-- A job has just one of due_at, position and done_until, which says its state. One that is running keeps its due_at.
 CREATE TABLE backoff.jobs (
     due_at     bigint,
-    lease_end  bigint,
     position   bigint,                    -- its place among the dead letters
     done_until bigint,
-    noted_at   bigint,                    -- when it was leased, or joined its line with a time that was past
-    token      bigint,
+    noted_at   bigint,                    -- when it joined its line, if that was with a time that was past
+    token      bigint,                    -- that of a lease which has run out
     lost       bigint NOT NULL DEFAULT 0,
     pushed_at  bigint,
     place      bigint,
@@ -35,8 +34,7 @@ CREATE TABLE backoff.jobs (
     failures   text[],                    -- its history
     payload    bytea NOT NULL,
     -- Each query has just one index that suits it, whatever the statistics say. So the queue comes last here.
-    -- A claim adds a second entry for its job, and the room for that spares it a split.
-    PRIMARY KEY (id, queue) WITH (fillfactor = 45)
+    PRIMARY KEY (id, queue)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, vacuum_index_cleanup = on);
 
 CREATE INDEX jobs_lines ON backoff.jobs (queue, rank, key, due_at) WHERE due_at IS NOT NULL;
@@ -47,6 +45,20 @@ CREATE INDEX jobs_dead ON backoff.jobs (queue, position) WHERE position IS NOT N
 CREATE INDEX jobs_done ON backoff.jobs (queue, done_until) WHERE done_until IS NOT NULL;
 CREATE INDEX jobs_sequences ON backoff.jobs (ordered_by, queue, place) WHERE ordered_by IS NOT NULL AND rank < 2;
 CREATE INDEX jobs_stuck ON backoff.jobs (queue, ordered_by) WHERE ordered_by IS NOT NULL AND rank = 0 AND position IS NOT NULL;
+
+-- The jobs that are running. Each has the same place in the four arrays.
+CREATE TABLE backoff.leases (
+    number     bigint PRIMARY KEY,
+    written_in xid8 NOT NULL DEFAULT pg_current_xact_id(),
+    lease_end  bigint NOT NULL,
+    queue      text COLLATE "C" NOT NULL,
+    ids        text[] NOT NULL,
+    keys       text[] NOT NULL,
+    tokens     bigint[] NOT NULL,
+    dues       bigint[] NOT NULL
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02, vacuum_index_cleanup = on);
+
+CREATE INDEX leases_news ON backoff.leases (queue, written_in);
 
 CREATE TABLE backoff.keys (
     queue      text COLLATE "C" NOT NULL,
