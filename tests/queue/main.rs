@@ -196,6 +196,7 @@ suite! {
             run_now_gives_each_job_one_attempt_though_it_fails_meanwhile,
         },
         stats::{
+            running_jobs_make_no_key_seem_long_or_old,
             due_jobs_are_told_from_delayed_ones_and_have_an_age,
             a_store_lists_its_queues,
             a_queue_exists_from_its_first_push_even_once_it_is_empty,

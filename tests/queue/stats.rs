@@ -34,6 +34,23 @@ pub(crate) async fn due_jobs_are_told_from_delayed_ones_and_have_an_age(site: &S
     worker.stop().await;
 }
 
+pub(crate) async fn running_jobs_make_no_key_seem_long_or_old(site: &Site) {
+    let (queue, latch) = (site.open().await, Latch::default());
+    for key in ["a", "b", "c"] {
+        push_keyed(&queue, key, 2).await;
+    }
+    let worker = Running::start(latch.worker(&queue).concurrency(6));
+    latch.holds(6).await;
+    assert_eq!(queue.stats().await.unwrap().oldest_due(), None);
+
+    let before = SystemTime::now() - ms(1);
+    push_keyed(&queue, "waiting", 1).await;
+    assert!(queue.stats().await.unwrap().oldest_due().unwrap() <= before.elapsed().unwrap());
+    assert!(queue.keys(1).await.unwrap().iter().map(counted).eq([(Some("waiting"), 1, 1, 0)]));
+    latch.release(Ok(()));
+    worker.stop().await;
+}
+
 pub(crate) async fn a_store_lists_its_queues(site: &Site) {
     let store = Store::open(&site.url).await.unwrap();
     // In a cluster these live on every master.

@@ -219,7 +219,9 @@ async fn the_line_goes_in_order_at_a_pace_while_new_calls_go_at_once() {
     // The newest was the probe.
     assert!(ends[..99].windows(2).all(|pair| pair[0].1 <= pair[1].1), "{ends:?}");
     let gap = |call: usize| ends[call + 1].1 - ends[call].1;
-    assert!(gap(2) > ms(250) && gap(97) < gap(2) / 3, "{ends:?}");
+    // The probe's time is random, and so is the rate at which the line grew. It starts at a quarter of that.
+    let grew_every = ends[99].1 / 100;
+    assert!(gap(0) > grew_every * 2 && gap(97) < gap(2) / 3, "{ends:?}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,4 +1,6 @@
 //! Counting queues, jobs and keys. A job whose lease has ended is waiting, and due.
+//!
+//! Jobs are counted in the index of lines alone. That has the running ones too, as due, so those are taken off afterwards.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -28,8 +30,13 @@ pub(super) fn queues(transaction: &mut Transaction<'_>) -> Result<Vec<String>, F
 pub(super) fn stats(transaction: &mut Transaction<'_>) -> Result<Stats, Failed> {
     let query = transaction.sql(
         "SELECT * FROM
-            (SELECT count(*), count(*) FILTER (WHERE due_at <= $2), count(*) FILTER (WHERE rank = 1), min(due_at)
-             FROM backoff.jobs WHERE queue = $1 AND due_at IS NOT NULL AND id <> ALL ($3)) AS waiting,
+            (SELECT count(*), count(*) FILTER (WHERE due_at <= $2), count(*) FILTER (WHERE rank = 1), least(
+                 min(due_at) FILTER (WHERE rank = 1),
+                 (SELECT due_at FROM backoff.jobs
+                  WHERE queue = $1 AND rank = 0 AND key = '' AND due_at IS NOT NULL AND id <> ALL ($3) ORDER BY 1 LIMIT 1),
+                 (SELECT due_at + 0 FROM backoff.jobs
+                  WHERE queue = $1 AND key > '' AND due_at + 0 IS NOT NULL AND id <> ALL ($3) ORDER BY 1 LIMIT 1))
+             FROM backoff.jobs WHERE queue = $1 AND due_at IS NOT NULL) AS lines,
             (SELECT count(*) FROM backoff.jobs WHERE queue = $1 AND position IS NOT NULL) AS dead,
             (SELECT count(*) FROM backoff.jobs WHERE queue = $1 AND done_until > $2) AS done,
             (SELECT count(paused_at), count(gap), count(*) FILTER (WHERE spacing > 0)
@@ -44,12 +51,13 @@ pub(super) fn stats(transaction: &mut Transaction<'_>) -> Result<Stats, Failed> 
     let number = |column| rows.first()?.try_get::<_, i64>(column).ok();
     let count = |column| number(column).map_or(0, i64::unsigned_abs);
     let oldest = lapsed.iter().copied().chain(number(3)).min().filter(|&at| at <= horizon);
+    let running = running.len() as u64;
     Ok(Stats {
-        waiting: count(0) + lapsed.len() as u64,
-        due: count(1) + lapsed.len() as u64,
+        waiting: count(0).saturating_sub(running),
+        due: count(1).saturating_sub(running),
         held_up: count(2),
         oldest_due: oldest.map(|at| duration(transaction.now - at.max(0))),
-        running: running.len() as u64,
+        running,
         dead: count(4),
         done: count(5),
         paused_keys: count(6),
@@ -66,7 +74,7 @@ pub(super) fn notable_keys(
 ) -> Result<Vec<String>, Failed> {
     let query = transaction.sql(
         "WITH held AS (SELECT * FROM backoff.keys WHERE queue = $1 AND review_at IS NOT NULL)
-         (SELECT key FROM backoff.jobs WHERE queue = $1 AND due_at IS NOT NULL AND id <> ALL ($4)
+         (SELECT key FROM backoff.jobs WHERE queue = $1 AND due_at IS NOT NULL
           GROUP BY key ORDER BY count(*) DESC LIMIT $2 + 1)
          UNION ALL (SELECT key FROM held WHERE paused_at IS NOT NULL LIMIT $3)
          UNION ALL (SELECT key FROM held WHERE gap IS NOT NULL LIMIT $3)
@@ -74,8 +82,8 @@ pub(super) fn notable_keys(
     );
     let leases = transaction.leases()?;
     let busy = BTreeSet::from_iter(leases.iter().map(|(_, lease)| lease.key.to_string()));
-    let query =
-        query.with(limit as i64).with(BATCH as i64 + 1).column(leases.ids(|_| true), |id| id);
+    // Each key with a running job may be counted too high, and take another's place.
+    let query = query.with((limit + busy.len()) as i64).with(BATCH as i64 + 1);
     let rows = transaction.connection.query_within(PATIENCE, query)?;
     rows.iter()
         .map(|row| Ok(row.try_get(0)?))
@@ -90,28 +98,27 @@ pub(super) fn key_stats(
     let query = transaction.sql(
         "SELECT waiting, due FROM unnest($2) WITH ORDINALITY AS asked (sought, n), LATERAL (
              SELECT count(*) AS waiting, count(*) FILTER (WHERE due_at <= $3) AS due
-             FROM backoff.jobs WHERE queue = $1 AND rank IN (0, 1) AND key = sought AND due_at IS NOT NULL AND id <> ALL ($4)) AS line
+             FROM backoff.jobs WHERE queue = $1 AND rank IN (0, 1) AND key = sought AND due_at IS NOT NULL) AS line
          ORDER BY n",
     );
     let (horizon, texts) =
         (transaction.now + SLACK, Vec::from_iter(keys.iter().map(String::as_str)));
     let leases = transaction.leases()?;
-    let lapsed = leases.count(&texts, |lease| lease.until <= horizon);
     let running = leases.count(&texts, |lease| lease.until > horizon);
-    let query =
-        query.column(keys, String::clone).with(horizon).column(leases.ids(|_| true), |id| id);
+    let query = query.column(keys, String::clone).with(horizon);
     let counts = transaction.connection.query_within(PATIENCE, query)?;
     let names = Vec::from_iter(keys.iter().map(|key| Arc::from(&**key)));
     let rows = transaction.keys(&Vec::from_iter(&names))?;
     let leases = transaction.leases()?;
 
     let mut all = Vec::new();
-    for (((row, counts), lapsed), running) in rows.iter().zip(counts).zip(lapsed).zip(running) {
-        let with_lapsed = |column| {
-            counts.try_get(column).map(|count: i64| count.unsigned_abs() + u64::from(lapsed))
+    for ((row, counts), running) in rows.iter().zip(counts).zip(running) {
+        let running = u64::from(running);
+        let waiting = |column| {
+            counts.try_get(column).map(|count: i64| count.unsigned_abs().saturating_sub(running))
         };
         let probe_until = row.memory.probe.as_ref().and_then(|id| Some(leases.get(id)?.until));
-        all.push(row.stats([with_lapsed(0)?, with_lapsed(1)?, running.into()], probe_until));
+        all.push(row.stats([waiting(0)?, waiting(1)?, running], probe_until));
     }
     Ok(all)
 }

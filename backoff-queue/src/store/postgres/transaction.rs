@@ -20,7 +20,8 @@ macro_rules! begin {
             "BEGIN ISOLATION LEVEL ", $isolation, ";
             SET LOCAL idle_in_transaction_session_timeout = 4000; SET LOCAL lock_timeout = 4500; SET LOCAL search_path = pg_catalog, pg_temp;
             SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
-            SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_memoize = off; SET LOCAL jit = off"
+            SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_memoize = off; SET LOCAL jit = off;
+            SET LOCAL plan_cache_mode = force_custom_plan"
         )
     };
 }
