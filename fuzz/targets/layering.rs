@@ -79,7 +79,7 @@ fn check_file(input: &str) {
 }
 
 /// What each setting replaces, and the setting in the text form.
-const SETTINGS: [(&str, &str); 21] = [
+const SETTINGS: &[(&str, &str)] = &[
     ("strategy", r#"fixed(delay = "1s")"#),
     ("strategy", r#"linear(base = "2s", step = "3s")"#),
     ("strategy", r#"linear(base = "4s")"#),

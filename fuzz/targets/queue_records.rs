@@ -8,6 +8,7 @@
 
 #[path = "../../backoff-queue/src/dead_letter.rs"]
 mod dead_letter;
+#[allow(unexpected_cfgs, reason = "it names the features of the queue")]
 #[path = "../../backoff-queue/src/error.rs"]
 mod error;
 #[path = "../../backoff-queue/src/store/redis/reading.rs"]
@@ -29,7 +30,7 @@ mod store {
 }
 
 use backoff_core::Reason;
-use backoff_queue::JobCursor;
+use backoff_queue::{JobCursor, Pushed};
 use dead_letter::DeadLetter;
 use error::{Error, ErrorKind};
 use record::{FailedAttempt, JobRecord, JobState};

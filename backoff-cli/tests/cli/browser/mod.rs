@@ -192,6 +192,7 @@ fn it_says_when_the_store_is_down_and_comes_back_with_it() {
             assert!(answer.status == 503 && !answer.text.contains("hunter2"), "{}", answer.text);
         }
         let _redis = start_redis();
+        eventually(|| server.get(&cancel).text.contains("1 waiting job cancelled."));
         shell.push_keyed("a", 0..7, &[]);
         tab.shows("peak 7").await;
         assert!(!(server.get("/").text + &shell.read("serve.log")).contains("hunter2"));
