@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 /// As many as the benchmark of graphile_worker holds.
 const IN_HAND: usize = 5000;
+/// The least that River allows. It spaces a worker's fetches, and a pusher's notifications.
+const RIVERS_COOLDOWN: Duration = Duration::from_millis(1);
 
 /// It takes about 100 bytes, as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize, JobArgs)]
@@ -135,7 +137,8 @@ impl River {
     pub async fn open(url: &str) -> Result<Self> {
         let pool = PgPool::connect(url).await?;
         riverqueue::migrate::PostgresMigrator::new(pool.clone()).migrate_up().await?;
-        Ok(Self(pool.clone(), riverqueue::Client::builder(pool).build()?))
+        let pusher = riverqueue::Client::builder(pool.clone()).fetch_cooldown(RIVERS_COOLDOWN);
+        Ok(Self(pool, pusher.build()?))
     }
 }
 
@@ -153,7 +156,7 @@ impl Subject for River {
         })?;
         let client = riverqueue::Client::builder(self.0.clone())
             .workers(workers)
-            .fetch_cooldown(Duration::from_millis(1));
+            .fetch_cooldown(RIVERS_COOLDOWN);
         let client = client.queue("default", QueueConfig::new(IN_HAND)).build()?;
         let mut run = client.start()?;
         enough.await;
