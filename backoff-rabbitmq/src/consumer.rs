@@ -97,7 +97,7 @@ impl<E: Display + Send + 'static> Consumer<E> {
                     }
                     // What goes wrong in closing has left its message, so the next session meets it.
                     let _ = session.close().await;
-                    match events.setback() {
+                    match events.setback().await {
                         Some(Setback::Unreadable) if lessons.met_unreadable => {
                             let doing = format!("cannot consume from `{}`", plan.queue);
                             return Err(Error::unreadable().during(doing));

@@ -1,14 +1,14 @@
 //! Consuming on one connection, from its opening to its close.
 
 use std::fmt::Display;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use futures_core::Stream;
-use lapin::Event;
 use lapin::protocol::{AMQPSoftError, constants::REPLY_SUCCESS};
+use lapin::{ConnectionStatus, Event};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -22,6 +22,8 @@ use crate::{Broker, Error};
 const OPENING_TIME: Duration = Duration::from_secs(30);
 /// How long after the grace period the last copies, acknowledgements and the close may take.
 const CLOSING_TIME: Duration = Duration::from_secs(10);
+/// How long lapin may take to tell why a connection has ended.
+const TELLING_TIME: Duration = Duration::from_secs(2);
 
 /// What earlier sessions have shown. A lost connection costs each message that it held a delivery,
 /// and a quorum queue allows only so many, so no session may be lost in the same way as the last.
@@ -34,19 +36,27 @@ pub(crate) struct Lessons {
 }
 
 /// What became of a connection, which can be asked once its session has closed.
-pub(crate) struct Events(Pin<Box<dyn Stream<Item = Event> + Send>>);
+pub(crate) struct Events {
+    stream: Pin<Box<dyn Stream<Item = Event> + Send>>,
+    status: ConnectionStatus,
+}
 
 impl Events {
-    pub(crate) fn setback(mut self) -> Option<Setback> {
-        let mut context = Context::from_waker(Waker::noop());
-        while let Poll::Ready(Some(event)) = self.0.as_mut().poll_next(&mut context) {
-            if let Event::Error(error) = event
-                && let Some(setback) = Setback::of(&error)
-            {
-                return Some(setback);
+    /// lapin fails a connection's calls first, and tells why only once it has answered the broker's close.
+    pub(crate) async fn setback(mut self) -> Option<Setback> {
+        let patience = if self.status.closed() { Duration::ZERO } else { TELLING_TIME };
+        let told = async {
+            loop {
+                let event = poll_fn(|context| self.stream.as_mut().poll_next(context)).await?;
+                let Event::Error(error) = event else { continue };
+                let setback = Setback::of(&error);
+                // A soft error ends only a channel.
+                if setback.is_some() || !error.is_amqp_soft_error() {
+                    return setback;
+                }
             }
-        }
-        None
+        };
+        timeout(patience, told).await.ok()?
     }
 }
 
@@ -61,7 +71,10 @@ impl<E: Display + Send + 'static> Session<E> {
     ) -> Result<(Self, Events), Error> {
         let open = async {
             let connection = broker.connect().await?;
-            let events = Events(Box::pin(connection.events_listener()));
+            let events = Events {
+                stream: Box::pin(connection.events_listener()),
+                status: connection.status().clone(),
+            };
             let subscribed = async {
                 let channel = connection.create_channel().await?;
                 let publisher = match lessons.met_channel_limit {
