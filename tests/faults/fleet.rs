@@ -63,6 +63,10 @@ impl Fleet {
     /// Lets the workers empty the queue, and checks that each job is done or dead, as it should be,
     /// that no key passed its limit, and that no job ran out of order.
     pub(crate) async fn finish(self) {
+        // On a busy machine the other jobs are too short to overlap, so these press a key's limit.
+        let slow =
+            (0..20).map(|n| NewJob::new("linger".into()).id(format!("slow-{n}")).key("slow"));
+        self.queue.push_many(slow).await.unwrap();
         let history = self.finish_after_failover().await;
         check_limits(&history);
         check_order(&history);
