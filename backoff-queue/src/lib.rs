@@ -49,6 +49,7 @@ mod dead_letter;
 #[cfg(feature = "postgres")]
 mod encode;
 mod error;
+mod errors;
 mod job;
 mod json;
 mod limits;
@@ -67,6 +68,7 @@ pub use dead_letter::{Cursor, DeadLetter};
 #[cfg(feature = "postgres")]
 pub use encode::{PUSH_SQL, SCHEMA_SQL};
 pub use error::{Error, ErrorKind};
+pub use errors::{ErrorGroup, Errors};
 pub use job::{Job, NewJob, Pushed};
 pub use limits::{MAX_ID_BYTES, MAX_KEY_BYTES, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH};
 pub use listing::{Filter, JobCursor, Jobs};

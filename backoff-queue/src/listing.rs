@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
+use crate::errors::{Excerpt, Likeness};
 use crate::limits::{BATCH, check_key};
 use crate::store::{Backend, Detail, Micros, Place, Search, StoredJob};
 use crate::{DeadLetter, Error, JobState, JobSummary, Queue};
@@ -40,7 +41,8 @@ impl<T> Queue<T> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
     key: Option<String>,
-    error: Option<String>,
+    error: Option<Excerpt>,
+    like: Option<Likeness>,
 }
 
 impl Filter {
@@ -56,9 +58,37 @@ impl Filter {
     }
 
     /// Only the jobs whose last error contains this text, in the same case.
+    ///
+    /// The text may be copied from a list of `backoff queue` or its web page. So any run of white space
+    /// matches any other, `\u{1b}` matches that character, and `…` or `[…]` matches whatever was left out.
     #[must_use]
     pub fn error(self, text: impl Into<String>) -> Self {
-        Self { error: Some(text.into()), ..self }
+        Self { error: Some(Excerpt::new(text.into())), ..self }
+    }
+
+    /// Only the jobs of one [group](Queue::errors), given its [`error`](crate::ErrorGroup::error) or the error of any job in it.
+    ///
+    /// An error that a list has shortened with `[…]` takes every kind that begins and ends as it does.
+    ///
+    /// ```
+    /// use backoff_queue::{Change, Filter, Job, NewJob, Policy, Queue};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let queue = Queue::<u64>::open(&format!("sqlite://{}/jobs.db", folder.path().display()), "mail").await?;
+    /// queue.push_many([503, 404, 503].map(NewJob::new)).await?;
+    /// let fail = |job: Job<u64>| async move { Err(format!("job {}: HTTP {}", job.id(), job.payload())) };
+    /// queue.worker("max = 0".parse::<Policy>()?, fail).until_empty().run(std::future::pending::<()>()).await?;
+    ///
+    /// let unavailable = Filter::new().error_like("job 17: HTTP 503");
+    /// assert_eq!(queue.plan(Change::Redrive, unavailable).apply().await?, 2);
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn error_like(self, text: impl AsRef<str>) -> Self {
+        Self { like: Some(Likeness::new(text.as_ref())), ..self }
     }
 
     /// Whether a letter from [`Queue::dead_letters`] matches.
@@ -67,9 +97,9 @@ impl Filter {
     }
 
     fn matches(&self, key: Option<&str>, error: Option<&str>) -> bool {
-        let has_text = |text| error.is_some_and(|error| error.contains(text));
         self.key.as_deref().is_none_or(|wanted| key == Some(wanted))
-            && self.error.as_deref().is_none_or(has_text)
+            && self.error.as_ref().is_none_or(|text| error.is_some_and(|error| text.is_in(error)))
+            && self.like.as_ref().is_none_or(|like| error.is_some_and(|error| like.fits(error)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -78,10 +108,11 @@ impl Filter {
 
     fn check(&self) -> Result<(), Error> {
         self.key.as_deref().map_or(Ok(()), check_key)?;
-        match self.error.as_deref() {
-            Some("") => Err(Error::invalid("the error to look for is empty")),
-            _ => Ok(()),
+        if self.error.as_ref().is_some_and(Excerpt::is_empty) || self.like == Some(Likeness::Empty)
+        {
+            return Err(Error::invalid("the error to look for is empty"));
         }
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod admin;
 mod breakers;
+mod errors;
 mod harness;
 mod history;
 mod input;
@@ -103,6 +104,11 @@ suite! {
             a_hundred_thousand_jobs_due_at_once_each_run_once,
             a_hundred_thousand_jobs_can_be_cancelled,
             queues_in_one_store_keep_apart,
+        },
+        errors::{
+            errors_are_counted_by_kind_state_and_key,
+            a_common_error_is_found_after_thousands_that_differ,
+            a_search_for_errors_ends_though_jobs_keep_coming,
         },
         working::{
             no_more_jobs_are_claimed_than_the_concurrency,

@@ -17,7 +17,7 @@ use crate::signals::Signals;
 
 #[derive(clap::Args)]
 #[command(
-    override_usage = "backoff queue run-now [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all|--key <K>|--error <TEXT>>"
+    override_usage = "backoff queue run-now [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all|--key <K>|--error <TEXT>|--like <TEXT>>"
 )]
 pub(crate) struct RunNow {
     #[command(flatten)]
@@ -32,7 +32,7 @@ pub(crate) struct RunNow {
 
 #[derive(clap::Args)]
 #[command(
-    override_usage = "backoff queue redrive [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all|--key <K>|--error <TEXT>>"
+    override_usage = "backoff queue redrive [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all|--key <K>|--error <TEXT>|--like <TEXT>>"
 )]
 pub(crate) struct Redrive {
     #[command(flatten)]
@@ -47,7 +47,7 @@ pub(crate) struct Redrive {
 
 #[derive(clap::Args)]
 #[command(
-    override_usage = "backoff queue cancel [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--key <K>|--error <TEXT>>"
+    override_usage = "backoff queue cancel [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--key <K>|--error <TEXT>|--like <TEXT>>"
 )]
 pub(crate) struct Cancel {
     #[command(flatten)]
@@ -56,7 +56,7 @@ pub(crate) struct Cancel {
 
 #[derive(clap::Args)]
 #[command(
-    override_usage = "backoff queue purge [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all|--key <K>|--error <TEXT>>"
+    override_usage = "backoff queue purge [OPTIONS] <URL> <QUEUE> <ID...|--stdin|--all|--key <K>|--error <TEXT>|--like <TEXT>>"
 )]
 pub(crate) struct Purge {
     #[command(flatten)]
@@ -70,7 +70,7 @@ pub(crate) struct Purge {
 }
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("which").args(["key", "error"]).required(true).multiple(true))]
+#[command(group = ArgGroup::new("which").args(["key", "error", "like"]).required(true).multiple(true))]
 struct Choice {
     #[command(flatten)]
     place: Place,

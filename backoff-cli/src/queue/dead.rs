@@ -3,7 +3,7 @@
 use backoff_queue::{Cursor, DeadLetter, Stats};
 
 use super::filter::Conditions;
-use super::{Place, Queue, id_lines, json};
+use super::{Place, Queue, id_lines, json, words};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, progress, table, time};
 
@@ -88,7 +88,7 @@ impl Dead {
                 letter.key().map_or("-".into(), |key| table::clip(key, 32)),
                 time::from_now(letter.died_at()),
                 letter.attempts().to_string(),
-                table::clip(letter.error(), 48),
+                words::error_in_short(letter.error(), 64),
                 table::clip(&String::from_utf8_lossy(letter.payload()), 32),
             ]
         };

@@ -1,4 +1,4 @@
-//! FILTER: `--key` and `--error`.
+//! FILTER: `--key`, `--error` and `--like`.
 
 use backoff_queue::Filter;
 use clap::builder::NonEmptyStringValueParser;
@@ -13,20 +13,30 @@ pub(super) struct Conditions {
     /// Only the jobs whose last error contains this text, in the same case
     #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     pub(super) error: Option<String>,
+    /// Only the jobs whose last error is of this kind: one that `errors` lists, or any example of it
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    pub(super) like: Option<String>,
 }
 
 impl Conditions {
     /// A form sends the fields that were left blank, too.
-    pub(super) fn from_form(key: Option<String>, error: Option<String>) -> Self {
-        let [key, error] = [key, error].map(|field| field.filter(|text| !text.is_empty()));
-        Self { key, error }
+    pub(super) fn from_form(
+        key: Option<String>,
+        error: Option<String>,
+        like: Option<String>,
+    ) -> Self {
+        let [key, error, like] =
+            [key, error, like].map(|field| field.filter(|text| !text.is_empty()));
+        Self { key, error, like }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.key.is_none() && self.error.is_none()
+        self.key.is_none() && self.error.is_none() && self.like.is_none()
     }
 
     pub(super) fn filter(&self) -> Filter {
-        self.error.iter().fold(self.key.iter().fold(Filter::new(), Filter::key), Filter::error)
+        let filter = self.key.iter().fold(Filter::new(), Filter::key);
+        let filter = self.error.iter().fold(filter, Filter::error);
+        self.like.iter().fold(filter, Filter::error_like)
     }
 }

@@ -93,9 +93,7 @@ impl Jobs {
             .into_iter()
             .fold(queue.jobs(self.conditions.filter()), backoff_queue::Jobs::state);
         let mut jobs = self.after.iter().cloned().fold(jobs, backoff_queue::Jobs::after);
-        let states =
-            STATES.into_iter().filter(|&state| self.state.is_none_or(|only| only == state));
-        let total: u64 = states.map(|state| stats.count(state)).sum();
+        let total = total(stats, self.state);
         let reads_all = self.after.is_none()
             && (self.conditions.key.is_none() || self.state == Some(JobState::Dead));
         let bar = progress::bar("searching", reads_all.then_some(total));
@@ -117,7 +115,12 @@ impl Jobs {
     }
 }
 
-fn state_parser() -> impl TypedValueParser<Value = JobState> {
+/// The jobs in one state, or else in all.
+pub(super) fn total(stats: &Stats, only: Option<JobState>) -> u64 {
+    only.map_or(STATES.map(|state| stats.count(state)).iter().sum(), |state| stats.count(state))
+}
+
+pub(super) fn state_parser() -> impl TypedValueParser<Value = JobState> {
     PossibleValuesParser::new(STATES.map(JobState::as_str)).try_map(|name| name.parse())
 }
 
@@ -129,6 +132,6 @@ fn row(job: &JobSummary) -> [String; 6] {
         job.state().to_string(),
         job.attempts().to_string(),
         due.or(job.ended_at().map(time::from_now)).unwrap_or("-".into()),
-        job.error().map_or("-".into(), |error| table::clip(error, 60)),
+        job.error().map_or("-".into(), |error| words::error_in_short(error, 72)),
     ]
 }

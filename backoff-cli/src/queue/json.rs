@@ -1,8 +1,10 @@
-//! The JSON forms of jobs, counts and keys. Each may gain fields, and never loses one.
+//! The JSON forms of jobs, counts, keys and kinds of error. Each may gain fields, and never loses one.
 
 use std::borrow::Cow;
 
-use backoff_queue::{FailedAttempt, JobRecord, JobSummary, KeyStats, Reason, Stats};
+use backoff_queue::{
+    ErrorGroup, FailedAttempt, JobRecord, JobState, JobSummary, KeyStats, Reason, Stats,
+};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -154,6 +156,41 @@ impl<'a> From<&'a KeyStats> for Key<'a> {
             next_probe_at: key.open_breaker().map(|open| to_the_millisecond(open.next_probe_at())),
             learned_rate: key.learned_limit().map(|limit| limit.rate()),
             learned_concurrency: key.learned_limit().and_then(|limit| limit.concurrency()),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Group<'a> {
+    error: &'a str,
+    count: u64,
+    keys: Vec<KeyCount<'a>>,
+    more_keys: bool,
+    example: &'a str,
+    waiting: u64,
+    running: u64,
+    dead: u64,
+    done: u64,
+}
+
+#[derive(Serialize)]
+struct KeyCount<'a> {
+    key: &'a str,
+    count: u64,
+}
+
+impl<'a> From<&'a ErrorGroup> for Group<'a> {
+    fn from(group: &'a ErrorGroup) -> Self {
+        Self {
+            error: group.error(),
+            count: group.count(),
+            keys: group.keys().map(|(key, count)| KeyCount { key, count }).collect(),
+            more_keys: group.has_more_keys(),
+            example: group.example(),
+            waiting: group.count_in(JobState::Waiting),
+            running: group.count_in(JobState::Running),
+            dead: group.count_in(JobState::Dead),
+            done: group.count_in(JobState::Done),
         }
     }
 }

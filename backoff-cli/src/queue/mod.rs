@@ -4,6 +4,7 @@ mod attempt;
 mod census;
 mod change;
 mod dead;
+mod errors;
 mod filter;
 mod jobs;
 mod json;
@@ -47,6 +48,8 @@ pub(crate) enum Command {
     Stats(stats::Stats),
     /// List the keys that have the most waiting jobs, and those that are paused, are slowed or have an open breaker
     Keys(keys::Keys),
+    /// Count jobs by the kind of their last error, the commonest first
+    Errors(errors::Errors),
     /// List jobs: when each is due, and why it last failed
     Jobs(jobs::Jobs),
     /// Show one job in any state, with its payload and its failures
@@ -85,6 +88,7 @@ pub(crate) async fn run(command: Command) -> Outcome {
         Command::List(list) => list.run().await,
         Command::Stats(stats) => stats.run().await,
         Command::Keys(keys) => keys.run().await,
+        Command::Errors(errors) => errors.run().await,
         Command::Jobs(jobs) => jobs.run().await,
         Command::Show(show) => show.run().await,
         Command::Dead(dead) => dead.run().await,

@@ -5,9 +5,10 @@ use std::time::{Duration, SystemTime};
 use backoff_queue::{
     Change, Error, JobState, JobSummary, KeyStats, LearnedLimit, Missed, OpenBreaker, Stats,
 };
+use unicode_width::UnicodeWidthStr;
 
 use super::Queue;
-use crate::output::{count, time};
+use crate::output::{count, escape, time};
 
 /// A change to jobs, and the words for it.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,13 +44,13 @@ impl Verb {
         }
     }
 
-    /// Whether its jobs are then to run.
     /// How far a change has got that did not end. `changed` counts jobs.
     pub(super) fn extent(self, changed: String, is_in_doubt: bool) -> String {
         let doubt = if is_in_doubt { ", and up to 1,000 more are in doubt" } else { "" };
         format!("{changed} {}{doubt}", self.done)
     }
 
+    /// Whether its jobs are then to run.
     pub(super) fn makes_due(self) -> bool {
         matches!(self.change, Change::RunNow | Change::Redrive)
     }
@@ -67,6 +68,41 @@ pub(super) fn noun(state: JobState) -> &'static str {
 
 pub(super) fn missed(missed: Missed) -> String {
     format!("missed {} of those that were counted: {missed}", missed.total())
+}
+
+/// An error on one line, escaped, in at most `width` columns. A long one loses its middle, since its cause
+/// is most often at its end. A filter matches the error by this text.
+pub(super) fn error_in_short(error: &str, width: usize) -> String {
+    const CUT: &str = " […] ";
+    let line = Vec::from_iter(error.split_whitespace()).join(" ");
+    if escape::line(&line).width() <= width {
+        return escape::line(&line);
+    }
+    let start = &line[..fitting(line.chars(), width / 4)];
+    let room = width.saturating_sub(escape::line(start).width() + CUT.width());
+    let end = &line[line.len() - fitting(line.chars().rev(), room)..];
+    escape::line(&[start, CUT, end].concat())
+}
+
+/// How many bytes of `characters` fit in `width` columns. They end at a space if that costs under half of them,
+/// and never within a number.
+fn fitting(characters: impl Iterator<Item = char>, width: usize) -> usize {
+    let (mut bytes, mut columns, mut last) = (0, 0, ' ');
+    let (mut at_space, mut outside_number) = (0, 0);
+    for character in characters {
+        if character == ' ' {
+            at_space = bytes;
+        }
+        if !(last.is_numeric() && character.is_numeric()) {
+            outside_number = bytes;
+        }
+        columns += escape::line(character.encode_utf8(&mut [0; 4])).width();
+        if columns > width {
+            break;
+        }
+        (bytes, last) = (bytes + character.len_utf8(), character);
+    }
+    if at_space > bytes / 2 { at_space } else { outside_number }
 }
 
 /// What is out of the ordinary about a queue.

@@ -8,6 +8,7 @@ mod browser;
 mod changes;
 mod check;
 mod commands;
+mod errors;
 mod explain;
 mod files;
 mod incident;

@@ -83,7 +83,7 @@ pub(super) struct Request {
 pub(super) async fn propose(site: Shared, request: Asked<Request>) -> Response {
     answer_post(&site, async {
         let Request { queue, action, id, key, error } = read(request)?;
-        let conditions = Conditions { key, error };
+        let conditions = Conditions { key, error, like: None };
         let action = match &*action {
             "run-now" => Action::Change(Verb::RUN_NOW),
             "redrive" => Action::Change(Verb::REDRIVE),

@@ -14,7 +14,7 @@ pub(super) fn all_jobs(queue: &str, state: JobState) -> String {
 }
 
 pub(super) fn jobs_of_key(queue: &str, state: JobState, key: &str) -> String {
-    jobs(queue, state, &Conditions { key: Some(key.into()), error: None })
+    jobs(queue, state, &Conditions { key: Some(key.into()), ..Conditions::default() })
 }
 
 pub(super) fn job(queue: &str, id: &str) -> String {

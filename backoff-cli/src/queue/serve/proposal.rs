@@ -233,7 +233,7 @@ impl Proposal {
 
     /// The record of changes, on standard error.
     fn log(&self, outcome: &str) {
-        let Self { queue, id, conditions: Conditions { key, error }, .. } = self;
+        let Self { queue, id, conditions: Conditions { key, error, .. }, .. } = self;
         let chosen = [("id", id), ("key", key), ("error", error)];
         let chosen = chosen
             .iter()

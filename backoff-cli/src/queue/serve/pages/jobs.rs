@@ -62,7 +62,8 @@ pub(crate) async fn jobs(site: Shared, request: Asked<Request>) -> Response {
 }
 
 async fn page(site: &Site, request: Request) -> Result<Page, Problem> {
-    let (name, conditions) = (&request.queue, Conditions::from_form(request.key, request.error));
+    let (name, conditions) =
+        (&request.queue, Conditions::from_form(request.key, request.error, None));
     let state = request.state.map_or(Ok(JobState::Waiting), |state| state.parse())?;
     let (queue, stats) = open(site, name).await?;
     let after = request.after.as_deref().map(str::parse).transpose()?;
