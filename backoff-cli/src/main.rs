@@ -41,9 +41,11 @@ enum Command {
     Simulate(simulate::Command),
     /// Run a command, and retry it by a policy
     ///
-    /// COMMAND runs with no shell, and has BACKOFF_ATTEMPT in its environment. Its output and our
-    /// signals pass through. Each attempt gets the whole of standard input: a file from where the
-    /// first began, and a pipe again from its start. After 64 MiB of a pipe there is no retry.
+    /// COMMAND runs with no shell, and has BACKOFF_ATTEMPT in its environment. Our signals pass
+    /// through. Each attempt gets the whole of standard input: a file from where the first began,
+    /// and a pipe again from its start. After 64 MiB of a pipe there is no retry.
+    /// A file or a pipe on standard output gets only the last attempt's output, once that has
+    /// ended, and standard error gets the others'.
     /// The exit status is the last attempt's, or 124 if that timed out.
     Run(run::Command),
     /// Push jobs to a durable queue, run them, and look into it and mend it
@@ -88,13 +90,17 @@ fn lacks(feature: &str) -> Outcome {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|it| it == child::watchdog::ARGUMENT) {
+        return child::watchdog::main();
+    }
     let arguments = Arguments::try_parse().unwrap_or_else(|error| printable(&error).exit());
     output::log::install();
-    exit::report(match arguments.command {
+    let status = exit::report(match arguments.command {
         Command::Check(command) => check::run(&command),
         Command::Explain(command) => explain::run(&command),
         Command::Simulate(command) => simulate::run(command),
-        Command::Run(command) => block_on(run::run(&command)),
+        Command::Run(command) => block_on_parent(run::run(&command)),
+        Command::Queue(work @ queue::Command::Work(_)) => block_on_parent(queue::run(work)),
         Command::Queue(command) => block_on(queue::run(command)),
         #[cfg(feature = "kafka")]
         Command::Kafka(command) => block_on(brokers::kafka::run(command)),
@@ -106,12 +112,27 @@ fn main() -> ExitCode {
         Command::Rabbitmq(_) => lacks("rabbitmq"),
         Command::Schema => output::print_exactly(include_str!("../backoff.schema.json")),
         Command::Completions { shell } => completions(shell),
-    })
+    });
+    output::stderr::flush();
+    status
 }
 
 fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|error| Stop::Failure(format!("cannot start: {error}")))?.block_on(command)
+}
+
+/// For the commands that start others, which must stay responsive while a stream is blocked or a
+/// [`child::Child`] is being ended.
+fn block_on_parent(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = output::stderr::detach().and_then(|()| {
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
+    });
+    let runtime = runtime.map_err(|error| Stop::Failure(format!("cannot start: {error}")))?;
+    let outcome = runtime.block_on(command);
+    // A write that nobody reads may never return.
+    runtime.shutdown_background();
+    outcome
 }
 
 fn completions(shell: clap_complete::Shell) -> Outcome {

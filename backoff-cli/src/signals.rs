@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use crate::exit::{Outcome, Stop};
 
-/// A signal's number. Those named here are the same on every Unix.
+/// A signal's number. Those written out here are the same on every Unix.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Signal(pub(crate) i32);
 
@@ -14,9 +14,12 @@ impl Signal {
     pub(crate) const HANG_UP: Self = Self(1);
     pub(crate) const INTERRUPT: Self = Self(2);
     pub(crate) const QUIT: Self = Self(3);
+    #[cfg(unix)]
     pub(crate) const KILL: Self = Self(9);
     pub(crate) const BROKEN_PIPE: Self = Self(13);
     pub(crate) const TERMINATE: Self = Self(15);
+    #[cfg(unix)]
+    pub(crate) const CONTINUE: Self = Self(signal_hook::consts::SIGCONT);
 
     /// The status that a shell gives a command that this has ended.
     pub(crate) fn exit_status(self) -> u8 {
@@ -35,10 +38,29 @@ impl Signals {
         Self::catch_these([Signal::INTERRUPT, Signal::TERMINATE])
     }
 
-    pub(crate) fn catch_these(signals: impl IntoIterator<Item = Signal>) -> Outcome<Self> {
+    /// For a process that starts commands. A signal that it inherited as ignored stays so, as under
+    /// `env`: to catch that would undo `nohup` or a script's `&`, for the commands too.
+    pub(crate) fn catch_as_parent(stops: &[Signal], others: &[Signal]) -> Outcome<Self> {
+        let signals = stops.iter().chain(others).copied();
+        #[cfg(unix)]
+        let signals = {
+            let (ignored, child) = (ignored(), Signal(signal_hook::consts::SIGCHLD));
+            // While SIGCHLD is ignored, the system throws away the status of every child.
+            if ignored.contains(&child) {
+                Self::catch_these([child])?;
+            }
+            for stop in stops.iter().filter(|stop| !ignored.contains(stop)) {
+                let is_hurried = crate::output::stderr::IS_HURRIED.clone();
+                signal_hook::flag::register(stop.0, is_hurried).map_err(cannot_catch)?;
+            }
+            signals.filter(move |signal| !ignored.contains(signal))
+        };
+        Self::catch_these(signals)
+    }
+
+    fn catch_these(signals: impl IntoIterator<Item = Signal>) -> Outcome<Self> {
         let streams = signals.into_iter().map(|signal| Ok((signal, stream(signal)?)));
-        let failure = |error: io::Error| Stop::Failure(format!("cannot catch signals: {error}"));
-        streams.collect::<Result<_, _>>().map(Self).map_err(failure)
+        streams.collect::<Result<_, _>>().map(Self).map_err(cannot_catch)
     }
 
     pub(crate) async fn next(&mut self) -> Signal {
@@ -50,6 +72,32 @@ impl Signals {
         })
         .await
     }
+}
+
+fn cannot_catch(error: io::Error) -> Stop {
+    Stop::Failure(format!("cannot catch signals: {error}"))
+}
+
+/// The signals that this process ignores.
+#[cfg(target_os = "linux")]
+fn ignored() -> Vec<Signal> {
+    let status = procfs::process::Process::myself().and_then(|us| us.status());
+    let mask = status.map_or(0, |status| status.sigign);
+    (1..32).filter(|number| mask >> (number - 1) & 1 == 1).map(Signal).collect()
+}
+
+/// Which of SIGHUP, SIGINT and SIGQUIT this process ignores. Safe code cannot ask the system, but a shell
+/// shows it, since it may not trap a signal that it inherited as ignored.
+#[cfg(all(unix, not(target_os = "linux")))]
+fn ignored() -> Vec<Signal> {
+    let asked = [Signal::HANG_UP, Signal::INTERRUPT, Signal::QUIT];
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell.args(["-c", "for n in 1 2 3; do trap \"echo $n\" $n; kill -$n $$; done"]);
+    // The shell's own status must not be thrown away.
+    let child = Signal(signal_hook::consts::SIGCHLD);
+    let Ok(trapped) = stream(child).and_then(|_| shell.output()) else { return Vec::new() };
+    let trapped = String::from_utf8_lossy(&trapped.stdout);
+    asked.into_iter().filter(|signal| !trapped.contains(&signal.0.to_string())).collect()
 }
 
 #[cfg(unix)]

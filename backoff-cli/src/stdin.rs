@@ -15,6 +15,15 @@ pub(crate) fn handle() -> io::Result<File> {
 /// That handle and its position, if it is a regular file.
 pub(crate) fn regular_file() -> Option<(File, u64)> {
     let mut file = handle().ok()?;
-    let start = file.stream_position().ok()?;
-    file.metadata().ok()?.is_file().then_some((file, start))
+    let start = is_regular(&file).then(|| file.stream_position().ok())??;
+    Some((file, start))
+}
+
+pub(crate) fn is_regular(file: &File) -> bool {
+    // On Windows the metadata of a pipe is that of a file, and seeking it seems to succeed.
+    #[cfg(windows)]
+    if !winapi_util::file::typ(file).is_ok_and(|kind| kind.is_disk()) {
+        return false;
+    }
+    file.metadata().is_ok_and(|metadata| metadata.is_file())
 }

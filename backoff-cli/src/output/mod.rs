@@ -6,6 +6,8 @@ pub(crate) mod list;
 pub(crate) mod log;
 pub(crate) mod progress;
 pub(crate) mod secrets;
+pub(crate) mod stderr;
+pub(crate) mod stream;
 pub(crate) mod table;
 pub(crate) mod time;
 
@@ -60,6 +62,12 @@ pub(crate) fn tell(level: Level, message: &str) {
 
 /// Prints a message that is laid out already, so the caller has escaped whatever came from outside.
 pub(crate) fn tell_styled(text: &str) {
+    if stderr::is_detached() {
+        return stderr::send(match anstream::AutoStream::choice(&io::stderr()) {
+            anstream::ColorChoice::Never => anstream::adapter::strip_str(text).to_string().into(),
+            _ => text.into(),
+        });
+    }
     // With standard error gone there is nowhere to complain.
     let _ = write(anstream::stderr(), text);
 }

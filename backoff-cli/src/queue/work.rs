@@ -11,8 +11,10 @@ use tokio::sync::watch;
 
 use super::attempt::{self, Exit};
 use super::{Payload, Place, Queue};
-use crate::child::Program;
+use crate::child::watchdog::Watchdog;
+use crate::child::{LONGEST_END, Program, Status};
 use crate::exit::{Outcome, Stop};
+use crate::output::stream::Stream;
 use crate::output::{self, Level, count};
 use crate::policy::Source;
 use crate::signals::{Signal, Signals};
@@ -20,6 +22,9 @@ use crate::signals::{Signal, Signals};
 /// How long a stop without grace waits for the store to take its jobs back. It is just short of
 /// the two seconds after which the worker gives up, so a worker that ends sooner has succeeded.
 const HAND_BACK: Duration = Duration::from_millis(1900);
+/// A service manager may send its signal to every process, and a command may get it first.
+const SIGNAL_LAG: Duration = Duration::from_millis(250);
+const STOPS: [Signal; 3] = [Signal::INTERRUPT, Signal::TERMINATE, Signal::HANG_UP];
 
 #[derive(clap::Args)]
 pub(crate) struct Work {
@@ -45,13 +50,13 @@ pub(crate) struct Work {
     /// How long the jobs of a lost worker stay claimed; it does not limit a command
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = backoff_core::__private::cli::parse_duration)]
     lease: Duration,
-    /// How long running commands get to finish after SIGINT or SIGTERM
+    /// How long running commands get to finish after SIGINT, SIGTERM or SIGHUP
     #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = backoff_core::__private::cli::parse_duration)]
     grace: Duration,
     /// How long to wait at the start for a store that is unavailable
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = backoff_core::__private::cli::parse_duration)]
     wait_for_store: Duration,
-    /// Stop once no job is waiting or running
+    /// Stop once no job is waiting or running; exit with 1 if any became a dead letter
     #[arg(long)]
     until_empty: bool,
     /// The program and its arguments
@@ -62,12 +67,24 @@ pub(crate) struct Work {
 /// What the handlers and the supervisor tell each other.
 #[derive(Default)]
 struct Shift {
+    /// Whether no more commands may start.
     stopping: bool,
+    /// Whether the running commands are to be ended.
+    ending: bool,
     /// Commands that are running.
     running: u64,
     /// Whether a handler is waiting to be cancelled, which is how its job goes back at no cost.
     handing_back: bool,
     failure: Option<String>,
+    dead_letters: u64,
+}
+
+/// What every handler needs.
+struct Crew {
+    program: Program,
+    watchdog: Watchdog,
+    queue: String,
+    shift: watch::Sender<Shift>,
 }
 
 impl Work {
@@ -88,20 +105,22 @@ impl Work {
         policy: impl PolicyOrName,
         program: Program,
     ) -> Outcome {
-        let mut signals = Signals::catch()?;
-        let (shift, program) = (watch::Sender::new(Shift::default()), Arc::new(program));
+        let mut signals = Signals::catch_as_parent(&STOPS, &[])?;
+        let (shift, watchdog) = (watch::Sender::new(Shift::default()), Watchdog::start(None));
+        let crew =
+            Arc::new(Crew { program, watchdog, queue: queue.name().into(), shift: shift.clone() });
         // The worker owns its handler, so `finished` closes when the worker's thread has ended.
         let (finished, alive) = watch::channel(());
-        let handler = {
-            let (shift, queue) = (shift.clone(), Arc::<str>::from(queue.name()));
-            move |job| {
-                let _alive = &alive;
-                handle(program.clone(), queue.clone(), shift.clone(), job)
-            }
+        let handler = move |job| {
+            let _alive = &alive;
+            crew.clone().handle(job)
         };
         let worker = queue.worker(policy, handler).concurrency(self.concurrency);
         let worker = worker.per_key(self.per_key).keep_done(self.keep_done.unwrap_or_default());
-        let worker = worker.lease(self.lease).grace(self.grace);
+        // `out_of_grace` acts first: the worker would hand a job back while its command was ending.
+        let worker = worker.lease(self.lease).grace(self.grace.saturating_add(LONGEST_END));
+        let tally = shift.clone();
+        let worker = worker.on_give_up(move |_, _| tally.send_modify(|it| it.dead_letters += 1));
         let worker = if self.pass_dead_letters { worker.pass_dead_letters() } else { worker };
         let worker = if self.until_empty { worker.until_empty() } else { worker };
 
@@ -109,24 +128,45 @@ impl Work {
             signals.next().await;
             shift.send_modify(|shift| shift.stopping = true);
             self.announce_stop(shift.borrow().running);
-            signals.next().await;
+            // A terminal that closes sends SIGHUP, and so does its shell.
+            while signals.next().await == Signal::HANG_UP {}
+            end_commands(&shift).await;
         };
-        let outcome = tokio::select! {
+        let out_of_grace = async {
+            until(&shift, |it| it.stopping).await;
+            tokio::time::sleep(self.grace).await;
+            end_commands(&shift).await;
+        };
+        let mut outcome = tokio::select! {
             biased;
             outcome = worker.run(until(&shift, |it| it.stopping)) => outcome.map_err(Stop::from),
-            () = insisted => Err(Stop::Failure("stopped at once; running commands were killed".into())),
+            () = insisted => Err(Stop::Failure("stopped at once; running commands were ended".into())),
             // The rest of the grace period would be spent waiting for nothing.
             () = until(&shift, |it| it.handing_back && it.running == 0) => Ok(()),
+            () = out_of_grace => Ok(()),
         };
+        end_commands(&shift).await;
         if tokio::time::timeout(HAND_BACK, finished.closed()).await.is_err() {
             let warning = "the store did not answer; jobs come back when their leases end";
             output::tell(Level::Warning, warning);
+            outcome = outcome.and(Err(Stop::Status(1)));
         }
-        let failure = shift.borrow().failure.clone();
-        failure.map_or(outcome, |failure| {
-            Err(Stop::Failure(failure)
-                .note("the job is still in the queue, and has spent no attempt"))
-        })
+        let shift = shift.borrow();
+        if let Some(failure) = shift.failure.clone() {
+            let note = "the job is still in the queue, and has spent no attempt";
+            return Err(Stop::Failure(failure).note(note));
+        }
+        outcome.and_then(|()| self.judge(shift.dead_letters))
+    }
+
+    /// A script takes status 0 of `--until-empty` to mean that the work is done.
+    fn judge(&self, dead_letters: u64) -> Outcome {
+        if dead_letters == 0 || !self.until_empty {
+            return Ok(());
+        }
+        let Place { url, queue, .. } = &self.place;
+        Err(Stop::Failure(format!("this run made {}", count(dead_letters, "dead letter")))
+            .note(&format!("to see why, run `backoff queue dead {url} {queue}`")))
     }
 
     fn announce_stop(&self, running: u64) {
@@ -142,30 +182,62 @@ async fn until(shift: &watch::Sender<Shift>, condition: impl FnMut(&Shift) -> bo
     let _ = shift.subscribe().wait_for(condition).await;
 }
 
-/// Runs the command. What is no fault of the job's must not cost it an attempt, so never returns.
-async fn handle(
-    program: Arc<Program>,
-    queue: Arc<str>,
-    shift: watch::Sender<Shift>,
-    job: Job<Payload>,
-) -> Result<(), Exit> {
-    if !shift.borrow().stopping {
-        let _running = Running::start(&shift);
-        match attempt::run(&program, &queue, &job).await {
-            Ok(exit) if exit.status.is_success() => return Ok(()),
-            // A service manager may send its signal to every process, not only to ours.
-            Ok(exit)
-                if matches!(exit.status.signal(), Some(Signal::INTERRUPT | Signal::TERMINATE))
-                    && shift.borrow().stopping => {}
-            Ok(exit) => return Err(exit),
-            Err(error) => shift.send_modify(|shift| {
-                shift.failure = Some(format!("cannot run {:?}: {error}", program.name));
-                shift.stopping = true;
-            }),
+async fn end_commands(shift: &watch::Sender<Shift>) {
+    shift.send_modify(|shift| (shift.stopping, shift.ending) = (true, true));
+    until(shift, |it| it.running == 0).await;
+}
+
+impl Crew {
+    /// What is no fault of the job's must not cost it an attempt, so then this never returns.
+    async fn handle(self: Arc<Self>, job: Job<Payload>) -> Result<(), Exit> {
+        let running = Running::start(&self.shift);
+        if let Some(outcome) = self.attempt(&job).await {
+            return outcome;
+        }
+        drop(running);
+        self.shift.send_modify(|shift| shift.handing_back = true);
+        pending().await
+    }
+
+    /// Runs the command. There is no outcome if the job is to go back.
+    async fn attempt(&self, job: &Job<Payload>) -> Option<Result<(), Exit>> {
+        if self.shift.borrow().stopping || self.stop_if_unread() {
+            return None;
+        }
+        let ran = tokio::select! {
+            biased;
+            ran = attempt::run(&self.program, &self.watchdog, &self.queue, job) => ran,
+            () = until(&self.shift, |it| it.ending) => return None,
+        };
+        match ran {
+            Ok(exit) if exit.status.is_success() => Some(Ok(())),
+            Ok(exit) if self.stop_if_unread() || self.shares_our_stop(exit.status).await => None,
+            Ok(exit) => Some(Err(exit)),
+            Err(error) => {
+                self.stop(format!("cannot run {:?}: {error}", self.program.name));
+                None
+            }
         }
     }
-    shift.send_modify(|shift| shift.handing_back = true);
-    pending().await
+
+    /// Every command would fail on a broken standard output, each with a status of its own choice.
+    fn stop_if_unread(&self) -> bool {
+        let is_broken = Stream::Output.is_broken();
+        if is_broken {
+            self.stop("nothing reads standard output any more".into());
+        }
+        is_broken
+    }
+
+    async fn shares_our_stop(&self, status: Status) -> bool {
+        let stopping = until(&self.shift, |it| it.stopping);
+        status.signal().is_some_and(|signal| STOPS.contains(&signal))
+            && tokio::time::timeout(SIGNAL_LAG, stopping).await.is_ok()
+    }
+
+    fn stop(&self, failure: String) {
+        self.shift.send_modify(|shift| (shift.stopping, shift.failure) = (true, Some(failure)));
+    }
 }
 
 /// Counts a command as running until it ends or is cancelled.

@@ -2,19 +2,26 @@
 
 mod input;
 mod relay;
+mod spool;
 
 use std::cell::Cell;
 use std::ffi::OsString;
+use std::fs::File;
+use std::future::pending;
 use std::path::Path;
+use std::time::Duration;
 use std::{fmt, io};
 
 use backoff_core::{PolicyOrName, Reason, retry_async};
 use input::{Input, MOST_KEPT_MIB};
 use relay::Relay;
+use spool::Spool;
 
+use crate::child::watchdog::Watchdog;
 use crate::child::{Child, Group, Program, Status};
 use crate::exit::{Outcome, Stop};
-use crate::output::{self, Level, count, time};
+use crate::output::stream::Stream;
+use crate::output::{self, Level, count, stderr, time};
 use crate::policy::Source;
 use crate::signals::Signal;
 
@@ -22,6 +29,9 @@ use crate::signals::Signal;
 const TIMED_OUT: u8 = 124;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
+
+/// How long the reader of the last attempt's output has, once a signal has asked to stop.
+const TIME_TO_DELIVER: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Command {
@@ -33,6 +43,9 @@ pub(crate) struct Command {
     /// Exit statuses that are not to be retried; 124 is also a timeout's
     #[arg(long, value_name = "STATUS,...", value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..))]
     give_up_on: Vec<u8>,
+    /// Pass every attempt's standard output on as it is written, even to a file or a pipe
+    #[arg(long)]
+    stream: bool,
     /// The program and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -64,6 +77,7 @@ pub(crate) async fn run(command: &Command) -> Outcome {
         program,
         group,
         input,
+        spool: Spool::new(command.stream),
         relay,
         give_up_on: &command.give_up_on,
         attempts: Cell::new(0),
@@ -92,6 +106,7 @@ struct Run<'a> {
     program: Program,
     group: Group,
     input: Input,
+    spool: Spool,
     relay: Relay,
     give_up_on: &'a [u8],
     attempts: Cell<u32>,
@@ -106,16 +121,27 @@ impl Run<'_> {
             .cancel(|| self.relay.stopped())
             .on_retry(|failure, retry| {
                 let (attempt, wait) = (retry.attempt(), time::Time::from(retry.wait()).in_millis());
+                self.spool.divert();
                 tell(&format!("attempt {attempt} failed ({failure}); trying again in {wait}"));
+                // The next attempt writes to standard error by itself, and should come after this.
+                stderr::catch_up();
             })
             .on_give_up(|_, give_up| reason.set(give_up.reason()));
-        let Err(failure) = call.await else { return Ok(()) };
+        let outcome = call.await;
+        // The reader may leave once it has the output, which is not why the retries ended.
+        let objection = outcome.as_ref().err().and_then(|failure| self.objection(failure));
+        let delivered = self.deliver().await;
+        if let lost @ 1.. = self.input.lost() {
+            let lost = count(lost, "byte");
+            tell(&format!("took {lost} of standard input that the command did not read"));
+        }
+        let Err(failure) = outcome else { return delivered };
 
         if let Failure::Broken(error) = &failure {
             let stop = Stop::Failure(format!("cannot run {:?}: {error}", self.program.name));
             return Err(stop.with_status(failure.status()));
         }
-        let why = self.objection(&failure).unwrap_or_else(|| reason.get().to_string());
+        let why = objection.unwrap_or_else(|| reason.get().to_string());
         tell(&format!(
             "gave up after {} ({failure}): {why}",
             count(self.attempts.get().into(), "attempt")
@@ -130,18 +156,54 @@ impl Run<'_> {
     }
 
     async fn attempt(&self) -> Result<(), Failure> {
+        // A signal may have come while the last attempt was being ended.
+        tokio::task::yield_now().await;
         if let Some(signal) = self.relay.stop() {
             return Err(Failure::Stopped(signal));
         }
         self.attempts.set(self.attempts.get().saturating_add(1));
-        let mut command = self.program.command(self.attempts.get());
-        command.stdin(self.input.open(self.attempts.get()).map_err(Failure::Broken)?);
-        let child = Child::start(command, self.group).map_err(Failure::Broken)?;
-        let _attached = self.relay.attach(child.recipient());
-        match child.finish(async |pipe| self.input.feed(pipe).await).await {
+        match self.run_command(self.attempts.get()).await {
             Ok(status) if status.is_success() => Ok(()),
             Ok(status) => Err(Failure::Ended(status)),
             Err(error) => Err(Failure::Broken(error)),
+        }
+    }
+
+    async fn run_command(&self, attempt: u32) -> io::Result<Status> {
+        // The child is dropped first, so that it has ended before its input closes.
+        let mut input = self.input.open(attempt)?;
+        let watchdog = Watchdog::start(input.writer()?);
+        let mut child = Child::start(&self.program, attempt, self.group, &watchdog, |command| {
+            command.stdin(input.stdio()?).stdout(self.spool.stdio());
+            Ok(())
+        })?;
+        self.spool.collect(child.take_stdout());
+        let _attached = self.relay.attach(child.recipient());
+        let feeding = async {
+            input.feed().await?;
+            watchdog.close_input();
+            pending().await
+        };
+        tokio::select! {
+            status = child.finish() => status,
+            failed = feeding => failed,
+        }
+    }
+
+    async fn deliver(&self) -> Outcome {
+        let cut_short = async {
+            self.relay.stopped().await;
+            tokio::time::sleep(TIME_TO_DELIVER).await;
+            self.relay.stop().map_or(CANNOT_RUN, Signal::exit_status)
+        };
+        let failure =
+            |why: &dyn fmt::Display| Stop::Failure(format!("cannot write the output: {why}"));
+        tokio::select! {
+            delivered = self.spool.deliver() => delivered.map_err(|error| match error.kind() {
+                io::ErrorKind::BrokenPipe => Stop::Status(Signal::BROKEN_PIPE.exit_status()),
+                _ => failure(&error).with_status(CANNOT_RUN),
+            }),
+            status = cut_short => Err(failure(&"a signal asked to stop").with_status(status)),
         }
     }
 
@@ -151,7 +213,8 @@ impl Run<'_> {
             Some(error.to_string())
         } else if self.relay.stop().is_some() {
             Some("a signal asked to stop".into())
-        } else if matches!(failure, Failure::Ended(status) if status.signal() == Some(Signal::BROKEN_PIPE))
+        } else if Stream::Output.is_broken()
+            || failure.status() == Signal::BROKEN_PIPE.exit_status() && Stream::Error.is_broken()
         {
             Some("nothing reads its output any more".into())
         } else if self.give_up_on.contains(&failure.status()) {
@@ -162,9 +225,19 @@ impl Run<'_> {
                  attempt; redirect it from a file"
             ))
         } else {
-            None
+            let why = self.spool.released()?;
+            Some(format!("its output could not be held back for another attempt: {why}"))
         }
     }
+}
+
+/// Whether it is a terminal, or a device such as `/dev/null`.
+fn is_device(stream: &File) -> bool {
+    #[cfg(unix)]
+    if let Ok(metadata) = stream.metadata() {
+        return std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type());
+    }
+    io::IsTerminal::is_terminal(stream)
 }
 
 /// Says whose line it is, as it stands among the command's own.

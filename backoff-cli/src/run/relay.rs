@@ -22,16 +22,11 @@ pub(super) struct Attached<'a>(&'a Relay);
 
 impl Relay {
     pub(super) fn catch() -> Outcome<Signals> {
-        // To catch it would undo `nohup`, for the command too.
-        let stops =
-            STOPS.into_iter().filter(|&signal| signal != Signal::HANG_UP || !ignores(signal));
         #[cfg(unix)]
-        let stops = {
-            use tokio::signal::unix::SignalKind;
-            let others = [SignalKind::user_defined1(), SignalKind::user_defined2()];
-            stops.chain(others.map(|kind| Signal(kind.into())))
-        };
-        Signals::catch_these(stops)
+        let others = [signal_hook::consts::SIGUSR1, signal_hook::consts::SIGUSR2].map(Signal);
+        #[cfg(windows)]
+        let others = [];
+        Signals::catch_as_parent(&STOPS, &others)
     }
 
     pub(super) fn attach(&self, recipient: Option<Recipient>) -> Attached<'_> {
@@ -53,7 +48,7 @@ impl Relay {
                 recipient.send(signal);
                 // One that has tried to read the terminal from its own group is stopped, and heeds nothing.
                 #[cfg(unix)]
-                recipient.send(Signal(rustix::process::Signal::CONT.as_raw()));
+                recipient.send(Signal::CONTINUE);
             }
         }
         if is_stop {
@@ -80,17 +75,9 @@ impl Drop for Attached<'_> {
 /// Ends this process as SIGINT would have. A shell goes on with its script after a command that merely
 /// exits with 130, since that command seems to have dealt with the Ctrl-C.
 pub(super) fn die_of_interrupt() {
+    crate::output::stderr::flush();
     #[cfg(unix)]
     let _ = signal_hook::low_level::emulate_default_handler(Signal::INTERRUPT.0);
-}
-
-/// Whether this process was started with the signal ignored. Only Linux says so to safe code.
-fn ignores(signal: Signal) -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status
-        .lines()
-        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask >> (signal.0 - 1) & 1 == 1)
 }
 
 /// Whether this process's group is the one that its terminal serves.

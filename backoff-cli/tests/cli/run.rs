@@ -35,17 +35,17 @@ fn started(shell: &Shell, mut command: Command) -> Child {
 }
 
 #[test]
-fn output_passes_through_each_retry_is_reported_and_the_last_status_is_ours() {
+fn only_the_last_output_is_ours_each_retry_is_reported_and_the_last_status_is_ours() {
     let shell = Shell::new();
     let failed = ran(
         &shell,
         QUICK,
         "echo out $BACKOFF_ATTEMPT; echo err >&2; exit $((BACKOFF_ATTEMPT + 4))",
     );
-    let err = "err\nbackoff: attempt 1 failed (exit status 5); trying again in 1ms\n\
-        err\nbackoff: attempt 2 failed (exit status 6); trying again in 1ms\n\
+    let err = "err\nout 1\nbackoff: attempt 1 failed (exit status 5); trying again in 1ms\n\
+        err\nout 2\nbackoff: attempt 2 failed (exit status 6); trying again in 1ms\n\
         err\nbackoff: gave up after 3 attempts (exit status 7): retries_exhausted\n";
-    assert_eq!((failed.code, &*failed.out, &*failed.err), (Some(7), "out 1\nout 2\nout 3\n", err));
+    assert_eq!((failed.code, &*failed.out, &*failed.err), (Some(7), "out 3\n", err));
     assert_eq!(ran(&shell, QUICK, "[ $BACKOFF_ATTEMPT = 2 ]").ok().err.lines().count(), 1);
     assert_eq!(ran(&shell, QUICK, "true").ok().err, "");
     ran(&shell, QUICK, "kill -KILL $$").fails(137, "after 3 attempts (signal: 9");
@@ -131,7 +131,8 @@ fn a_pipe_that_never_ends_holds_up_no_attempt() {
         .unwrap();
     let mut stdin = run.stdin.take().unwrap();
     stdin.write_all(b"first\n").unwrap();
-    assert_eq!(finish(run).out, "first\n".repeat(3));
+    let ran = finish(run);
+    assert_eq!((&*ran.out, ran.err.matches("first\n").count()), ("first\n", 2));
 }
 
 #[test]
@@ -152,10 +153,8 @@ fn every_attempt_reads_a_file_from_where_the_first_began() {
     fs::write(shell.path("input"), "skipped\nkept\n").unwrap();
     let mut input = File::open(shell.path("input")).unwrap();
     input.seek(SeekFrom::Start(8)).unwrap();
-    assert_eq!(
-        finish(script(&shell, QUICK, "cat; false").stdin(input).spawn().unwrap()).out,
-        "kept\n".repeat(3)
-    );
+    finish(script(&shell, QUICK, "cat >>got; false").stdin(input).spawn().unwrap());
+    assert_eq!(shell.read("got"), "kept\n".repeat(3));
     finish(script(&shell, QUICK, "[ -c /dev/stdin ]").stdin(Stdio::null()).spawn().unwrap()).ok();
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct Ran {
 
 impl Shell {
     pub(crate) fn new() -> Self {
+        heed_signals();
         Self {
             folder: tempfile::tempdir().unwrap(),
             url: "sqlite://jobs.db".into(),
@@ -147,9 +148,15 @@ impl Shell {
         finish(self.queue(verb, arguments).stdin(input).spawn().unwrap())
     }
 
-    /// Works the queue until it is empty.
+    /// Works the queue until it is empty. The status must say whether that made dead letters.
+    #[track_caller]
     pub(crate) fn drain(&self, policy: &str, script: &str) -> Ran {
-        self.run("work", &["--policy", policy, "--until-empty", "--", "sh", "-c", script]).ok()
+        let ran =
+            self.run("work", &["--policy", policy, "--until-empty", "--", "sh", "-c", script]);
+        match ran.err.matches(" is a dead letter after ").count() {
+            0 => ran.ok(),
+            dead => ran.fails(1, &format!("this run made {dead} dead letter")),
+        }
     }
 
     /// Waiting, running and dead.
@@ -176,6 +183,20 @@ impl Ran {
     pub(crate) fn json(self) -> Value {
         serde_json::from_str(&self.ok().out).unwrap()
     }
+}
+
+/// Tests that run in a script's background inherit these signals as ignored, and `backoff` would
+/// too. A signal that has a handler here is at its default in a child.
+fn heed_signals() {
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT};
+
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        for signal in [SIGHUP, SIGINT, SIGQUIT] {
+            let always = std::sync::Arc::new(true.into());
+            signal_hook::flag::register_conditional_default(signal, always).unwrap();
+        }
+    });
 }
 
 pub(crate) fn finish(child: Child) -> Ran {

@@ -45,6 +45,48 @@ fn a_failing_job_is_retried_and_then_keeps_its_last_words() {
 }
 
 #[test]
+fn until_empty_fails_for_the_dead_letters_that_it_made_and_for_no_others() {
+    let shell = Shell::with_jobs("1\n2\n3\n");
+    let options = ["--policy", "max = 0", "--until-empty", "--", "grep", "-q", "2"];
+    let said = "error: this run made 2 dead letters\n  to see why, run `backoff queue dead sqlite://jobs.db mail`\n";
+    shell.run("work", &options).fails(1, said);
+    shell.pipe("push", &[], "2").ok();
+    shell.run("work", &options).ok();
+}
+
+#[test]
+fn a_worker_that_waits_stops_with_success_though_it_made_dead_letters() {
+    let shell = Shell::with_jobs("1");
+    let worker = shell.start("work", &["--policy", "max = 0", "--", "false"]);
+    eventually(|| shell.stats() == [0, 0, 1]);
+    signal(&worker, Signal::TERM);
+    finish(worker).ok();
+}
+
+#[test]
+fn a_hang_up_lets_the_running_job_finish_even_if_it_comes_twice() {
+    let shell = Shell::with_jobs("1\n2\n");
+    let script = "kill -HUP $PPID; until grep -q waiting log; do sleep 0.05; done; kill -HUP $PPID; sleep 0.3; cat";
+    let mut worker =
+        shell.queue("work", &["--policy", r#"max = 0, timeout = "1m""#, "--", "sh", "-c", script]);
+    worker.stderr(fs::File::create(shell.path("log")).unwrap());
+    assert_eq!(finish(worker.spawn().unwrap()).ok().out, "1\n");
+    assert_eq!(shell.stats(), [1, 0, 0]);
+}
+
+#[test]
+fn at_the_end_of_grace_the_job_goes_back_only_once_its_command_has_tidied_up() {
+    let shell = Shell::with_jobs("1");
+    let script = "trap 'touch asked; sleep 60' TERM; touch started; sleep 60 & wait";
+    let worker = busy_worker(&shell, "1ms", &format!("echo $$ >pid; {script}"));
+    signal(&worker, Signal::TERM);
+    eventually(|| shell.stats() == [1, 0, 0]);
+    let command = Pid::from_raw(shell.read("pid").trim().parse().unwrap()).unwrap();
+    assert!(shell.path("asked").exists() && rustix::process::test_kill_process(command).is_err());
+    finish(worker).ok();
+}
+
+#[test]
 fn a_command_need_not_read_its_payload() {
     let shell = Shell::with_jobs(&format!("\"{}\"", "x".repeat(500_000)));
     shell.drain("max = 0", "true");
@@ -133,7 +175,7 @@ fn a_named_policy_follows_its_file() {
     eventually(|| shell.read("runs").len() > 5);
     save("0");
     eventually(|| shell.stats() == [0, 0, 1]);
-    finish(worker).ok();
+    finish(worker).fails(1, "1 dead letter");
 }
 
 #[test]

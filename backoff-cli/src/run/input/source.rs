@@ -1,0 +1,102 @@
+//! Our standard input, when it is a pipe or a socket.
+//!
+//! A command shows what it wants only by reading it. So Linux is asked for a copy of what is
+//! waiting, and the bytes are taken out only once the command has read the copy.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::sync::{Arc, mpsc};
+
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub(super) struct Source {
+    input: Arc<File>,
+    requests: mpsc::Sender<()>,
+    chunks: tokio::sync::mpsc::Receiver<io::Result<Chunk>>,
+    /// A request outlives the attempt that made it, and its answer goes to the next.
+    is_asked: bool,
+}
+
+/// The next bytes of the input. There are none at its end.
+pub(super) struct Chunk {
+    pub(super) bytes: Vec<u8>,
+    /// Whether the bytes are still in the input, for [`Source::take`].
+    pub(super) is_copy: bool,
+}
+
+impl Source {
+    pub(super) fn new(input: File) -> io::Result<Self> {
+        let input = Arc::new(input);
+        let ((requests, asked), (answers, chunks)) =
+            (mpsc::channel(), tokio::sync::mpsc::channel(1));
+        let theirs = input.clone();
+        // A read cannot be cancelled, so it gets a thread that nothing waits for.
+        std::thread::Builder::new()
+            .spawn(move || asked.iter().try_for_each(|()| answers.blocking_send(wait(&theirs))))?;
+        Ok(Self { input, requests, chunks, is_asked: false })
+    }
+
+    /// All of the last chunk must have been taken.
+    pub(super) async fn next(&mut self) -> io::Result<Chunk> {
+        if !std::mem::replace(&mut self.is_asked, true) {
+            let _ = self.requests.send(());
+        }
+        let chunk = self.chunks.recv().await.unwrap_or_else(|| Err(ErrorKind::BrokenPipe.into()));
+        self.is_asked = false;
+        chunk.map_err(|error| io::Error::other(format!("cannot read standard input: {error}")))
+    }
+
+    /// Removes bytes that were copied.
+    pub(super) fn take(&self, bytes: u64) -> io::Result<()> {
+        // Another reader of the pipe may have taken them, and a read would then block.
+        #[cfg(unix)]
+        let bytes = bytes.min(rustix::io::ioctl_fionread(&self.input)?);
+        io::copy(&mut (&*self.input).take(bytes), &mut io::sink()).map(drop)
+    }
+}
+
+fn wait(input: &File) -> io::Result<Chunk> {
+    loop {
+        match copy_or_read(input) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            // Another program has made the input non-blocking.
+            #[cfg(unix)]
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                use rustix::event::{PollFd, PollFlags, poll};
+                rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(input, PollFlags::IN)], None))?;
+            }
+            chunk => return chunk,
+        }
+    }
+}
+
+fn copy_or_read(mut input: &File) -> io::Result<Chunk> {
+    let mut bytes = vec![0; CHUNK_BYTES];
+    let copied = copy(input, &mut bytes)?;
+    let length = copied.map_or_else(|| input.read(&mut bytes), Ok)?;
+    bytes.truncate(length);
+    Ok(Chunk { bytes, is_copy: copied.is_some() })
+}
+
+/// Reads without taking, if this kind of input allows that.
+#[cfg(target_os = "linux")]
+fn copy(input: &File, bytes: &mut [u8]) -> io::Result<Option<usize>> {
+    use std::os::unix::fs::FileTypeExt;
+
+    let kind = input.metadata()?.file_type();
+    if kind.is_socket() {
+        return Ok(Some(rustix::net::recv(input, bytes, rustix::net::RecvFlags::PEEK)?.0));
+    }
+    let (mut reader, writer) = io::pipe()?;
+    match rustix::pipe::tee(input, &writer, bytes.len(), rustix::pipe::SpliceFlags::empty()) {
+        Ok(length) => reader.read_exact(&mut bytes[..length]).map(|()| Some(length)),
+        Err(error @ (rustix::io::Errno::AGAIN | rustix::io::Errno::INTR)) => Err(error.into()),
+        // It is no pipe, or a sandbox forbids the call.
+        Err(_) => Ok(None),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn copy(_: &File, _: &mut [u8]) -> io::Result<Option<usize>> {
+    Ok(None)
+}
