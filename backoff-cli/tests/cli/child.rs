@@ -184,3 +184,18 @@ fn a_program_is_found_with_no_path_and_with_an_empty_one() {
         }
     }
 }
+
+#[test]
+fn a_process_that_cannot_be_killed_is_named() {
+    // Root gives up its right to signal other users, and the command becomes one of them.
+    let (limited, other) = ("setpriv --bounding-set -kill", "setpriv --reuid 65534");
+    let shell = Shell::new();
+    if typed(&shell, &format!("{limited} {other} true")).code != Some(0) {
+        return eprintln!("skipped, as it needs root");
+    }
+    let script = format!("exec >ready 2>&1; exec {other} sh -c \"echo $$; exec sleep 60\"");
+    let line = format!("{limited} backoff run --policy {IMPATIENT} -- sh -c '[ -s ready ] || {{ {script}; }}'");
+    let ran = typed(&shell, &format!("{line} && kill $(cat ready)")).ok();
+    let warning = format!("cannot kill process {} (sleep), so a retry", shell.read("ready").trim());
+    assert!(ran.err.contains(&warning), "{ran:?}");
+}
