@@ -194,7 +194,9 @@ fn a_process_that_cannot_be_killed_is_named() {
         return eprintln!("skipped, as it needs root");
     }
     let script = format!("exec >ready 2>&1; exec {other} sh -c \"echo $$; exec sleep 60\"");
-    let line = format!("{limited} backoff run --policy {IMPATIENT} -- sh -c '[ -s ready ] || {{ {script}; }}'");
+    let line = format!(
+        "{limited} backoff run --policy {IMPATIENT} -- sh -c '[ -s ready ] || {{ {script}; }}'"
+    );
     let ran = typed(&shell, &format!("{line} && kill $(cat ready)")).ok();
     let warning = format!("cannot kill process {} (sleep), so a retry", shell.read("ready").trim());
     assert!(ran.err.contains(&warning), "{ran:?}");
