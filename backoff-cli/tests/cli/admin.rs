@@ -31,7 +31,7 @@ fn people_get_pages_and_scripts_get_everything() {
 fn control_characters_never_reach_the_terminal() {
     let shell = Shell::with_jobs("\"a\u{9b}2J\u{202e}\u{7f}\"");
     let log = shell.drain("max = 0", r"printf '\033[2J\n' >&2; false").err;
-    let warning = log.lines().last().unwrap();
+    let warning = log.lines().find(|line| line.starts_with("warning")).unwrap();
     assert!(warning.ends_with(r"exit status 1: \u{1b}[2J"), "{warning}");
 
     let id = shell.run("dead", &["--ids"]).out;
