@@ -85,7 +85,7 @@ pub mod cli {
     pub use crate::secrets::without_secrets;
     pub use crate::settings::rate::{format_rate, parse_rate};
     pub use crate::settings::scalar::parse_duration;
-    pub use crate::settings::suggest::{did_you_mean, quoted};
+    pub use crate::settings::suggest::{did_you_mean, nearest, quoted};
     pub use crate::settings::syntax::Entry;
     pub use crate::settings::{Key, Settings, Span};
 }

@@ -10,6 +10,25 @@ impl<T> Queue<T> {
         Ok(self.stored(id).await?.map(|stored| JobRecord::new(id.into(), stored)))
     }
 
+    /// Makes the queue [exist](crate::Stats::exists), as its first push would. One that exists is left as it is.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let url = &format!("sqlite://{}/jobs.db", folder.path().display());
+    /// let queue = backoff_queue::Queue::<u64>::open(url, "mail").await?;
+    /// assert!(!queue.stats().await?.exists());
+    ///
+    /// queue.create().await?;
+    /// assert!(queue.stats().await?.exists());
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn create(&self) -> Result<(), Error> {
+        self.call(|backend, queue, _| backend.create(queue)).await
+    }
+
     /// Keeps every worker from claiming jobs, until [`resume`](Self::resume). Running jobs finish,
     /// and pushes go on. Time in a pause does not count toward a `deadline`.
     pub async fn pause(&self) -> Result<(), Error> {

@@ -50,6 +50,7 @@ mod dead_letter;
 mod encode;
 mod error;
 mod errors;
+mod holds;
 mod job;
 mod json;
 mod limits;

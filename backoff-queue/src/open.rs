@@ -69,8 +69,45 @@ impl Store {
     ///
     /// As for `open`.
     pub async fn open_existing(url: &str) -> Result<Self, Error> {
+        Self::open_existing_within(url, Duration::ZERO).await
+    }
+
+    /// Like [`open_existing`](Self::open_existing), but keeps trying for `patience` while the store is unavailable.
+    /// [`exists`](Self::exists) has an example.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open_within`](Self::open_within).
+    pub async fn open_existing_within(url: &str, patience: Duration) -> Result<Self, Error> {
         let address = Address::parse(url)?.if_missing(IfMissing::Leave);
-        Self { upgrades: false, ..Self::unchecked(address)? }.reach(Duration::ZERO).await
+        Self { upgrades: false, ..Self::unchecked(address)? }.reach(patience).await
+    }
+
+    /// Whether the SQLite file, or the schema in PostgreSQL, is there. A Redis server that answers always exists.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use backoff_queue::Store;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let url = &format!("sqlite://{}/jobs.db", folder.path().display());
+    /// let store = Store::open_existing_within(url, Duration::from_secs(15)).await?;
+    /// assert!(!store.exists().await?);
+    ///
+    /// Store::open(url).await?;
+    /// assert!(store.exists().await?);
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the store fails or stays unavailable.
+    pub async fn exists(&self) -> Result<bool, Error> {
+        self.courier.call(self.patience, |backend, _| backend.exists()).await
     }
 
     /// For how long a call keeps trying while the store is unavailable; 15 seconds by default, and

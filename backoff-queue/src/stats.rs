@@ -20,32 +20,83 @@ impl<T> Queue<T> {
         self.call(|backend, queue, _| backend.stats(queue)).await
     }
 
-    /// The `limit` keys with the most waiting jobs, most first. After them come up to `limit` others
-    /// that are paused, are slowed or have an open breaker. A `limit` past 1,000 counts as 1,000.
+    /// The `limit` keys with the most waiting jobs, most first. After them come up to `limit` others that are
+    /// paused, are slowed or have an open breaker, or else have jobs [behind others](KeyStats::held_up).
+    /// A `limit` past 1,000 counts as 1,000.
     ///
     /// The jobs with no key count as one more key. In a Redis queue of over 10,000 keys, one that has
     /// less than a 10,000th of the waiting jobs may be passed over.
     pub async fn keys(&self, limit: usize) -> Result<Vec<KeyStats>, Error> {
         let limit = limit.min(BATCH);
-        let mut keys = self
-            .call(move |backend, queue, _| {
-                let mut names = BTreeSet::from_iter(backend.notable_keys(queue, limit)?);
-                names.insert(String::new());
-                let names = Vec::from_iter(names);
-                names.chunks(BATCH).map(|names| backend.key_stats(queue, names)).collect()
-            })
-            .await
-            .map(|batches: Vec<_>| batches.concat())?;
-        let is_held =
-            |key: &KeyStats| key.is_paused || key.breaker.is_some() || key.limit.is_some();
-        keys.retain(|key| key.waiting + key.running > 0 || is_held(key));
-        keys.sort_by_key(|key| Reverse((key.waiting, key.running)));
-        let others = keys.split_off(limit.min(keys.len()));
-        keys.extend(others.into_iter().filter(is_held).take(limit));
+        let mut names =
+            self.call(move |backend, queue, _| backend.notable_keys(queue, limit)).await?;
+        names.push(String::new());
+        let mut keys = self.busiest_first(names).await?;
+        let mut others = keys.split_off(limit.min(keys.len()));
+        others.retain(|key| key.is_restrained() || key.held_up > 0);
+        others.sort_by_key(|key| !key.is_restrained());
+        keys.extend(others.into_iter().take(limit));
         Ok(keys)
     }
 
-    /// The same for one key, whether or not it has jobs. `None` stands for the jobs with no key.
+    /// Up to `limit` keys that contain `text`, in any case; 1,000 at most. The key that is just `text` comes first, then those that
+    /// are paused, are slowed or have an open breaker, and then those with the most waiting jobs.
+    ///
+    /// It reads the name of every key that has waiting jobs. Like [`keys`](Self::keys), it leaves out one that has only dead letters.
+    ///
+    /// ```
+    /// use backoff_queue::{NewJob, Queue};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let queue = Queue::<u64>::open(&format!("sqlite://{}/jobs.db", folder.path().display()), "mail").await?;
+    /// queue.push_many(["eu.acme", "us.acme", "us.acme", "initech"].map(|key| NewJob::new(7).key(key))).await?;
+    ///
+    /// let found = queue.find_keys("ACME", 10).await?;
+    /// assert!(found.iter().map(|it| it.key()).eq([Some("us.acme"), Some("eu.acme")]));
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn find_keys(&self, text: &str, limit: usize) -> Result<Vec<KeyStats>, Error> {
+        let (limit, sought) = (limit.min(BATCH), text.to_lowercase());
+        let is_match = |key: &str| !key.is_empty() && key.to_lowercase().contains(&sought);
+        let (mut longest, mut after) = (Vec::new(), String::new());
+        loop {
+            let start = after.clone();
+            let next = self.call(move |backend, queue, _| backend.lines(queue, &start)).await?;
+            // A key that is damaged, and so is read as another, must not make the search go round.
+            let Some((last, _)) = next.last().filter(|(last, _)| *last > after) else { break };
+            after = last.clone();
+            longest.extend(next.into_iter().filter(|(key, _)| is_match(key)));
+            longest.sort_by_key(|(key, waiting)| Reverse((key.to_lowercase() == sought, *waiting)));
+            longest.truncate(limit);
+        }
+        let mut names = self.call(|backend, queue, _| backend.notable_keys(queue, 0)).await?;
+        names.extend(check_key(text).is_ok().then(|| text.into()));
+        names.retain(|key| is_match(key));
+        names.extend(longest.into_iter().map(|(key, _)| key));
+        let mut keys = self.busiest_first(names).await?;
+        keys.sort_by_key(|it| (it.key.to_lowercase() != sought, !it.is_restrained()));
+        keys.truncate(limit);
+        Ok(keys)
+    }
+
+    /// Those of the keys that have live jobs or are restrained, once each.
+    async fn busiest_first(&self, names: Vec<String>) -> Result<Vec<KeyStats>, Error> {
+        let names = Vec::from_iter(BTreeSet::from_iter(names));
+        let batches: Vec<_> = self
+            .call(move |backend, queue, _| {
+                names.chunks(BATCH).map(|names| backend.key_stats(queue, names)).collect()
+            })
+            .await?;
+        let mut keys = batches.concat();
+        keys.retain(|key| key.waiting + key.running > 0 || key.is_restrained());
+        keys.sort_by_key(|key| Reverse((key.waiting, key.running)));
+        Ok(keys)
+    }
+
+    /// The counts of one key, whether or not it has jobs. `None` stands for the jobs with no key.
     pub async fn key_stats(&self, key: impl Into<Option<&str>>) -> Result<KeyStats, Error> {
         let key = key.into();
         key.map_or(Ok(()), check_key)?;
@@ -161,7 +212,7 @@ impl Stats {
         self.held_up
     }
 
-    /// Whether the queue has ever had a push or a pause.
+    /// Whether the queue has ever had a push or a pause, or has been [created](Queue::create).
     pub fn exists(&self) -> bool {
         self.exists
     }
@@ -180,8 +231,11 @@ pub struct KeyStats {
     pub(crate) waiting: u64,
     pub(crate) due: u64,
     pub(crate) running: u64,
+    pub(crate) held_up: u64,
     pub(crate) is_paused: bool,
     pub(crate) breaker: Option<OpenBreaker>,
+    /// The id of the job with which its open breaker was last probed.
+    pub(crate) probe: Option<String>,
     pub(crate) limit: Option<LearnedLimit>,
 }
 
@@ -206,6 +260,11 @@ impl KeyStats {
         self.running
     }
 
+    /// Its waiting jobs that are behind others in their [order](crate::NewJob::ordered_by).
+    pub fn held_up(&self) -> u64 {
+        self.held_up
+    }
+
     /// Whether this key is paused, whatever the whole queue is.
     pub fn is_paused(&self) -> bool {
         self.is_paused
@@ -221,6 +280,10 @@ impl KeyStats {
         self.limit
     }
 
+    fn is_restrained(&self) -> bool {
+        self.is_paused || self.breaker.is_some() || self.limit.is_some()
+    }
+
     #[cfg(any(feature = "postgres", feature = "sqlite"))]
     pub(crate) fn of_no_queue(keys: &[String]) -> Vec<Self> {
         keys.iter().map(|key| Self { key: key.clone(), ..Self::default() }).collect()
@@ -229,9 +292,10 @@ impl KeyStats {
     /// `breaker` has its state and the time of its next probe, if it is open.
     pub(crate) fn new(
         key: &str,
-        [waiting, due, running]: [u64; 3],
+        [waiting, due, running, held_up]: [u64; 4],
         is_paused: bool,
         breaker: Option<(&[u8], Micros)>,
+        probe: Option<String>,
         allowance: Allowance,
     ) -> Self {
         let open = |(state, next_probe)| OpenBreaker {
@@ -244,8 +308,10 @@ impl KeyStats {
             waiting,
             due,
             running,
+            held_up,
             is_paused,
             breaker: breaker.map(open),
+            probe,
             limit,
         }
     }

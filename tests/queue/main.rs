@@ -5,6 +5,7 @@ mod breakers;
 mod errors;
 mod harness;
 mod history;
+mod holds;
 mod input;
 mod keys;
 mod large;
@@ -104,11 +105,18 @@ suite! {
             a_hundred_thousand_jobs_due_at_once_each_run_once,
             a_hundred_thousand_jobs_can_be_cancelled,
             queues_in_one_store_keep_apart,
+            a_queue_can_be_created_with_no_job,
         },
         errors::{
             errors_are_counted_by_kind_state_and_key,
             a_common_error_is_found_after_thousands_that_differ,
             a_search_for_errors_ends_though_jobs_keep_coming,
+        },
+        holds::{
+            an_open_breaker_shows_its_error_from_behind_a_backlog,
+            an_open_breaker_shows_the_error_of_its_last_probe,
+            a_key_shows_the_failed_head_of_its_order_and_is_listed,
+            keys_are_found_by_any_part_in_any_case,
         },
         working::{
             no_more_jobs_are_claimed_than_the_concurrency,

@@ -189,3 +189,15 @@ pub(crate) async fn queues_in_one_store_keep_apart(site: &Site) {
         assert_eq!(counts(queue).await, expected);
     }
 }
+
+pub(crate) async fn a_queue_can_be_created_with_no_job(site: &Site) {
+    let queue = site.open().await;
+    for _ in 0..2 {
+        queue.create().await.unwrap();
+        let stats = queue.stats().await.unwrap();
+        assert_eq!((stats.exists(), stats.is_paused(), stats.waiting()), (true, false, 0));
+    }
+    push(&queue, ["a"]).await;
+    queue.create().await.unwrap();
+    assert_eq!(finish_in_order(&queue).await, ["a"]);
+}

@@ -164,13 +164,16 @@ impl<'a> Order<'a> {
         };
         let not_found = ids.as_ref().map_or(0, |ids| ids.len() as u64 - changed);
         let printed = self.print(changed, not_found, missed);
-        if missed.total() > 0 && (ids.is_none() || self.asks) {
+        // A job that `run-now` has missed is one that a worker reached first, which is what was wanted.
+        let has_fallen_short = ids.is_none() && missed.total() > 0 && *verb != Verb::RUN_NOW;
+        if missed.total() > 0 && (ids.is_none() || self.asks) && !has_fallen_short {
             output::tell(Level::Warning, &words::missed(missed));
         }
         if verb.makes_due() && changed > 0 {
             self.tell_obstacles(queue, stats, ids.as_deref()).await;
         }
         match (not_found, ids.as_deref()) {
+            _ if has_fallen_short => Err(Stop::Failure(words::missed(missed))),
             (0, _) | (_, None) => printed,
             (_, Some([id])) => Err(Stop::Failure(format!("no {} has the id {id:?}", verb.noun()))),
             (_, Some(ids)) => {

@@ -8,6 +8,7 @@ use backoff_queue::{
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::words::Hold;
 use crate::output::time::to_the_millisecond;
 
 #[derive(Serialize)]
@@ -142,10 +143,12 @@ pub(super) struct Key<'a> {
     next_probe_at: Option<String>,
     learned_rate: Option<f64>,
     learned_concurrency: Option<u32>,
+    held_up: u64,
+    holds: &'a [Hold],
 }
 
-impl<'a> From<&'a KeyStats> for Key<'a> {
-    fn from(key: &'a KeyStats) -> Self {
+impl<'a> Key<'a> {
+    pub(super) fn new(key: &'a KeyStats, holds: &'a [Hold]) -> Self {
         Self {
             key: key.key(),
             waiting: key.waiting(),
@@ -156,6 +159,8 @@ impl<'a> From<&'a KeyStats> for Key<'a> {
             next_probe_at: key.open_breaker().map(|open| to_the_millisecond(open.next_probe_at())),
             learned_rate: key.learned_limit().map(|limit| limit.rate()),
             learned_concurrency: key.learned_limit().and_then(|limit| limit.concurrency()),
+            held_up: key.held_up(),
+            holds,
         }
     }
 }

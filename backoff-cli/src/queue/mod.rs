@@ -10,6 +10,7 @@ mod jobs;
 mod json;
 mod keys;
 mod lines;
+mod missing;
 mod pause;
 mod payloads;
 mod push;
@@ -27,7 +28,7 @@ use backoff_queue::{Stats, Store};
 use serde_json::value::RawValue;
 
 use crate::exit::Outcome;
-use crate::output::{self, Level, escape};
+use crate::output::{self, escape};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -46,7 +47,7 @@ pub(crate) enum Command {
     List(stats::List),
     /// Count a queue's jobs, and say what holds them up
     Stats(stats::Stats),
-    /// List the keys that have the most waiting jobs, and those that are paused, are slowed or have an open breaker
+    /// List the keys that have the most waiting jobs, and those that are held up, with why
     Keys(keys::Keys),
     /// Count jobs by the kind of their last error, the commonest first
     Errors(errors::Errors),
@@ -83,7 +84,9 @@ pub(crate) enum Command {
 
 pub(crate) async fn run(command: Command) -> Outcome {
     match command {
-        Command::Push(push) => push.place.open(async |queue| push.run(queue).await).await,
+        Command::Push(push) => {
+            push.place.open_within(Duration::ZERO, async |queue| push.run(queue).await).await
+        }
         Command::Work(work) => work.run().await,
         Command::List(list) => list.run().await,
         Command::Stats(stats) => stats.run().await,
@@ -118,51 +121,75 @@ struct Place {
 }
 
 impl Place {
-    /// Opens the queue for `command`, and closes it however that ends.
-    async fn open(&self, command: impl AsyncFnOnce(&Queue) -> Outcome) -> Outcome {
-        self.open_within(Duration::ZERO, command).await
-    }
-
+    /// Opens the queue for `command`, and closes it however that ends. It makes the store and the queue, so that other
+    /// commands find them though no job has come yet.
     async fn open_within(
         &self,
         patience: Duration,
         command: impl AsyncFnOnce(&Queue) -> Outcome,
     ) -> Outcome {
         let queue = Queue::open_within(&self.url, &self.queue, patience).await?;
-        let outcome = command(&queue).await;
+        let outcome = async {
+            queue.create().await?;
+            command(&queue).await
+        };
+        let outcome = outcome.await;
         queue.close().await;
         outcome
     }
 
-    /// Like `open`, but creates nothing, and gives `command` the queue's counts as well.
-    async fn open_existing(&self, command: impl AsyncFnOnce(&Queue, Stats) -> Outcome) -> Outcome {
-        let queue = Store::open_existing(&self.url).await?.queue(&self.queue).await?;
-        let outcome = async { command(&queue, queue.stats().await?).await }.await;
-        queue.close().await;
-        outcome
-    }
-
-    /// The same, with a warning if the queue does not exist.
-    async fn visit(&self, command: impl AsyncFnOnce(&Queue, Stats) -> Outcome) -> Outcome {
-        self.open_existing(async |queue, stats| {
-            self.warn_if_missing(&stats);
-            command(queue, stats).await
+    /// For a worker that will not wait. It upgrades the queue, and fails if that does not exist.
+    #[expect(dead_code)]
+    async fn open_existing_within(
+        &self,
+        patience: Duration,
+        command: impl AsyncFnOnce(&Queue) -> Outcome,
+    ) -> Outcome {
+        self.in_existing_store(patience, async |store, queue| {
+            self.upgrade(store, queue).await?;
+            command(queue).await
         })
         .await
     }
 
-    fn warn_if_missing(&self, stats: &Stats) {
-        if !stats.exists() {
-            output::tell(Level::Warning, &self.missing());
+    /// Gives `command` the queue and its counts. It creates nothing, and fails if the queue does not exist.
+    async fn visit(&self, command: impl AsyncFnOnce(&Queue, Stats) -> Outcome) -> Outcome {
+        self.in_existing_store(Duration::ZERO, async |store, queue| {
+            command(queue, self.stats(store, queue).await?).await
+        })
+        .await
+    }
+
+    async fn in_existing_store<R>(
+        &self,
+        patience: Duration,
+        command: impl AsyncFnOnce(&Store, &Queue) -> Outcome<R>,
+    ) -> Outcome<R> {
+        let store = existing_store(&self.url, patience).await?;
+        let outcome = async { command(&store, &store.queue(&self.queue).await?).await }.await;
+        store.close().await;
+        outcome
+    }
+
+    /// Fails if the queue does not exist.
+    async fn stats(&self, store: &Store, queue: &Queue) -> Outcome<Stats> {
+        match queue.stats().await? {
+            stats if stats.exists() => Ok(stats),
+            _ => Err(missing::queue(store, &self.url, &self.queue).await),
         }
     }
 
-    fn missing(&self) -> String {
-        let Self { url, queue } = self;
-        format!(
-            "the queue `{queue}` does not exist in {url}: check the URL and the name, or nothing has been pushed to it yet"
-        )
+    /// Says whether the queue was in an older format, and fails if it does not exist.
+    async fn upgrade(&self, store: &Store, queue: &Queue) -> Outcome<bool> {
+        let was_older = queue.upgrade().await?;
+        self.stats(store, queue).await.map(|_| was_older)
     }
+}
+
+/// Opens a store, and fails if it does not exist. It waits for `patience` while the store is unavailable.
+async fn existing_store(url: &str, patience: Duration) -> Outcome<Store> {
+    let store = Store::open_existing_within(url, patience).await?;
+    if store.exists().await? { Ok(store) } else { Err(missing::store(url)) }
 }
 
 /// One id a line. A program gets them exactly, so that it can give them back.

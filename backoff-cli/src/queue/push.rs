@@ -180,7 +180,8 @@ impl Tally {
             (_, Some(end)) => {
                 let doubt = format!(
                     "lines {next} to {end} were pushed either all or not at all, and nothing after \
-                     them; with `--id-field`, pushing them again skips those that are there"
+                     them; with `--id-field`, pushing them again skips those that are still there, \
+                     but any that a worker has finished and not kept will run again"
                 );
                 if last == 0 { doubt } else { format!("{stored}\n{doubt}") }
             }

@@ -1,9 +1,9 @@
 //! `backoff queue stats` and `list`.
 
-use backoff_queue::Store;
+use std::time::Duration;
 
 use super::json::Counts;
-use super::{Place, census, words};
+use super::{Place, census, existing_store, words};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, table, time};
 
@@ -11,24 +11,17 @@ use crate::output::{self, Level, table, time};
 pub(crate) struct Stats {
     #[command(flatten)]
     place: Place,
-    /// Fail if the queue does not exist, in place of a warning
-    #[arg(long)]
-    must_exist: bool,
-    /// Print {"waiting", "running", "dead", "due", "delayed", "oldest_due_ms", "paused", "exists", …}
+    /// Print {"waiting", "running", "dead", "due", "delayed", "oldest_due_ms", "paused", …}
     #[arg(long)]
     json: bool,
 }
 
 impl Stats {
     pub(super) async fn run(&self) -> Outcome {
-        self.place.open_existing(async |_, stats| self.print(&stats)).await
+        self.place.visit(async |_, stats| self.print(&stats)).await
     }
 
     fn print(&self, stats: &backoff_queue::Stats) -> Outcome {
-        if self.must_exist && !stats.exists() {
-            return Err(Stop::Failure(self.place.missing()));
-        }
-        self.place.warn_if_missing(stats);
         if self.json {
             return output::print_json(&Counts::new(None, stats));
         }
@@ -60,7 +53,7 @@ pub(crate) struct List {
 
 impl List {
     pub(super) async fn run(&self) -> Outcome {
-        let store = Store::open_existing(&self.url).await?;
+        let store = existing_store(&self.url, Duration::ZERO).await?;
         let census = async { census::take(&store, store.queues().await?).await }.await;
         store.close().await;
         let census = census?;

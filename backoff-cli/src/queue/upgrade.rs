@@ -1,8 +1,10 @@
 //! `backoff queue upgrade`.
 
+use std::time::Duration;
+
 use backoff_queue::Store;
 
-use super::{Payload, Place};
+use super::{Place, Queue, existing_store};
 use crate::exit::Outcome;
 use crate::output;
 
@@ -16,20 +18,21 @@ pub(crate) struct Upgrade {
 
 impl Upgrade {
     pub(super) async fn run(&self) -> Outcome {
-        let store = Store::open_existing(&self.url).await?;
-        let upgrade_one = async |name| {
-            let queue = store.queue::<Payload>(name).await?;
-            let was_older = queue.upgrade().await?;
-            Place { url: self.url.clone(), queue: name.into() }
-                .warn_if_missing(&queue.stats().await?);
-            Ok(was_older)
+        let was_older = match self.queue.clone() {
+            Some(queue) => {
+                let place = Place { url: self.url.clone(), queue };
+                let upgrade =
+                    async |store: &Store, queue: &Queue| place.upgrade(store, queue).await;
+                place.in_existing_store(Duration::ZERO, upgrade).await?
+            }
+            None => {
+                let store = existing_store(&self.url, Duration::ZERO).await?;
+                let upgraded = store.upgrade().await;
+                store.close().await;
+                upgraded?
+            }
         };
-        let upgraded = match self.queue.as_deref() {
-            Some(name) => upgrade_one(name).await,
-            None => store.upgrade().await,
-        };
-        store.close().await;
-        output::print(match upgraded? {
+        output::print(match was_older {
             true => "upgraded to format 3\n",
             false => "nothing to upgrade: no queue in an older format was found\n",
         })

@@ -144,6 +144,59 @@ pub(super) fn limit(limit: LearnedLimit) -> String {
     [Some(rate), at_once, pause].into_iter().flatten().collect()
 }
 
+/// One reason why a key's jobs are not running.
+#[derive(serde::Serialize)]
+pub(super) struct Hold {
+    /// `paused`, `breaker open for 4m; next probe in 12s`, `slowed to 2.0/s` or `ordered behind a dead letter`.
+    pub(super) what: String,
+    /// The error behind it, in full.
+    pub(super) error: Option<String>,
+    /// The id of the job that had that error.
+    pub(super) job: Option<String>,
+}
+
+impl Hold {
+    fn new(what: impl Into<String>, job: Option<&JobSummary>) -> Self {
+        let error = job.and_then(JobSummary::error).map(String::from);
+        Self { what: what.into(), error, job: job.map(|job| job.id().into()) }
+    }
+}
+
+/// Why a key is held up. The store is asked only about an open breaker, and about jobs that are behind others.
+pub(super) async fn holds(queue: &Queue, key: &KeyStats) -> Result<Vec<Hold>, Error> {
+    let (cause, head) = (queue.breaker_cause(key).await?, queue.failed_head(key).await?);
+    let behind = |head: &JobSummary| match head.state() {
+        JobState::Dead => "ordered behind a dead letter",
+        _ => "ordered behind a job that is being retried",
+    };
+    let holds = [
+        key.is_paused().then(|| Hold::new("paused", None)),
+        key.open_breaker().map(|it| Hold::new(format!("breaker {}", breaker(it)), cause.as_ref())),
+        key.learned_limit().map(|it| Hold::new(format!("slowed to {}", limit(it)), None)),
+        head.as_ref().map(|head| Hold::new(behind(head), Some(head))),
+    ];
+    Ok(holds.into_iter().flatten().collect())
+}
+
+/// `not listed: 2 paused keys, 1 open breaker`, if the queue has held keys that a list lacks.
+///
+/// The counts and the list are of two moments. So do not ask of a list that is shorter than its limit, and thus whole.
+pub(super) fn keys_left_out(stats: &Stats, listed: &[KeyStats]) -> Option<String> {
+    let beyond = |all: u64, of: fn(&KeyStats) -> u64, noun| {
+        let left = all.saturating_sub(listed.iter().map(of).sum());
+        (left > 0).then(|| count(left, noun))
+    };
+    let parts = [
+        beyond(stats.paused_keys(), |key| key.is_paused().into(), "paused key"),
+        beyond(stats.open_breakers(), |key| key.open_breaker().is_some().into(), "open breaker"),
+        beyond(stats.slowed_keys(), |key| key.learned_limit().is_some().into(), "slowed key"),
+        beyond(stats.held_up(), KeyStats::held_up, "job")
+            .map(|jobs| format!("the keys of {jobs} ordered behind others")),
+    ];
+    let parts = Vec::from_iter(parts.into_iter().flatten());
+    (!parts.is_empty()).then(|| format!("not listed: {}", parts.join(", ")))
+}
+
 /// What keeps jobs from running once they are due: those of one key, or else any.
 pub(super) fn obstacles(stats: &Stats, of_key: Option<&KeyStats>) -> Vec<String> {
     let mut obstacles = Vec::from_iter(stats.is_paused().then(|| "the queue is paused".into()));

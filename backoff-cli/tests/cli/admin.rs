@@ -24,7 +24,7 @@ fn people_get_pages_and_scripts_get_everything() {
     assert_eq!(shell.run("dead", &["--ids"]).ok().out.lines().count(), 120);
     assert_eq!(shell.run("dead", &["7", "--json"]).json()["payload"], json!({"id": 7}));
     shell.run("dead", &["120"]).fails(1, "no dead letter has the id \"120\"");
-    assert_eq!(Shell::new().run("dead", &["--json"]).json(), json!([]));
+    assert_eq!(Shell::with_jobs("").run("dead", &["--json"]).json(), json!([]));
 }
 
 #[test]

@@ -114,3 +114,16 @@ fn a_change_that_is_interrupted_says_how_far_it_got_and_can_be_run_again() {
     let rest = shell.run("cancel", &["--key", "a", "--json"]).json()["cancelled"].as_u64().unwrap();
     assert!((1..=left.into()).contains(&rest) && shell.stats() == [0; 3], "{rest} of {left}");
 }
+
+#[test]
+fn a_cancel_that_missed_jobs_fails() {
+    let shell = Shell::new();
+    shell.push_keyed("a", 0..1500, &[]);
+    // The first batch takes a job of the second with it, as a worker might have.
+    let trigger = "CREATE TRIGGER steal AFTER DELETE ON jobs WHEN old.id = '0'
+                   BEGIN DELETE FROM jobs WHERE id = '1499'; END";
+    rusqlite::Connection::open(shell.path("jobs.db")).unwrap().execute_batch(trigger).unwrap();
+    let cancel = shell.run("cancel", &["--key", "a"]);
+    let cancel = cancel.fails(1, "error: missed 1 of those that were counted: 1 had gone");
+    assert_eq!(cancel.out, "1499 waiting jobs cancelled\n");
+}

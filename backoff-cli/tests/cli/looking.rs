@@ -1,11 +1,10 @@
 //! `list`, `stats`, `keys`, `jobs` and `show`.
 
-use std::fs;
 use std::io::{BufRead, BufReader};
 
 use serde_json::json;
 
-use crate::shell::{Shell, finish};
+use crate::shell::{Shell, eventually, finish};
 
 /// The key `a` has two dead letters and two jobs that are due in an hour. `b` has one of each.
 pub(crate) fn with_trouble(shell: Shell) -> Shell {
@@ -15,49 +14,6 @@ pub(crate) fn with_trouble(shell: Shell) -> Shell {
     shell.push_keyed("a", ["a1", "a2"], &["--delay", "1h 30s"]);
     shell.push_keyed("b", ["b1"], &["--delay", "2h 30s"]);
     shell
-}
-
-#[test]
-fn reading_a_mistyped_path_warns_and_creates_nothing() {
-    let shell = Shell::new();
-    let stats = shell
-        .run("stats", &["--json"])
-        .fails(0, "the queue `mail` does not exist in sqlite://jobs.db")
-        .json();
-    assert_eq!(
-        (&stats["exists"], &stats["waiting"], &stats["oldest_due_ms"]),
-        (&json!(false), &json!(0), &json!(null))
-    );
-    assert_eq!(shell.run("stats", &["--must-exist"]).fails(1, "does not exist").out, "");
-    for verb in ["jobs", "keys", "dead"] {
-        assert_eq!(shell.run(verb, &["--json"]).fails(0, "does not exist").json(), json!([]));
-    }
-    for verb in ["redrive", "run-now"] {
-        shell.run(verb, &["--all"]).fails(0, "does not exist");
-    }
-    shell.run("resume", &[]).fails(0, "does not exist");
-    shell.run("show", &["a"]).fails(1, "no job has the id \"a\"");
-    shell.run("upgrade", &[]).fails(1, "there is no such database");
-    assert_eq!(
-        shell.ran(&["queue", "list", &shell.url, "--json"]).fails(0, "has no queues").json(),
-        json!([])
-    );
-    shell
-        .ran(&["queue", "stats", "sqlite://missing/jobs.db", "mail"])
-        .fails(1, "its folder must exist");
-    assert_eq!(fs::read_dir(shell.path("")).unwrap().count(), 0);
-}
-
-#[test]
-fn a_mistyped_name_is_told_from_a_queue_that_has_drained() {
-    let shell = Shell::with_jobs("1");
-    shell.drain("max = 0", "true");
-    assert_eq!(shell.run("stats", &["--must-exist"]).ok().err, "");
-    shell
-        .ran(&["queue", "stats", &shell.url, "male", "--must-exist"])
-        .fails(1, "`male` does not exist");
-    let listed = shell.ran(&["queue", "list", &shell.url, "--json"]).json();
-    assert_eq!((listed.as_array().unwrap().len(), &listed[0]["name"]), (1, &json!("mail")));
 }
 
 fn scripts_get_json_and_people_get_times_from_now(shell: Shell) {
@@ -72,7 +28,7 @@ fn scripts_get_json_and_people_get_times_from_now(shell: Shell) {
         "slowed_keys": 0, "held_up": 0,
     });
     assert_eq!(stats, expected);
-    let key = json!({"key": "a", "waiting": 2, "due": 0, "running": 0, "paused": true, "breaker_opened_at": null, "next_probe_at": null, "learned_rate": null, "learned_concurrency": null});
+    let key = json!({"key": "a", "waiting": 2, "due": 0, "running": 0, "paused": true, "breaker_opened_at": null, "next_probe_at": null, "learned_rate": null, "learned_concurrency": null, "held_up": 0, "holds": [{"what": "paused", "error": null, "job": null}]});
     assert_eq!(shell.run("keys", &["--json"]).json()[0], key);
 
     let jobs = shell.run("jobs", &["--key", "b", "--json"]).json();
@@ -167,10 +123,47 @@ fn keys_says_when_it_leaves_out_some_that_are_paused() {
         shell.run("pause", &["--key", key]).ok();
     }
     assert_eq!(
-        shell.run("keys", &["--limit", "1"]).fails(0, "raise `--limit`").out.lines().count(),
+        shell
+            .run("keys", &["--limit", "1"])
+            .fails(0, "not listed: 2 paused keys; raise `--limit`")
+            .out
+            .lines()
+            .count(),
         3
     );
     assert_eq!(shell.run("keys", &["--limit", "2"]).ok().err, "");
+}
+
+#[test]
+fn keys_says_what_holds_each_key_and_can_be_searched() {
+    let shell = Shell::new();
+    for key in ["acme", "eu.Acme", "initech"] {
+        shell.push_keyed(key, [1, 2].map(|n| format!("{key}-{n}")), &["--order-field", "to"]);
+    }
+    let mut worker = shell.start("work", &["--policy", "max = 0", "--", "false"]);
+    eventually(|| shell.stats() == [3, 0, 3]);
+    worker.kill().unwrap();
+    finish(worker);
+    shell.run("pause", &["--key", "eu.Acme"]).ok();
+
+    let table = "\
+KEY      WAITING  DUE  RUNNING  HELD UP
+eu.Acme  1        1    0        paused
+                                ordered behind a dead letter
+                                  eu.Acme-1: exit status 1
+acme     1        1    0        ordered behind a dead letter
+                                  acme-1: exit status 1
+";
+    assert_eq!(shell.run("keys", &["--search", "CME"]).ok().out, table);
+    let hold = json!({"what": "ordered behind a dead letter", "error": "exit status 1", "job": "initech-1"});
+    assert_eq!(
+        shell.run("keys", &["--search", "tech", "--json"]).json()[0]["holds"],
+        json!([hold])
+    );
+    shell.run("keys", &["--search", "cme", "--limit", "1"]).fails(0, "more keys may match");
+    shell
+        .run("keys", &["--limit", "1"])
+        .fails(0, "not listed: the keys of 1 job ordered behind others");
 }
 
 #[test]

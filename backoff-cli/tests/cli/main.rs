@@ -14,6 +14,7 @@ mod explain;
 mod files;
 mod incident;
 mod looking;
+mod missing;
 mod push;
 mod run;
 mod schema;

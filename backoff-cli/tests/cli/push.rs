@@ -31,7 +31,7 @@ fn a_pipe_is_pushed_up_to_its_bad_line() {
 
 #[test]
 fn an_idle_pipe_holds_no_line_back_and_a_signal_says_how_far_it_got() {
-    let shell = Shell::new();
+    let shell = Shell::with_jobs("");
     let mut push = shell.start("push", &[]);
     let mut pipe = push.stdin.take().unwrap();
     pipe.write_all(b"1\n2\n\n{\"half").unwrap();

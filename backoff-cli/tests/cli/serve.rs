@@ -145,11 +145,7 @@ fn a_bad_request_gets_a_page_that_says_why() {
 }
 
 #[test]
-fn a_missing_file_is_not_made_and_an_older_format_is_not_upgraded() {
-    let shell = Shell::new();
-    Server::start(&shell, &[]).get("/").is(200, "This store has no queues.");
-    assert!(!shell.path("jobs.db").exists());
-
+fn an_older_format_is_not_upgraded() {
     let shell = Shell::in_format_1();
     let server = Server::start(&shell, &["--allow-changes"]);
     for path in ["/", "/keys?queue=mail", "/jobs?queue=mail", "/job?queue=mail&id=dead"] {

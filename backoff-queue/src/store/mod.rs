@@ -49,6 +49,12 @@ pub(crate) trait Backend: Send {
     /// Makes sure that the store answers.
     fn reach(&mut self) -> Result<(), Error>;
 
+    /// Whether there is a database, and in PostgreSQL a schema.
+    fn exists(&mut self) -> Result<bool, Error>;
+
+    /// Makes a queue [exist](Stats::exists).
+    fn create(&mut self, queue: &str) -> Result<(), Error>;
+
     /// Makes sure that the queue can be used.
     fn check(&mut self, queue: &str) -> Result<(), Error>;
 
@@ -70,9 +76,12 @@ pub(crate) trait Backend: Send {
 
     fn stats(&mut self, queue: &str) -> Result<Stats, Error>;
 
-    /// The `limit` keys that have the most waiting jobs, and a batch each of those that have running
-    /// ones, that are paused, that are slowed, and whose breakers are open. It may give more.
+    /// The `limit` keys that have the most waiting jobs, and as many whose jobs have long been behind others in
+    /// their order. Then a batch each of those that have running jobs, that are paused, that are slowed, and whose breakers are open. It may give more.
     fn notable_keys(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error>;
+
+    /// The next keys in the order of their bytes that have jobs in line, each with about how many. It is empty only at the end.
+    fn lines(&mut self, queue: &str, after: &str) -> Result<Vec<(String, u64)>, Error>;
 
     /// The empty key stands for the jobs with none.
     fn key_stats(&mut self, queue: &str, keys: &[String]) -> Result<Vec<KeyStats>, Error>;

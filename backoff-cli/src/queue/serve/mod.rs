@@ -65,7 +65,7 @@ type Shared = axum::extract::State<Arc<Site>>;
 impl Serve {
     pub(super) async fn run(&self) -> Outcome {
         let guard = Guard::new(self.listen.ip(), &self.allow_host)?;
-        let patient_store = Store::open_existing(&self.url).await?;
+        let patient_store = super::existing_store(&self.url, Duration::ZERO).await?;
         let store = patient_store.clone().patience(PAGE_PATIENCE);
         let site = Arc::new(Site {
             label: escape::line(&secrets::mask(&self.url)),

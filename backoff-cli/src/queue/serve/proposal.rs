@@ -177,7 +177,12 @@ impl Proposal {
                 )
             }
             action => {
-                let Some(_) = self.ask(self.subject().await?.waiting).await else {
+                let key = self.conditions.key.as_deref();
+                let found = Subject::find(queue, &queue.stats().await?, key).await?;
+                let Ok(found) = found.inspect_err(|miss| self.end(&miss.to_string(), false)) else {
+                    return Ok(None);
+                };
+                let Some(_) = self.ask(found.waiting).await else {
                     return Ok(None);
                 };
                 let subject = self.subject().await?;
@@ -202,7 +207,8 @@ impl Proposal {
 
     /// The queue or key to pause or resume, as it is now.
     async fn subject(&self) -> Result<Subject, Error> {
-        Subject::find(&self.queue, &self.queue.stats().await?, self.conditions.key.as_deref()).await
+        Subject::exactly(&self.queue, &self.queue.stats().await?, self.conditions.key.as_deref())
+            .await
     }
 
     fn plan(&self, verb: Verb) -> Plan {

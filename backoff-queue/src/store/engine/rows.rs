@@ -138,11 +138,12 @@ impl KeyRow {
             && self.memory == Memory::default()
     }
 
-    /// With its counts of waiting, due and running jobs, and the end of its probe's lease if that is running.
-    pub(crate) fn stats(&self, counts: [u64; 3], probe_until: Option<Micros>) -> KeyStats {
+    /// With its counts of waiting, due, running and held-up jobs, and the end of its probe's lease if that is running.
+    pub(crate) fn stats(&self, counts: [u64; 4], probe_until: Option<Micros>) -> KeyStats {
         let Self { key, memory, .. } = self;
         let breaker = memory.next_probe(probe_until).map(|next_probe| (&*memory.state, next_probe));
-        KeyStats::new(key, counts, memory.pause.since.is_some(), breaker, memory.allowance)
+        let probe = memory.probe.as_deref().map(String::from);
+        KeyStats::new(key, counts, memory.pause.since.is_some(), breaker, probe, memory.allowance)
     }
 
     /// Gives it a turn at `at`, unless it has an earlier one.

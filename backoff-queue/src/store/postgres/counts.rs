@@ -76,6 +76,8 @@ pub(super) fn notable_keys(
         "WITH held AS (SELECT * FROM backoff.keys WHERE queue = $1 AND review_at IS NOT NULL)
          (SELECT key FROM backoff.jobs WHERE queue = $1 AND due_at IS NOT NULL
           GROUP BY key ORDER BY count(*) DESC LIMIT $2 + 1)
+         UNION ALL (SELECT key FROM backoff.jobs WHERE queue = $1 AND rank = 1 AND due_at IS NOT NULL
+                    GROUP BY key ORDER BY min(due_at) LIMIT $2 + 1)
          UNION ALL (SELECT key FROM held WHERE paused_at IS NOT NULL LIMIT $3)
          UNION ALL (SELECT key FROM held WHERE gap IS NOT NULL LIMIT $3)
          UNION ALL (SELECT key FROM held WHERE spacing > 0 LIMIT $3)",
@@ -91,13 +93,28 @@ pub(super) fn notable_keys(
         .collect()
 }
 
+pub(super) fn lines(
+    transaction: &mut Transaction<'_>,
+    after: &str,
+) -> Result<Vec<(String, u64)>, Failed> {
+    let query = transaction.sql(
+        "SELECT key, sum(jobs)::bigint FROM (VALUES (0), (1)) AS ranks (sought), LATERAL (
+             SELECT key, count(*) AS jobs FROM backoff.jobs WHERE queue = $1 AND rank = sought AND key > $2 AND due_at IS NOT NULL
+             GROUP BY key ORDER BY key LIMIT $3) AS line
+         GROUP BY key ORDER BY key LIMIT $3",
+    );
+    let query = query.with(after.to_owned()).with(BATCH as i64);
+    let rows = transaction.connection.query_within(PATIENCE, query)?;
+    rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i64>(1)?.unsigned_abs()))).collect()
+}
+
 pub(super) fn key_stats(
     mut transaction: &mut Transaction<'_>,
     keys: &[String],
 ) -> Result<Vec<KeyStats>, Failed> {
     let query = transaction.sql(
-        "SELECT waiting, due FROM unnest($2) WITH ORDINALITY AS asked (sought, n), LATERAL (
-             SELECT count(*) AS waiting, count(*) FILTER (WHERE due_at <= $3) AS due
+        "SELECT waiting, due, held_up FROM unnest($2) WITH ORDINALITY AS asked (sought, n), LATERAL (
+             SELECT count(*) AS waiting, count(*) FILTER (WHERE due_at <= $3) AS due, count(*) FILTER (WHERE rank = 1) AS held_up
              FROM backoff.jobs WHERE queue = $1 AND rank IN (0, 1) AND key = sought AND due_at IS NOT NULL) AS line
          ORDER BY n",
     );
@@ -118,7 +135,8 @@ pub(super) fn key_stats(
             counts.try_get(column).map(|count: i64| count.unsigned_abs().saturating_sub(running))
         };
         let probe_until = row.memory.probe.as_ref().and_then(|id| Some(leases.get(id)?.until));
-        all.push(row.stats([waiting(0)?, waiting(1)?, running], probe_until));
+        let held_up = counts.try_get::<_, i64>(2)?.unsigned_abs();
+        all.push(row.stats([waiting(0)?, waiting(1)?, running, held_up], probe_until));
     }
     Ok(all)
 }

@@ -209,6 +209,18 @@ impl Backend for Postgres {
         self.check("")
     }
 
+    fn exists(&mut self) -> Result<bool, Error> {
+        Ok(self.transact("", Purpose::Read, |_, _| Ok(()))?.is_some())
+    }
+
+    fn create(&mut self, queue: &str) -> Result<(), Error> {
+        let answer = self.transact(queue, Purpose::Write, |transaction, _| {
+            transaction.add_queue();
+            Ok(())
+        });
+        self.needing_schema(answer?)
+    }
+
     fn check(&mut self, queue: &str) -> Result<(), Error> {
         self.transact(queue, Purpose::Read, |_, _| Ok(())).map(drop)
     }
@@ -282,6 +294,10 @@ impl Backend for Postgres {
         Ok(self
             .read(queue, |transaction| counts::notable_keys(transaction, limit))?
             .unwrap_or_default())
+    }
+
+    fn lines(&mut self, queue: &str, after: &str) -> Result<Vec<(String, u64)>, Error> {
+        Ok(self.read(queue, |transaction| counts::lines(transaction, after))?.unwrap_or_default())
     }
 
     fn key_stats(&mut self, queue: &str, keys: &[String]) -> Result<Vec<KeyStats>, Error> {

@@ -15,7 +15,7 @@ const MOST_VISITS: usize = 10_000;
 /// In the order in which `stats` names them.
 type Counts = (u64, u64, u64, u64, u64, u64, Option<i64>, bool, u64, u64, u64, bool);
 /// In the order in which `key_stats` names them.
-type KeyCounts = (u64, u64, u64, bool, Vec<u8>, Option<i64>, i64, i64, Option<u32>);
+type KeyCounts = ([u64; 4], bool, Vec<u8>, Option<i64>, Option<String>, i64, i64, Option<u32>);
 
 pub(super) fn stats(redis: &mut Redis, queue: &str) -> Result<Stats, Error> {
     let (
@@ -55,7 +55,7 @@ pub(super) fn notable_keys(
     limit: usize,
 ) -> Result<Vec<String>, Error> {
     let (mut longest, mut after, mut stride) = (Vec::new(), Vec::new(), 1);
-    for call in 1..=2 * MOST_VISITS / WALK {
+    for call in (1..=2 * MOST_VISITS / WALK).take_while(|_| limit > 0) {
         let mut script = query!("walk_keys");
         let (visited, left): (Vec<(Vec<u8>, u64)>, u64) =
             redis.run(queue, script.arg(&after).arg(WALK).arg(stride))?;
@@ -69,9 +69,20 @@ pub(super) fn notable_keys(
             stride = left.div_ceil(MOST_VISITS as u64);
         }
     }
-    let held: Vec<Vec<Vec<u8>>> = redis.run(queue, query!("held_keys").arg(BATCH))?;
+    let held: Vec<Vec<Vec<u8>>> =
+        redis.run(queue, query!("padding", "lines", "held_keys").arg(BATCH).arg(limit))?;
     let keys = longest.into_iter().map(|(key, _)| key).chain(held.concat());
     Ok(keys.map(|key| String::from_utf8_lossy(&key).into()).collect())
+}
+
+pub(super) fn lines(
+    redis: &mut Redis,
+    queue: &str,
+    after: &str,
+) -> Result<Vec<(String, u64)>, Error> {
+    let (visited, _left): (Vec<(Vec<u8>, u64)>, u64) =
+        redis.run(queue, query!("walk_keys").arg(after).arg(WALK).arg(1))?;
+    Ok(visited.iter().map(|(key, jobs)| (String::from_utf8_lossy(key).into(), *jobs)).collect())
 }
 
 pub(super) fn key_stats(
@@ -82,16 +93,9 @@ pub(super) fn key_stats(
     let counts: Vec<KeyCounts> =
         redis.run(queue, query!("padding", "lines", "key_stats").arg(keys))?;
     let read = |(key, counts): (&String, KeyCounts)| {
-        let (waiting, due, running, is_paused, state, next_probe, not_before, spacing, at_once) =
-            counts;
+        let (jobs, is_paused, state, next_probe, probe, not_before, spacing, at_once) = counts;
         let allowance = Allowance { not_before, spacing, at_once, probing: None };
-        KeyStats::new(
-            key,
-            [waiting, due, running],
-            is_paused,
-            next_probe.map(|at| (&*state, at)),
-            allowance,
-        )
+        KeyStats::new(key, jobs, is_paused, next_probe.map(|at| (&*state, at)), probe, allowance)
     };
     Ok(keys.iter().zip(counts).map(read).collect())
 }

@@ -156,6 +156,14 @@ impl Backend for Redis {
         self.connections.reach().map_err(|error| self.explain(&error))
     }
 
+    fn exists(&mut self) -> Result<bool, Error> {
+        self.reach().map(|()| true)
+    }
+
+    fn create(&mut self, queue: &str) -> Result<(), Error> {
+        self.run(queue, &mut script!("#!lua flags=allow-oom", "create"))
+    }
+
     fn check(&mut self, queue: &str) -> Result<(), Error> {
         let (format, settings) = self.inspect(queue)?;
         settings.check_version(&self.servers)?;
@@ -227,6 +235,10 @@ impl Backend for Redis {
 
     fn notable_keys(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error> {
         counts::notable_keys(self, queue, limit)
+    }
+
+    fn lines(&mut self, queue: &str, after: &str) -> Result<Vec<(String, u64)>, Error> {
+        counts::lines(self, queue, after)
     }
 
     fn key_stats(&mut self, queue: &str, keys: &[String]) -> Result<Vec<KeyStats>, Error> {

@@ -63,6 +63,9 @@ pub(super) fn notable_keys(
              SELECT * FROM keys INDEXED BY keys_reviews WHERE queue = ?1 AND review_at IS NOT NULL)
          SELECT * FROM (SELECT key FROM jobs INDEXED BY jobs_lines WHERE queue = ?1 AND key > '' AND due_at IS NOT NULL
                         GROUP BY key ORDER BY count(*) DESC LIMIT ?2)
+         UNION ALL SELECT * FROM (SELECT key FROM jobs INDEXED BY jobs_lines
+                                  WHERE queue = ?1 AND key > '' AND due_at IS NOT NULL AND rank = 1
+                                  GROUP BY key ORDER BY min(due_at) LIMIT ?2)
          UNION ALL SELECT * FROM (SELECT DISTINCT key FROM jobs INDEXED BY jobs_slots
                                   WHERE queue = ?1 AND lease_end IS NOT NULL AND key > '' LIMIT ?3)
          UNION ALL SELECT * FROM (SELECT key FROM held WHERE paused_at IS NOT NULL LIMIT ?3)
@@ -74,18 +77,34 @@ pub(super) fn notable_keys(
         .collect()
 }
 
+pub(super) fn lines(
+    step: &Step<'_>,
+    queue: &str,
+    after: &str,
+) -> Result<Vec<(String, u64)>, Failed> {
+    let mut query = step.sql(
+        "SELECT key, count(*) FROM jobs INDEXED BY jobs_lines WHERE queue = ?1 AND key > ?2 AND due_at IS NOT NULL
+         GROUP BY key ORDER BY key LIMIT ?3",
+    )?;
+    query
+        .query_and_then(params![queue, after, BATCH as i64], |row| {
+            Ok((row.get(0)?, row.get::<_, i64>(1)?.unsigned_abs()))
+        })?
+        .collect()
+}
+
 pub(super) fn key_stats(step: &Step<'_>, queue: &str, key: &str) -> Result<KeyStats, Failed> {
     let mut query = step.sql(
         "SELECT * FROM
-            (SELECT count(*), count(*) FILTER (WHERE due_at <= ?3)
+            (SELECT count(*), count(*) FILTER (WHERE due_at <= ?3), count(*) FILTER (WHERE rank = 1)
              FROM jobs INDEXED BY jobs_lines WHERE queue = ?1 AND key = ?2 AND due_at IS NOT NULL),
             (SELECT count(*) FROM jobs INDEXED BY jobs_leases WHERE queue = ?1 AND lease_end <= ?3 AND key = ?2)",
     )?;
-    let (waiting, due, lapsed): (i64, i64, i64) =
+    let (waiting, due, held_up, lapsed): (i64, i64, i64, i64) =
         query.query_row(params![queue, key, step.now + SLACK], |row| row.try_into())?;
     let leased: i64 =
         step.sql(super::tables::count_running(key))?.query_row([queue, key], |row| row.get(0))?;
-    let counts = [waiting + lapsed, due + lapsed, leased - lapsed].map(i64::unsigned_abs);
+    let counts = [waiting + lapsed, due + lapsed, leased - lapsed, held_up].map(i64::unsigned_abs);
 
     let mut tables = QueueTables { step, queue, may_write: false };
     let row = tables.keys(&[&Arc::from(key)])?.pop().unwrap_or_default();

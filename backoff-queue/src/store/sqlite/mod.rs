@@ -61,6 +61,14 @@ impl Backend for Sqlite {
         self.check("").or_else(Error::unless_older_format)
     }
 
+    fn exists(&mut self) -> Result<bool, Error> {
+        Ok(!self.database.is_missing())
+    }
+
+    fn create(&mut self, queue: &str) -> Result<(), Error> {
+        self.database.write(|step| add_queue(step, queue).map(drop))
+    }
+
     fn check(&mut self, _: &str) -> Result<(), Error> {
         self.database.read(|_| Ok(()))
     }
@@ -105,6 +113,10 @@ impl Backend for Sqlite {
 
     fn notable_keys(&mut self, queue: &str, limit: usize) -> Result<Vec<String>, Error> {
         self.database.read(|step| counts::notable_keys(step, queue, limit))
+    }
+
+    fn lines(&mut self, queue: &str, after: &str) -> Result<Vec<(String, u64)>, Error> {
+        self.database.read(|step| counts::lines(step, queue, after))
     }
 
     fn key_stats(&mut self, queue: &str, keys: &[String]) -> Result<Vec<KeyStats>, Error> {

@@ -14,9 +14,11 @@ for n, key in ipairs(ARGV) do
     due = due + call('ZLEXCOUNT', lines, '[' .. start, '(' .. start .. digits(horizon + 1))
   end
   if key == '' then waiting, due = waiting + call('ZCARD', live), due + call('ZCOUNT', live, '-inf', as_millis(horizon)) end
+  local held_up = call('ZLEXCOUNT', lines, '[' .. key .. '\0~', '(' .. key .. '\1')
   reply[n] = {
-    waiting, due, max(0, (tonumber(call('HGET', slots, key)) or 0) - ended), memory.paused_at and 1 or 0,
-    memory.state or '', next_probe(memory) or false, memory.not_before or 0, memory.spacing or 0, memory.at_once or false,
+    { waiting, due, max(0, (tonumber(call('HGET', slots, key)) or 0) - ended), held_up }, memory.paused_at and 1 or 0,
+    memory.state or '', next_probe(memory) or false, memory.probe or false,
+    memory.not_before or 0, memory.spacing or 0, memory.at_once or false,
   }
 end
 return reply
