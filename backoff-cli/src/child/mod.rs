@@ -14,13 +14,14 @@ mod tree;
 pub(crate) mod watchdog;
 
 use std::io;
+use std::time::Duration;
 
 pub(crate) use program::Program;
 pub(crate) use status::Status;
 pub(crate) use tap::Tap;
 use tokio::process::{ChildStderr, ChildStdout, Command};
 use tree::Tree;
-pub(crate) use tree::{Group, LONGEST_END, Recipient};
+pub(crate) use tree::{GRACE, Group, LONGEST_END, Recipient};
 use watchdog::Watchdog;
 
 use crate::output::stderr;
@@ -34,6 +35,7 @@ pub(crate) struct Child<'a> {
     process: tokio::process::Child,
     tree: Tree,
     watchdog: &'a Watchdog,
+    grace: &'a (dyn Fn() -> Duration + Sync),
 }
 
 impl<'a> Child<'a> {
@@ -56,7 +58,12 @@ impl<'a> Child<'a> {
         let process = started.inspect_err(|_| watchdog.forget(&tree))?;
         tree.root = process.id().map(|id| Recipient { id, group });
         watchdog.watch(&tree);
-        Ok(Self { process, tree, watchdog })
+        Ok(Self { process, tree, watchdog, grace: &|| GRACE })
+    }
+
+    /// `grace` is asked, as the command is ended, how long it may have after SIGTERM.
+    pub(crate) fn set_grace(&mut self, grace: &'a (dyn Fn() -> Duration + Sync)) {
+        self.grace = grace;
     }
 
     pub(crate) fn take_stdout(&mut self) -> Option<ChildStdout> {
@@ -88,7 +95,8 @@ impl Drop for Child<'_> {
         if self.process.id().is_some() {
             // The command may have been stuck on the same stream as our messages are.
             stderr::hurry();
-            tokio::task::block_in_place(|| self.tree.end(|| drop(self.process.try_wait())));
+            let reap = || drop(self.process.try_wait());
+            tokio::task::block_in_place(|| self.tree.end((self.grace)(), reap));
         }
         self.watchdog.forget(&self.tree);
     }

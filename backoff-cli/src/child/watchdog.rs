@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::tree::Tree;
+use super::tree::{GRACE, Tree};
 use crate::output::{self, Level};
 
 /// The argument that makes this program a watchdog.
@@ -25,6 +25,7 @@ pub(crate) struct Watchdog(Option<(Child, PipeWriter)>);
 
 #[derive(Serialize, Deserialize)]
 enum Order {
+    Grace(Duration),
     Watch(Tree),
     Forget(String),
     CloseInput,
@@ -40,6 +41,11 @@ impl Watchdog {
         };
         // Windows could not close the pipe on an order.
         Self(spawn(input.filter(|_| cfg!(unix))).inspect_err(warn).ok())
+    }
+
+    /// Shortens the time that commands have after SIGTERM.
+    pub(crate) fn limit_grace(&self, most: Duration) {
+        self.send(&Order::Grace(most.min(GRACE)));
     }
 
     pub(crate) fn close_input(&self) {
@@ -93,9 +99,10 @@ fn spawn(input: Option<PipeWriter>) -> io::Result<(Child, PipeWriter)> {
 
 /// The watchdog's side.
 pub(crate) fn main() -> ExitCode {
-    let mut trees = HashMap::new();
+    let (mut trees, mut grace) = (HashMap::new(), GRACE);
     for line in io::stdin().lines().map_while(Result::ok) {
         match serde_json::from_str(&line) {
+            Ok(Order::Grace(shorter)) => grace = shorter,
             Ok(Order::Watch(tree)) => drop(trees.insert(tree.mark.clone(), tree)),
             Ok(Order::Forget(mark)) => drop(trees.remove(&mark)),
             Ok(Order::CloseInput) => {
@@ -110,7 +117,7 @@ pub(crate) fn main() -> ExitCode {
     }
     thread::scope(|scope| {
         for tree in trees.values() {
-            scope.spawn(|| tree.end(|| ()));
+            scope.spawn(|| tree.end(grace, || ()));
         }
     });
     ExitCode::SUCCESS

@@ -4,6 +4,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::process::Stdio;
+use std::time::Duration;
 
 use backoff_core::__private::cli::without_secrets;
 use backoff_queue::Job;
@@ -31,6 +32,7 @@ pub(super) async fn run(
     watchdog: &Watchdog,
     queue: &str,
     job: &Job<Payload>,
+    grace: &(dyn Fn() -> Duration + Sync),
 ) -> io::Result<Exit> {
     let input = input(job.payload())?;
     let mut child = Child::start(program, job.attempt(), Group::Own, watchdog, |command| {
@@ -40,6 +42,7 @@ pub(super) async fn run(
         command.env("BACKOFF_JOB_KEY", job.key().unwrap_or_default());
         Ok(())
     })?;
+    child.set_grace(grace);
     drop(input);
 
     let (tap, running) = Tap::new(child.take_stderr().ok_or(io::ErrorKind::BrokenPipe)?);

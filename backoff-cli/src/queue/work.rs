@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::future::pending;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backoff_core::PolicyOrName;
 use backoff_queue::Job;
@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::attempt::{self, Exit};
 use super::{Payload, Place, Queue};
 use crate::child::watchdog::Watchdog;
-use crate::child::{LONGEST_END, Program, Status};
+use crate::child::{GRACE, LONGEST_END, Program, Status};
 use crate::exit::{Outcome, Stop};
 use crate::output::stream::Stream;
 use crate::output::{self, Level, count};
@@ -24,6 +24,8 @@ use crate::signals::{Signal, Signals};
 const HAND_BACK: Duration = Duration::from_millis(1900);
 /// A service manager may send its signal to every process, and a command may get it first.
 const SIGNAL_LAG: Duration = Duration::from_millis(250);
+/// The worker's timer of a timeout starts before ours, by no more than this.
+const TIMER_LEAD: Duration = Duration::from_secs(1);
 const STOPS: [Signal; 3] = [Signal::INTERRUPT, Signal::TERMINATE, Signal::HANG_UP];
 
 #[derive(clap::Args)]
@@ -85,16 +87,26 @@ struct Crew {
     watchdog: Watchdog,
     queue: String,
     shift: watch::Sender<Shift>,
+    lease: Duration,
+    /// The policy's present `timeout`.
+    timeout: Timeout,
 }
+
+type Timeout = Box<dyn Fn() -> Option<Duration> + Send + Sync>;
 
 impl Work {
     pub(super) async fn run(&self) -> Outcome {
         let policy = self.source.resolve(&self.policy)?;
         let program = Program::find(&self.command)?;
         let watcher = self.source.loader().map(|loader| loader.watch()).transpose()?;
+        let (name, written) = (watcher.is_some().then(|| self.policy.clone()), policy.timeout());
+        let timeout: Timeout = Box::new(move || match &name {
+            Some(name) => backoff_core::installed(name)?.timeout(),
+            None => written,
+        });
         let work = async |queue: &Queue| match watcher {
-            Some(_) => self.supervise(queue, self.policy.as_str(), program).await,
-            None => self.supervise(queue, policy, program).await,
+            Some(_) => self.supervise(queue, self.policy.as_str(), timeout, program).await,
+            None => self.supervise(queue, policy, timeout, program).await,
         };
         self.place.open_within(self.wait_for_store, work).await
     }
@@ -103,12 +115,16 @@ impl Work {
         &self,
         queue: &Queue,
         policy: impl PolicyOrName,
+        timeout: Timeout,
         program: Program,
     ) -> Outcome {
         let mut signals = Signals::catch_as_parent(&STOPS, &[])?;
         let (shift, watchdog) = (watch::Sender::new(Shift::default()), Watchdog::start(None));
+        // Leases are renewed while two thirds are left, so a dead worker's outlast this.
+        watchdog.limit_grace(self.lease / 3);
+        let (name, lease) = (queue.name().into(), self.lease);
         let crew =
-            Arc::new(Crew { program, watchdog, queue: queue.name().into(), shift: shift.clone() });
+            Arc::new(Crew { program, watchdog, queue: name, shift: shift.clone(), lease, timeout });
         // The worker owns its handler, so `finished` closes when the worker's thread has ended.
         let (finished, alive) = watch::channel(());
         let handler = move |job| {
@@ -204,9 +220,11 @@ impl Crew {
         if self.shift.borrow().stopping || self.stop_if_unread() {
             return None;
         }
+        let (began, timeout) = (Instant::now(), (self.timeout)());
+        let grace = || self.grace(timeout.is_some_and(|it| began.elapsed() + TIMER_LEAD >= it));
         let ran = tokio::select! {
             biased;
-            ran = attempt::run(&self.program, &self.watchdog, &self.queue, job) => ran,
+            ran = attempt::run(&self.program, &self.watchdog, &self.queue, job, &grace) => ran,
             () = until(&self.shift, |it| it.ending) => return None,
         };
         match ran {
@@ -217,6 +235,16 @@ impl Crew {
                 self.stop(format!("cannot run {:?}: {error}", self.program.name));
                 None
             }
+        }
+    }
+
+    /// How long a command has after SIGTERM. Unless it has timed out or we are ending it, it was
+    /// cancelled because its lease is about to end, and another worker may then run its job.
+    fn grace(&self, has_timed_out: bool) -> Duration {
+        match has_timed_out || self.shift.borrow().ending {
+            true => GRACE,
+            // The worker cancels at least a tenth of the lease before its end, or half a second.
+            false => (self.lease / 20).min(Duration::from_millis(250)),
         }
     }
 

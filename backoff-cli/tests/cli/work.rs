@@ -87,6 +87,25 @@ fn at_the_end_of_grace_the_job_goes_back_only_once_its_command_has_tidied_up() {
 }
 
 #[test]
+fn a_command_that_ignores_sigterm_is_killed_within_a_lease_that_is_being_lost() {
+    for (is_killed, grace) in [(false, "150ms"), (true, "1s")] {
+        let (shell, script) = (Shell::with_jobs("1"), "trap '' TERM; touch started; sleep 600");
+        let options = ["--policy", "max = 0", "--lease", "3s", "--", "sh", "-c", script];
+        let log = fs::File::create(shell.path("log")).unwrap();
+        let worker = shell.queue("work", &options).stderr(log).spawn().unwrap();
+        eventually(|| shell.path("started").exists());
+        let store = rusqlite::Connection::open(shell.path("jobs.db")).unwrap();
+        match is_killed {
+            true => signal(&worker, Signal::KILL),
+            false => eventually(|| store.execute_batch("BEGIN IMMEDIATE").is_ok()),
+        }
+        eventually(|| shell.read("log").contains(&format!("outlasted SIGTERM by {grace}")));
+        signal(&worker, Signal::KILL);
+        finish(worker);
+    }
+}
+
+#[test]
 fn a_command_need_not_read_its_payload() {
     let shell = Shell::with_jobs(&format!("\"{}\"", "x".repeat(500_000)));
     shell.drain("max = 0", "true");

@@ -13,8 +13,8 @@ use tokio::process::Command;
 use crate::output::{self, Level};
 use crate::signals::Signal;
 
-/// The time between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(2);
+/// The time between SIGTERM and SIGKILL, unless a lease allows less.
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 /// How long a process has to go after SIGKILL.
 const TIME_TO_DIE: Duration = Duration::from_secs(2);
 /// The longest that it takes to end a tree.
@@ -70,7 +70,7 @@ impl Tree {
 impl Tree {
     /// Sends SIGTERM and then SIGKILL, and returns once all have gone or the rest are warned of.
     /// The root's parent gives a way to `reap` it, since until then it may seem to be alive.
-    pub(super) fn end(&self, mut reap: impl FnMut()) {
+    pub(super) fn end(&self, grace: Duration, mut reap: impl FnMut()) {
         let mut members = members::Members::of(self);
         members.send(Signal::TERMINATE);
         // A stopped process heeds nothing but SIGKILL.
@@ -79,7 +79,7 @@ impl Tree {
             reap();
             members.are_gone()
         };
-        if holds_within(GRACE, || are_gone(&mut members)) {
+        if holds_within(grace, || are_gone(&mut members)) {
             return;
         }
         members.search();
@@ -88,7 +88,7 @@ impl Tree {
             are_gone(&mut members)
         });
         match are_killed {
-            true => warn(&format!("the command was killed, as it outlasted SIGTERM by {GRACE:?}")),
+            true => warn(&format!("the command was killed, as it outlasted SIGTERM by {grace:?}")),
             false => warn(&format!("cannot kill {members}, so a retry may run beside it")),
         }
     }
@@ -123,7 +123,7 @@ pub(super) const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 #[cfg(windows)]
 impl Tree {
     /// Windows has no SIGTERM, so this kills at once.
-    pub(super) fn end(&self, mut reap: impl FnMut()) {
+    pub(super) fn end(&self, _: Duration, mut reap: impl FnMut()) {
         let Some(Recipient { id, .. }) = self.root else { return };
         let mut kill = std::process::Command::new("taskkill");
         let killed = kill.args(["/F", "/T", "/PID", &id.to_string()]).output();

@@ -16,7 +16,6 @@ pub(crate) const MOST_KEPT_MIB: usize = 64;
 pub(crate) struct Pipe {
     history: Mutex<History>,
     is_whole: Cell<bool>,
-    lost: Cell<u64>,
 }
 
 /// Its numbers are positions in the input.
@@ -52,7 +51,7 @@ impl Pipe {
         let source = Source::new(input)?;
         let history =
             History { source, kept: Vec::new(), seen: 0, taken: 0, read: 0, has_ended: false };
-        Ok(Self { history: Mutex::new(history), is_whole: Cell::new(true), lost: Cell::new(0) })
+        Ok(Self { history: Mutex::new(history), is_whole: Cell::new(true) })
     }
 
     pub(super) fn open(&self) -> io::Result<Feed<'_>> {
@@ -70,7 +69,8 @@ impl Pipe {
     }
 
     pub(super) fn lost(&self) -> u64 {
-        self.lost.get()
+        let history = self.history.try_lock();
+        history.map_or(0, |it| it.source.read_ahead().saturating_sub(it.read))
     }
 }
 
@@ -119,7 +119,6 @@ impl Feed<'_> {
 impl Drop for Feed<'_> {
     fn drop(&mut self) {
         let _ = self.history.note_read(self.written.saturating_sub(unread(&self.reader)));
-        self.pipe.lost.set(self.history.taken - self.history.read);
     }
 }
 

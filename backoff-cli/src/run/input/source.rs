@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -15,6 +16,7 @@ pub(super) struct Source {
     chunks: tokio::sync::mpsc::Receiver<io::Result<Chunk>>,
     /// A request outlives the attempt that made it, and its answer goes to the next.
     is_asked: bool,
+    read_ahead: Arc<AtomicU64>,
 }
 
 /// The next bytes of the input. There are none at its end.
@@ -29,11 +31,24 @@ impl Source {
         let input = Arc::new(input);
         let ((requests, asked), (answers, chunks)) =
             (mpsc::channel(), tokio::sync::mpsc::channel(1));
-        let theirs = input.clone();
+        let read_ahead = Arc::new(AtomicU64::new(0));
+        let source = Self { input, requests, chunks, is_asked: false, read_ahead };
+        let (input, read_ahead) = (source.input.clone(), source.read_ahead.clone());
+        let answer = move |()| {
+            let chunk = wait(&input);
+            if let Ok(Chunk { bytes, is_copy: false }) = &chunk {
+                read_ahead.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            }
+            answers.blocking_send(chunk)
+        };
         // A read cannot be cancelled, so it gets a thread that nothing waits for.
-        std::thread::Builder::new()
-            .spawn(move || asked.iter().try_for_each(|()| answers.blocking_send(wait(&theirs))))?;
-        Ok(Self { input, requests, chunks, is_asked: false })
+        std::thread::Builder::new().spawn(move || asked.iter().try_for_each(answer))?;
+        Ok(source)
+    }
+
+    /// How many bytes had to be taken to be seen, even those that no attempt has received.
+    pub(super) fn read_ahead(&self) -> u64 {
+        self.read_ahead.load(Ordering::Relaxed)
     }
 
     /// All of the last chunk must have been taken.
