@@ -3,6 +3,7 @@
 mod attempt;
 mod census;
 mod change;
+mod crew;
 mod dead;
 mod errors;
 mod filter;
@@ -139,7 +140,6 @@ impl Place {
     }
 
     /// For a worker that will not wait. It upgrades the queue, and fails if that does not exist.
-    #[expect(dead_code)]
     async fn open_existing_within(
         &self,
         patience: Duration,

@@ -1,20 +1,17 @@
 //! `backoff queue work`.
 
 use std::ffi::OsString;
-use std::future::pending;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use backoff_core::PolicyOrName;
-use backoff_queue::Job;
 use tokio::sync::watch;
 
-use super::attempt::{self, Exit};
-use super::{Payload, Place, Queue};
+use super::crew::{Crew, STOPS, Shift, Timeout, end_commands, until};
+use super::{Place, Queue};
 use crate::child::watchdog::Watchdog;
-use crate::child::{GRACE, LONGEST_END, Program, Status};
+use crate::child::{LONGEST_END, Program};
 use crate::exit::{Outcome, Stop};
-use crate::output::stream::Stream;
 use crate::output::{self, Level, count};
 use crate::policy::Source;
 use crate::signals::{Signal, Signals};
@@ -22,11 +19,6 @@ use crate::signals::{Signal, Signals};
 /// How long a stop without grace waits for the store to take its jobs back. It is just short of
 /// the two seconds after which the worker gives up, so a worker that ends sooner has succeeded.
 const HAND_BACK: Duration = Duration::from_millis(1900);
-/// A service manager may send its signal to every process, and a command may get it first.
-const SIGNAL_LAG: Duration = Duration::from_millis(250);
-/// The worker's timer of a timeout starts before ours, by no more than this.
-const TIMER_LEAD: Duration = Duration::from_secs(1);
-const STOPS: [Signal; 3] = [Signal::INTERRUPT, Signal::TERMINATE, Signal::HANG_UP];
 
 #[derive(clap::Args)]
 pub(crate) struct Work {
@@ -66,34 +58,6 @@ pub(crate) struct Work {
     command: Vec<OsString>,
 }
 
-/// What the handlers and the supervisor tell each other.
-#[derive(Default)]
-struct Shift {
-    /// Whether no more commands may start.
-    stopping: bool,
-    /// Whether the running commands are to be ended.
-    ending: bool,
-    /// Commands that are running.
-    running: u64,
-    /// Whether a handler is waiting to be cancelled, which is how its job goes back at no cost.
-    handing_back: bool,
-    failure: Option<String>,
-    dead_letters: u64,
-}
-
-/// What every handler needs.
-struct Crew {
-    program: Program,
-    watchdog: Watchdog,
-    queue: String,
-    shift: watch::Sender<Shift>,
-    lease: Duration,
-    /// The policy's present `timeout`.
-    timeout: Timeout,
-}
-
-type Timeout = Box<dyn Fn() -> Option<Duration> + Send + Sync>;
-
 impl Work {
     pub(super) async fn run(&self) -> Outcome {
         let policy = self.source.resolve(&self.policy)?;
@@ -108,7 +72,10 @@ impl Work {
             Some(_) => self.supervise(queue, self.policy.as_str(), timeout, program).await,
             None => self.supervise(queue, policy, timeout, program).await,
         };
-        self.place.open_within(self.wait_for_store, work).await
+        match self.until_empty {
+            true => self.place.open_existing_within(self.wait_for_store, work).await,
+            false => self.place.open_within(self.wait_for_store, work).await,
+        }
     }
 
     async fn supervise(
@@ -191,95 +158,5 @@ impl Work {
             let message = format!("waiting up to {grace} for {jobs}; signal again to stop at once");
             output::tell(Level::Note, &message);
         }
-    }
-}
-
-async fn until(shift: &watch::Sender<Shift>, condition: impl FnMut(&Shift) -> bool) {
-    let _ = shift.subscribe().wait_for(condition).await;
-}
-
-async fn end_commands(shift: &watch::Sender<Shift>) {
-    shift.send_modify(|shift| (shift.stopping, shift.ending) = (true, true));
-    until(shift, |it| it.running == 0).await;
-}
-
-impl Crew {
-    /// What is no fault of the job's must not cost it an attempt, so then this never returns.
-    async fn handle(self: Arc<Self>, job: Job<Payload>) -> Result<(), Exit> {
-        let running = Running::start(&self.shift);
-        if let Some(outcome) = self.attempt(&job).await {
-            return outcome;
-        }
-        drop(running);
-        self.shift.send_modify(|shift| shift.handing_back = true);
-        pending().await
-    }
-
-    /// Runs the command. There is no outcome if the job is to go back.
-    async fn attempt(&self, job: &Job<Payload>) -> Option<Result<(), Exit>> {
-        if self.shift.borrow().stopping || self.stop_if_unread() {
-            return None;
-        }
-        let (began, timeout) = (Instant::now(), (self.timeout)());
-        let grace = || self.grace(timeout.is_some_and(|it| began.elapsed() + TIMER_LEAD >= it));
-        let ran = tokio::select! {
-            biased;
-            ran = attempt::run(&self.program, &self.watchdog, &self.queue, job, &grace) => ran,
-            () = until(&self.shift, |it| it.ending) => return None,
-        };
-        match ran {
-            Ok(exit) if exit.status.is_success() => Some(Ok(())),
-            Ok(exit) if self.stop_if_unread() || self.shares_our_stop(exit.status).await => None,
-            Ok(exit) => Some(Err(exit)),
-            Err(error) => {
-                self.stop(format!("cannot run {:?}: {error}", self.program.name));
-                None
-            }
-        }
-    }
-
-    /// How long a command has after SIGTERM. Unless it has timed out or we are ending it, it was
-    /// cancelled because its lease is about to end, and another worker may then run its job.
-    fn grace(&self, has_timed_out: bool) -> Duration {
-        match has_timed_out || self.shift.borrow().ending {
-            true => GRACE,
-            // The worker cancels at least a tenth of the lease before its end, or half a second.
-            false => (self.lease / 20).min(Duration::from_millis(250)),
-        }
-    }
-
-    /// Every command would fail on a broken standard output, each with a status of its own choice.
-    fn stop_if_unread(&self) -> bool {
-        let is_broken = Stream::Output.is_broken();
-        if is_broken {
-            self.stop("nothing reads standard output any more".into());
-        }
-        is_broken
-    }
-
-    async fn shares_our_stop(&self, status: Status) -> bool {
-        let stopping = until(&self.shift, |it| it.stopping);
-        status.signal().is_some_and(|signal| STOPS.contains(&signal))
-            && tokio::time::timeout(SIGNAL_LAG, stopping).await.is_ok()
-    }
-
-    fn stop(&self, failure: String) {
-        self.shift.send_modify(|shift| (shift.stopping, shift.failure) = (true, Some(failure)));
-    }
-}
-
-/// Counts a command as running until it ends or is cancelled.
-struct Running<'a>(&'a watch::Sender<Shift>);
-
-impl<'a> Running<'a> {
-    fn start(shift: &'a watch::Sender<Shift>) -> Self {
-        shift.send_modify(|shift| shift.running += 1);
-        Self(shift)
-    }
-}
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        self.0.send_modify(|shift| shift.running -= 1);
     }
 }

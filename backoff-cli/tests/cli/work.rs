@@ -55,6 +55,22 @@ fn until_empty_fails_for_the_dead_letters_that_it_made_and_for_no_others() {
 }
 
 #[test]
+fn only_a_worker_that_will_wait_makes_a_store_or_a_queue() {
+    let mut shell = Shell::new();
+    let once = ["--policy", "max = 0", "--until-empty", "--", "true"];
+    shell.run("work", &once).fails(1, "jobs.db");
+    assert!(!shell.path("jobs.db").exists());
+
+    let worker = shell.start("work", &["--policy", "max = 0", "--", "true"]);
+    eventually(|| shell.run("work", &once).code == Some(0));
+    signal(&worker, Signal::TERM);
+    finish(worker);
+    shell.name = "mial".into();
+    shell.run("work", &once).fails(1, "`mail`");
+    assert!(!shell.ran(&["queue", "list", &shell.url]).ok().out.contains("mial"));
+}
+
+#[test]
 fn a_worker_that_waits_stops_with_success_though_it_made_dead_letters() {
     let shell = Shell::with_jobs("1");
     let worker = shell.start("work", &["--policy", "max = 0", "--", "false"]);
@@ -216,14 +232,16 @@ fn a_store_that_is_unavailable_at_the_start_is_waited_for() {
     let (shell, server) = (Shell::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let url = format!("redis://{}", server.local_addr().unwrap());
     std::thread::spawn(move || server.incoming().take(100).for_each(drop));
-    let work = |patience| {
+    let work = |patience, mode: &[&str]| {
         let options = ["--policy", "max = 0", "--wait-for-store", patience, "--", "true"];
-        shell.ran(&[&["queue", "work", &url, "q"][..], &options].concat()).fails(1, "Redis at")
+        shell.ran(&[&["queue", "work", &url, "q"], mode, &options].concat()).fails(1, "Redis at")
     };
-    assert!(!work("0s").err.contains("trying again"));
-    let began = Instant::now();
-    assert!(work("700ms").err.contains("trying again"));
-    assert!(began.elapsed() >= Duration::from_millis(700));
+    for mode in [&[][..], &["--until-empty"]] {
+        assert!(!work("0s", mode).err.contains("trying again"));
+        let began = Instant::now();
+        assert!(work("700ms", mode).err.contains("trying again"));
+        assert!(began.elapsed() >= Duration::from_millis(700));
+    }
 }
 
 #[test]
