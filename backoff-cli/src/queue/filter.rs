@@ -4,7 +4,7 @@ use backoff_queue::Filter;
 use clap::builder::NonEmptyStringValueParser;
 
 /// An empty text is refused, since it is most likely an unset shell variable.
-#[derive(clap::Args, Clone, Default)]
+#[derive(clap::Args, Clone, Default, PartialEq)]
 #[group(id = "filter", multiple = true)]
 pub(super) struct Conditions {
     /// Only the jobs of this key

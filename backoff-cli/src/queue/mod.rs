@@ -78,8 +78,8 @@ pub(crate) enum Command {
     Schema,
     /// Serve a web page of the store's queues, and their counts at /metrics
     ///
-    /// On an address other than loopback, set BACKOFF_SERVE_TOKEN to a secret of 16 characters or
-    /// more. A browser gives it as the password, with any user name, and Prometheus as a bearer token.
+    /// It prints the address to open, with a token that it has made. For a token that lasts, or on an
+    /// address other than loopback, set BACKOFF_SERVE_TOKEN to a secret of 16 characters or more.
     Serve(serve::Serve),
 }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::shell::Shell;
 
@@ -20,6 +20,8 @@ impl Drop for Process {
 pub(crate) struct Server {
     pub(crate) process: Process,
     pub(crate) host: String,
+    /// The one that it printed, or else nothing.
+    pub(crate) token: String,
 }
 
 pub(crate) struct Answer {
@@ -46,22 +48,52 @@ impl Server {
         let (mut process, mut line) = (Process(command.spawn().unwrap()), String::new());
         BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let (_, address) = line.split_once(" at http://").expect("it did not start");
-        Self { process, host: address.split('/').next().unwrap().into() }
+        let (host, query) = address.split(' ').next().unwrap().split_once('/').unwrap();
+        Self { process, host: host.into(), token: query.trim_start_matches("?token=").into() }
     }
 
     pub(crate) fn get(&self, path: &str) -> Answer {
-        self.request("GET", path, &[&format!("Host: {}", self.host)])
+        self.signed("GET", path, &[&format!("Host: {}", self.host)])
     }
 
     /// As one of its own forms would.
     pub(crate) fn post(&self, path: &str) -> Answer {
         let (host, origin) =
             (format!("Host: {}", self.host), format!("Origin: http://{}", self.host));
-        self.request(
+        self.signed(
             "POST",
             path,
             &[&host, &origin, "Content-Type: application/x-www-form-urlencoded"],
         )
+    }
+
+    /// Proposes a change, and returns the path of its page once that has this text.
+    pub(crate) fn propose(&self, query: &str, question: &str) -> String {
+        let change = format!("/{}", self.post(&format!("/propose?{query}")).location());
+        self.reaches(&change, question);
+        change
+    }
+
+    /// Presses a button on the page of a change.
+    pub(crate) fn reply(&self, change: &str, button: &str) -> Answer {
+        self.post(&change.replace("change", button))
+    }
+
+    /// Waits until a page has this text.
+    #[track_caller]
+    pub(crate) fn reaches(&self, path: &str, text: &str) {
+        let began = Instant::now();
+        while let page = self.get(path).text
+            && !page.contains(text)
+        {
+            assert!(began.elapsed() < Duration::from_secs(60), "no {text:?} in {page}");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    pub(crate) fn signed(&self, method: &str, path: &str, headers: &[&str]) -> Answer {
+        let token = format!("Authorization: Bearer {}", self.token);
+        self.request(method, path, &[headers, &[&token]].concat())
     }
 
     pub(crate) fn request(&self, method: &str, path: &str, headers: &[&str]) -> Answer {
@@ -85,6 +117,12 @@ impl Answer {
 
     #[track_caller]
     pub(crate) fn location(&self) -> &str {
-        self.text.lines().find_map(|line| line.strip_prefix("location: ")).expect(&self.text)
+        self.header("location")
+    }
+
+    #[track_caller]
+    pub(crate) fn header(&self, name: &str) -> &str {
+        let value = self.text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+        value.expect(&self.text)
     }
 }

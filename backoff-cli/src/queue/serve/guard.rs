@@ -2,24 +2,23 @@
 //!
 //! Any site that the operator visits can make their browser send requests here. One that points its own
 //! name at this address could read the answers too, so `Host` must be a name that we know. One that
-//! submits a form cannot hide its `Origin`, so a POST must have ours.
+//! submits a form cannot hide where it is from, so a POST must be from our own page. Other users of the
+//! machine, or of the network, are kept out by the `token`.
 
 use std::net::IpAddr;
 
 use axum::extract::Request;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use headers::authorization::{Basic, Bearer};
-use headers::{Authorization, HeaderMapExt, Host, Origin};
-use subtle::ConstantTimeEq;
+use headers::{HeaderMapExt, Host, Origin};
 
 use super::Shared;
-use crate::exit::{Outcome, Stop};
+use super::token::Token;
 
-const TOKEN_VARIABLE: &str = "BACKOFF_SERVE_TOKEN";
-const SHORTEST_TOKEN: usize = 16;
+/// These hold nothing of the store's, and the form that asks for the token needs them.
+const PUBLIC: [&str; 3] = ["/sign-in", "/style.css", "/icon.svg"];
 
 /// On every answer. Should some text ever escape its escaping, it could still run no script.
 const HEADERS: [(HeaderName, &str); 4] = [
@@ -37,70 +36,44 @@ const HEADERS: [(HeaderName, &str); 4] = [
 pub(super) struct Guard {
     is_on_loopback: bool,
     hosts: Vec<String>,
-    token: Option<String>,
+    pub(super) token: Token,
 }
 
 /// Why a request gets no page.
 enum Refusal {
     Host,
     Origin,
-    Token,
     ReadOnly,
 }
 
 impl Guard {
-    pub(super) fn new(address: IpAddr, hosts: &[String]) -> Outcome<Self> {
-        let is_on_loopback = is_loopback(address);
-        let token =
-            std::env::var_os(TOKEN_VARIABLE).map(|token| token.to_string_lossy().trim().to_owned());
-        let rule = format!(
-            "{SHORTEST_TOKEN} or more ASCII characters with no spaces, such as `openssl rand -hex 16` prints"
-        );
-        let is_sound = |token: &str| {
-            token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic())
-        };
-        match &token {
-            None if !is_on_loopback => Err(Stop::Usage(format!(
-                "{address} is not loopback, so the page needs a token; set {TOKEN_VARIABLE} to {rule}"
-            ))),
-            Some(token) if !is_sound(token) => {
-                Err(Stop::Usage(format!("the token in {TOKEN_VARIABLE} must be {rule}")))
-            }
-            _ => Ok(Self { is_on_loopback, hosts: hosts.into(), token }),
-        }
+    pub(super) fn new(address: IpAddr, hosts: &[String], token: Token) -> Self {
+        Self { is_on_loopback: is_loopback(address), hosts: hosts.into(), token }
     }
 
-    fn admit(
-        &self,
-        method: &Method,
-        headers: &HeaderMap,
-        allows_changes: bool,
-    ) -> Result<(), Refusal> {
-        let host = headers
-            .typed_get::<Host>()
-            .filter(|host| self.knows(host.hostname()))
-            .ok_or(Refusal::Host)?;
-        let only_reads = [Method::GET, Method::HEAD].contains(method);
-        let is_ours = |origin: Origin| {
-            origin.hostname().eq_ignore_ascii_case(host.hostname()) && origin.port() == host.port()
+    /// The answer to a request that is to go no further.
+    fn intercept(&self, request: &Request, allows_changes: bool) -> Option<Response> {
+        let (uri, headers) = (request.uri(), request.headers());
+        let only_reads = [Method::GET, Method::HEAD].contains(request.method());
+        let Some(host) = headers.typed_get::<Host>().filter(|host| self.knows(host.hostname()))
+        else {
+            return Some(Refusal::Host.into_response());
         };
-        if (!only_reads || headers.contains_key(header::ORIGIN))
-            && !headers.typed_get().is_some_and(is_ours)
-        {
-            return Err(Refusal::Origin);
+        if (!only_reads || headers.contains_key(header::ORIGIN)) && !is_from(&host, headers) {
+            return Some(Refusal::Origin.into_response());
         }
-        if let Some(token) = &self.token {
-            let password = headers.typed_get::<Authorization<Basic>>();
-            let bearer = headers.typed_get::<Authorization<Bearer>>();
-            let given = password
-                .as_ref()
-                .map(Authorization::password)
-                .or(bearer.as_ref().map(Authorization::token));
-            if !given.is_some_and(|given| given.as_bytes().ct_eq(token.as_bytes()).into()) {
-                return Err(Refusal::Token);
-            }
+        // Prometheus cannot know a token that changes at each start, and the metrics hold only counts.
+        if PUBLIC.contains(&uri.path()) || (uri.path() == "/metrics" && self.token.is_made_here) {
+            return None;
         }
-        if only_reads || allows_changes { Ok(()) } else { Err(Refusal::ReadOnly) }
+        if only_reads && let Some(answer) = self.token.take_from(uri, headers) {
+            return Some(answer);
+        }
+        if !self.token.is_in(headers) {
+            let overview = Uri::from_static("/");
+            return Some(self.token.ask(if only_reads { uri } else { &overview }, headers));
+        }
+        (!only_reads && !allows_changes).then(|| Refusal::ReadOnly.into_response())
     }
 
     /// The port is not checked, since a tunnel or a container changes it.
@@ -116,6 +89,18 @@ impl Guard {
     }
 }
 
+/// Whether one of our own pages sent the request. A browser says so itself over TLS and on loopback,
+/// which holds even where a proxy has rewritten `Host`.
+fn is_from(host: &Host, headers: &HeaderMap) -> bool {
+    let is_ours = |origin: Origin| {
+        origin.hostname().eq_ignore_ascii_case(host.hostname()) && origin.port() == host.port()
+    };
+    match headers.get("sec-fetch-site") {
+        Some(site) => site == "same-origin",
+        None => headers.typed_get().is_some_and(is_ours),
+    }
+}
+
 fn is_loopback(address: IpAddr) -> bool {
     address.to_canonical().is_loopback()
 }
@@ -128,11 +113,10 @@ pub(super) fn parse_host(text: &str) -> Result<String, &'static str> {
 }
 
 pub(super) async fn check(site: Shared, request: Request, next: Next) -> Response {
-    let mut response =
-        match site.guard.admit(request.method(), request.headers(), site.allows_changes) {
-            Ok(()) => next.run(request).await,
-            Err(refusal) => refusal.into_response(),
-        };
+    let mut response = match site.guard.intercept(&request, site.allows_changes) {
+        None => next.run(request).await,
+        Some(answer) => answer,
+    };
     response
         .headers_mut()
         .extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
@@ -152,12 +136,6 @@ impl IntoResponse for Refusal {
             Self::ReadOnly => {
                 "This page is read-only. To make changes, start it with `--allow-changes`.\n"
             }
-            Self::Token => {
-                let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="backoff""#)];
-                let message =
-                    "Give the token as the password, with any user name, or as a bearer token.\n";
-                return (StatusCode::UNAUTHORIZED, challenge, message).into_response();
-            }
         };
         (StatusCode::FORBIDDEN, message).into_response()
     }
@@ -173,7 +151,7 @@ mod tests {
         let guard = |is_on_loopback| Guard {
             is_on_loopback,
             hosts: vec!["ops.example".into()],
-            token: None,
+            token: Token::new([127, 0, 0, 1].into()).unwrap(),
         };
         let hosts = [
             "192.0.2.7",

@@ -1,12 +1,12 @@
-//! The URL of each view. Names, keys and ids go in the query, since a path cannot hold `..`.
+//! The URL of each view. Names, keys and ids go in the query, since a path cannot hold `..`. All views
+//! are in one folder and all URLs are relative, so a proxy may serve them under any path.
 
 use backoff_queue::JobState;
 
 use crate::queue::filter::Conditions;
 
 pub(super) fn jobs(queue: &str, state: JobState, conditions: &Conditions) -> String {
-    let (key, error) = (conditions.key.as_deref(), conditions.error.as_deref());
-    to("/jobs", queue, &[("state", Some(state.as_str())), ("key", key), ("error", error)])
+    with(&to("jobs", queue, &[("state", Some(state.as_str()))]), &fields(conditions))
 }
 
 pub(super) fn all_jobs(queue: &str, state: JobState) -> String {
@@ -17,12 +17,27 @@ pub(super) fn jobs_of_key(queue: &str, state: JobState, key: &str) -> String {
     jobs(queue, state, &Conditions { key: Some(key.into()), ..Conditions::default() })
 }
 
+/// From the jobs of one kind of error, it leads back to all kinds.
+pub(super) fn errors(queue: &str, conditions: &Conditions) -> String {
+    to("errors", queue, &fields(&Conditions { like: None, ..conditions.clone() }))
+}
+
+/// A change's page, or the address of an answer to it.
+pub(super) fn change(path: &str, id: &str) -> String {
+    format!("{path}?id={id}")
+}
+
+pub(super) fn fields(conditions: &Conditions) -> [(&'static str, Option<&str>); 3] {
+    let Conditions { key, error, like } = conditions;
+    [("key", key.as_deref()), ("error", error.as_deref()), ("like", like.as_deref())]
+}
+
 pub(super) fn job(queue: &str, id: &str) -> String {
-    to("/job", queue, &[("id", Some(id))])
+    to("job", queue, &[("id", Some(id))])
 }
 
 pub(super) fn keys(queue: &str) -> String {
-    to("/keys", queue, &[])
+    to("keys", queue, &[])
 }
 
 /// `path`, with the queue and those of the fields that have values.

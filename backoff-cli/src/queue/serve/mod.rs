@@ -10,6 +10,10 @@ mod page;
 mod pages;
 mod prometheus;
 mod proposal;
+mod proposals;
+mod searches;
+mod token;
+mod trend;
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -20,14 +24,16 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
 use backoff_queue::Store;
-use changes::Proposals;
 use guard::Guard;
 use monitor::Monitor;
+use proposals::Proposals;
+use searches::Searches;
+use token::Token;
 use tokio::net::TcpListener;
 
 use crate::exit::{Outcome, Stop};
-use crate::output::{self, Level, escape, secrets};
-use crate::signals::Signals;
+use crate::output::{self, escape, secrets};
+use crate::signals::{Signal, Signals};
 
 /// How long a page waits for a store that is down, before it says so.
 const PAGE_PATIENCE: Duration = Duration::from_secs(1);
@@ -51,22 +57,23 @@ pub(crate) struct Serve {
 struct Site {
     /// The store's URL, with no password.
     label: String,
-    /// For pages. A change has `patient_store`, which waits out a failover.
+    /// For pages. A change has `patient_store`, which waits out a failover and keeps no page waiting.
     store: Store,
     patient_store: Store,
     allows_changes: bool,
     guard: Guard,
     monitor: Monitor,
     proposals: Proposals,
+    searches: Searches,
 }
 
 type Shared = axum::extract::State<Arc<Site>>;
 
 impl Serve {
     pub(super) async fn run(&self) -> Outcome {
-        let guard = Guard::new(self.listen.ip(), &self.allow_host)?;
-        let patient_store = super::existing_store(&self.url, Duration::ZERO).await?;
-        let store = patient_store.clone().patience(PAGE_PATIENCE);
+        let guard = Guard::new(self.listen.ip(), &self.allow_host, Token::new(self.listen.ip())?);
+        let open = || super::existing_store(&self.url, Duration::ZERO);
+        let (store, patient_store) = (open().await?.patience(PAGE_PATIENCE), open().await?);
         let site = Arc::new(Site {
             label: escape::line(&secrets::mask(&self.url)),
             monitor: Monitor::new(store.clone()),
@@ -75,14 +82,19 @@ impl Serve {
             allows_changes: self.allow_changes,
             guard,
             proposals: Proposals::default(),
+            searches: Searches::default(),
         });
 
-        let mut signals = Signals::catch()?;
+        let mut signals = Signals::catch_as_parent(
+            &[Signal::INTERRUPT, Signal::TERMINATE, Signal::HANG_UP],
+            &[],
+        )?;
         let failure = |error| Stop::Failure(format!("cannot listen on {}: {error}", self.listen));
         let listener = TcpListener::bind(self.listen).await.map_err(failure)?;
         let address = listener.local_addr().map_err(failure)?;
         let mode = if self.allow_changes { "changes are allowed" } else { "read-only" };
-        match output::print(&format!("serving {} at http://{address}/ ({mode})\n", site.label)) {
+        let url = format!("http://{address}/{}", site.guard.token.query());
+        match output::print(&format!("serving {} at {url} ({mode})\n", site.label)) {
             Ok(()) | Err(Stop::ClosedPipe) => {}
             Err(stop) => return Err(stop),
         }
@@ -92,9 +104,7 @@ impl Serve {
             () = site.monitor.watch() => {}
             _ = signals.next() => {}
         }
-        if site.proposals.is_any_applying() {
-            output::tell(Level::Warning, "a change was cut short; make it again to do the rest");
-        }
+        site.proposals.stop_all("the server was stopped").await;
         Ok(())
     }
 }
@@ -106,10 +116,14 @@ fn router(site: Arc<Site>) -> Router {
         .route("/jobs", get(pages::jobs))
         .route("/job", get(pages::job))
         .route("/keys", get(pages::keys))
-        .route("/changes", post(changes::propose))
-        .route("/changes/{id}", get(changes::show))
-        .route("/changes/{id}/confirm", post(changes::confirm))
-        .route("/changes/{id}/stop", post(changes::stop))
+        .route("/errors", get(pages::errors))
+        .route("/pulse", get(pages::pulse))
+        .route("/propose", post(changes::propose))
+        .route("/change", get(pages::change))
+        .route("/confirm", post(changes::confirm))
+        .route("/decline", post(changes::decline))
+        .route("/stop", post(changes::stop))
+        .route("/sign-in", post(token::sign_in))
         .route("/metrics", get(prometheus::metrics))
         .route("/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
         .route("/live.js", asset("text/javascript; charset=utf-8", include_str!("live.js")))

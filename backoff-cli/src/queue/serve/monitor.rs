@@ -14,7 +14,20 @@ pub(super) const SPAN: Duration = Duration::from_secs(600);
 /// is kept for a while.
 const QUICK_SEARCH: Duration = Duration::from_millis(200);
 
-pub(super) type Sample = (Instant, Stats);
+#[derive(Clone, Copy)]
+pub(super) struct Sample {
+    pub(super) at: Instant,
+    pub(super) due: u64,
+    pub(super) dead: u64,
+    pub(super) oldest_due: Duration,
+}
+
+impl Sample {
+    pub(super) fn now(stats: &Stats) -> Self {
+        let oldest_due = stats.oldest_due().unwrap_or_default();
+        Self { at: Instant::now(), due: stats.due(), dead: stats.dead(), oldest_due }
+    }
+}
 
 pub(super) struct Monitor {
     store: Store,
@@ -52,7 +65,7 @@ impl Monitor {
         self.memory().samples.get(queue).into_iter().flatten().copied().collect()
     }
 
-    async fn names(&self) -> Result<Vec<String>, Error> {
+    pub(super) async fn names(&self) -> Result<Vec<String>, Error> {
         let began = Instant::now();
         if let Some((names, _)) = self.memory().names.as_ref().filter(|(_, until)| began < *until) {
             return Ok(names.clone());
@@ -70,8 +83,8 @@ impl Monitor {
         memory.samples.retain(|name, _| listed.contains(name));
         for (name, stats) in census {
             let samples = memory.samples.entry(name).or_default();
-            samples.retain(|&(at, _)| now - at < SPAN);
-            samples.extend(stats.map(|stats| (now, stats)));
+            samples.retain(|sample| now - sample.at < SPAN);
+            samples.extend(stats.map(|stats| Sample::now(&stats)));
         }
     }
 

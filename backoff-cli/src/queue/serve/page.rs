@@ -11,33 +11,59 @@ use indicatif::HumanCount;
 use super::{Shared, Site, links};
 use crate::output::{escape, secrets, time};
 
-/// How often a page that refreshes itself does so, unless it shows progress.
-pub(super) const REFRESH: Duration = Duration::from_secs(3);
+/// How often a page asks for news, unless it shows progress.
+const PERIOD: Duration = Duration::from_secs(3);
 
 /// What `base.html` needs.
 pub(super) struct Frame {
     pub(super) title: String,
     pub(super) store: String,
     pub(super) allows_changes: bool,
-    /// How often it refreshes itself, if it does.
-    pub(super) refresh: Option<Duration>,
+    pub(super) refresh: Refresh,
     pub(super) read_at: String,
 }
 
-impl Frame {
-    pub(super) fn new(site: &Site, title: impl Into<String>) -> Self {
-        let (store, read_at) = (site.label.clone(), time::to_the_second(SystemTime::now()));
-        Self {
-            title: title.into(),
-            store,
-            allows_changes: site.allows_changes,
-            refresh: None,
-            read_at,
+/// What `live.js` does with a page.
+pub(super) enum Refresh {
+    Never,
+    /// The page stays still while it is read. This URL says whether its store answers.
+    AfterOutage(String),
+    Every(Duration),
+}
+
+impl Refresh {
+    pub(super) const LIVE: Self = Self::Every(PERIOD);
+
+    pub(super) fn still(queue: &str) -> Self {
+        Self::AfterOutage(links::to("pulse", queue, &[]))
+    }
+
+    /// For a page whose search goes on with each request.
+    pub(super) fn until_found(is_found: bool, queue: &str) -> Self {
+        if is_found { Self::still(queue) } else { Self::Every(Duration::from_millis(100)) }
+    }
+
+    pub(super) fn period(&self) -> Option<Duration> {
+        match self {
+            Self::Never => None,
+            Self::AfterOutage(_) => Some(PERIOD),
+            Self::Every(period) => Some(*period),
         }
     }
 
-    pub(super) fn refreshing(self, period: Duration) -> Self {
-        Self { refresh: Some(period), ..self }
+    pub(super) fn pulse(&self) -> Option<&str> {
+        if let Self::AfterOutage(url) = self { Some(url) } else { None }
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        matches!(self, Self::Every(_))
+    }
+}
+
+impl Frame {
+    pub(super) fn new(site: &Site, title: impl Into<String>, refresh: Refresh) -> Self {
+        let (store, read_at) = (site.label.clone(), time::to_the_second(SystemTime::now()));
+        Self { title: title.into(), store, allows_changes: site.allows_changes, refresh, read_at }
     }
 }
 
@@ -61,7 +87,7 @@ impl Link {
     ) -> Self {
         Self::new(
             text,
-            links::with(&links::to("/changes", queue, &[("action", Some(action))]), subject),
+            links::with(&links::to("propose", queue, &[("action", Some(action))]), subject),
         )
     }
 
@@ -104,7 +130,8 @@ pub(super) fn paragraph(text: &str) -> String {
 pub(super) fn sentence(text: &str) -> String {
     let mut characters = text.chars();
     let first = characters.next().into_iter().flat_map(char::to_uppercase);
-    escape::line(&first.chain(characters).chain(['.']).collect::<String>())
+    let stop = (!text.ends_with('?')).then_some('.');
+    escape::line(&first.chain(characters).chain(stop).collect::<String>())
 }
 
 pub(super) fn explain(error: &Error) -> String {
@@ -130,12 +157,16 @@ pub(super) struct Problem {
 struct ProblemPage {
     frame: Frame,
     detail: String,
+    is_outage: bool,
+    will_pass: bool,
 }
 
 impl Problem {
-    fn show(self, site: &Site, refresh: Option<Duration>) -> Response {
-        let frame = Frame { refresh, ..Frame::new(site, self.heading) };
-        (self.status, render(&ProblemPage { frame, detail: self.detail })).into_response()
+    fn show(self, site: &Site, refresh: Refresh) -> Response {
+        let Self { status, heading, detail } = self;
+        let will_pass = status == StatusCode::SERVICE_UNAVAILABLE && refresh.is_live();
+        let (frame, is_outage) = (Frame::new(site, heading, refresh), status.is_server_error());
+        (status, render(&ProblemPage { frame, detail, is_outage, will_pass })).into_response()
     }
 
     pub(super) fn bad_request(detail: &str) -> Self {
@@ -163,14 +194,14 @@ impl From<Error> for Problem {
     }
 }
 
-/// The page, or that of its problem. One that is the store's fault keeps trying.
+/// The page, or that of its problem. That keeps trying, unless the request is at fault.
 pub(super) async fn answer(
     site: &Site,
     page: impl Future<Output = Result<Response, Problem>>,
 ) -> Response {
     page.await.unwrap_or_else(|problem| {
-        let refresh = problem.status.is_server_error().then_some(REFRESH);
-        problem.show(site, refresh)
+        let is_hopeless = problem.status == StatusCode::BAD_REQUEST;
+        problem.show(site, if is_hopeless { Refresh::Never } else { Refresh::LIVE })
     })
 }
 
@@ -182,11 +213,10 @@ pub(super) async fn answer_post(
     page.await.unwrap_or_else(|problem| {
         let detail =
             format!("{}. This request changed nothing.", problem.detail.trim_end_matches('.'));
-        Problem { detail, ..problem }.show(site, None)
+        Problem { detail, ..problem }.show(site, Refresh::Never)
     })
 }
 
 pub(super) async fn not_found(site: Shared) -> Response {
-    answer(&site, async { Err(Problem::not_found("There is no such page", "Check its address.")) })
-        .await
+    Problem::not_found("There is no such page", "Check its address.").show(&site, Refresh::Never)
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use backoff_queue::{Error, Plan};
 use tokio::sync::watch;
 
-use super::page::{counted, explain, sentence};
+use super::page::{counted, explain, number, sentence};
 use crate::output::{self, Level};
 use crate::queue::Queue;
 use crate::queue::filter::Conditions;
@@ -25,6 +25,26 @@ pub(super) enum Action {
     Change(Verb),
     Pause,
     Resume,
+}
+
+impl Action {
+    /// Each has the name of its command.
+    const ALL: [(&str, Self); 6] = [
+        ("run-now", Self::Change(Verb::RUN_NOW)),
+        ("redrive", Self::Change(Verb::REDRIVE)),
+        ("cancel", Self::Change(Verb::CANCEL)),
+        ("purge", Self::Change(Verb::PURGE)),
+        ("pause", Self::Pause),
+        ("resume", Self::Resume),
+    ];
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|&(known, _)| known == name).map(|(_, action)| action)
+    }
+
+    fn name(self) -> &'static str {
+        Self::ALL.into_iter().find(|&(_, action)| action == self).map_or("", |(name, _)| name)
+    }
 }
 
 pub(super) struct Proposal {
@@ -51,29 +71,66 @@ pub(super) enum Stage {
         changed: u64,
         stop: Option<String>,
     },
+    /// The `report` is in sentences, and its first is the result.
     Ended {
-        is_success: bool,
+        ending: Ending,
         report: Vec<String>,
     },
 }
 
-impl Stage {
-    fn ended(is_success: bool, report: &[impl AsRef<str>]) -> Self {
-        Self::Ended {
-            is_success,
-            report: report.iter().map(|line| sentence(line.as_ref())).collect(),
-        }
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    Done,
+    /// It came to every job, and could not change some.
+    Missed,
+    /// It was stopped or failed after a yes.
+    Unfinished,
+    /// It never had a yes.
+    NotBegun,
 }
 
 impl Proposal {
+    pub(super) fn is_applying(&self) -> bool {
+        matches!(*self.stage.borrow(), Stage::Applying { .. })
+    }
+
+    /// Whether it takes jobs with no filter and no id.
+    pub(super) fn is_for_all(&self) -> bool {
+        matches!(self.action, Action::Change(_)) && self.id.is_none() && self.conditions.is_empty()
+    }
+
+    /// "Redrive 12 dead letters".
+    pub(super) fn order(&self, count: u64) -> String {
+        let all = if self.is_for_all() && count > 1 { "all " } else { "" };
+        let jobs = |noun| format!("{all}{}", counted(count, noun));
+        let what = if self.conditions.key.is_some() { "this key" } else { "the whole queue" };
+        match self.action {
+            Action::Change(Verb::RUN_NOW) if self.id.is_none() => {
+                format!("Run {} now", jobs("delayed job"))
+            }
+            Action::Change(Verb::RUN_NOW) => format!("Run {} now", jobs("waiting job")),
+            Action::Change(Verb::REDRIVE) => format!("Redrive {}", jobs("dead letter")),
+            Action::Change(Verb::CANCEL) => format!("Cancel {}", jobs("waiting job")),
+            Action::Change(_) => format!("Purge {}", jobs("dead letter")),
+            Action::Pause => format!("Pause {what}"),
+            Action::Resume => format!("Resume {what}"),
+        }
+    }
+
     /// Says yes. A second answer, as from a double click, changes nothing.
     pub(super) fn confirm(&self, spread: Duration) {
-        self.stage.send_modify(|stage| {
-            if let Stage::Asking { count } = *stage {
-                *stage = Stage::Applying { count, spread, changed: 0, stop: None };
-            }
-        });
+        let Stage::Asking { count } = *self.stage.borrow() else { return };
+        // Before any job changes, so that even a server that is killed has logged it.
+        self.log(count, "confirmed");
+        self.stage.send_replace(Stage::Applying { count, spread, changed: 0, stop: None });
+    }
+
+    /// Says no, and returns whether that stands. It does not once there has been a yes.
+    pub(super) fn decline(&self) -> bool {
+        if !self.is_applying() {
+            self.cut_short("the answer was no", false);
+        }
+        matches!(*self.stage.borrow(), Stage::Ended { ending: Ending::NotBegun, .. })
     }
 
     /// Ends it, for this reason, once it knows what it has changed.
@@ -85,25 +142,111 @@ impl Proposal {
             _ => false,
         });
         if !is_changing {
-            self.end(reason, true);
+            self.cut_short(reason, true);
         }
     }
 
-    /// Ends it where it is. A call to the store that was on its way may be `in_doubt`.
-    fn end(&self, reason: &str, in_doubt: bool) {
-        let stage = self.stage.borrow().clone();
-        let extent = match (stage, self.action) {
-            (Stage::Ended { .. }, _) => return,
-            (Stage::Applying { changed, .. }, Action::Change(verb)) => {
-                let extent = verb.extent(counted(changed, verb.noun()), in_doubt);
-                let extent = format!("{extent}; make the change again to do the rest");
-                self.log(&format!("{reason}; {extent}"));
-                extent
-            }
-            (Stage::Applying { .. }, _) if in_doubt => "it may or may not have taken effect".into(),
-            _ => "nothing was changed".into(),
+    pub(super) async fn ended(&self) {
+        self.reaches(|stage| matches!(stage, Stage::Ended { .. })).await;
+    }
+
+    pub(super) async fn reaches(&self, is_reached: impl FnMut(&Stage) -> bool) {
+        drop(self.stage.subscribe().wait_for(is_reached).await);
+    }
+
+    pub(super) async fn run(&self) {
+        let outcome = tokio::select! {
+            biased;
+            () = self.ended() => return,
+            outcome = self.carry_out() => outcome,
         };
-        self.stage.send_replace(Stage::ended(false, &[reason, &extent]));
+        if let Err(error) = outcome {
+            let reason = self.stop_reason().unwrap_or_else(|| explain(&error));
+            self.cut_short(&reason, error.is_in_doubt());
+        }
+    }
+
+    async fn carry_out(&self) -> Result<(), Error> {
+        let (queue, are_to_run) = (&self.queue, self.action == Action::Resume);
+        if let Action::Change(verb) = self.action {
+            return self.change(verb).await;
+        }
+        let key = self.conditions.key.as_deref();
+        let found = Subject::find(queue, &queue.stats().await?, key).await?;
+        let found = found.inspect_err(|miss| self.cut_short(&miss.to_string(), false));
+        let Ok(found) = found else { return Ok(()) };
+        let Some(_) = self.ask(found.waiting).await else { return Ok(()) };
+        let subject = Subject::exactly(queue, &queue.stats().await?, key).await?;
+        let done =
+            if are_to_run { subject.resume(queue).await? } else { subject.pause(queue).await? };
+        self.finish(Ending::Done, vec![done], are_to_run).await;
+        Ok(())
+    }
+
+    async fn change(&self, verb: Verb) -> Result<(), Error> {
+        let mut plan = self.plan(verb);
+        let count = plan.count().await?;
+        if count == 0 {
+            let is_early = verb == Verb::RUN_NOW && self.id.is_none();
+            let noun = if is_early { "job that is not due yet" } else { verb.noun() };
+            self.cut_short(&format!("no {noun} matches"), false);
+            return Ok(());
+        }
+        let Some(spread) = self.ask(count).await else { return Ok(()) };
+        let stopped = self.reaches(|stage| matches!(stage, Stage::Applying { stop: Some(_), .. }));
+        let progress = plan.spread(spread).apply_until(stopped).await?;
+        let (changed, missed) = (progress.changed(), progress.missed());
+        if changed + missed.total() < count
+            && let Some(reason) = self.stop_reason()
+        {
+            self.cut_short(&reason, false);
+            return Ok(());
+        }
+        let done = format!("{} {}{}", share(changed, count, verb), verb.done, verb.spread(spread));
+        let (ending, report) = match missed.total() {
+            0 => (Ending::Done, vec![done]),
+            _ => (Ending::Missed, vec![done, format!("of the rest, {missed}")]),
+        };
+        self.finish(ending, report, verb.makes_due()).await;
+        Ok(())
+    }
+
+    /// Ends a change that has run its course, and then adds what holds up the jobs that `are_to_run`.
+    async fn finish(&self, ending: Ending, mut report: Vec<String>, are_to_run: bool) {
+        let logged = report.join("; ");
+        if are_to_run {
+            // The change is made by now, so a failure here is none of its.
+            let obstacles = tokio::time::timeout(super::PAGE_PATIENCE, self.obstacles()).await;
+            report.extend(obstacles.into_iter().flatten().flatten());
+        }
+        self.end(ending, &logged, &report);
+    }
+
+    /// Ends it where it is. A call to the store that was on its way may be `in_doubt`.
+    fn cut_short(&self, reason: &str, in_doubt: bool) {
+        let stage = self.stage.borrow().clone();
+        let (ending, extent) = match (stage, self.action) {
+            (Stage::Ended { .. }, _) => return,
+            (Stage::Applying { changed, count, .. }, Action::Change(verb)) => {
+                let extent = verb.extent(share(changed, count, verb), in_doubt);
+                (Ending::Unfinished, format!("{extent}; make the change again to do the rest"))
+            }
+            (Stage::Applying { .. }, _) if in_doubt => {
+                (Ending::Unfinished, "it may or may not have taken effect".into())
+            }
+            (Stage::Applying { .. }, _) => (Ending::Unfinished, "nothing was changed".into()),
+            _ => (Ending::NotBegun, "nothing was changed".into()),
+        };
+        self.end(ending, &format!("{reason}; {extent}"), &[extent, reason.into()]);
+    }
+
+    fn end(&self, ending: Ending, logged: &str, report: &[String]) {
+        let report = report.iter().map(|line| sentence(line)).collect();
+        if let Stage::Applying { count, .. } =
+            self.stage.send_replace(Stage::Ended { ending, report })
+        {
+            self.log(count, logged);
+        }
     }
 
     /// Why it has been told to stop while it was being applied.
@@ -111,104 +254,10 @@ impl Proposal {
         if let Stage::Applying { stop, .. } = &*self.stage.borrow() { stop.clone() } else { None }
     }
 
-    pub(super) async fn run(&self) {
-        let mut stage = self.stage.subscribe();
-        let stopped =
-            async { drop(stage.wait_for(|stage| matches!(stage, Stage::Ended { .. })).await) };
-        let outcome = tokio::select! {
-            biased;
-            () = stopped => return,
-            outcome = self.carry_out() => outcome,
-        };
-        match outcome {
-            Ok(Some(report)) => {
-                self.stage.send_replace(Stage::ended(true, &report));
-            }
-            Ok(None) => self.end(
-                self.stop_reason()
-                    .as_deref()
-                    .unwrap_or("the question was left unanswered for too long"),
-                false,
-            ),
-            Err(error) => self
-                .end(&self.stop_reason().unwrap_or_else(|| explain(&error)), error.is_in_doubt()),
-        }
-    }
-
-    /// Returns what it did and what else is worth knowing, or `None` if it was never confirmed or was stopped.
-    async fn carry_out(&self) -> Result<Option<Vec<String>>, Error> {
-        let queue = &self.queue;
-        let (done, are_to_run) = match self.action {
-            Action::Change(verb) => {
-                let mut plan = self.plan(verb);
-                let count = plan.count().await?;
-                if count == 0 {
-                    let noun = if verb == Verb::RUN_NOW && self.id.is_none() {
-                        "job that is not due yet"
-                    } else {
-                        verb.noun()
-                    };
-                    return Ok(Some(vec![format!("no {noun} matches, so nothing was changed")]));
-                }
-                let Some(spread) = self.ask(count).await else { return Ok(None) };
-                let mut stage = self.stage.subscribe();
-                let stopped = async {
-                    drop(
-                        stage
-                            .wait_for(|it| matches!(it, Stage::Applying { stop: Some(_), .. }))
-                            .await,
-                    )
-                };
-                let progress = plan.spread(spread).apply_until(stopped).await?;
-                if progress.changed() + progress.missed().total() < count {
-                    return Ok(None);
-                }
-                let changed = counted(progress.changed(), verb.noun());
-                let missed = (progress.missed().total() > 0)
-                    .then(|| format!("; {}", words::missed(progress.missed())));
-                (
-                    format!(
-                        "{changed} {}{}{}",
-                        verb.done,
-                        verb.spread(spread),
-                        missed.unwrap_or_default()
-                    ),
-                    verb.makes_due(),
-                )
-            }
-            action => {
-                let key = self.conditions.key.as_deref();
-                let found = Subject::find(queue, &queue.stats().await?, key).await?;
-                let Ok(found) = found.inspect_err(|miss| self.end(&miss.to_string(), false)) else {
-                    return Ok(None);
-                };
-                let Some(_) = self.ask(found.waiting).await else {
-                    return Ok(None);
-                };
-                let subject = self.subject().await?;
-                match action {
-                    Action::Pause => (subject.pause(queue).await?, false),
-                    _ => (subject.resume(queue).await?, true),
-                }
-            }
-        };
-        self.log(&done);
-        // The change is made by now, so a failure here is none of its.
-        let obstacles =
-            if are_to_run { self.obstacles().await.unwrap_or_default() } else { Vec::new() };
-        Ok(Some([done].into_iter().chain(obstacles).collect()))
-    }
-
     async fn obstacles(&self) -> Result<Vec<String>, Error> {
         let Self { queue, id, conditions, .. } = self;
         let stats = queue.stats().await?;
         words::obstacles_of_change(queue, &stats, id.as_deref(), conditions.key.as_deref()).await
-    }
-
-    /// The queue or key to pause or resume, as it is now.
-    async fn subject(&self) -> Result<Subject, Error> {
-        Subject::exactly(&self.queue, &self.queue.stats().await?, self.conditions.key.as_deref())
-            .await
     }
 
     fn plan(&self, verb: Verb) -> Plan {
@@ -226,27 +275,33 @@ impl Proposal {
         })
     }
 
-    /// Waits for a yes, and returns its spread.
+    /// Waits for a yes, and returns its spread. With `None` the change has ended.
     async fn ask(&self, count: u64) -> Option<Duration> {
         self.stage.send_replace(Stage::Asking { count });
-        let mut stage = self.stage.subscribe();
-        let answer = stage.wait_for(|stage| !matches!(stage, Stage::Asking { .. }));
-        match *tokio::time::timeout(LONGEST_WAIT, answer).await.ok()?.ok()? {
-            Stage::Applying { spread, .. } => Some(spread),
-            _ => None,
+        let answer = self.reaches(|stage| !matches!(stage, Stage::Asking { .. }));
+        let _ = tokio::time::timeout(LONGEST_WAIT, answer).await;
+        if let Stage::Applying { spread, .. } = *self.stage.borrow() {
+            return Some(spread);
         }
+        self.cut_short("the question was left unanswered for too long", false);
+        None
     }
 
     /// The record of changes, on standard error.
-    fn log(&self, outcome: &str) {
-        let Self { queue, id, conditions: Conditions { key, error, .. }, .. } = self;
-        let chosen = [("id", id), ("key", key), ("error", error)];
-        let chosen = chosen
-            .iter()
-            .filter_map(|(name, value)| Some(format!(" {name}={:?}", value.as_ref()?)));
-        output::tell(
-            Level::Note,
-            &format!("queue={}{}: {outcome}", queue.name(), chosen.collect::<String>()),
-        );
+    fn log(&self, count: u64, news: &str) {
+        let chosen = [("id", self.id.as_deref())].into_iter();
+        let chosen: String = chosen
+            .chain(super::links::fields(&self.conditions))
+            .filter_map(|(name, value)| Some(format!(" {name}={:?}", value?)))
+            .collect();
+        let (queue, action) = (self.queue.name(), self.action.name());
+        let line = format!("queue={queue} action={action} count={count}{chosen}: {news}");
+        output::tell(Level::Note, &line);
     }
+}
+
+/// "112 dead letters", or "88 of 112 dead letters".
+fn share(changed: u64, count: u64, verb: Verb) -> String {
+    let all = counted(count, verb.noun());
+    if changed == count { all } else { format!("{} of {all}", number(changed)) }
 }

@@ -1,20 +1,25 @@
-//! `backoff queue serve` in headless Chromium. Every step is taken by keyboard.
+//! `backoff queue serve` in headless Chromium. Steps are taken by keyboard, unless the mouse is what is tested.
 
+mod outage;
+mod presses;
+mod proxy;
 mod tab;
-
-use std::net::TcpListener;
-use std::process::{Command, Stdio};
+mod trouble;
 
 use tab::{Tab, in_browser};
+use trouble::{
+    a_key_says_what_holds_it_up, a_rare_error_is_counted_found_and_redriven,
+    a_result_says_what_it_missed,
+};
 
 use crate::looking::with_trouble;
-use crate::server::{Process, Server};
-use crate::shell::{Shell, eventually};
+use crate::server::Server;
+use crate::shell::Shell;
 
 const WIDE: u32 = 1200;
-const NARROW: u32 = 360;
+const NARROW: u32 = 320;
 
-macro_rules! on_both_stores {
+macro_rules! on_each_store {
     ($($case:ident: $width:expr,)*) => {
         mod sqlite {
             $(#[test]
@@ -30,14 +35,24 @@ macro_rules! on_both_stores {
                 super::in_browser($width, |tab| super::$case(tab, super::Shell::on_redis()));
             })*
         }
+        mod postgres {
+            $(#[test]
+            #[ignore = "needs a server and a browser: tests/with-servers postgres chromium"]
+            fn $case() {
+                super::in_browser($width, |tab| super::$case(tab, super::Shell::on_postgres()));
+            })*
+        }
     };
 }
 
-on_both_stores! {
+on_each_store! {
     an_operator_finds_a_job_and_mends_its_key: super::WIDE,
     pages_cover_every_job_and_each_has_a_link_to_share: super::WIDE,
     the_overview_refreshes_itself_and_keeps_the_focus: super::WIDE,
     text_stays_text_and_fits_a_narrow_screen: super::NARROW,
+    a_rare_error_is_counted_found_and_redriven: super::WIDE,
+    a_key_says_what_holds_it_up: super::WIDE,
+    a_result_says_what_it_missed: super::WIDE,
 }
 
 async fn an_operator_finds_a_job_and_mends_its_key(tab: Tab, shell: Shell) {
@@ -86,31 +101,46 @@ async fn an_operator_finds_a_job_and_mends_its_key(tab: Tab, shell: Shell) {
 }
 
 async fn pages_cover_every_job_and_each_has_a_link_to_share(tab: Tab, shell: Shell) {
-    shell.push_keyed("a", 0..60, &[]);
-    shell.push_keyed("b", 60..70, &[]);
+    shell.push_keyed("a", 0..110, &[]);
+    shell.push_keyed("b", 110..120, &[]);
     let server = Server::start(&shell, &[]);
     tab.open(&server, &format!("/jobs?queue={}", shell.name)).await;
-    tab.enter("key", "a", "Clear").await;
+    tab.shows("1–50 of 120").await;
+    tab.enter("key", "a", "1–50 of 110").await;
     let first = tab.texts("tbody th").await;
-    tab.follow("Next page", "First page").await;
+    tab.follow("Next page", "51–100 of 110").await;
     tab.open_shared_link().await;
     let second = tab.texts("tbody th").await;
-    assert_eq!((first.len(), [first, second].concat()), (50, shell.ids(&["--key", "a"])));
+    tab.follow("Next page", "101–110 of 110").await;
+    let all = [first, second.clone(), tab.texts("tbody th").await].concat();
+    assert_eq!(all, shell.ids(&["--key", "a"]));
     assert_eq!(tab.texts("a[rel=next]").await, [""; 0]);
+    tab.follow("Previous page", "51–100 of 110").await;
+    assert_eq!(tab.texts("tbody th").await, second);
     tab.follow("Done", "kept only by a worker with --keep-done").await;
-    tab.enter("id", "70", "No job has the id 70.").await;
+    tab.enter("id", "120", "No job has the id 120.").await;
 }
 
 async fn the_overview_refreshes_itself_and_keeps_the_focus(tab: Tab, shell: Shell) {
-    shell.push_keyed("a", 0..1, &[]);
+    shell.push_keyed("later", 1000..6000, &["--delay", "1h"]);
+    shell.push_keyed("a", 0..10, &[]);
     let server = Server::start(&shell, &[]);
     tab.open(&server, "/").await;
     tab.tab_to(&shell.name).await;
-    shell.push_keyed("a", 1..4321, &[]);
-    tab.shows("peak 4,321").await;
+    let row = "document.activeElement.closest('tr')";
+    let says = async |text| tab.until(&format!("{row}.innerText.includes('{text}')")).await;
+    says("steady").await;
+    // The server must have seen the ten, to see a change.
+    tab.until(&format!("{row}.querySelector('.due path').getAttribute('d').includes('L')")).await;
+    shell.push_keyed("a", 10..40, &[]);
+    says("+30 in").await;
+    says("getting worse").await;
     assert_eq!(tab.focus().await, shell.name);
-    let drawn = "document.activeElement.closest('tr').querySelector('path.due').getBBox().height";
-    assert!(tab.evaluate(drawn).await.as_f64().unwrap() > 30.0);
+    let drawn = format!("{row}.querySelector('.due path').getBBox().height");
+    assert!(tab.evaluate(&drawn).await.as_f64().unwrap() > 30.0);
+    assert_eq!(tab.evaluate(&format!("{row}.querySelectorAll('.alarm').length")).await, 0);
+    let _worker = trouble::worker(&shell, "max = 0", "false");
+    says("dying").await;
     let foreign = "performance.getEntriesByType('resource').filter(entry => !entry.name.startsWith(origin)).length";
     assert_eq!(tab.evaluate(foreign).await, 0);
     drop(server);
@@ -138,7 +168,9 @@ async fn text_stays_text_and_fits_a_narrow_screen(tab: Tab, shell: Shell) {
     is_sound().await;
     for (label, expected) in [
         (&*shell.name, "No waiting jobs."),
-        ("Dead", &id),
+        ("Errors", "1 dead"),
+        ("1 dead", "Only errors like"),
+        ("Any kind", &id),
         ("i</pre>", &format!("exit status 1: {id}")),
         ("k</pre>", "Redrive all that match"),
         ("Pause this key", &format!(r"k{markup}\n\u{{202e}}")),
@@ -149,52 +181,4 @@ async fn text_stays_text_and_fits_a_narrow_screen(tab: Tab, shell: Shell) {
         is_sound().await;
     }
     assert_eq!(shell.run("keys", &["--json"]).json()[0]["key"], key);
-}
-
-#[test]
-#[ignore = "needs a server and a browser: tests/with-servers redis chromium"]
-fn it_says_when_the_store_is_down_and_comes_back_with_it() {
-    in_browser(WIDE, async |tab| {
-        let mut shell = Shell::new();
-        let port =
-            (24_000..25_000).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap();
-        shell.url = format!("redis://:hunter2@127.0.0.1:{port}");
-        let start_redis = || {
-            let mut redis = Command::new("redis-server");
-            redis.args(["--appendonly", "yes"]).args([
-                "--bind",
-                "127.0.0.1",
-                "--port",
-                &port.to_string(),
-                "--requirepass",
-                "hunter2",
-            ]);
-            let redis =
-                Process(redis.current_dir(shell.path("")).stdout(Stdio::null()).spawn().unwrap());
-            eventually(|| shell.run("stats", &[]).code == Some(0));
-            redis
-        };
-        let redis = start_redis();
-        let server = Server::start(&shell, &["--allow-changes"]);
-        tab.open(&server, "/").await;
-        tab.shows("This store has no queues.").await;
-        shell.push_keyed("a", 0..1, &[]);
-        let cancel = server.post("/changes?queue=mail&action=cancel").location().to_owned();
-        eventually(|| server.get(&cancel).text.contains("Cancel 1 waiting job?"));
-
-        drop(redis);
-        server.post("/changes?queue=mail&action=pause").is(503, "This request changed nothing.");
-        server.post(&format!("{cancel}/confirm"));
-        server.get(&cancel).is(200, "The store is down, and this is waiting for it");
-        tab.shows("The store is down").await;
-        for path in ["/", "/metrics", "/jobs?queue=mail"] {
-            let answer = server.get(path);
-            assert!(answer.status == 503 && !answer.text.contains("hunter2"), "{}", answer.text);
-        }
-        let _redis = start_redis();
-        eventually(|| server.get(&cancel).text.contains("1 waiting job cancelled."));
-        shell.push_keyed("a", 0..7, &[]);
-        tab.shows("peak 7").await;
-        assert!(!(server.get("/").text + &shell.read("serve.log")).contains("hunter2"));
-    });
 }

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use fantoccini::actions::{InputSource, KeyAction, KeyActions};
+use fantoccini::actions::{
+    InputSource, KeyAction, KeyActions, MOUSE_BUTTON_LEFT, MouseActions, PointerAction,
+};
 use fantoccini::key::Key;
 use fantoccini::{Client, ClientBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -36,8 +38,14 @@ pub(super) fn in_browser<F: Future<Output = ()> + 'static>(
 }
 
 impl Tab {
+    /// Opens the address that the server printed, and then this path.
     pub(super) async fn open(&self, server: &Server, path: &str) {
-        self.0.goto(&format!("http://{}{path}", server.host)).await.unwrap();
+        self.go_to(&format!("http://{}/?token={}", server.host, server.token)).await;
+        self.go_to(&format!("http://{}{path}", server.host)).await;
+    }
+
+    pub(super) async fn go_to(&self, url: &str) {
+        self.0.goto(url).await.unwrap();
     }
 
     /// Loads its address afresh, as someone who was sent it would.
@@ -72,6 +80,33 @@ impl Tab {
             assert!(began.elapsed() < Duration::from_secs(60), "no {text:?} in {shown}");
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
+    }
+
+    /// Waits until this expression is true.
+    pub(super) async fn until(&self, expression: &str) {
+        let began = Instant::now();
+        while self.evaluate(expression).await != true {
+            assert!(began.elapsed() < Duration::from_secs(60), "never {expression}");
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    /// Moves the mouse to the middle of an element, and presses its button.
+    pub(super) async fn hold(&self, selector: &str) {
+        let middle = format!(
+            "(box => [box.x + box.width / 2, box.y + box.height / 2])\
+             (document.querySelector({selector:?}).getBoundingClientRect())"
+        );
+        let [x, y]: [f64; 2] = serde_json::from_value(self.evaluate(&middle).await).unwrap();
+        let mouse = MouseActions::new("mouse".into())
+            .then(PointerAction::MoveTo { duration: None, x: x.round(), y: y.round() })
+            .then(PointerAction::Down { button: MOUSE_BUTTON_LEFT });
+        self.0.perform_actions(mouse).await.unwrap();
+    }
+
+    pub(super) async fn release(&self) {
+        let up = PointerAction::Up { button: MOUSE_BUTTON_LEFT };
+        self.0.perform_actions(MouseActions::new("mouse".into()).then(up)).await.unwrap();
     }
 
     pub(super) async fn press(&self, keys: &str) {

@@ -7,8 +7,9 @@ use backoff_queue::{JobRecord, JobState};
 
 use super::{Asked, Head, View, open, read};
 use crate::output::escape;
-use crate::queue::filter::Conditions;
-use crate::queue::serve::page::{Frame, Link, Moment, answer, paragraph, render, sentence};
+use crate::queue::serve::page::{
+    Frame, Link, Moment, Refresh, answer, paragraph, render, sentence,
+};
 use crate::queue::serve::{Shared, Site, links};
 use crate::queue::words;
 
@@ -35,6 +36,8 @@ struct Job {
     state: JobState,
     key: Option<Link>,
     ordered_by: Option<String>,
+    /// The job at the head of its order, if that is another.
+    behind: Option<Link>,
     attempts: u32,
     due: Option<Moment>,
     ended: Option<Moment>,
@@ -70,8 +73,8 @@ pub(crate) async fn job(site: Shared, request: Asked<Request>) -> Response {
         let id = escape::line(record.as_ref().map_or(&id, |record| record.summary().id()));
         let status = if record.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };
         let page = Page {
-            frame: Frame::new(&site, format!("{name}: job {id}")),
-            head: Head::new(&site, &name, &stats, View::Job, &Conditions::default()),
+            frame: Frame::new(&site, format!("{name}: job {id}"), Refresh::LIVE),
+            head: Head::new(&site, &name, &stats, View::Job),
             id,
             obstacles: obstacles.iter().map(|text| sentence(text)).collect(),
             job: record.map(|record| describe(&site, &name, &record)),
@@ -99,6 +102,7 @@ fn describe(site: &Site, queue: &str, record: &JobRecord) -> Job {
         state: job.state(),
         key: job.key().map(|key| Link::new(key, links::jobs_of_key(queue, job.state(), key))),
         ordered_by: job.ordered_by().map(escape::line),
+        behind: job.held_up_by().map(|id| Link::new(id, links::job(queue, id))),
         attempts: job.attempts(),
         due: job.due_at().map(Moment::from),
         ended: job.ended_at().map(Moment::from),
