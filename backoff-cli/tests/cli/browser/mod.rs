@@ -181,4 +181,12 @@ async fn text_stays_text_and_fits_a_narrow_screen(tab: Tab, shell: Shell) {
         is_sound().await;
     }
     assert_eq!(shell.run("keys", &["--json"]).json()[0]["key"], key);
+
+    shell.push_keyed("a", 0..2, &["--delay", "1h"]);
+    let run_now = server.propose(&format!("queue={}&action=run-now", shell.name), "Make them due");
+    tab.open(&server, &run_now).await;
+    is_sound().await;
+    tab.open(&Server::start(&shell, &[]), "/").await;
+    tab.shows("To make changes, start it with --allow-changes.").await;
+    is_sound().await;
 }

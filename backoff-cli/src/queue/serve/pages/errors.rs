@@ -101,7 +101,7 @@ fn row(site: &Site, queue: &str, conditions: &Conditions, group: &ErrorGroup) ->
         (Link::new(key, url), number(count))
     };
     let [error, example] =
-        [group.error(), group.example()].map(|it| words::error_in_short(it, 300));
+        [group.error(), group.example()].map(|it| words::error_in_short(it, 160));
     Row {
         example: (example != error).then_some(example),
         error,
