@@ -135,7 +135,7 @@ fn varies(before: &str, word: &str, after: &str) -> bool {
                 || starts_with_date(next))
     };
     word.contains(|it: char| it.is_ascii_digit() || it == ANY)
-        || is_hex && (word.len() >= 8 || word.len() % 2 == 0 && is_part_of_id())
+        || is_hex && (word.len() >= 8 || word.len().is_multiple_of(2) && is_part_of_id())
         || is_jumble(word)
         || is_in_date()
 }
