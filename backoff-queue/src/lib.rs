@@ -33,7 +33,7 @@
 //! |---|---|---|
 //! | `sqlite` | yes | the embedded store, which the processes of one machine can share |
 //! | `postgres` | no | PostgreSQL 15 or later, and a push inside your own transaction |
-//! | `redis` | no | Redis 7 or later: standalone, Cluster or Sentinel, with or without TLS |
+//! | `redis` | no | Redis 7 or later: standalone, Cluster or Sentinel, with or without TLS; and a feed from its Streams |
 //! | `tracing` | yes | core's events, for each retry and dead letter |
 //! | `metrics` | no | core's metrics, and each worker's of its queue: counts, lateness, outcomes and lost leases |
 
@@ -50,6 +50,8 @@ mod dead_letter;
 mod encode;
 mod error;
 mod errors;
+#[cfg(feature = "redis")]
+mod feed;
 mod holds;
 mod job;
 mod json;
@@ -70,6 +72,8 @@ pub use dead_letter::{Cursor, DeadLetter};
 pub use encode::{PUSH_SQL, SCHEMA_SQL};
 pub use error::{Error, ErrorKind};
 pub use errors::{ErrorGroup, Errors};
+#[cfg(feature = "redis")]
+pub use feed::{Feed, Stream};
 pub use job::{Job, NewJob, Pushed};
 pub use limits::{MAX_ID_BYTES, MAX_KEY_BYTES, MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH};
 pub use listing::{Filter, JobCursor, Jobs};

@@ -27,7 +27,16 @@ pub(crate) const MAX_DELAY: Duration = Duration::from_secs(100 * 365 * 86_400);
 /// How long one call may wait for a reply or a lock.
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
+pub(crate) const LONGEST_LEASE: Duration = Duration::from_secs(86_400);
+
 const MAX_NAME_BYTES: usize = 100;
+
+pub(crate) fn check_lease(lease: Duration) -> Result<(), Error> {
+    match (Duration::from_millis(100)..=LONGEST_LEASE).contains(&lease) {
+        true => Ok(()),
+        false => Err(Error::invalid(format!("the lease is {lease:?}; use 100ms to 24h"))),
+    }
+}
 
 /// The message leaves the name out: it may be a URL, with a password, in the wrong place.
 pub(crate) fn check_name(name: &str) -> Result<(), Error> {

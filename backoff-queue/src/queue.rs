@@ -102,6 +102,27 @@ impl<T> Queue<T> {
         self.store.courier.call(patience, call).await
     }
 
+    /// Stores any number of rows, in batches.
+    pub(crate) async fn push_all(&self, rows: Vec<Row>) -> Result<Vec<Pushed>, Error> {
+        let mut rows = rows.into_iter();
+        let mut pushed = Vec::with_capacity(rows.len());
+        while rows.len() > 0 {
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            while batch.len() < BATCH
+                && bytes < BATCH_BYTES
+                && let Some(row) = rows.next()
+            {
+                bytes += row.payload.len();
+                batch.push(row);
+            }
+            match self.push_rows(batch).await {
+                Ok(stored) => pushed.extend(stored),
+                Err(error) => return Err(error.after_accepting(pushed)),
+            }
+        }
+        Ok(pushed)
+    }
+
     async fn push_rows(&self, rows: Vec<Row>) -> Result<Vec<Pushed>, Error> {
         self.store.courier.push(self.store.patience, self.name.clone(), rows).await
     }
@@ -149,25 +170,7 @@ impl<T: Serialize> Queue<T> {
             .zip(jobs)
             .map(|(number, job)| job.into_row().map_err(|it| it.at(format_args!("job {number}"))))
             .collect();
-        async move {
-            let mut rows = rows?.into_iter();
-            let mut pushed = Vec::with_capacity(rows.len());
-            while rows.len() > 0 {
-                let (mut batch, mut bytes) = (Vec::new(), 0);
-                while batch.len() < BATCH
-                    && bytes < BATCH_BYTES
-                    && let Some(row) = rows.next()
-                {
-                    bytes += row.payload.len();
-                    batch.push(row);
-                }
-                match self.push_rows(batch).await {
-                    Ok(stored) => pushed.extend(stored),
-                    Err(error) => return Err(error.after_accepting(pushed)),
-                }
-            }
-            Ok(pushed)
-        }
+        async move { self.push_all(rows?).await }
     }
 }
 

@@ -5,11 +5,12 @@
 //!   and prints `opened`, `began ID ATTEMPT` and `done ID ATTEMPT`.
 //! - `queue-client work-keys URL QUEUE` does the same with a breaker, and passes dead letters. It also prints `early ID`, and
 //!   `ran ID ATTEMPT KEY START END`. Times, in payloads too, are microseconds since 1970.
+//! - `queue-client feed URL QUEUE STREAM_URL` feeds the queue from the stream `orders`, ordered by its field `order`.
 
 use std::future::pending;
 use std::time::{Duration, UNIX_EPOCH};
 
-use backoff_queue::{Error, Job, Policy, Queue};
+use backoff_queue::{Error, Job, Policy, Queue, Stream};
 use tokio::time::sleep;
 
 #[tokio::main(flavor = "current_thread")]
@@ -41,6 +42,11 @@ async fn main() -> Result<(), Error> {
             println!("opened");
             let worker = worker.down_when(|&error| error == "down").lease(Duration::from_secs(1));
             worker.pass_dead_letters().until_empty().run(pending::<()>()).await
+        }
+        ["feed", url, name, from] => {
+            let stream = Stream::new(from, "orders", "g").order_field("order");
+            let feed = Queue::<()>::open(url, name).await?.feed(stream);
+            feed.lease(Duration::from_secs(1)).run(pending::<()>()).await
         }
         _ => panic!("bad usage"),
     }

@@ -1,6 +1,7 @@
 //! Worker processes and servers are killed under load, and no accepted job may be lost.
 
 mod cluster;
+mod feed;
 mod fleet;
 mod postgres;
 mod sentinel;

@@ -27,8 +27,9 @@ const ALONE: [Case; 5] = [
     ("docs/queue.md#3", "0 were redriven"),
 ];
 const ON_HTTP: [Case; 2] = [("docs/http.md#1", "200 OK"), ("docs/http.md#2", "200 OK")];
-const ON_REDIS: [Case; 2] = [
+const ON_REDIS: [Case; 3] = [
     ("docs/queue-keys.md#1", "attempt 1 for order 7 to Some(\"merchant-17\")"),
+    ("docs/queue-streams.md#1", "attempt 1 for order 9"),
     ("docs/queue-stores.md#1", "\"refunds\""),
 ];
 const ON_POSTGRES: [Case; 3] = [
@@ -106,6 +107,9 @@ async fn the_http_clients_get_past_a_503() {
 #[tokio::test]
 #[ignore = "needs a server: tests/with-servers redis"]
 async fn on_redis() {
+    let redis = redis::Client::open(env::var("REDIS_URL").unwrap()).unwrap();
+    let entry = ("orders", "*", "merchant", "acme", "order", 9);
+    redis::cmd("XADD").arg(entry).exec(&mut redis.get_connection().unwrap()).unwrap();
     for case in ON_REDIS {
         run(case).await;
     }

@@ -3,6 +3,7 @@
 mod admin;
 mod breakers;
 mod errors;
+mod feeds;
 mod harness;
 mod history;
 mod holds;

@@ -6,6 +6,7 @@ mod change;
 mod crew;
 mod dead;
 mod errors;
+mod feed;
 mod filter;
 mod jobs;
 mod json;
@@ -38,6 +39,10 @@ pub(crate) enum Command {
     /// A file is checked first, so a bad line pushes nothing. A pipe is pushed as it arrives, up
     /// to its first bad line. An error always says which lines were pushed.
     Push(push::Push),
+    /// Store each entry of a Redis Stream as a job, and only then acknowledge it
+    ///
+    /// The payload is a JSON object of the entry's fields. Several feeds may share a group.
+    Feed(feed::Feed),
     /// Run a command for each job, and retry it by a policy
     ///
     /// COMMAND runs with no shell. It gets the payload on standard input, and BACKOFF_JOB_ID,
@@ -88,6 +93,7 @@ pub(crate) async fn run(command: Command) -> Outcome {
         Command::Push(push) => {
             push.place.open_within(Duration::ZERO, async |queue| push.run(queue).await).await
         }
+        Command::Feed(feed) => feed.run().await,
         Command::Work(work) => work.run().await,
         Command::List(list) => list.run().await,
         Command::Stats(stats) => stats.run().await,

@@ -11,6 +11,7 @@ mod child;
 mod commands;
 mod errors;
 mod explain;
+mod feed;
 mod files;
 mod incident;
 mod looking;

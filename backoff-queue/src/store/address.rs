@@ -73,6 +73,15 @@ impl Address {
         }
     }
 
+    #[cfg(feature = "redis")]
+    pub(crate) fn into_redis(self) -> Result<std::sync::Arc<super::redis::Servers>, Error> {
+        match self {
+            Self::Redis(servers) => Ok(servers),
+            #[cfg(any(feature = "postgres", feature = "sqlite"))]
+            _ => Err(Error::invalid("it must be that of a Redis")),
+        }
+    }
+
     /// A connection of its own, which is made at its first call and again after a failure.
     pub(crate) fn backend(&self) -> Box<dyn Backend> {
         match *self {

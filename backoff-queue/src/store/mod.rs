@@ -21,6 +21,8 @@ use std::sync::Weak;
 use std::time::Duration;
 
 pub(crate) use address::{Address, IfMissing};
+#[cfg(feature = "redis")]
+pub(crate) use redis::{Entry, Member};
 pub(crate) use search::{Detail, Place, Read, Search, StoredJob};
 pub(crate) use turn::*;
 

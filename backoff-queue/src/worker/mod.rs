@@ -29,9 +29,6 @@ use tokio::runtime::Handle;
 use crate::store::Address;
 use crate::{Error, Job};
 
-const LEASES: std::ops::RangeInclusive<Duration> =
-    Duration::from_millis(100)..=Duration::from_secs(86_400);
-
 /// Runs a queue's jobs. [`Queue::worker`](crate::Queue::worker) makes one.
 ///
 /// Any number of workers, in any number of processes, may share a queue.
@@ -145,9 +142,7 @@ impl<T: DeserializeOwned + Send + 'static, E: Display + Send + 'static> Worker<T
         let Self { address, queue, handler, options } = self;
         let Options { lease, per_key, keep_done, until_empty, passes_dead_letters } = options;
         let concurrency = handler.check().map_err(Error::invalid)?;
-        if !LEASES.contains(&lease) {
-            return Err(Error::invalid(format!("the lease is {lease:?}; use 100ms to 24h")));
-        }
+        crate::limits::check_lease(lease)?;
         if per_key == 0 {
             return Err(Error::invalid("`per_key` must be at least 1"));
         }

@@ -2,9 +2,10 @@
 //!
 //! Run it through `tests/with-servers redis`. It empties the Redis at `REDIS_URL`.
 //! With the argument `keys` it prints the tables of `keys.rs`, or those that are named after it.
-//! With `search` it prints those of `search.rs`, and with `waking` or `faults` one of `processes.rs`.
+//! With `search` or `feed` it prints those of that file, and with `waking` or `faults` one of `processes.rs`.
 //! `faults URL` tries another store.
 
+mod feed;
 mod keys;
 mod processes;
 mod search;
@@ -47,10 +48,11 @@ async fn main() -> Result<()> {
         let stores = &mut keys::Stores { redis, server, folder };
         return match &**first {
             "keys" => keys::print(stores, names).await,
+            "feed" => feed::print(stores).await,
             "search" => search::print(stores).await,
             "waking" => processes::print_waking(stores).await,
             "faults" => processes::print_faults(stores).await,
-            _ => bail!("the first argument is `keys`, `search`, `waking` or `faults`"),
+            _ => bail!("the first argument is `keys`, `feed`, `search`, `waking` or `faults`"),
         };
     }
     let server = &mut server;

@@ -33,6 +33,7 @@ mod lookup;
 mod reading;
 mod servers;
 mod settings;
+mod stream;
 mod subscriber;
 mod turn;
 
@@ -43,6 +44,7 @@ use connections::Connections;
 use redis::{FromRedisValue, RedisError, ScriptInvocation};
 pub(super) use servers::Servers;
 use settings::Settings;
+pub(crate) use stream::{Entry, Member};
 use uuid::Uuid;
 
 use super::{

@@ -1,0 +1,162 @@
+//! One member of a Redis Stream's group.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use redis::{Cmd, FromRedisValue, RedisError, Script, Value, cmd};
+use uuid::Uuid;
+
+use super::connections::Connections;
+use super::{Servers, failure};
+use crate::limits::{BATCH, LONGEST_LEASE};
+use crate::{Error, ErrorKind};
+
+/// A member holds three batches at most: one that is stored, one that is being stored, and the next.
+const MOST_PENDING: usize = 3 * BATCH;
+
+pub(crate) struct Member {
+    servers: Arc<Servers>,
+    connections: Connections,
+    stream: String,
+    group: String,
+    name: String,
+}
+
+pub(crate) struct Entry {
+    pub(crate) id: String,
+    /// Names and values by turns.
+    pub(crate) fields: Vec<Vec<u8>>,
+}
+
+/// What the group had been given, and had not acknowledged.
+pub(crate) struct Pending {
+    /// Those that this member now holds, in order.
+    pub(crate) entries: Vec<Entry>,
+    /// How many others there are.
+    pub(crate) others: u64,
+    /// How many that it would hold have been trimmed or deleted.
+    pub(crate) trimmed: u64,
+    /// How many have been trimmed or deleted, in all, that the group was never given.
+    pub(crate) trimmed_unread: u64,
+    /// Whether the group has been given every entry.
+    pub(crate) is_all_read: bool,
+}
+
+impl Member {
+    pub(crate) fn new(servers: Arc<Servers>, stream: &str, group: &str) -> Self {
+        Self {
+            connections: Connections::new(servers.clone()),
+            servers,
+            stream: stream.into(),
+            group: group.into(),
+            name: format!("backoff-{}", Uuid::new_v4().simple()),
+        }
+    }
+
+    /// Takes up its own pending entries, and those that have been left for a `lease`. If the feed
+    /// `is_ordered`, it takes none past one that another member holds. `None` means that there is no stream.
+    pub(crate) fn take_pending(
+        &mut self,
+        lease: Duration,
+        is_ordered: bool,
+    ) -> Result<Option<Pending>, Error> {
+        static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
+            Script::new(concat!("#!lua flags=allow-oom\n", include_str!("lua/stream.lua")))
+        });
+        let mut script = SCRIPT.key(&self.stream);
+        script.arg((&self.group, &self.name, lease.as_millis() as u64, is_ordered, MOST_PENDING));
+        let reply = self.connections.run(&self.stream, |connection| script.invoke(connection));
+        let reply: Option<(u64, u64, u64, bool, Value)> =
+            reply.map_err(|error| self.explain(&error))?;
+        let Some((others, trimmed, trimmed_unread, is_all_read, list)) = reply else {
+            return Ok(None);
+        };
+        Ok(Some(Pending { entries: entries(list)?, others, trimmed, trimmed_unread, is_all_read }))
+    }
+
+    /// Up to `count` entries that the group has not been given. If there are none, it waits that long for one.
+    pub(crate) fn read(
+        &mut self,
+        count: usize,
+        wait: Option<Duration>,
+    ) -> Result<Vec<Entry>, Error> {
+        let mut read = cmd("XREADGROUP");
+        read.arg(("GROUP", &self.group, &self.name, "COUNT", count));
+        read.arg(wait.map(|wait| ("BLOCK", wait.as_millis() as u64)));
+        let streams: Value = self.query(read.arg(("STREAMS", &self.stream, ">")))?;
+        let list =
+            items(streams)?.pop().map(items).transpose()?.and_then(|mut stream| stream.pop());
+        entries(list.unwrap_or(Value::Nil))
+    }
+
+    /// Whether no other member holds an entry.
+    pub(crate) fn is_alone(&mut self) -> Result<bool, Error> {
+        let summary: Value = self.query(cmd("XPENDING").arg((&self.stream, &self.group)))?;
+        let holders = items(items(summary)?.pop().unwrap_or(Value::Nil))?;
+        let ours = Value::BulkString(self.name.clone().into());
+        Ok(holders.iter().all(|it| it.as_sequence().and_then(<[_]>::first) == Some(&ours)))
+    }
+
+    pub(crate) fn acknowledge(&mut self, ids: &[String]) -> Result<(), Error> {
+        match ids {
+            [] => Ok(()),
+            ids => self.query(cmd("XACK").arg((&self.stream, &self.group, ids))),
+        }
+    }
+
+    /// Leaves the group. Any entries that it holds are left for another member to take at once.
+    pub(crate) fn leave(&mut self) -> Result<(), Error> {
+        let (stream, group, name) = (self.stream.clone(), self.group.clone(), self.name.clone());
+        let held: Value =
+            self.query(cmd("XPENDING").arg((&stream, &group, "-", "+", MOST_PENDING, &name)))?;
+        let id = |pending| bytes(items(pending)?.into_iter().next().unwrap_or(Value::Nil));
+        let ids: Vec<_> = items(held)?.into_iter().map(id).collect::<Result<_, _>>()?;
+        if ids.is_empty() {
+            return self.query(cmd("XGROUP").arg(("DELCONSUMER", &stream, &group, &name)));
+        }
+        let idle = ("IDLE", LONGEST_LEASE.as_millis() as u64, "JUSTID");
+        self.query(cmd("XCLAIM").arg((&stream, &group, &name, 0, &ids)).arg(idle))
+    }
+
+    /// "the stream "orders" in Redis at …".
+    pub(crate) fn place(&self) -> String {
+        format!("the stream {:?} in {:?}", self.stream, self.servers)
+    }
+
+    fn query<R: FromRedisValue>(&mut self, command: &Cmd) -> Result<R, Error> {
+        let reply = self.connections.run(&self.stream, |connection| command.query(connection));
+        reply.map_err(|error| self.explain(&error))
+    }
+
+    fn explain(&self, error: &RedisError) -> Error {
+        let error = match error.code() {
+            Some("NOGROUP" | "UNBLOCKED") => {
+                Error::new(ErrorKind::Unavailable, "it or its group has been deleted, or has moved")
+            }
+            Some("WRONGTYPE") => Error::invalid("that key holds no stream"),
+            _ => failure::explain(error),
+        };
+        error.at(self.place())
+    }
+}
+
+fn entries(list: Value) -> Result<Vec<Entry>, Error> {
+    let entry = |entry| {
+        let [id, fields] = items(entry)?.try_into().map_err(|_| garbled())?;
+        let id = String::from_utf8(bytes(id)?).map_err(|_| garbled())?;
+        Ok(Entry { id, fields: items(fields)?.into_iter().map(bytes).collect::<Result<_, _>>()? })
+    };
+    items(list)?.into_iter().map(entry).collect()
+}
+
+fn items(list: Value) -> Result<Vec<Value>, Error> {
+    list.into_sequence().map_err(|_| garbled())
+}
+
+fn bytes(text: Value) -> Result<Vec<u8>, Error> {
+    if let Value::BulkString(bytes) = text { Ok(bytes) } else { Err(garbled()) }
+}
+
+fn garbled() -> Error {
+    Error::new(ErrorKind::Other, "the server's list of entries is garbled")
+}
