@@ -65,7 +65,7 @@ impl Fleet {
     pub(crate) async fn finish(self) {
         // On a busy machine the other jobs are too short to overlap, so these press a key's limit.
         let slow =
-            (0..20).map(|n| NewJob::new("linger".into()).id(format!("slow-{n}")).key("slow"));
+            (0..20).map(|n| NewJob::new("linger".to_owned()).id(format!("slow-{n}")).key("slow"));
         self.queue.push_many(slow).await.unwrap();
         let history = self.finish_after_failover().await;
         check_limits(&history);

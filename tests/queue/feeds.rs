@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use backoff_queue::{Error, ErrorKind, Feed, Filter, Job, Queue, Stream};
 use backoff_tests::{RedisServer, eventually, in_time, logs};
-use redis::Commands;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -97,7 +96,10 @@ async fn each_entry_becomes_a_job_in_any_store_and_is_then_acknowledged() {
     for site in [Site::sqlite(), Site::redis(), Site::cluster(), Site::postgres()] {
         let source = Source::new(&site).await;
         let fields: [(&str, &[u8]); 3] = [("to", b"acme"), ("of", b"order-7"), ("scan", b"\xff\0")];
-        let _: () = source.server.connect().unwrap().xadd(&source.name, "5-1", &fields).unwrap();
+        let mut add = redis::cmd("XADD");
+        add.arg((&source.name, "5-1", &fields))
+            .exec(&mut source.server.connect().unwrap())
+            .unwrap();
         source.add(6..2500, "");
         to_the_end(source.queue.feed(source.stream().key_field("to").order_field("of")))
             .await
@@ -128,7 +130,10 @@ async fn a_stream_is_found_on_any_node_of_a_cluster() {
     for n in 0..6 {
         let name = format!("{}{n}", site.name);
         let add = |client: &redis::Client| {
-            client.get_connection().unwrap().xadd::<_, _, _, _, ()>(&name, "*", &[("n", n)]).is_ok()
+            redis::cmd("XADD")
+                .arg((&name, "*", "n", n))
+                .exec(&mut client.get_connection().unwrap())
+                .is_ok()
         };
         assert!(clients.iter().any(add));
         to_the_end(queue.feed(Stream::new(&cluster.url, name, "g"))).await.unwrap();
