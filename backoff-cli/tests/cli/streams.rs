@@ -70,6 +70,20 @@ fn what_no_attempt_has_read_is_left_in_a_pipe_a_socket_or_a_file() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_long_pipe_is_fed_in_large_pieces_and_still_only_as_far_as_it_is_read() {
+    let shell = Shell::new();
+    // The pauses let the writer get ahead. Each `dd` makes one read, and so shows a piece's size.
+    let reads = "for _ in $(seq 40); do sleep 0.02; dd bs=1M count=1 status=none | tee -a got | wc -c; done";
+    let line = format!(
+        "seq 1000000 >input; cat input | {{ {RUN} -- sh -c '{reads}' && cat got - | cmp - input; }}"
+    );
+    let sizes = typed(&shell, &line).ok().out;
+    // The first piece is written before the pipe has been narrowed at all.
+    assert!(sizes.lines().skip(1).any(|size| size.parse::<u32>().unwrap() > 4096), "{sizes}");
+}
+
+#[test]
 fn standard_input_and_output_may_be_non_blocking() {
     let (shell, (stdin, mut feed), (mut out, stdout)) =
         (Shell::new(), io::pipe().unwrap(), full_pipe());

@@ -108,6 +108,12 @@ impl Feed<'_> {
                 pipe.is_whole.set(false);
                 history.kept = Vec::new();
             }
+            // A pipe of one page takes a turn of each process for every page. A wider one has to
+            // be watched as it empties, which only a long chunk repays.
+            #[cfg(target_os = "linux")]
+            if chunk.is_copy {
+                let _ = rustix::pipe::fcntl_setpipe_size(&*writer, chunk.bytes.len().div_ceil(16));
+            }
             write(writer, &chunk.bytes, written).await?;
         }
         writer.flush().await?;

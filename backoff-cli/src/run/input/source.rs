@@ -9,6 +9,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 
 const CHUNK_BYTES: usize = 64 << 10;
+/// The most that Linux lets any user's pipe hold.
+#[cfg(target_os = "linux")]
+const BULK_BYTES: usize = 1 << 20;
 
 pub(super) struct Source {
     input: Arc<File>,
@@ -95,16 +98,28 @@ fn copy_or_read(mut input: &File) -> io::Result<Chunk> {
 
 /// Reads without taking, if this kind of input allows that.
 #[cfg(target_os = "linux")]
-fn copy(input: &File, bytes: &mut [u8]) -> io::Result<Option<usize>> {
+fn copy(input: &File, bytes: &mut Vec<u8>) -> io::Result<Option<usize>> {
     use std::os::unix::fs::FileTypeExt;
+
+    use rustix::pipe::{SpliceFlags, fcntl_getpipe_size, fcntl_setpipe_size, tee};
 
     let kind = input.metadata()?.file_type();
     if kind.is_socket() {
-        return Ok(Some(rustix::net::recv(input, bytes, rustix::net::RecvFlags::PEEK)?.0));
+        return Ok(Some(rustix::net::recv(input, &mut bytes[..], rustix::net::RecvFlags::PEEK)?.0));
     }
     let (mut reader, writer) = io::pipe()?;
-    match rustix::pipe::tee(input, &writer, bytes.len(), rustix::pipe::SpliceFlags::empty()) {
-        Ok(length) => reader.read_exact(&mut bytes[..length]).map(|()| Some(length)),
+    // Each copy costs a wait for the command to finish it, and can be no larger than either pipe.
+    if rustix::io::ioctl_fionread(input).is_ok_and(|waiting| waiting >= CHUNK_BYTES as u64 / 2) {
+        if fcntl_getpipe_size(input).is_ok_and(|size| size < BULK_BYTES) {
+            let _ = fcntl_setpipe_size(input, BULK_BYTES);
+        }
+        let _ = fcntl_setpipe_size(&writer, BULK_BYTES);
+    }
+    match tee(input, &writer, BULK_BYTES, SpliceFlags::empty()) {
+        Ok(length) => {
+            *bytes = vec![0; length];
+            reader.read_exact(bytes).map(|()| Some(length))
+        }
         Err(error @ (rustix::io::Errno::AGAIN | rustix::io::Errno::INTR)) => Err(error.into()),
         // It is no pipe, or a sandbox forbids the call.
         Err(_) => Ok(None),
@@ -112,6 +127,6 @@ fn copy(input: &File, bytes: &mut [u8]) -> io::Result<Option<usize>> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn copy(_: &File, _: &mut [u8]) -> io::Result<Option<usize>> {
+fn copy(_: &File, _: &mut Vec<u8>) -> io::Result<Option<usize>> {
     Ok(None)
 }
