@@ -2,6 +2,8 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::task::{Context, Poll};
 
 use crate::exit::{Outcome, Stop};
@@ -61,6 +63,22 @@ impl Signals {
     fn catch_these(signals: impl IntoIterator<Item = Signal>) -> Outcome<Self> {
         let streams = signals.into_iter().map(|signal| Ok((signal, stream(signal)?)));
         streams.collect::<Result<_, _>>().map(Self).map_err(cannot_catch)
+    }
+
+    /// Has the handlers of `these`, if they are caught, store the signal's number in `note`.
+    #[cfg(unix)]
+    pub(crate) fn note_at_once(&self, these: &[Signal], note: &Arc<AtomicUsize>) -> Outcome {
+        for (Signal(number), _) in self.0.iter().filter(|(signal, _)| these.contains(signal)) {
+            signal_hook::flag::register_usize(*number, note.clone(), *number as usize)
+                .map_err(cannot_catch)?;
+        }
+        Ok(())
+    }
+
+    /// Windows runs a handler in a new thread, which is no sooner.
+    #[cfg(windows)]
+    pub(crate) fn note_at_once(&self, _: &[Signal], _: &Arc<AtomicUsize>) -> Outcome {
+        Ok(())
     }
 
     pub(crate) async fn next(&mut self) -> Signal {

@@ -72,7 +72,8 @@ pub(crate) async fn run(command: &Command) -> Outcome {
     let group = if may_prompt { Group::Ours } else { Group::Own };
     let input = Input::new()
         .map_err(|error| Stop::Failure(format!("cannot read standard input: {error}")))?;
-    let (mut signals, relay) = (Relay::catch()?, Relay::default());
+    let relay = Relay::default();
+    let mut signals = relay.catch()?;
     let run = Run {
         program,
         group,

@@ -1,6 +1,8 @@
 //! Passes this process's signals on to the attempt that is running.
 
 use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::sync::watch;
 
@@ -15,18 +17,23 @@ const STOPS: [Signal; 4] = [Signal::INTERRUPT, Signal::TERMINATE, Signal::QUIT, 
 pub(super) struct Relay {
     recipient: Cell<Option<Recipient>>,
     stop: watch::Sender<Option<Signal>>,
+    /// The handler's own note of a stop, or 0. Ctrl-C reaches the command too, whose end may be
+    /// seen before the runtime has told of the signal.
+    caught: Arc<AtomicUsize>,
 }
 
 /// Keeps an attempt as the one to be signalled, until it is dropped.
 pub(super) struct Attached<'a>(&'a Relay);
 
 impl Relay {
-    pub(super) fn catch() -> Outcome<Signals> {
+    pub(super) fn catch(&self) -> Outcome<Signals> {
         #[cfg(unix)]
         let others = [signal_hook::consts::SIGUSR1, signal_hook::consts::SIGUSR2].map(Signal);
         #[cfg(windows)]
         let others = [];
-        Signals::catch_as_parent(&STOPS, &others)
+        let signals = Signals::catch_as_parent(&STOPS, &others)?;
+        signals.note_at_once(&STOPS, &self.caught)?;
+        Ok(signals)
     }
 
     pub(super) fn attach(&self, recipient: Option<Recipient>) -> Attached<'_> {
@@ -58,7 +65,8 @@ impl Relay {
 
     /// The signal that has asked for no more attempts, if one has.
     pub(super) fn stop(&self) -> Option<Signal> {
-        *self.stop.borrow()
+        let caught = self.caught.load(Ordering::SeqCst).try_into().ok();
+        caught.filter(|&number| number != 0).map(Signal).or(*self.stop.borrow())
     }
 
     pub(super) async fn stopped(&self) {

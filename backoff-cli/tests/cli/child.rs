@@ -142,6 +142,18 @@ fn a_command_never_takes_the_death_of_run_for_the_end_of_its_input() {
 }
 
 #[test]
+fn a_command_that_ends_as_a_signal_comes_is_the_last_attempt() {
+    let shell = Shell::new();
+    // Both get it at once, as at a Ctrl-C. It is a race, so it is run often.
+    let script = "sleep 0.02; echo out; kill -TERM $PPID $$";
+    for _ in 0..60 {
+        let ran = shell.ran(&["run", "--policy", "max = 1", "--", "sh", "-c", script]);
+        let ran = ran.fails(143, "a signal asked to stop");
+        assert!(ran.out == "out\n" && !ran.err.contains("trying again"), "{ran:?}");
+    }
+}
+
+#[test]
 fn a_signal_that_was_inherited_as_ignored_stays_so() {
     for parent in PARENTS {
         let shell = with_script(
