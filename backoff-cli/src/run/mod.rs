@@ -30,7 +30,8 @@ const TIMED_OUT: u8 = 124;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-/// How long the reader of the last attempt's output has, once a signal has asked to stop.
+/// How long the reader of the last attempt's output has after a signal, or between two reads if
+/// the signal was for the command.
 const TIME_TO_DELIVER: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -192,9 +193,23 @@ impl Run<'_> {
     }
 
     async fn deliver(&self) -> Outcome {
-        let cut_short = async {
+        // A signal is the usual way to end some commands, and all their output is still here.
+        let stalled = async {
             self.relay.stopped().await;
+            let mut written = None;
+            while written.replace(spool::written()) != written {
+                tokio::time::sleep(TIME_TO_DELIVER).await;
+            }
+        };
+        let signalled = async {
+            self.relay.next_stop().await;
             tokio::time::sleep(TIME_TO_DELIVER).await;
+        };
+        let cut_short = async {
+            tokio::select! {
+                () = stalled => {}
+                () = signalled => {}
+            }
             self.relay.stop().map_or(CANNOT_RUN, Signal::exit_status)
         };
         let failure =

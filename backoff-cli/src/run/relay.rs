@@ -69,6 +69,10 @@ impl Relay {
         caught.filter(|&number| number != 0).map(Signal).or(*self.stop.borrow())
     }
 
+    pub(super) async fn next_stop(&self) {
+        let _ = self.stop.subscribe().changed().await;
+    }
+
     pub(super) async fn stopped(&self) {
         let _ = self.stop.subscribe().wait_for(Option::is_some).await;
     }

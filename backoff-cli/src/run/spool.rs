@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::io::{self, Cursor, ErrorKind, Read, Seek, Write};
 use std::process::Stdio;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use same_file::Handle;
@@ -20,6 +21,8 @@ const MEMORY_BYTES: usize = 1 << 20;
 /// The most that is held back from a pipe. Output with no end would otherwise fill the disk, while
 /// a reader such as `head` waited for its first line.
 const MOST_FOR_PIPE_GIB: u64 = 1;
+
+static WRITTEN: AtomicU64 = AtomicU64::new(0);
 
 pub(super) struct Spool {
     /// The most bytes to hold, or `None` if output passes straight through.
@@ -163,8 +166,27 @@ impl Held {
     }
 
     async fn write_out(self) -> io::Result<()> {
-        let write = || io::copy(&mut self.into_reader()?, &mut Stream::Output).map(drop);
+        let write = || io::copy(&mut self.into_reader()?, &mut CountedOutput).map(drop);
         task::spawn_blocking(write).await?
+    }
+}
+
+/// How many bytes standard output has taken.
+pub(super) fn written() -> u64 {
+    WRITTEN.load(Ordering::Relaxed)
+}
+
+struct CountedOutput;
+
+impl Write for CountedOutput {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = Stream::Output.write(bytes)?;
+        WRITTEN.fetch_add(length as u64, Ordering::Relaxed);
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -228,6 +228,28 @@ fn a_signal_acts_though_nobody_reads_either_stream() {
 }
 
 #[test]
+fn a_slow_reader_gets_all_the_output_of_a_command_that_a_signal_ended_until_another_comes() {
+    const BYTES: usize = 4 << 20;
+    let script = format!(
+        "trap 'sleep 0.2; exit 0' TERM; head -c {BYTES} /dev/zero; kill $PPID; while :; do sleep 0.05; done"
+    );
+    for insists in [false, true] {
+        let shell = Shell::new();
+        let mut run = run(&shell, "max = 0", &script).spawn().unwrap();
+        let (mut out, mut buffer, mut total) = (run.stdout.take().unwrap(), vec![0; 64 << 10], 0);
+        while let length @ 1.. = out.read(&mut buffer).unwrap() {
+            if insists && total == 0 {
+                signal(&run, Signal::TERM);
+            }
+            total += length;
+            // Each of the 64 or more reads is soon after the last, and together they take long.
+            std::thread::sleep(std::time::Duration::from_millis(if insists { 200 } else { 50 }));
+        }
+        assert_eq!((total == BYTES, status(run)), (!insists, Some(if insists { 143 } else { 0 })));
+    }
+}
+
+#[test]
 fn a_reader_of_standard_error_that_comes_late_loses_nothing() {
     let (shell, (mut reader, stderr)) = (Shell::with_jobs("1\n2\n"), full_pipe());
     let options = ["--policy", "max = 0", "--until-empty", "--", "sh", "-c", "cat >&2"];
