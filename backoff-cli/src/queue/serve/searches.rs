@@ -1,10 +1,11 @@
 //! Searches of a whole queue, which may be too long for one request. Each request takes its search
 //! a little further, and shows what it has.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use backoff_queue::{Error, Errors, JobState, Jobs, Stats};
+use tokio::time::Instant;
 
 use crate::queue::Queue;
 use crate::queue::filter::Conditions;
@@ -38,14 +39,20 @@ pub(super) trait Search {
     async fn step(&mut self) -> Result<bool, Error>;
 }
 
-/// The searches of one kind that took more than one request, oldest first.
-pub(super) struct Shelf<S>(Mutex<Vec<Kept<S>>>);
+/// The searches of one kind that are under way or took more than one request, oldest first.
+pub(super) struct Shelf<S>(Mutex<Vec<Arc<Kept<S>>>>);
 
 struct Kept<S> {
     queue: String,
     conditions: Conditions,
+    /// Those who view the same search take turns to advance it.
+    state: tokio::sync::Mutex<State<S>>,
+}
+
+struct State<S> {
     search: S,
     has_more: bool,
+    requests: u32,
     stepped_at: Instant,
 }
 
@@ -64,32 +71,35 @@ impl<S: Search> Shelf<S> {
         new: S,
         show: impl FnOnce(&S, bool) -> T,
     ) -> Result<T, Error> {
-        let began = Instant::now();
-        let found = {
-            let mut all = self.all();
-            all.retain(|kept| began - kept.stepped_at < KEPT_FOR);
-            all.extract_if(.., |kept| kept.queue == queue && kept.conditions == *conditions).last()
-        };
-        let is_long = found.is_some();
-        let mut kept = found.unwrap_or_else(|| {
-            let (queue, conditions) = (queue.into(), conditions.clone());
-            Kept { queue, conditions, search: new, has_more: true, stepped_at: began }
-        });
-        while kept.has_more && began.elapsed() < TURN {
-            kept.has_more = kept.search.step().await?;
-            kept.stepped_at = Instant::now();
+        let kept = self.find_or_add(queue, conditions, new);
+        let (mut state, began) = (kept.state.lock().await, Instant::now());
+        state.requests += 1;
+        while state.has_more && began.elapsed() < TURN {
+            state.has_more = state.search.step().await?;
+            state.stepped_at = Instant::now();
         }
-        let shown = show(&kept.search, !kept.has_more);
-        if is_long || kept.has_more {
-            let mut all = self.all();
-            all.push(kept);
-            let excess = all.len().saturating_sub(MOST_KEPT);
-            all.drain(..excess);
+        if state.requests == 1 && !state.has_more {
+            self.all().retain(|other| !Arc::ptr_eq(other, &kept));
         }
-        Ok(shown)
+        Ok(show(&state.search, !state.has_more))
     }
 
-    fn all(&self) -> MutexGuard<'_, Vec<Kept<S>>> {
+    fn find_or_add(&self, queue: &str, conditions: &Conditions, search: S) -> Arc<Kept<S>> {
+        let mut all = self.all();
+        all.retain(|kept| !kept.state.try_lock().is_ok_and(|it| it.stepped_at.elapsed() > KEPT_FOR));
+        if let Some(kept) = all.iter().find(|it| it.queue == queue && it.conditions == *conditions) {
+            return kept.clone();
+        }
+        if all.len() == MOST_KEPT {
+            all.remove(0);
+        }
+        let state = State { search, has_more: true, requests: 0, stepped_at: Instant::now() }.into();
+        let kept = Arc::new(Kept { queue: queue.into(), conditions: conditions.clone(), state });
+        all.push(kept.clone());
+        kept
+    }
+
+    fn all(&self) -> MutexGuard<'_, Vec<Arc<Kept<S>>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -132,5 +142,32 @@ impl Search for Tally {
             count.is_whole = jobs.cursor().is_none() || jobs.searched() > 2 * *total + 1000;
         }
         Ok(self.0.iter().any(|(count, ..)| !count.is_whole))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The steps that it has left, each of a tenth of a second.
+    struct Slow(u32);
+
+    impl Search for Slow {
+        async fn step(&mut self) -> Result<bool, Error> {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            self.0 -= 1;
+            Ok(self.0 > 0)
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn viewers_share_a_long_search_and_a_short_one_is_made_afresh() {
+        let (shelf, all) = (Shelf::default(), Conditions::default());
+        let left = async |steps| shelf.advance("q", &all, Slow(steps), |it, _| it.0).await.unwrap();
+        assert_eq!(left(3).await, 0);
+        assert_eq!(tokio::join!(biased; left(12), left(12)), (7, 2));
+        assert_eq!([left(12).await, left(12).await], [0, 0]);
+        tokio::time::sleep(2 * KEPT_FOR).await;
+        assert_eq!(left(12).await, 7);
     }
 }
