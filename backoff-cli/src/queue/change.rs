@@ -9,6 +9,7 @@ use clap::ArgGroup;
 
 use super::filter::Conditions;
 use super::lines::Lines;
+use super::pause::Subject;
 use super::words::{self, Verb};
 use super::{Place, Queue};
 use crate::exit::{Outcome, Stop};
@@ -168,6 +169,13 @@ impl<'a> Order<'a> {
         let has_fallen_short = ids.is_none() && missed.total() > 0 && *verb != Verb::RUN_NOW;
         if missed.total() > 0 && (ids.is_none() || self.asks) && !has_fallen_short {
             output::tell(Level::Warning, &words::missed(missed));
+        }
+        // A key that has no jobs left is no fault, so that a script can make the same change twice.
+        if total == 0
+            && let Some(key) = choice.conditions.key.as_deref()
+            && let Ok(Err(miss)) = Subject::find(queue, stats, Some(key)).await
+        {
+            output::tell(Level::Warning, &miss.to_string());
         }
         if verb.makes_due() && changed > 0 {
             self.tell_obstacles(queue, stats, ids.as_deref()).await;

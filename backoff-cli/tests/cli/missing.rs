@@ -100,6 +100,10 @@ fn a_near_miss_of_a_key_is_neither_paused_nor_resumed() {
             shell.run(verb, &["--key", slip]).fails(1, &format!("did you mean {key:?}?"));
         }
     }
+    shell.run("cancel", &["--key", "merchant17"]).fails(0, "did you mean \"merchant-17\"?");
+    for blank in ["--error", "--like"] {
+        shell.run("purge", &[blank, " ", "--yes"]).fails(2, "the error to look for is empty");
+    }
     let paused_keys = || shell.run("stats", &["--json"]).json()["paused_keys"].clone();
     assert_eq!(paused_keys(), 0);
 

@@ -22,7 +22,7 @@ impl Excerpt {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.text.is_empty()
+        self.text.trim().is_empty()
     }
 
     pub(crate) fn is_in(&self, error: &str) -> bool {
@@ -49,7 +49,7 @@ impl Likeness {
     pub(crate) fn new(text: &str) -> Self {
         let line = plain(text);
         match line.split_once(CUT).zip(line.rsplit_once(CUT)) {
-            _ if text.is_empty() => Self::Empty,
+            _ if text.trim().is_empty() => Self::Empty,
             Some(((start, _), (_, end))) if !end.trim().is_empty() => {
                 let ends = [start.trim(), end.trim()];
                 Self::Ends { plain: ends.map(String::from), general: ends.map(kind::general) }
