@@ -86,14 +86,18 @@ impl<S: Search> Shelf<S> {
 
     fn find_or_add(&self, queue: &str, conditions: &Conditions, search: S) -> Arc<Kept<S>> {
         let mut all = self.all();
-        all.retain(|kept| !kept.state.try_lock().is_ok_and(|it| it.stepped_at.elapsed() > KEPT_FOR));
-        if let Some(kept) = all.iter().find(|it| it.queue == queue && it.conditions == *conditions) {
+        all.retain(|kept| {
+            !kept.state.try_lock().is_ok_and(|it| it.stepped_at.elapsed() > KEPT_FOR)
+        });
+        if let Some(kept) = all.iter().find(|it| it.queue == queue && it.conditions == *conditions)
+        {
             return kept.clone();
         }
         if all.len() == MOST_KEPT {
             all.remove(0);
         }
-        let state = State { search, has_more: true, requests: 0, stepped_at: Instant::now() }.into();
+        let state =
+            State { search, has_more: true, requests: 0, stepped_at: Instant::now() }.into();
         let kept = Arc::new(Kept { queue: queue.into(), conditions: conditions.clone(), state });
         all.push(kept.clone());
         kept
