@@ -203,6 +203,82 @@ async fn entries_that_were_trimmed_are_counted_and_hold_nothing_up() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: tests/with-servers redis"]
+async fn trimming_is_told_once_to_a_new_group_and_to_a_feed_that_is_running() {
+    let site = Site::sqlite();
+    let source = Source::new(&site).await;
+    source.ask("XGROUP CREATE $ g 0 MKSTREAM");
+    source.add(1..=20, "a");
+    source.ask("XTRIM $ MAXLEN 5");
+    let stop = start(source.feed());
+    counts_become(&source.queue, (5, 0, 0)).await;
+
+    let mut burst = redis::pipe();
+    for n in 21..=50 {
+        burst.cmd("XADD").arg((&source.name, "MAXLEN", 5, format!("{n}-0"), "n", n, "of", "a"));
+    }
+    burst.atomic().exec(&mut source.server.connect().unwrap()).unwrap();
+    counts_become(&source.queue, (10, 0, 0)).await;
+    stop().await;
+    source.ask("XTRIM $ MAXLEN 0");
+    source.add([51], "a");
+    to_the_end(source.feed()).await.unwrap();
+
+    let logs = logs();
+    let ours = logs.lines().filter(|line| line.contains(&source.name));
+    let told = ours.filter_map(|line| line.split_once("known to be stored: ")?.1.split(' ').next());
+    assert_eq!(Vec::from_iter(told), ["15", "25"]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: tests/with-servers redis"]
+async fn a_read_that_reaches_redis_late_is_not_overtaken() {
+    let site = Site::sqlite();
+    let source = Source::new(&site).await;
+    source.add([1], "a");
+    let stop = start(source.feed());
+    counts_become(&source.queue, (1, 0, 0)).await;
+    let members: Vec<redis::Value> =
+        source.server.ask(&format!("XINFO CONSUMERS {} g", source.name));
+    let name: String = redis::from_redis_value_ref(&members[0].as_sequence().unwrap()[1]).unwrap();
+
+    let mut late = redis::pipe();
+    for n in 2..=5 {
+        late.cmd("XADD").arg((&source.name, format!("{n}-0"), "n", n, "of", "a"));
+    }
+    late.cmd("XREADGROUP").arg(("GROUP", "g", name, "COUNT", 2, "STREAMS", &source.name, ">"));
+    late.atomic().exec(&mut source.server.connect().unwrap()).unwrap();
+    counts_become(&source.queue, (5, 0, 0)).await;
+    stop().await;
+    assert_eq!(source.handle_numbers().await, [1, 2, 3, 4, 5]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: tests/with-servers redis"]
+async fn a_feed_acknowledges_nothing_of_a_stream_that_was_made_again_while_it_pushed() {
+    let site = Site::sqlite();
+    let source = Source::new(&site).await;
+    let (_, gate) = site.gated().await;
+    source.queue.create().await.unwrap();
+    source.add(1..=2, "old");
+    source.give_to_another(2);
+    source.ask("XCLAIM $ g another 0 1-0 2-0 IDLE 3600000");
+    gate.close();
+    let stop = start(source.feed().lease(Duration::from_secs(3600)));
+    let is_taken =
+        async || source.ask("XPENDING $ g - + 9 another") == redis::Value::Array(Vec::new());
+    eventually("a takeover", is_taken).await;
+
+    source.ask("DEL $");
+    source.add(1..=2, "new");
+    source.give_to_another(2);
+    gate.open();
+    counts_become(&source.queue, (2, 0, 0)).await;
+    stop().await;
+    assert_eq!(source.pending(), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: tests/with-servers redis"]
 async fn a_missing_stream_is_an_error_and_one_that_is_made_again_is_read_from_its_start() {
     let site = Site::sqlite();
     let source = Source::new(&site).await;

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use super::Feed;
 use super::mapping::Mapping;
 use crate::limits::{BATCH, BATCH_BYTES};
-use crate::store::{Address, Detail, Entry, Member, Row};
+use crate::store::{Address, Detail, Entry, Member, Position, Row};
 use crate::{Error, ErrorKind, JobSummary, Queue};
 
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
@@ -23,9 +23,11 @@ const LONGEST_ROUND: Duration = Duration::from_secs(2);
 const READ_WAIT: Duration = Duration::from_millis(250);
 /// How long it waits for a backlog to shrink, and for another member to store its entries.
 const BACKLOG_WAIT: Duration = Duration::from_millis(200);
-const TURN_WAIT: Duration = Duration::from_millis(20);
+const TURN_WAIT: Duration = Duration::from_millis(40);
+/// The least time between two warnings of trimming, and how long a backlog lasts before its warning.
+const QUIET: Duration = Duration::from_secs(10);
 /// How long the entries in hand get to be stored, after a stop.
-const GRACE: Duration = Duration::from_secs(2);
+pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 pub(super) struct Feeder {
     feed: Feed,
@@ -37,8 +39,10 @@ pub(super) struct Feeder {
     /// How many entries to read at once. It begins small, since each may be large.
     batch: usize,
     has_found_stream: bool,
-    /// How many entries are known to have been trimmed before they were read.
-    trimmed_unread: u64,
+    /// How many entries have been trimmed since the last warning of that, and when that was.
+    trimmed: (u64, Option<Instant>),
+    /// When to warn of the backlog that holds it up. `Some(None)` once it has.
+    backlog_warning: Option<Option<Instant>>,
 }
 
 /// What follows a round.
@@ -63,7 +67,7 @@ impl Stop {
 
 impl Feeder {
     pub(super) fn new(feed: Feed, stop: watch::Receiver<()>) -> Result<Self, Error> {
-        let servers = Address::parse(&feed.stream.url).and_then(Address::into_redis);
+        let servers = Address::parse_redis(&feed.stream.url);
         let servers = servers.map_err(|error| error.at("the stream's URL"))?;
         Ok(Self {
             member: Member::new(servers, &feed.stream.name, &feed.stream.group),
@@ -73,7 +77,8 @@ impl Feeder {
             stored: Vec::new(),
             batch: 4,
             has_found_stream: false,
-            trimmed_unread: 0,
+            trimmed: (0, None),
+            backlog_warning: None,
         })
     }
 
@@ -85,8 +90,10 @@ impl Feeder {
         };
         // If Redis does not hear this, the lease does the same.
         if self.has_found_stream {
-            let _ = self.acknowledge().and_then(|()| self.member.leave());
+            let _ = self.acknowledge().and_then(|_| self.member.leave());
         }
+        self.trimmed.1 = None;
+        self.note_trimmed(0);
         outcome
     }
 
@@ -113,25 +120,25 @@ impl Feeder {
     }
 
     async fn round(&mut self) -> Result<Next, Error> {
-        self.acknowledge()?;
-        let Some(pending) = self.member.take_pending(self.feed.lease, self.is_ordered())? else {
-            return Err(self.missing_stream());
-        };
-        self.has_found_stream = true;
-        self.warn_of_trimming(pending.trimmed, pending.trimmed_unread);
+        let position = self.acknowledge()?;
+        let pending = self.member.take_pending(self.feed.lease, self.is_ordered())?;
+        self.note_trimmed(pending.trimmed);
         if !pending.entries.is_empty() {
             return self.store_again(pending.entries).await.map(|()| Next::Round);
         }
         if pending.others > 0 && self.is_ordered() {
             return Ok(Next::Wait(TURN_WAIT));
         }
-        if self.feed.until_empty && pending.others == 0 && pending.is_all_read {
-            return Ok(Next::End);
+        if self.feed.until_empty && !position.has_unread {
+            return Ok(if pending.others == 0 { Next::End } else { Next::Wait(TURN_WAIT) });
         }
-        match self.feed.backlog.saturating_sub(self.feed.queue.stats().await?.due()) {
-            0 => Ok(Next::Wait(BACKLOG_WAIT)),
-            room => self.store_new(room).await.map(|()| Next::Round),
+        let due = self.feed.queue.stats().await?.due();
+        if due >= self.feed.backlog {
+            self.note_backlog(due);
+            return Ok(Next::Wait(BACKLOG_WAIT));
         }
+        self.backlog_warning = None;
+        self.store_new(self.feed.backlog - due).await.map(|()| Next::Round)
     }
 
     /// Stores up to `room` new entries. While the store takes one batch, it acknowledges the last and reads the next.
@@ -139,39 +146,41 @@ impl Feeder {
         let end = Instant::now() + LONGEST_ROUND.min(self.feed.lease / 4);
         let (queue, mut in_hand) = (self.feed.queue.clone(), Batch::default());
         loop {
-            let is_over = room == 0 || Instant::now() >= end || self.stop.has_come();
-            let Batch { ids, rows, fault } = in_hand;
-            let count = if is_over || fault.is_some() { 0 } else { room.min(self.batch as u64) };
+            let (Batch { ids, rows, fault }, began) = (in_hand, Instant::now());
+            let is_over = room == 0 || began >= end || self.stop.has_come() || fault.is_some();
             // The push is on its way to the store's own thread before the read blocks this one.
             let (pushed, read) = tokio::join!(biased; queue.push_all(rows), async {
-                self.acknowledge()?;
-                self.read(count as usize, ids.is_empty().then_some(READ_WAIT))
+                if is_over { Ok(None) } else { self.read(room, ids.len()) }
             });
             pushed?;
             self.stored.extend(ids);
             fault.map_or(Ok(()), Err)?;
-            in_hand = match read? {
-                Some(entries) if entries.is_empty() && self.feed.until_empty => return Ok(()),
-                Some(entries) => self.convert(entries),
-                None => return Ok(()),
+            // After a stall, another member may have taken the entries over, and stored later ones.
+            let Some(entries) = read?.filter(|_| began.elapsed() < self.feed.lease) else {
+                return Ok(());
             };
+            in_hand = self.convert(entries);
             room -= in_hand.ids.len() as u64;
         }
     }
 
-    /// `None` ends the round: nothing is to be read, or what was read must wait for another member.
-    fn read(&mut self, count: usize, wait: Option<Duration>) -> Result<Option<Vec<Entry>>, Error> {
-        if count == 0 {
-            return Ok(None);
+    /// Reads `most` entries at most, while it has `held` others. `None` ends the round.
+    fn read(&mut self, most: u64, held: usize) -> Result<Option<Vec<Entry>>, Error> {
+        let position = self.acknowledge()?;
+        if !position.has_unread {
+            if held == 0 && !self.feed.until_empty {
+                self.member.await_entry(&position, READ_WAIT)?;
+            }
+            return Ok((!self.feed.until_empty).then(Vec::new));
         }
-        let entries = self.member.read(count, wait)?;
-        if entries.is_empty() {
-            return Ok(Some(entries));
-        }
+        let entries = self.member.read(most.min(self.batch as u64) as usize)?;
         let bytes: usize = entries.iter().flat_map(|entry| &entry.fields).map(Vec::len).sum();
-        self.batch =
-            (BATCH_BYTES / (bytes / entries.len()).max(1)).clamp(1, BATCH.min(4 * self.batch));
-        Ok((!self.is_ordered() || self.member.is_alone()?).then_some(entries))
+        if let Some(each) = bytes.checked_div(entries.len()) {
+            self.batch = (BATCH_BYTES / each.max(1)).clamp(1, BATCH.min(4 * self.batch));
+        }
+        // Any other pending entry may be an earlier one: another member's, or that of a read of ours which timed out.
+        let is_next = !self.is_ordered() || self.member.count_pending()? == held + entries.len();
+        Ok(is_next.then_some(entries))
     }
 
     /// Stores entries that some member has held before, and may have stored.
@@ -207,8 +216,13 @@ impl Feeder {
         batch
     }
 
-    fn acknowledge(&mut self) -> Result<(), Error> {
-        self.member.acknowledge(&self.stored).map(|()| self.stored.clear())
+    fn acknowledge(&mut self) -> Result<Position, Error> {
+        let position = self.member.acknowledge(&self.stored)?;
+        self.stored.clear();
+        let position = position.ok_or_else(|| self.missing_stream())?;
+        self.has_found_stream = true;
+        self.note_trimmed(position.missed);
+        Ok(position)
     }
 
     fn is_ordered(&self) -> bool {
@@ -228,13 +242,24 @@ impl Feeder {
         }
     }
 
-    fn warn_of_trimming(&mut self, pending: u64, unread: u64) {
-        let lost = pending + unread.saturating_sub(self.trimmed_unread);
-        self.trimmed_unread = self.trimmed_unread.max(unread);
-        if lost > 0 {
+    fn note_trimmed(&mut self, more: u64) {
+        let (lost, warned_at) = (self.trimmed.0 + more, self.trimmed.1);
+        self.trimmed.0 = lost;
+        if lost > 0 && warned_at.is_none_or(|at| at.elapsed() > QUIET) {
             let place = self.member.place();
             warn(&format_args!(
                 "entries of {place} were trimmed or deleted before they were known to be stored: {lost}"
+            ));
+            self.trimmed = (0, Some(Instant::now()));
+        }
+    }
+
+    fn note_backlog(&mut self, due: u64) {
+        let warning = self.backlog_warning.get_or_insert(Some(Instant::now() + QUIET));
+        if warning.take_if(|at| *at <= Instant::now()).is_some() {
+            let (place, queue) = (self.member.place(), self.feed.queue.name());
+            warn(&format_args!(
+                "{place} is not being read, since the queue {queue} has {due} due jobs, which is the feed's `backlog`"
             ));
         }
     }

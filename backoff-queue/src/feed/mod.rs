@@ -7,6 +7,7 @@ use std::fmt;
 use std::pin::pin;
 use std::time::Duration;
 
+use backoff_core::__private::consumers::sleep_in_real_time;
 use feeder::Feeder;
 use tokio::sync::{oneshot, watch};
 
@@ -128,6 +129,10 @@ impl Feed {
             outcome = &mut ended => return outcome,
             _ = shutdown => drop(running),
         }
-        ended.await
+        // The feeder may be waiting for a Redis that does not answer. What it holds is safe there.
+        tokio::select! {
+            outcome = ended => outcome,
+            () = sleep_in_real_time(2 * feeder::GRACE) => Ok(()),
+        }
     }
 }

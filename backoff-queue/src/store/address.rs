@@ -74,11 +74,16 @@ impl Address {
     }
 
     #[cfg(feature = "redis")]
-    pub(crate) fn into_redis(self) -> Result<std::sync::Arc<super::redis::Servers>, Error> {
-        match self {
-            Self::Redis(servers) => Ok(servers),
-            #[cfg(any(feature = "postgres", feature = "sqlite"))]
-            _ => Err(Error::invalid("it must be that of a Redis")),
+    pub(crate) fn parse_redis(url: &str) -> Result<std::sync::Arc<super::redis::Servers>, Error> {
+        match url
+            .trim()
+            .to_ascii_lowercase()
+            .starts_with("redis")
+            .then(|| Self::parse(url))
+            .transpose()?
+        {
+            Some(Self::Redis(servers)) => Ok(servers),
+            _ => Err(Error::invalid("it must be that of a Redis, such as `redis://HOST`")),
         }
     }
 

@@ -44,7 +44,7 @@ use connections::Connections;
 use redis::{FromRedisValue, RedisError, ScriptInvocation};
 pub(super) use servers::Servers;
 use settings::Settings;
-pub(crate) use stream::{Entry, Member};
+pub(crate) use stream::{Entry, Member, Position};
 use uuid::Uuid;
 
 use super::{

@@ -3,13 +3,26 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use redis::{Cmd, FromRedisValue, RedisError, Script, Value, cmd};
+use redis::{Cmd, FromRedisValue, RedisError, Script, ScriptInvocation, Value, cmd};
 use uuid::Uuid;
 
 use super::connections::Connections;
 use super::{Servers, failure};
 use crate::limits::{BATCH, LONGEST_LEASE};
 use crate::{Error, ErrorKind};
+
+/// The script in `lua/stream_NAME.lua`. Without `allow-oom`, a full server could never be read.
+macro_rules! stream_script {
+    ($name:literal) => {{
+        static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
+            Script::new(concat!(
+                "#!lua flags=allow-oom\n",
+                include_str!(concat!("lua/stream_", $name, ".lua"))
+            ))
+        });
+        &SCRIPT
+    }};
+}
 
 /// A member holds three batches at most: one that is stored, one that is being stored, and the next.
 const MOST_PENDING: usize = 3 * BATCH;
@@ -36,10 +49,14 @@ pub(crate) struct Pending {
     pub(crate) others: u64,
     /// How many that it would hold have been trimmed or deleted.
     pub(crate) trimmed: u64,
-    /// How many have been trimmed or deleted, in all, that the group was never given.
-    pub(crate) trimmed_unread: u64,
-    /// Whether the group has been given every entry.
-    pub(crate) is_all_read: bool,
+}
+
+/// Where the group stands in the stream.
+pub(crate) struct Position {
+    last_delivered: String,
+    pub(crate) has_unread: bool,
+    /// How many entries have been trimmed before the group was given them, since any member last asked.
+    pub(crate) missed: u64,
 }
 
 impl Member {
@@ -53,55 +70,51 @@ impl Member {
         }
     }
 
+    /// Acknowledges these entries, and makes the group if need be. `None` means that there is no stream.
+    pub(crate) fn acknowledge(&mut self, ids: &[String]) -> Result<Option<Position>, Error> {
+        let mut script = stream_script!("position").key(&self.stream);
+        script.arg((&self.group, &self.name, ids));
+        let reply: Option<_> = self.invoke(&script)?;
+        Ok(reply.map(|(last_delivered, has_unread, missed)| Position {
+            last_delivered,
+            has_unread,
+            missed,
+        }))
+    }
+
     /// Takes up its own pending entries, and those that have been left for a `lease`. If the feed
-    /// `is_ordered`, it takes none past one that another member holds. `None` means that there is no stream.
+    /// `is_ordered`, it takes none past one that another member holds.
     pub(crate) fn take_pending(
         &mut self,
         lease: Duration,
         is_ordered: bool,
-    ) -> Result<Option<Pending>, Error> {
-        static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
-            Script::new(concat!("#!lua flags=allow-oom\n", include_str!("lua/stream.lua")))
-        });
-        let mut script = SCRIPT.key(&self.stream);
+    ) -> Result<Pending, Error> {
+        let mut script = stream_script!("pending").key(&self.stream);
         script.arg((&self.group, &self.name, lease.as_millis() as u64, is_ordered, MOST_PENDING));
-        let reply = self.connections.run(&self.stream, |connection| script.invoke(connection));
-        let reply: Option<(u64, u64, u64, bool, Value)> =
-            reply.map_err(|error| self.explain(&error))?;
-        let Some((others, trimmed, trimmed_unread, is_all_read, list)) = reply else {
-            return Ok(None);
-        };
-        Ok(Some(Pending { entries: entries(list)?, others, trimmed, trimmed_unread, is_all_read }))
+        let (others, trimmed, list) = self.invoke(&script)?;
+        Ok(Pending { entries: entries(list)?, others, trimmed })
     }
 
-    /// Up to `count` entries that the group has not been given. If there are none, it waits that long for one.
-    pub(crate) fn read(
-        &mut self,
-        count: usize,
-        wait: Option<Duration>,
-    ) -> Result<Vec<Entry>, Error> {
+    /// Up to `count` entries that the group has not been given.
+    pub(crate) fn read(&mut self, count: usize) -> Result<Vec<Entry>, Error> {
         let mut read = cmd("XREADGROUP");
-        read.arg(("GROUP", &self.group, &self.name, "COUNT", count));
-        read.arg(wait.map(|wait| ("BLOCK", wait.as_millis() as u64)));
-        let streams: Value = self.query(read.arg(("STREAMS", &self.stream, ">")))?;
-        let list =
-            items(streams)?.pop().map(items).transpose()?.and_then(|mut stream| stream.pop());
-        entries(list.unwrap_or(Value::Nil))
+        read.arg(("GROUP", &self.group, &self.name, "COUNT", count, "STREAMS", &self.stream, ">"));
+        let stream = items(self.query(&read)?)?.pop().map(items).transpose()?;
+        entries(stream.and_then(|mut stream| stream.pop()).unwrap_or(Value::Nil))
     }
 
-    /// Whether no other member holds an entry.
-    pub(crate) fn is_alone(&mut self) -> Result<bool, Error> {
-        let summary: Value = self.query(cmd("XPENDING").arg((&self.stream, &self.group)))?;
-        let holders = items(items(summary)?.pop().unwrap_or(Value::Nil))?;
-        let ours = Value::BulkString(self.name.clone().into());
-        Ok(holders.iter().all(|it| it.as_sequence().and_then(<[_]>::first) == Some(&ours)))
+    /// Waits up to `wait` for an entry past `position`, and takes none.
+    pub(crate) fn await_entry(&mut self, position: &Position, wait: Duration) -> Result<(), Error> {
+        let mut read = cmd("XREAD");
+        read.arg(("COUNT", 1, "BLOCK", wait.as_millis() as u64));
+        self.query(read.arg(("STREAMS", &self.stream, &position.last_delivered)))
     }
 
-    pub(crate) fn acknowledge(&mut self, ids: &[String]) -> Result<(), Error> {
-        match ids {
-            [] => Ok(()),
-            ids => self.query(cmd("XACK").arg((&self.stream, &self.group, ids))),
-        }
+    /// How many entries all the members hold.
+    pub(crate) fn count_pending(&mut self) -> Result<usize, Error> {
+        let summary: (_, Value, Value, Value) =
+            self.query(cmd("XPENDING").arg((&self.stream, &self.group)))?;
+        Ok(summary.0)
     }
 
     /// Leaves the group. Any entries that it holds are left for another member to take at once.
@@ -123,6 +136,11 @@ impl Member {
         format!("the stream {:?} in {:?}", self.stream, self.servers)
     }
 
+    fn invoke<R: FromRedisValue>(&mut self, script: &ScriptInvocation<'_>) -> Result<R, Error> {
+        let reply = self.connections.run(&self.stream, |connection| script.invoke(connection));
+        reply.map_err(|error| self.explain(&error))
+    }
+
     fn query<R: FromRedisValue>(&mut self, command: &Cmd) -> Result<R, Error> {
         let reply = self.connections.run(&self.stream, |connection| command.query(connection));
         reply.map_err(|error| self.explain(&error))
@@ -133,7 +151,7 @@ impl Member {
             Some("NOGROUP" | "UNBLOCKED") => {
                 Error::new(ErrorKind::Unavailable, "it or its group has been deleted, or has moved")
             }
-            Some("WRONGTYPE") => Error::invalid("that key holds no stream"),
+            Some("WRONGTYPE") => Error::new(ErrorKind::Unsupported, "that key holds no stream"),
             _ => failure::explain(error),
         };
         error.at(self.place())
