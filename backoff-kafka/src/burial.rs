@@ -5,7 +5,7 @@ use rdkafka::message::OwnedMessage;
 
 use crate::config::{Configs, invalid};
 use crate::context::Context;
-use crate::dead_letter::headers_to_try;
+use crate::headers;
 use crate::record::Id;
 use crate::sender::{Sender, may_pass};
 use crate::{Error, ErrorKind};
@@ -59,7 +59,7 @@ impl Burial {
             Self::Dropped => return Ok(why),
             Self::Topic { topic, group, sender } => (topic, group, sender),
         };
-        let headers = headers_to_try(message, group, &why);
+        let headers = headers::for_letter(message, group, &why);
         let mut reconnect = Reconnect::default();
         loop {
             let error = match sender.send(message, topic, None, &headers).await {

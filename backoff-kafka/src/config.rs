@@ -21,7 +21,7 @@ const GUARDED: [(&str, &[&str], &str); 7] = [
     ("transactional.id", &[], "would leave dead letters uncommitted"),
 ];
 
-const CONSUMER_DEFAULTS: [(&str, &str); 7] = [
+const CONSUMER_DEFAULTS: [(&str, &str); 8] = [
     ("enable.auto.commit", "false"),
     ("enable.auto.offset.store", "false"),
     ("auto.offset.reset", "earliest"),
@@ -31,6 +31,9 @@ const CONSUMER_DEFAULTS: [(&str, &str); 7] = [
     // A queue that was full is fetched for again only after this pause, and the fetch in flight.
     ("fetch.queue.backoff.ms", "10"),
     ("fetch.wait.max.ms", "25"),
+    // librdkafka sends a commit again, twice, if its topic is missing. That must be over before a
+    // new topic can take the name.
+    ("retry.backoff.ms", "2"),
 ];
 
 const PRODUCER_DEFAULTS: [(&str, &str); 4] = [
@@ -40,6 +43,9 @@ const PRODUCER_DEFAULTS: [(&str, &str); 4] = [
     ANY_SIZE,
     ALONE,
 ];
+
+/// For a redrive's letters, which go together.
+const BATCHING_DEFAULTS: [(&str, &str); 2] = [("enable.idempotence", "true"), ANY_SIZE];
 
 /// Only the broker knows how large a record the topic takes.
 const ANY_SIZE: (&str, &str) = ("message.max.bytes", "1000000000");
@@ -66,6 +72,7 @@ const CONSUMER_ONLY: [&str; 13] = [
 pub(crate) struct Configs {
     pub(crate) consumer: ClientConfig,
     pub(crate) producer: ClientConfig,
+    pub(crate) batching_producer: ClientConfig,
     pub(crate) group: String,
     pub(crate) commit_interval: Duration,
     pub(crate) max_poll_interval: Duration,
@@ -96,7 +103,7 @@ impl Configs {
         let native = given.create_native_config().map_err(refused)?;
         let millis =
             |key| Duration::from_millis(native.get(key).map_or(0, |it| it.parse().unwrap_or(0)));
-        let mut producer = with_defaults(given, &PRODUCER_DEFAULTS);
+        let mut producer = given.clone();
         for key in given.config_map().into_keys() {
             if key == "session.timeout.ms"
                 || CONSUMER_ONLY.iter().any(|start| key.starts_with(start))
@@ -104,6 +111,8 @@ impl Configs {
                 producer.remove(key);
             }
         }
+        let mut batching_producer = with_defaults(&producer, &BATCHING_DEFAULTS);
+        batching_producer.set("enable.gapless.guarantee", "true");
         let reset =
             given.config_map().into_iter().find(|(key, _)| spells(key, "auto.offset.reset"));
         Ok(Self {
@@ -111,7 +120,8 @@ impl Configs {
                 ["latest", "largest", "end"].iter().any(|end| end.eq_ignore_ascii_case(to.trim()))
             }),
             consumer: with_defaults(given, &CONSUMER_DEFAULTS),
-            producer,
+            producer: with_defaults(&producer, &PRODUCER_DEFAULTS),
+            batching_producer,
             group,
             commit_interval: match given.get("auto.commit.interval.ms") {
                 Some(_) => millis("auto.commit.interval.ms"),

@@ -142,6 +142,8 @@ impl<E: Display + Send + 'static> Consumer<E> {
 
             let tasks = Tasks {
                 handler,
+                group: configs.group,
+                concurrency,
                 slots: Semaphore::new(concurrency),
                 suspects: Default::default(),
                 burial,

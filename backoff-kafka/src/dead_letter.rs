@@ -1,23 +1,15 @@
-//! A dead letter, and the headers that tell of its death. Released versions must read them for ever.
+//! A dead letter, as its headers tell of it: ours, or either kind of Spring Kafka's.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use backoff_core::__private::consumers::GiveUp;
 use rdkafka::Message;
-use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
+use rdkafka::message::{Header, Headers, OwnedMessage};
 
 use crate::Reason;
-use crate::record::Id;
+use crate::headers::{ATTEMPTS, ERROR, GROUP, ID, OFFSET, PARTITION, REASON, TOPIC, readable};
 
-const TOPIC: &str = "kafka_dlt-original-topic";
-const PARTITION: &str = "kafka_dlt-original-partition";
-const OFFSET: &str = "kafka_dlt-original-offset";
-const TIMESTAMP: &str = "kafka_dlt-original-timestamp";
-const GROUP: &str = "kafka_dlt-original-consumer-group";
-const ERROR: &str = "kafka_dlt-exception-message";
-const REASON: &str = "backoff-reason";
-const ATTEMPTS: &str = "backoff-attempts";
+/// The number of the attempt that Spring's `@RetryableTopic` would have made next.
+const NEXT_ATTEMPT: &str = "retry_topic-attempts";
 
 /// A record in a dead-letter topic. What its headers do not say is `None`.
 #[derive(Clone, Debug)]
@@ -26,23 +18,26 @@ pub struct DeadLetter(pub(crate) OwnedMessage);
 impl DeadLetter {
     /// The [id](crate::Record::id) of the record that was given up.
     pub fn id(&self) -> Option<String> {
-        let offset = i64::from_be_bytes(self.header(OFFSET)?.try_into().ok()?);
+        if let Some(id) = self.ours(ID) {
+            return Some(id.into());
+        }
+        let offset = i64::from_be_bytes(self.origin(OFFSET)?.try_into().ok()?);
         Some(format!("{}/{}/{offset}", self.topic()?, self.partition()?))
     }
 
     /// The topic that it came from, and to which a redrive returns it.
     pub fn topic(&self) -> Option<&str> {
-        self.text(TOPIC)
+        text(self.origin(TOPIC))
     }
 
     /// The partition that it came from.
     pub fn partition(&self) -> Option<i32> {
-        Some(i32::from_be_bytes(self.header(PARTITION)?.try_into().ok()?))
+        Some(i32::from_be_bytes(self.origin(PARTITION)?.try_into().ok()?))
     }
 
     /// The consumer group that gave it up.
     pub fn group(&self) -> Option<&str> {
-        self.text(GROUP)
+        text(self.origin(GROUP))
     }
 
     /// When it became a dead letter.
@@ -53,17 +48,23 @@ impl DeadLetter {
 
     /// How many attempts were made.
     pub fn attempts(&self) -> Option<u32> {
-        self.text(ATTEMPTS)?.parse().ok()
+        if !self.is_from_retry_topics() {
+            return self.ours(ATTEMPTS)?.parse().ok();
+        }
+        match *self.last(|name| name == NEXT_ATTEMPT)?.value? {
+            [next] => u32::from(next).checked_sub(1),
+            ref next => u32::from_be_bytes(next.try_into().ok()?).checked_sub(1),
+        }
     }
 
     /// Why it was given up.
     pub fn reason(&self) -> Option<Reason> {
-        Reason::of_dead_letter(self.text(REASON)?)
+        Reason::of_dead_letter(self.ours(REASON)?)
     }
 
     /// The start of its last error.
     pub fn error(&self) -> Option<&str> {
-        self.text(ERROR)
+        text(self.last(|name| name == ERROR || is_short_for(name, ERROR))?.value)
     }
 
     /// The letter itself. [`rdkafka::Message`] reads its key, value and headers, and its place in
@@ -72,62 +73,40 @@ impl DeadLetter {
         &self.0
     }
 
-    pub(crate) fn place(&self) -> Id<'_> {
-        Id(&self.0)
+    /// Whether its latest death was under `@RetryableTopic`.
+    fn is_from_retry_topics(&self) -> bool {
+        let topic = self.last(|name| name == TOPIC || is_short_for(name, TOPIC));
+        topic.is_some_and(|header| header.key != TOPIC)
     }
 
-    /// Its headers as they are, and for a topic that has no room for those, the record's own.
-    pub(crate) fn headers_to_try(&self) -> [OwnedHeaders; 2] {
-        [self.0.headers().cloned().unwrap_or_default(), own_headers(&self.0)]
+    /// A header that says where it came from. Of those from retry topics the first names the main
+    /// topic. Of the others the last counts, since Spring keeps those of earlier deaths.
+    fn origin(&self, name: &str) -> Option<&[u8]> {
+        let first = self.headers().find(|header| is_short_for(header.key, name));
+        first.filter(|_| self.is_from_retry_topics()).or_else(|| self.last(|it| it == name))?.value
     }
 
-    fn text(&self, name: &str) -> Option<&str> {
-        str::from_utf8(self.header(name)?).ok()
+    /// A header that only we write, unless it is left from a death before Spring's.
+    fn ours(&self, name: &str) -> Option<&str> {
+        text(self.last(|it| it == name).filter(|_| !self.is_from_retry_topics())?.value)
     }
 
-    /// The last of that name, since Spring Kafka keeps those of earlier deaths.
-    fn header(&self, name: &str) -> Option<&[u8]> {
-        let all = self.0.headers()?;
-        let mut last_first = (0..all.count()).rev().filter_map(|index| readable(|| all.get(index)));
-        last_first.find(|header| header.key == name)?.value
+    fn last(&self, is_wanted: impl Fn(&str) -> bool) -> Option<Header<'_, &[u8]>> {
+        self.headers().rfind(|header| is_wanted(header.key))
+    }
+
+    fn headers(&self) -> impl DoubleEndedIterator<Item = Header<'_, &[u8]>> {
+        let each =
+            |all| (0..Headers::count(all)).filter_map(move |at| readable(|| Headers::get(all, at)));
+        self.0.headers().into_iter().flat_map(each)
     }
 }
 
-/// The record's own headers, with ours in place of those from any earlier time that it died. For a
-/// topic that has no room for that, with only those that a redrive needs, and then with none.
-pub(crate) fn headers_to_try<E>(
-    message: &OwnedMessage,
-    group: &str,
-    why: &GiveUp<E>,
-) -> [OwnedHeaders; 3] {
-    let attempts = why.attempts.to_string();
-    let ours: [(&str, &[u8]); 8] = [
-        (TOPIC, message.topic().as_bytes()),
-        (PARTITION, &message.partition().to_be_bytes()),
-        (OFFSET, &message.offset().to_be_bytes()),
-        (TIMESTAMP, &message.timestamp().to_millis().unwrap_or(-1).to_be_bytes()),
-        (GROUP, group.as_bytes()),
-        (ERROR, why.text.as_bytes()),
-        (REASON, why.reason.as_str().as_bytes()),
-        (ATTEMPTS, attempts.as_bytes()),
-    ];
-    let own = own_headers(message);
-    [ours.len(), 3, 0].map(|count| {
-        let add = |all: OwnedHeaders, &(key, value)| all.insert(Header { key, value: Some(value) });
-        ours[..count].iter().fold(own.clone(), add)
-    })
+/// `@RetryableTopic` writes `kafka_` where the other letters have `kafka_dlt-`.
+fn is_short_for(short: &str, name: &str) -> bool {
+    short.strip_prefix("kafka_").is_some_and(|rest| name.strip_prefix("kafka_dlt-") == Some(rest))
 }
 
-fn own_headers(message: &OwnedMessage) -> OwnedHeaders {
-    let Some(all) = message.headers() else { return OwnedHeaders::new() };
-    let is_own = |header: &Header<'_, &[u8]>| {
-        !header.key.starts_with("kafka_dlt-") && ![REASON, ATTEMPTS].contains(&header.key)
-    };
-    let filter = || all.iter().filter(is_own).fold(OwnedHeaders::new(), OwnedHeaders::insert);
-    readable(filter).unwrap_or_else(|| all.clone())
-}
-
-/// rdkafka panics on reading a header whose name is not UTF-8, though it can copy one.
-pub(crate) fn readable<T>(read_headers: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(read_headers)).ok()
+fn text(value: Option<&[u8]>) -> Option<&str> {
+    str::from_utf8(value?).ok()
 }

@@ -9,8 +9,10 @@ use tokio::task::{JoinError, JoinHandle, spawn_blocking};
 
 use crate::config::{Configs, check_topic, invalid};
 use crate::context::Context;
+use crate::courier::{Courier, Parcel};
+use crate::headers::{self, Redrive};
 use crate::reader::{Reader, kind_of};
-use crate::sender::Sender;
+use crate::record::Place;
 use crate::{DeadLetter, Error, ErrorKind};
 
 /// A dead-letter topic, to look into or to redrive.
@@ -42,6 +44,7 @@ pub struct DeadLetters {
     topic: String,
     limit: u64,
     to: Option<String>,
+    for_all_groups: bool,
 }
 
 type Counts = BTreeMap<String, u64>;
@@ -53,7 +56,8 @@ impl DeadLetters {
             config.remove(key);
         }
         let (context, topic) = (Context::default(), topic.into());
-        Self { config, context, topic, limit: u64::MAX, to: None }.group("backoff-redrive")
+        Self { config, context, topic, limit: u64::MAX, to: None, for_all_groups: false }
+            .group("backoff-redrive")
     }
 
     /// The group whose offsets say what has been redriven; `backoff-redrive` by default. It must
@@ -71,6 +75,11 @@ impl DeadLetters {
     /// Redrives every letter to this topic, wherever it came from.
     pub fn to(self, topic: impl Into<String>) -> Self {
         Self { to: Some(topic.into()), ..self }
+    }
+
+    /// Redrives to every consumer group, as is needed once the group that gave a letter up has a new name.
+    pub fn for_all_groups(self) -> Self {
+        Self { for_all_groups: true, ..self }
     }
 
     /// Gives the clients a context, as [`Consumer::client_context`](crate::Consumer::client_context) does.
@@ -91,8 +100,9 @@ impl DeadLetters {
         Ok(Listing { reader: Arc::new(Mutex::new(reader)), page: VecDeque::new(), reading: None })
     }
 
-    /// Writes each letter to the end of the partition that it came from, as a new record with a new
-    /// id. **Every consumer group of that topic sees it again.** Gives the number that went to each topic.
+    /// Writes each letter to the end of the partition that it came from, where it has its old id. Our
+    /// consumers in groups other than the one that gave it up pass over it, but **other clients see it
+    /// again**. Gives the number that went to each topic.
     ///
     /// A letter is committed only once the broker has confirmed its copy, so a redrive that is cut
     /// short loses none, and may repeat up to 500.
@@ -103,17 +113,18 @@ impl DeadLetters {
     /// The next redrive begins with that letter.
     pub async fn redrive(&self) -> Result<BTreeMap<String, u64>, Error> {
         let (letters, mut counts) = (self.list().await?, Counts::new());
-        let (config, context) = (Configs::new(&self.config)?.producer, self.context.clone());
-        let sender = blocking(move || Sender::new(config, context)).await?;
+        let (configs, context) = (Configs::new(&self.config)?, self.context.clone());
+        let mut courier = blocking(move || Courier::new(configs, context)).await?;
         let outcome: Result<(), Error> = async {
+            letters.ask(Reader::anchor).await?;
             while let Some(page) = letters.ask(Reader::page).await? {
-                self.redrive_page(&letters, &sender, &page, &mut counts).await?;
+                self.redrive_page(&letters, &mut courier, &page, &mut counts).await?;
             }
             Ok(())
         }
         .await;
         // Dropping a client blocks.
-        let _ = spawn_blocking(move || drop((letters, sender))).await;
+        let _ = spawn_blocking(move || drop((letters, courier))).await;
         match outcome {
             Ok(()) => Ok(counts),
             Err(error) => {
@@ -131,54 +142,76 @@ impl DeadLetters {
     pub async fn dry_run(&self) -> Result<BTreeMap<String, u64>, Error> {
         let (mut letters, mut counts) = (self.list().await?, Counts::new());
         while let Some(letter) = letters.next().await? {
-            *counts.entry(self.destination(&letters, &letter).await?.into()).or_default() += 1;
+            *counts.entry(self.destination(&letters, &letter, None).await?.into()).or_default() +=
+                1;
         }
         Ok(counts)
     }
 
-    /// Commits as far as the first letter that could not be sent. Each waits for the one before,
-    /// which it would otherwise overtake if that were refused or had to be compressed.
+    /// Commits as far as the first letter that could not be sent.
     async fn redrive_page(
         &self,
         letters: &Listing,
-        sender: &Sender,
+        courier: &mut Courier,
         page: &[DeadLetter],
         counts: &mut Counts,
     ) -> Result<(), Error> {
-        let mut last = None;
-        let outcome = async {
-            for letter in page {
-                let to = self.destination(letters, letter).await?;
-                let partition = letter.partition().filter(|_| letter.topic() == Some(to));
-                let headers = letter.headers_to_try();
-                sender.send(&letter.0, to, partition, &headers).await.map_err(|error| {
-                    let failure =
-                        format!("`{to}` did not take the letter {}: {error}", letter.place());
-                    Error::new(kind_of(&error), failure)
-                })?;
-                *counts.entry(to.into()).or_default() += 1;
-                last = Some((letter.0.partition(), letter.0.offset()));
+        let (mut parcels, mut outcome) = (Vec::<Parcel<'_>>::new(), Ok(()));
+        for letter in page {
+            match self.destination(letters, letter, parcels.last().map(|it| it.topic)).await {
+                Ok(to) => parcels.push(self.parcel(letter, to)),
+                Err(error) => {
+                    outcome = Err(error);
+                    break;
+                }
             }
-            Ok(())
         }
-        .await;
-        if let Some((partition, offset)) = last {
+        if let Err((index, error)) = courier.deliver(&parcels).await {
+            let Parcel { letter, topic, .. } = parcels[index];
+            let failure = format!("`{topic}` did not take the letter {}: {error}", Place(letter));
+            outcome = Err(Error::new(kind_of(&error), failure));
+            parcels.truncate(index);
+        }
+        for parcel in &parcels {
+            *counts.entry(parcel.topic.into()).or_default() += 1;
+        }
+        if let Some(last) = parcels.last() {
+            let (partition, offset) = (last.letter.partition(), last.letter.offset());
             letters.ask(move |reader| reader.commit(partition, offset + 1)).await?;
         }
         outcome
     }
 
+    fn parcel<'a>(&self, letter: &'a DeadLetter, topic: &'a str) -> Parcel<'a> {
+        // Another topic has other partitions, and may have other groups.
+        let goes_back = letter.topic() == Some(topic);
+        let group = letter.group().filter(|_| goes_back && !self.for_all_groups);
+        let id = letter.id().filter(|id| !id.contains(' '));
+        let redrive = id.as_deref().map(|id| Redrive { topic, id, group });
+        Parcel {
+            letter: &letter.0,
+            topic,
+            partition: letter.partition().filter(|_| goes_back),
+            headers: headers::for_redrive(&letter.0, redrive),
+        }
+    }
+
+    /// The topic to which a letter is to go. Unless it is the one that is `known`, it is checked.
     async fn destination<'a>(
         &'a self,
         letters: &Listing,
         letter: &'a DeadLetter,
+        known: Option<&str>,
     ) -> Result<&'a str, Error> {
         let Some(to) = self.to.as_deref().or(letter.topic()) else {
             return Err(invalid(format_args!(
                 "the letter {} does not say where it came from; name a topic to redrive it to",
-                letter.place()
+                Place(&letter.0)
             )));
         };
+        if known == Some(to) {
+            return Ok(to);
+        }
         if to == self.topic {
             return Err(invalid(format_args!("cannot redrive `{to}` to itself")));
         }

@@ -10,17 +10,19 @@ use std::time::{Duration, Instant};
 use backoff_core::__private::consumers::warn;
 use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use rdkafka::{ClientContext, TopicPartitionList};
 use tokio::task::AbortHandle;
 
+use crate::commit::commit;
 use crate::context::Context;
 use crate::control::Control;
 use crate::partition::Partition;
 use crate::{Error, ErrorKind};
 
 const LAST_COMMIT_PATIENCE: Duration = Duration::from_secs(3);
+const LAST_CHECK_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub(crate) type Client = BaseConsumer<Group>;
 
@@ -37,9 +39,20 @@ pub(crate) struct Assigned {
     pub(crate) partition: Arc<Partition>,
     /// `None` until its committed state has been read.
     pub(crate) task: Option<AbortHandle>,
+    /// Whether it has been sent to its start, whatever `auto.offset.reset` says.
+    pub(crate) is_rewound: bool,
 }
 
 impl Assigned {
+    /// Gives the partition a queue of its own.
+    pub(crate) fn new(client: &Arc<Client>, topic: &str, number: i32) -> Result<Self, Error> {
+        let queue = client.split_partition_queue(topic, number).ok_or_else(|| {
+            Error::new(ErrorKind::Other, format!("librdkafka has no queue for {topic}/{number}"))
+        })?;
+        let partition = Arc::new(Partition::new(topic, number, queue));
+        Ok(Self { partition, task: None, is_rewound: false })
+    }
+
     pub(crate) fn is_running(&self) -> bool {
         self.task.as_ref().is_some_and(|task| !task.is_finished())
     }
@@ -60,16 +73,9 @@ impl Group {
         let client = self.client.get().and_then(Weak::upgrade);
         let Some(client) = client.filter(|_| self.control.stop_at().is_none()) else { return };
         for it in partitions.elements() {
-            let (topic, number) = (it.topic(), it.partition());
-            match client.split_partition_queue(topic, number) {
-                Some(queue) => {
-                    let partition = Arc::new(Partition::new(topic, number, queue));
-                    self.assigned().push(Assigned { partition, task: None });
-                }
-                None => {
-                    let message = format!("librdkafka has no queue for {topic}/{number}");
-                    self.control.fail(Error::new(ErrorKind::Other, message));
-                }
+            match Assigned::new(&client, it.topic(), it.partition()) {
+                Ok(assigned) => self.assigned().push(assigned),
+                Err(error) => self.control.fail(error),
             }
         }
     }
@@ -90,8 +96,9 @@ impl Group {
         {
             thread::sleep(Duration::from_millis(2));
         }
-        for Assigned { partition, task } in &leaving {
+        for Assigned { partition, task, .. } in &leaving {
             task.iter().for_each(AbortHandle::abort);
+            partition.lock().ledger.release();
             // A pause outlives the assignment, and would stall the next one for good.
             if partition.lock().paused {
                 let _ = client.resume(&partition.as_list());
@@ -100,13 +107,22 @@ impl Group {
         if lost { Ok(()) } else { self.commit_finally(client, &leaving) }
     }
 
-    /// No later commit will make up for this one, and librdkafka retries neither of these refusals.
+    /// No later commit will make up for this one, so it is tried again after a refusal that may pass.
     fn commit_finally(&self, client: &Client, leaving: &[Assigned]) -> KafkaResult<()> {
+        if leaving.iter().all(|it| it.partition.lock().ledger.uncommitted().is_none()) {
+            return Ok(());
+        }
         let limit = Instant::now() + LAST_COMMIT_PATIENCE;
         loop {
-            let outcome = commit(client, leaving);
+            let outcome = commit(client, leaving, LAST_CHECK_TIMEOUT);
             let may_pass = match outcome.as_ref().err().and_then(|it| it.rdkafka_error_code()) {
-                Some(RDKafkaErrorCode::StaleMemberEpoch) => true,
+                Some(
+                    RDKafkaErrorCode::StaleMemberEpoch
+                    | RDKafkaErrorCode::NotCoordinator
+                    | RDKafkaErrorCode::CoordinatorNotAvailable
+                    | RDKafkaErrorCode::CoordinatorLoadInProgress
+                    | RDKafkaErrorCode::UnknownTopicOrPartition,
+                ) => true,
                 // In a revoke, the rebalance is waiting for us.
                 Some(RDKafkaErrorCode::RebalanceInProgress) => self.control.stop_at().is_some(),
                 _ => false,
@@ -117,23 +133,6 @@ impl Group {
             thread::sleep(Duration::from_millis(100));
         }
     }
-}
-
-/// Commits whatever has changed, and waits for the broker's answer.
-pub(crate) fn commit(client: &Client, assigned: &[Assigned]) -> KafkaResult<()> {
-    let (mut list, mut sent) = (TopicPartitionList::new(), Vec::new());
-    for Assigned { partition, .. } in assigned {
-        let Some(checkpoint) = partition.lock().ledger.uncommitted() else { continue };
-        let mut entry = list.add_partition(&partition.topic, partition.number);
-        entry.set_offset(Offset::Offset(checkpoint.offset))?;
-        checkpoint.metadata().into_iter().for_each(|metadata| entry.set_metadata(metadata));
-        sent.push((partition, checkpoint));
-    }
-    if !sent.is_empty() {
-        client.commit(&list, CommitMode::Sync)?;
-    }
-    sent.into_iter().for_each(|(partition, checkpoint)| partition.confirm(checkpoint));
-    Ok(())
 }
 
 /// A poll that serves one of these events gives nothing, as if no other were behind it. Without

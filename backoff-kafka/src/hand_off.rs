@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use backoff_core::__private::consumers::warn;
 use backoff_core::machine::State;
-use backoff_queue::{Job, MAX_KEY_BYTES, NewJob, Queue};
+use backoff_queue::{Job, JobState, MAX_KEY_BYTES, NewJob, Queue};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
 use rdkafka::{Message, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::Record;
-use crate::dead_letter::readable;
+use crate::headers::readable;
 use crate::record::Id;
 
 /// The payload of a job that [`Consumer::retry_in`](crate::Consumer::retry_in) pushed: the whole
@@ -124,7 +124,9 @@ impl From<Job<QueuedRecord>> for Record {
     }
 }
 
-/// Returns whether the queue now has the record. Under its id, one that is delivered twice is queued once.
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Returns whether the queue now has the record.
 pub(crate) async fn hand_off(
     queue: &Queue<QueuedRecord>,
     message: &OwnedMessage,
@@ -134,20 +136,39 @@ pub(crate) async fn hand_off(
     let id = Id(message).to_string();
     let pushed = async {
         let payload = QueuedRecord::new(message).ok_or("a header's name is not UTF-8")?;
-        let job = NewJob::new(payload).id(&id).attempts(state.attempt() - 1).delay(wait);
+        let Some(job_id) = job_id(queue, &id, &payload).await? else { return Ok(()) };
+        let job = NewJob::new(payload).id(job_id).attempts(state.attempt() - 1).delay(wait);
         let job = message.key().and_then(job_key).into_iter().fold(job, NewJob::key);
-        // It may be another record's, if the topic has been made again, and a push would replace it.
-        if queue.dead_letter(&id).await.map_err(|error| error.to_string())?.is_some() {
-            return Err("a dead letter there has its id".into());
+        match queue.push_job(job).await?.is_duplicate() {
+            true => Err("another job has just taken its id".into()),
+            false => Ok(()),
         }
-        queue.push_job(job).await.map(drop).map_err(|error| error.to_string())
     };
-    let report = |why: &String| {
+    let report = |why: &Failure| {
         warn(&format_args!(
             "the record {id} waits in its partition, since it cannot be queued: {why}"
         ));
     };
     pushed.await.inspect_err(report).is_ok()
+}
+
+/// The first of `ID`, `ID#2`, `ID#3`... that is no other record's, as it may be once a topic has been
+/// made again or a record redriven. `None` if this record has been delivered twice, and is queued already.
+async fn job_id(
+    queue: &Queue<QueuedRecord>,
+    record_id: &str,
+    record: &QueuedRecord,
+) -> Result<Option<String>, Failure> {
+    let (json, mut id, mut number) = (serde_json::to_value(record)?, record_id.to_owned(), 1);
+    while let Some(job) = queue.job(&id).await? {
+        if serde_json::from_slice(job.payload()).is_ok_and(|held: serde_json::Value| held == json) {
+            // A push brings a dead job back.
+            return Ok((job.summary().state() == JobState::Dead).then_some(id));
+        }
+        number += 1;
+        id = format!("{record_id}#{number}");
+    }
+    Ok(Some(id))
 }
 
 /// The key as text, and as much of it as the queue takes.

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use crate::checkpoint::{Checkpoint, Retry};
+use crate::probation::{Precaution, Probation};
 
 /// Fetching resumes this long before a wait ends, so that the next records are there in time.
 const LEAD: Duration = Duration::from_millis(500);
@@ -14,22 +15,21 @@ const STUCK: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
-    /// How far the records have really got.
+    /// How far the records have really got. Its count of lost owners is left to `probation`.
     reached: Option<Checkpoint>,
     /// What the broker is known to hold.
     committed: Option<Checkpoint>,
     /// The record that has been taken and has not passed.
     held: Option<Held>,
-    /// Whether the next record must wait for a commit of its own offset.
-    must_anchor: bool,
+    probation: Probation,
+    /// Whether the topic has been deleted, so that these offsets must never be committed.
+    pub(crate) is_abandoned: bool,
 }
 
 /// How a record begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Start {
-    AtOnce,
-    /// Once nothing is uncommitted.
-    AfterCommit,
+    Afresh(Precaution),
     /// From the retry that an earlier owner left for it.
     Resuming(Retry),
 }
@@ -44,56 +44,90 @@ struct Held {
 
 impl Ledger {
     pub(crate) fn resuming(committed: Option<Checkpoint>) -> Self {
-        Self { reached: committed, committed, ..Self::default() }
+        let probation = committed.map(|it| Probation::new(it.lost, it.offset)).unwrap_or_default();
+        Self { reached: committed, committed, probation, ..Self::default() }
     }
 
-    /// For a group that is sent to the partition's `end` if it has no commit, or one that has
-    /// expired. Until it has a good one, a crash would skip whatever has arrived since.
+    /// For a group that is sent to the partition's `end` if it has no commit. Until it has one, a
+    /// crash would skip whatever has arrived since.
     pub(crate) fn anchoring(self, end: Option<i64>) -> Self {
-        let end = end.map(|offset| Checkpoint { offset, retry: None });
-        Self { reached: self.reached.or(end), must_anchor: true, ..self }
+        Self { reached: self.reached.or(end.map(Checkpoint::at)), ..self }
     }
 
     /// The partition's next record has been taken.
     pub(crate) fn begin(&mut self, offset: i64, now: impl FnOnce() -> Duration) -> Start {
         self.held = Some(Held::default());
-        let must_anchor = std::mem::take(&mut self.must_anchor);
         // The record that failed may since have been compacted away, and this is then another.
         match self.reached.filter(|reached| reached.offset == offset).and_then(|own| own.retry) {
             Some(retry) => {
                 self.fail(offset, retry, now());
                 Start::Resuming(retry)
             }
-            None if must_anchor => {
-                self.reached = Some(Checkpoint { offset, retry: None });
-                Start::AfterCommit
+            None => {
+                self.reached = Some(Checkpoint::at(offset));
+                Start::Afresh(self.attempt(offset))
             }
-            None => Start::AtOnce,
         }
+    }
+
+    /// An attempt at the record that is held is to begin.
+    pub(crate) fn attempt(&mut self, offset: i64) -> Precaution {
+        self.probation.attempt(offset)
+    }
+
+    /// Every other handler has stopped for the record that is held.
+    pub(crate) fn isolate(&mut self) {
+        self.probation.isolate();
+    }
+
+    /// An attempt has returned with a failure, whatever is to become of the record.
+    pub(crate) fn attempt_failed(&mut self) {
+        self.probation.returned();
+        self.probation.rest();
+    }
+
+    /// The partition is being given up in good order.
+    pub(crate) fn release(&mut self) {
+        self.probation.rest();
     }
 
     /// All before `position` has been taken, or is no record of ours: the markers of transactions,
     /// and what they aborted.
     pub(crate) fn catch_up(&mut self, position: i64) {
-        if self.held.is_none() && self.reached.is_none_or(|reached| reached.offset < position) {
-            self.reached = Some(Checkpoint { offset: position, retry: None });
+        if self.held.is_some() {
+            return;
+        }
+        self.probation.rest();
+        if self.reached.is_none_or(|reached| reached.offset < position) {
+            self.reached = Some(Checkpoint::at(position));
         }
     }
 
     pub(crate) fn fail(&mut self, offset: i64, retry: Retry, now: Duration) {
-        self.reached = Some(Checkpoint { offset, retry: Some(retry) });
+        self.reached = Some(Checkpoint { retry: Some(retry), ..Checkpoint::at(offset) });
         let is_long = retry.due.saturating_sub(now) >= SHORTEST_PAUSE + LEAD;
         self.held.get_or_insert_default().long_wait_ends = is_long.then_some(retry.due);
     }
 
     /// The record is done, or its dead letter is stored.
     pub(crate) fn pass(&mut self, offset: i64) {
-        self.reached = Some(Checkpoint { offset: offset.saturating_add(1), retry: None });
+        self.reached = Some(Checkpoint::at(offset.saturating_add(1)));
         self.held = None;
+        self.probation.returned();
     }
 
     pub(crate) fn uncommitted(&self) -> Option<Checkpoint> {
-        self.reached.filter(|_| self.reached != self.committed)
+        let reached = self.reached.filter(|_| !self.is_abandoned)?;
+        let reached = Checkpoint { lost: self.probation.count(reached.offset), ..reached };
+        Some(reached).filter(|&reached| Some(reached) != self.committed)
+    }
+
+    pub(crate) fn has_commit(&self) -> bool {
+        self.committed.is_some() && !self.is_abandoned
+    }
+
+    pub(crate) fn tick(&mut self, now: Duration) {
+        self.probation.tick(now);
     }
 
     pub(crate) fn confirm(&mut self, committed: Checkpoint) {
@@ -162,7 +196,7 @@ mod tests {
             (Ledger::default(), |ledger: &Ledger| Some(ledger.uncommitted()?.offset));
         ledger.begin(3, || MS);
         ledger.catch_up(4);
-        assert_eq!(reached(&ledger), None);
+        assert_eq!(reached(&ledger), Some(3));
         ledger.pass(3);
         assert_eq!(
             [2, 6].map(|position| (ledger.catch_up(position), reached(&ledger)).1),
@@ -172,12 +206,12 @@ mod tests {
 
     #[test]
     fn from_the_end_the_first_record_alone_waits_for_a_commit_of_its_own_offset() {
-        let at = |offset| Some(Checkpoint { offset, retry: None });
         let mut ledger = Ledger::default().anchoring(Some(9));
-        assert_eq!(ledger.uncommitted(), at(9));
-        assert_eq!((ledger.begin(7, || MS), ledger.uncommitted()), (Start::AfterCommit, at(7)));
+        assert_eq!(ledger.uncommitted(), Some(Checkpoint::at(9)));
+        assert_eq!(ledger.begin(7, || MS), Start::Afresh(Precaution::Commit));
+        assert_eq!(ledger.uncommitted(), Some(Checkpoint { lost: 1, ..Checkpoint::at(7) }));
         ledger.pass(7);
-        assert_eq!(ledger.begin(8, || MS), Start::AtOnce);
+        assert_eq!(ledger.begin(8, || MS), Start::Afresh(Precaution::None));
     }
 
     #[derive(Clone, Copy, Debug)]

@@ -40,23 +40,28 @@
 
 // `consumer` is the builder. Its `poller` thread keeps the `group` membership and commits, and a
 // `task` works through each assigned `partition`, whose `ledger` decides what may be committed.
-// A record that is given up goes to `burial`. Apart from these, `dead_letters` lists and redrives
-// through a `reader`. Both write through a `sender`.
+// Its `probation` finds a record that kills the process, and a record that is given up goes to `burial`.
+// Apart from these, `dead_letters` lists through a `reader`, and redrives through a `courier`.
+// Both write through a `sender`.
 mod burial;
 mod checkpoint;
+mod commit;
 mod config;
 mod consumer;
 mod context;
 mod control;
+mod courier;
 mod dead_letter;
 mod dead_letters;
 mod error;
 mod group;
 #[cfg(feature = "queue")]
 mod hand_off;
+mod headers;
 mod ledger;
 mod partition;
 mod poller;
+mod probation;
 mod reader;
 mod record;
 mod sender;

@@ -142,6 +142,12 @@ impl Partition {
         self.changed.notify_one();
     }
 
+    /// Closes it, and has nothing more committed for it.
+    pub(crate) fn abandon(&self) {
+        self.lock().ledger.is_abandoned = true;
+        self.close();
+    }
+
     pub(crate) fn as_list(&self) -> TopicPartitionList {
         let mut list = TopicPartitionList::new();
         list.add_partition(&self.topic, self.number);

@@ -14,10 +14,11 @@ use tokio::runtime::Handle;
 
 use crate::burial::reads_its_own;
 use crate::checkpoint::Checkpoint;
-use crate::group::{Assigned, Client, commit};
+use crate::commit::commit;
+use crate::group::{Assigned, Client};
 use crate::ledger::Ledger;
 use crate::partition::Partition;
-use crate::record::Id;
+use crate::record::Place;
 use crate::task::Tasks;
 use crate::{Error, ErrorKind};
 
@@ -40,7 +41,7 @@ impl<E: Display + Send + 'static> Poller<E> {
         let (group, control) = (self.client.context(), &self.tasks.control);
         let _ = control.poller.set(thread::current());
         self.tasks.handler.breaker();
-        let mut committed_at = Instant::now();
+        let (mut committed_at, mut is_owed) = (Instant::now(), false);
         loop {
             self.poll();
             let mut assigned = group.assigned();
@@ -52,13 +53,18 @@ impl<E: Display + Send + 'static> Poller<E> {
                 }
                 tick = COMMIT_SPACING;
             } else {
+                assigned.iter_mut().for_each(|it| self.check(self.rewind(it)));
                 self.check(self.start_tasks(&mut assigned));
                 assigned.iter().for_each(|it| self.supervise(it));
             }
-            if control.take_commit_wanted() || committed_at.elapsed() >= self.commit_interval {
+            is_owed |= control.take_commit_wanted();
+            if is_owed || committed_at.elapsed() >= self.commit_interval {
                 thread::sleep(COMMIT_SPACING.saturating_sub(committed_at.elapsed()));
                 self.check(self.catch_up(&assigned));
-                self.check(commit(&self.client, &assigned));
+                let outcome = commit(&self.client, &assigned, REQUEST_TIMEOUT);
+                // A task may be waiting for the commit that it asked for.
+                is_owed &= outcome.is_err();
+                self.check(outcome);
                 committed_at = Instant::now();
             }
             drop(assigned);
@@ -94,6 +100,22 @@ impl<E: Display + Send + 'static> Poller<E> {
         }
     }
 
+    /// Begins a partition afresh once the task of its deleted topic has ended. librdkafka would go on
+    /// in a new topic from the old one's position.
+    fn rewind(&self, assigned: &mut Assigned) -> KafkaResult<()> {
+        let Partition { topic, number, .. } = &*assigned.partition;
+        if !assigned.partition.lock().ledger.is_abandoned || assigned.is_running() {
+            return Ok(());
+        }
+        self.client.resume(&assigned.partition.as_list())?;
+        self.client.seek(topic, *number, Offset::Beginning, REQUEST_TIMEOUT)?;
+        match Assigned::new(&self.client, topic, *number) {
+            Ok(fresh) => *assigned = Assigned { is_rewound: true, ..fresh },
+            Err(error) => self.tasks.control.fail(error),
+        }
+        Ok(())
+    }
+
     /// Reads what was committed for newly assigned partitions, and starts their tasks from there.
     fn start_tasks(&self, assigned: &mut [Assigned]) -> KafkaResult<()> {
         let new: Vec<_> = assigned.iter_mut().filter(|it| it.task.is_none()).collect();
@@ -107,7 +129,7 @@ impl<E: Display + Send + 'static> Poller<E> {
         let list = self.client.committed_offsets(list, REQUEST_TIMEOUT)?;
         let ends = self.ends(&list);
 
-        for Assigned { partition, task } in new {
+        for Assigned { partition, task, is_rewound } in new {
             // A pattern can match it.
             if self.tasks.burial.goes_to(&partition.topic) {
                 self.tasks.control.fail(reads_its_own(&partition.topic));
@@ -120,15 +142,13 @@ impl<E: Display + Send + 'static> Poller<E> {
                 continue;
             }
             let place = format!("the commit of {}/{}", partition.topic, partition.number);
-            let committed = match entry.offset() {
-                Offset::Offset(offset) => Checkpoint::read(offset, entry.metadata()).map(Some),
-                _ => Ok(None),
-            };
-            let mut ledger = match committed {
+            let offset = offset_in(&list, partition);
+            let committed = offset.map(|offset| Checkpoint::read(offset, entry.metadata()));
+            let mut ledger = match committed.transpose() {
                 Ok(committed) => Ledger::resuming(committed),
                 Err(error @ StateError::Malformed) => {
                     warn(&format_args!("{place} is ignored: {error}"));
-                    Ledger::default()
+                    Ledger::resuming(offset.map(Checkpoint::at))
                 }
                 Err(error @ StateError::Newer(_)) => {
                     let error =
@@ -137,7 +157,7 @@ impl<E: Display + Send + 'static> Poller<E> {
                     return Ok(());
                 }
             };
-            if self.starts_at_end {
+            if self.starts_at_end && !*is_rewound {
                 ledger = ledger.anchoring(offset_in(&ends, partition));
                 self.tasks.control.commit_soon();
             }
@@ -177,13 +197,18 @@ impl<E: Display + Send + 'static> Poller<E> {
     fn supervise(&self, assigned: &Assigned) {
         let partition = &assigned.partition;
         let control = &self.tasks.control;
+        if partition.lock().ledger.is_abandoned {
+            return;
+        }
         if assigned.task.is_some() && !assigned.is_running() && control.stop_at().is_none() {
             let message = format!("the task of {}/{} has ended", partition.topic, partition.number);
             return control.fail(Error::new(ErrorKind::Other, message));
         }
         // Fetching resumes after the last record that was taken, so none is taken meanwhile.
         let mut inner = partition.lock();
-        let pause = inner.ledger.wants_pause(wall_clock());
+        let now = wall_clock();
+        inner.ledger.tick(now);
+        let pause = inner.ledger.wants_pause(now);
         if pause == inner.paused {
             return;
         }
@@ -198,7 +223,7 @@ impl<E: Display + Send + 'static> Poller<E> {
                 Ok(stray) => {
                     // Its successors must not be committed over it.
                     inner.queue = None;
-                    let message = format!("the record {} arrived during a pause", Id(&stray));
+                    let message = format!("the record {} arrived during a pause", Place(&stray));
                     return control.fail(Error::new(ErrorKind::Other, message));
                 }
             }

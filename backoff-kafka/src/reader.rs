@@ -12,6 +12,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
+use crate::commit::has_vanished;
 use crate::config::refused;
 use crate::context::Context;
 use crate::sender::may_pass;
@@ -143,9 +144,32 @@ impl Reader {
         self.client.assign(&self.list_of(partition, offset)?)
     }
 
+    /// Commits where each partition begins, so that a later commit can tell if the topic has been deleted.
+    pub(crate) fn anchor(&mut self) -> Result<(), Error> {
+        let mut unread = self.unread.iter().filter(|(_, unread)| !unread.is_empty());
+        unread.try_for_each(|(partition, unread)| self.store(*partition, unread.start))
+    }
+
+    fn store(&self, partition: i32, offset: i64) -> Result<(), Error> {
+        self.ask(|_| self.client.commit(&self.list_of(partition, offset)?, CommitMode::Sync))
+    }
+
     pub(crate) fn commit(&mut self, partition: i32, offset: i64) -> Result<(), Error> {
-        let commit = |_| self.client.commit(&self.list_of(partition, offset)?, CommitMode::Sync);
-        self.ask(commit).map_err(|error| {
+        let is_deleted = self.ask(|time| {
+            let mut list = TopicPartitionList::new();
+            list.add_partition(&self.topic, partition);
+            let list = self.client.committed_offsets(list, time)?;
+            let entry = &list.elements()[0];
+            has_vanished(entry.error().map(|()| entry.offset()))
+        });
+        let stored = match is_deleted {
+            Ok(true) => {
+                let failure = format!("`{}` was deleted during the redrive", self.topic);
+                return Err(Error::new(ErrorKind::Other, failure));
+            }
+            checked => checked.and_then(|_| self.store(partition, offset)),
+        };
+        stored.map_err(|error| {
             let failure = format!("the last letters will be redriven again: {error}");
             Error::new(error.kind(), failure)
         })

@@ -6,6 +6,8 @@ use std::sync::{Arc, OnceLock};
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 
+use crate::headers::Redrive;
+
 /// One attempt at one Kafka record.
 #[derive(Clone, Debug)]
 pub struct Record {
@@ -34,7 +36,8 @@ impl Record {
         Self::new(Arc::new(message), attempt)
     }
 
-    /// `TOPIC/PARTITION/OFFSET`, which is the same on every attempt. It makes a good idempotency key.
+    /// `TOPIC/PARTITION/OFFSET`, which is the same on every attempt and after a redrive. It makes a
+    /// good idempotency key.
     pub fn id(&self) -> &str {
         self.id.get_or_init(|| Id(&self.message).to_string())
     }
@@ -64,6 +67,18 @@ impl Record {
 pub(crate) struct Id<'a>(pub(crate) &'a OwnedMessage);
 
 impl fmt::Display for Id<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match Redrive::of(self.0) {
+            Some(redrive) => f.write_str(redrive.id),
+            None => Place(self.0).fmt(f),
+        }
+    }
+}
+
+/// Where a record is: `TOPIC/PARTITION/OFFSET`.
+pub(crate) struct Place<'a>(pub(crate) &'a OwnedMessage);
+
+impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}/{}", self.0.topic(), self.0.partition(), self.0.offset())
     }

@@ -18,7 +18,7 @@ const CODECS: [&str; 4] = ["gzip", "lz4", "snappy", "zstd"];
 /// A broker hangs up on a request of 100 MiB by default, which looks like an outage.
 const LARGEST_UNCOMPRESSED: usize = 64 << 20;
 
-type Producer = FutureProducer<Context>;
+pub(crate) type Producer = FutureProducer<Context>;
 
 pub(crate) struct Sender {
     usual: Producer,
@@ -46,14 +46,7 @@ impl Sender {
         headers: &[OwnedHeaders],
     ) -> KafkaResult<usize> {
         let send = async |producer: &Producer, choice: usize| {
-            let (key, payload, headers) =
-                (message.key(), message.payload(), headers.get(choice).cloned());
-            // It gets a time of its own, or the topic's retention could delete it at once.
-            let record =
-                FutureRecord { key, payload, headers, partition, ..FutureRecord::to(topic) };
-            let sent = producer.send_result(record).map_err(|(error, _)| error)?;
-            let delivered = sent.await.map_err(|_| KafkaError::Canceled)?;
-            delivered.map(|_| choice).map_err(|(error, _)| error)
+            enqueue(producer, message, topic, partition, &headers[choice])?.await.map(|()| choice)
         };
         let too_large = RDKafkaErrorCode::MessageSizeTooLarge;
         let mut outcome = match message.payload().map_or(0, <[u8]>::len) {
@@ -83,6 +76,24 @@ impl Sender {
         };
         self.compressing[codec].get_or_init(create).await.as_ref()
     }
+}
+
+/// Gives the producer a copy at once. The future ends with the broker's answer.
+pub(crate) fn enqueue(
+    producer: &Producer,
+    message: &OwnedMessage,
+    topic: &str,
+    partition: Option<i32>,
+    headers: &OwnedHeaders,
+) -> KafkaResult<impl Future<Output = KafkaResult<()>> + use<>> {
+    let (key, payload, headers) = (message.key(), message.payload(), Some(headers.clone()));
+    // It gets a time of its own, or the topic's retention could delete it at once.
+    let record = FutureRecord { key, payload, headers, partition, ..FutureRecord::to(topic) };
+    let sent = producer.send_result(record).map_err(|(error, _)| error)?;
+    Ok(async {
+        let delivered = sent.await.map_err(|_| KafkaError::Canceled)?;
+        delivered.map(drop).map_err(|(error, _)| error)
+    })
 }
 
 pub(crate) fn may_pass(error: &KafkaError) -> bool {

@@ -3,25 +3,29 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use backoff_core::__private::consumers::{Handled, Handler, wall_clock};
+use backoff_core::__private::consumers::{GiveUp, Handled, Handler, wall_clock};
 use backoff_core::machine::State;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::coop::consume_budget;
 
-use crate::Record;
 use crate::burial::Burial;
 use crate::checkpoint::Retry;
 use crate::control::Control;
+use crate::headers::Redrive;
 use crate::ledger::Start;
 use crate::partition::Partition;
+use crate::probation::Precaution;
 use crate::record::Id;
 use crate::suspects::{FirstFailure, Suspects};
+use crate::{HandlerError, Reason, Record};
 
 /// What the tasks of all partitions share.
 pub(crate) struct Tasks<E> {
     pub(crate) handler: Handler<Record, E>,
+    pub(crate) group: String,
+    pub(crate) concurrency: usize,
     /// One for each handler that may run. A partition that waits holds none.
     pub(crate) slots: Semaphore,
     pub(crate) suspects: Suspects,
@@ -74,29 +78,48 @@ impl<E: Display> Tasks<E> {
         let (offset, id) = (message.offset(), Id(&message));
         let (mut state, mut first_failure, mut has_failed) =
             (State::new(), FirstFailure::default(), false);
-        match start {
-            Start::AtOnce => {}
-            Start::AfterCommit => {
-                *slot = None;
-                self.control.commit_soon();
-                partition.committed().await;
-            }
+        let mut precaution = match start {
+            Start::Afresh(precaution) => precaution,
             Start::Resuming(retry) => {
                 (*slot, state, has_failed) = (None, retry.state, true);
                 partition.wait(retry.due.saturating_sub(wall_clock())).await;
+                partition.lock().ledger.attempt(offset)
             }
-        }
+        };
         loop {
+            if precaution != Precaution::None {
+                *slot = None;
+            }
+            // It comes before the permit, or attempts whose turns were apart would begin together.
+            if precaution == Precaution::Commit {
+                self.commit(partition).await;
+            }
+            if Redrive::of(&message).and_then(|it| it.group).is_some_and(|it| it != self.group) {
+                partition.lock().ledger.pass(offset);
+                return true;
+            }
+            if precaution == Precaution::GiveUp {
+                let attempts = state.attempt() - 1;
+                let why = GiveUp::new(attempts, Reason::WorkerLost, HandlerError::WorkerLost);
+                return self.bury(partition, &message, why).await;
+            }
+            let is_alone = precaution == Precaution::Isolate;
             let permit = match slot.as_ref().and_then(|_| self.handler.permit_now()) {
                 Some(permit) => permit,
                 None => {
                     *slot = None;
+                    let wanted = if is_alone { self.concurrency as u32 } else { 1 };
+                    let slots = || self.slots.acquire_many(wanted);
                     // A revoke waits for this task, so it must not wait for other partitions' handlers.
                     let (permit, own_slot) = tokio::select! {
                         biased;
-                        turn = self.handler.permit_with(has_failed, || self.slots.acquire()) => turn,
+                        turn = self.handler.permit_with(has_failed, slots) => turn,
                         () = partition.closed() => return false,
                     };
+                    if is_alone {
+                        partition.lock().ledger.isolate();
+                        self.commit(partition).await;
+                    }
                     if !partition.is_open() {
                         return false;
                     }
@@ -114,14 +137,20 @@ impl<E: Display> Tasks<E> {
                 false => self.suspects.failed(&mut first_failure),
             }
             let outcome = outcome.handled;
-            if !matches!(outcome, Handled::Done) {
+            let is_done = matches!(outcome, Handled::Done);
+            match is_done {
+                true => partition.lock().ledger.pass(offset),
+                false => partition.lock().ledger.attempt_failed(),
+            }
+            // Until the record is cleared at the broker, another's crash would condemn it.
+            if is_alone {
+                self.commit(partition).await;
+            }
+            if is_alone || !is_done {
                 *slot = None;
             }
             match outcome {
-                Handled::Done => {
-                    partition.lock().ledger.pass(offset);
-                    return true;
-                }
+                Handled::Done => return true,
                 Handled::Retry { wait, state: next } => {
                     // A probe stays, since the queue's breaker for its key may never open.
                     #[cfg(feature = "queue")]
@@ -142,18 +171,26 @@ impl<E: Display> Tasks<E> {
                     );
                     self.control.commit_soon();
                     partition.wait(wait).await;
+                    precaution = partition.lock().ledger.attempt(offset);
                 }
-                Handled::GiveUp(why) => {
-                    let stored = self.burial.store(&message, why).await;
-                    let Ok(why) = stored.map_err(|error| self.control.fail(error)) else {
-                        return false;
-                    };
-                    partition.lock().ledger.pass(offset);
-                    self.control.commit_soon();
-                    self.handler.gave_up(&id, None, &why);
-                    return true;
-                }
+                Handled::GiveUp(why) => return self.bury(partition, &message, why).await,
             }
         }
+    }
+
+    /// Waits until the broker has the partition's progress, or the partition is closed.
+    async fn commit(&self, partition: &Partition) {
+        self.control.commit_soon();
+        partition.committed().await;
+    }
+
+    /// Returns whether the dead letter is stored.
+    async fn bury(&self, partition: &Partition, message: &OwnedMessage, why: GiveUp<E>) -> bool {
+        let stored = self.burial.store(message, why).await;
+        let Ok(why) = stored.map_err(|error| self.control.fail(error)) else { return false };
+        partition.lock().ledger.pass(message.offset());
+        self.control.commit_soon();
+        self.handler.gave_up(&Id(message), None, &why);
+        true
     }
 }

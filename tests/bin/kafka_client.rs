@@ -1,7 +1,9 @@
 //! A consumer for a test to kill: `kafka-client TOPIC KEY=VALUE...`. It fails the record `stuck`
-//! once, and never returns from the second attempt, nor from the first at `hang`.
+//! once, and never returns from the second attempt, nor from the first at `hang`. It dies
+//! at `fatal`, and takes its time over `linger`.
 
 use std::future::pending;
+use std::time::Duration;
 
 use backoff_kafka::{Consumer, Policy, Record, rdkafka::ClientConfig};
 
@@ -11,6 +13,14 @@ async fn handle(record: Record) -> Result<(), &'static str> {
         (Some(b"stuck" | b"hang"), _) => {
             println!("in the handler");
             pending().await
+        }
+        (Some(b"fatal"), _) => {
+            println!("dying");
+            std::process::exit(70)
+        }
+        (Some(b"linger"), _) => {
+            tokio::time::sleep(Duration::from_secs(3)).await;
+            Ok(())
         }
         _ => Ok(()),
     }
@@ -26,5 +36,6 @@ async fn main() -> anyhow::Result<()> {
         config.set(key, value);
     }
     let policy: Policy = r#"fixed(delay = "1ms"), max = 5"#.parse()?;
-    Ok(Consumer::new(config, [name], policy, handle).run(pending::<()>()).await?)
+    let consumer = Consumer::new(config, [name], policy, handle);
+    Ok(consumer.dead_letter_topic(format!("{name}-dead")).run(pending::<()>()).await?)
 }

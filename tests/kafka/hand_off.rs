@@ -81,13 +81,15 @@ pub(crate) async fn a_failed_probe_stays_in_its_partition(site: &mut Site) {
     assert_eq!(queue.stats().await.unwrap().waiting(), 1);
 }
 
-pub(crate) async fn a_record_whose_id_is_dead_in_the_queue_waits_in_its_partition(site: &mut Site) {
+pub(crate) async fn a_record_whose_id_is_dead_in_the_queue_is_queued_under_another(
+    site: &mut Site,
+) {
     let (queue, _folder) = queue().await;
     site.fill(&["bad"]).await;
     let id = format!("{}/0/0", site.name);
     let earlier = r#"{"topic":"t","partition":0,"offset":0,"headers":[]}"#;
     let earlier: QueuedRecord = serde_json::from_str(earlier).unwrap();
-    queue.push_job(backoff_queue::NewJob::new(earlier).id(id)).await.unwrap();
+    queue.push_job(backoff_queue::NewJob::new(earlier).id(&id)).await.unwrap();
     let worker = queue.worker(retries(0), async |_| Err("no"));
     in_time("the queue", worker.until_empty().run(pending::<()>())).await.unwrap();
 
@@ -95,5 +97,35 @@ pub(crate) async fn a_record_whose_id_is_dead_in_the_queue_waits_in_its_partitio
     let running = Running::start(consumer.retry_in(&queue));
     site.commits(0, 1).await;
     running.stop().await;
-    assert_eq!(attempts.story(0), "bad bad#2");
+    assert_eq!(attempts.story(0), "bad");
+    assert!(queue.dead_letter(&id).await.unwrap().is_some());
+    assert!(queue.job(&format!("{id}#2")).await.unwrap().is_some());
+}
+
+pub(crate) async fn a_record_of_a_recreated_topic_is_queued_beside_the_old_one(site: &mut Site) {
+    let (queue, _folder) = queue().await;
+    let hand_off_all = async |site: &Site| {
+        let fail_once = async |it: Record| (it.attempt() > 1).then_some(()).ok_or("no".into());
+        let (consumer, _) = site.consumer(waits(ms(1)), fail_once);
+        let running = Running::start(consumer.retry_in(&queue));
+        site.commits(0, 2).await;
+        running.stop().await;
+    };
+    // The second record has the key of the old one at its offset, and the first has another.
+    site.fill(&["old same"]).await;
+    hand_off_all(site).await;
+    site.recreate("new").await;
+    site.send(FutureRecord::to(&site.name).key(&b"same"[..]).payload(&b"newer"[..])).await;
+    hand_off_all(site).await;
+    // Records that are delivered twice are still queued once.
+    site.commit(0, 0, "").await;
+    hand_off_all(site).await;
+
+    let attempts = Attempts::new();
+    let handler = attempts.of(succeed);
+    let worker = queue.worker(retries(1), move |job| handler(job.into()));
+    in_time("the queue", worker.until_empty().run(pending::<()>())).await.unwrap();
+    let mut words: Vec<_> = attempts.all().iter().map(|(record, _)| word(record)).collect();
+    words.sort();
+    assert_eq!(words, ["new", "newer", "old", "same"]);
 }

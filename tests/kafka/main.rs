@@ -3,6 +3,7 @@
 mod broker;
 mod clients;
 mod cluster;
+mod crashes;
 mod dead_letters;
 mod hand_off;
 mod harness;
@@ -10,12 +11,14 @@ mod outages;
 mod policies;
 mod rebalances;
 mod records;
+mod recreated;
 mod redrive;
 mod settings;
 mod shutdown;
 mod site;
 mod sizes;
 mod statistics;
+mod stored;
 mod throttles;
 mod waiting;
 mod wire;
@@ -33,7 +36,7 @@ macro_rules! cases {
 macro_rules! suite {
     (
         everywhere: $all:tt in_both_protocols: $groups:tt with_outages: $outages:tt
-        mock_only: $mock:tt broker_only: $broker:tt with_tls: $tls:tt on_three_nodes: $three:tt
+        mock_only: $mock:tt broker_in_both_protocols: $real_groups:tt broker_only: $broker:tt with_tls: $tls:tt on_three_nodes: $three:tt
     ) => {
         mod mock {
             cases!(mock, #[cfg(test)], $all);
@@ -46,11 +49,13 @@ macro_rules! suite {
             cases!(own, #[ignore = "needs a server: tests/with-servers kafka"], $outages);
             cases!(shared, #[ignore = "needs a server: tests/with-servers kafka"], $broker);
             cases!(shared, #[ignore = "needs a server: tests/with-servers kafka"], $groups);
+            cases!(shared, #[ignore = "needs a server: tests/with-servers kafka"], $real_groups);
             #[cfg(feature = "tls")]
             cases!(shared, #[ignore = "needs a server: tests/with-servers kafka"], $tls);
         }
         mod new_protocol {
             cases!(shared_with_the_new_protocol, #[ignore = "needs a server: tests/with-servers kafka"], $groups);
+            cases!(shared_with_the_new_protocol, #[ignore = "needs a server: tests/with-servers kafka"], $real_groups);
         }
         mod three_nodes {
             cases!(three_nodes, #[ignore = "needs a server: tests/with-servers kafka"], $three);
@@ -94,7 +99,7 @@ suite! {
         clients::a_context_hears_from_both_clients,
         hand_off::a_failed_record_goes_on_in_the_queue_with_its_count_id_and_key,
         hand_off::a_failed_probe_stays_in_its_partition,
-        hand_off::a_record_whose_id_is_dead_in_the_queue_waits_in_its_partition,
+        hand_off::a_record_whose_id_is_dead_in_the_queue_is_queued_under_another,
         hand_off::a_record_that_the_queue_refuses_waits_in_its_partition,
     ]
     in_both_protocols: [
@@ -117,7 +122,25 @@ suite! {
         settings::settings_that_would_lose_records_are_refused_by_name,
         settings::a_topic_that_may_not_be_read_is_denied,
     ]
+    broker_in_both_protocols: [
+        recreated::a_topic_recreated_under_retries_is_read_from_its_start,
+        recreated::a_topic_recreated_under_a_long_wait_is_read_from_its_start,
+        recreated::a_topic_recreated_under_an_idle_consumer_is_read_from_its_start,
+        recreated::the_last_commit_does_not_reach_a_recreated_topic,
+    ]
     broker_only: [
+        crashes::a_record_that_kills_its_process_is_a_dead_letter_and_its_neighbour_is_not,
+        crashes::an_accused_record_runs_alone_and_is_cleared_if_it_returns,
+        crashes::a_stop_in_good_order_is_no_death,
+        stored::the_commit_metadata_of_each_release_is_resumed,
+        stored::the_letters_of_each_release_are_listed_and_redriven,
+        stored::a_letter_of_springs_retry_topics_goes_back_to_its_main_topic,
+        redrive::a_redrive_is_for_the_group_that_gave_up_and_keeps_the_id,
+        redrive::a_redriven_record_that_is_copied_to_another_topic_is_a_new_one,
+        redrive::batches_that_are_too_large_cost_no_letter_and_no_order,
+        recreated::a_deleted_topic_does_not_hold_up_the_others,
+        recreated::a_redrive_commits_nothing_to_a_recreated_dead_letter_topic,
+        hand_off::a_record_of_a_recreated_topic_is_queued_beside_the_old_one,
         dead_letters::a_dead_letter_topic_that_never_appears_stops_the_consumer,
         settings::a_static_member_that_is_fenced_stops,
         settings::sasl_serves_both_clients_and_a_wrong_password_is_denied,

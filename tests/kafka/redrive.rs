@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use backoff_kafka::rdkafka::message::{Header, OwnedHeaders};
 use backoff_kafka::rdkafka::producer::FutureRecord;
 use backoff_kafka::{DeadLetter, DeadLetters, Reason};
 
@@ -147,4 +148,57 @@ pub(crate) async fn a_listing_passes_over_no_letter_when_it_is_interrupted(site:
     // Only that build has zstd.
     let rest = if cfg!(feature = "tls") { [Some(Some(2)), Some(Some(3))] } else { [None, None] };
     assert_eq!([next().await.ok(), next().await.ok()], rest);
+}
+
+pub(crate) async fn a_redrive_is_for_the_group_that_gave_up_and_keeps_the_id(site: &mut Site) {
+    site.fill(&["a bad"]).await;
+    site.create(&site.dead_letter_topic(), 1, &[]).await;
+    let id = format!("{}/0/1", site.name);
+    let (running, attempts) = burying(site);
+    site.commits(0, 2).await;
+    letters(site).redrive().await.unwrap();
+    site.commits(0, 3).await;
+    assert_eq!(list(letters(site)).await[0].id().as_ref(), Some(&id));
+    letters(site).for_all_groups().redrive().await.unwrap();
+    site.commits(0, 4).await;
+    letters(site).redrive().await.unwrap();
+    site.append(0, "last").await;
+    site.commits(0, 6).await;
+    running.stop().await;
+    assert_eq!(attempts.story(0), format!("a {}last", "bad bad#2 ".repeat(4)));
+    assert!(attempts.all()[1..9].iter().all(|(record, _)| record.id() == id));
+
+    site.config.set("group.id", format!("{}-other", site.name));
+    let (running, attempts) = site.start(retries(0), succeed);
+    attempts.see("last").await;
+    running.stop().await;
+    assert!(attempts.all().iter().map(|(it, _)| it.message().offset()).eq([0, 1, 3, 5]));
+}
+
+pub(crate) async fn a_redriven_record_that_is_copied_to_another_topic_is_a_new_one(
+    site: &mut Site,
+) {
+    site.fill(&[""]).await;
+    let header = Header { key: "backoff-redrive", value: Some("orders orders/0/7 shipping") };
+    let record = FutureRecord::to(&site.name).headers(OwnedHeaders::new().insert(header));
+    site.send(record.payload(&b"copy"[..])).await;
+    let (running, attempts) = site.start(retries(0), succeed);
+    attempts.see("copy").await;
+    running.stop().await;
+    assert_eq!(attempts.all()[0].0.id(), format!("{}/0/0", site.name));
+}
+
+pub(crate) async fn batches_that_are_too_large_cost_no_letter_and_no_order(site: &mut Site) {
+    let dead = site.dead_letter_topic();
+    site.create(&site.name, 1, &[("max.message.bytes", "3000")]).await;
+    site.create(&dead, 1, &[]).await;
+    let payloads: Vec<_> = (0..120).map(|number| format!("{number:0200}")).collect();
+    for payload in &payloads {
+        site.send(FutureRecord::to(&dead).payload(payload.as_bytes())).await;
+    }
+    assert_eq!(letters(site).to(&site.name).redrive().await.unwrap()[&site.name], 120);
+    let copies = site.read(&site.name).await;
+    assert!(
+        copies.iter().map(|it| it.payload().unwrap()).eq(payloads.iter().map(String::as_bytes))
+    );
 }

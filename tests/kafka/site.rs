@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, UNIX_EPOCH};
 
 use backoff_kafka::rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use backoff_kafka::rdkafka::client::DefaultClientContext;
 use backoff_kafka::rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use backoff_kafka::rdkafka::message::OwnedMessage;
 use backoff_kafka::rdkafka::mocking::MockCluster;
@@ -17,6 +18,8 @@ use crate::broker::Broker;
 pub(crate) type Mock = MockCluster<'static, DefaultProducerContext>;
 
 const ASKING: Duration = Duration::from_secs(5);
+/// How metadata begins that has only a count of lost owners.
+const NO_RETRY: &str = "backoff v1;retries=0 0 lost=";
 
 pub(crate) struct Site {
     /// The name of its topic, its group and its policy.
@@ -38,6 +41,12 @@ enum Cluster {
 
 pub(crate) fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is unset; use tests/with-servers kafka"))
+}
+
+fn producer(brokers: &str) -> FutureProducer {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", brokers).set("reconnect.backoff.max.ms", "500");
+    config.set("enable.idempotence", "true").create().unwrap()
 }
 
 impl Site {
@@ -105,7 +114,7 @@ impl Site {
         let name = format!("case-{time}-{}", COUNT.fetch_add(1, Relaxed));
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &brokers).set("reconnect.backoff.max.ms", "500");
-        let producer = config.clone().set("enable.idempotence", "true").create().unwrap();
+        let producer = producer(&brokers);
         config.set("group.id", &name);
         let onlooker = config.clone().set("enable.auto.commit", "false").create().unwrap();
         config.set("session.timeout.ms", "6000").set("heartbeat.interval.ms", "200");
@@ -156,8 +165,7 @@ impl Site {
         if let Some(mock) = self.as_mock() {
             return mock.create_topic(topic, partitions, 1).unwrap();
         }
-        let admin: AdminClient<_> =
-            ClientConfig::new().set("bootstrap.servers", &self.brokers).create().unwrap();
+        let admin = self.admin();
         let mut new = NewTopic::new(
             topic,
             partitions,
@@ -172,6 +180,28 @@ impl Site {
                     .all(|it| self.onlooker.fetch_watermarks(topic, it, ASKING).is_ok())
         })
         .await;
+    }
+
+    fn admin(&self) -> AdminClient<DefaultClientContext> {
+        ClientConfig::new().set("bootstrap.servers", &self.brokers).create().unwrap()
+    }
+
+    pub(crate) async fn delete(&self, topic: &str) {
+        let deleted = self.admin().delete_topics(&[topic], &AdminOptions::new()).await;
+        deleted.unwrap().remove(0).unwrap();
+        eventually("a topic to go", async || {
+            let known = self.onlooker.fetch_metadata(Some(topic), ASKING);
+            known.is_ok_and(|it| it.topics()[0].error().is_some())
+        })
+        .await;
+    }
+
+    /// Deletes the topic, and makes it again with one partition of these words.
+    pub(crate) async fn recreate(&mut self, words: &str) {
+        self.delete(&self.name).await;
+        // The old producer's sequence numbers are those of the old topic.
+        self.producer = producer(&self.brokers);
+        self.fill(&[words]).await;
     }
 
     /// Creates the topic, with a partition for each text and a record for each of its words.
@@ -236,7 +266,10 @@ impl Site {
 
     /// Waits until every record before `offset` is committed, and no retry is.
     pub(crate) async fn commits(&self, partition: i32, offset: i64) {
-        let holds = async || self.committed(partition).await == (offset, String::new());
+        let holds = async || {
+            let (at, metadata) = self.committed(partition).await;
+            at == offset && (metadata.is_empty() || metadata.starts_with(NO_RETRY))
+        };
         eventually(&format!("a commit of {offset}"), holds).await;
     }
 
@@ -244,7 +277,9 @@ impl Site {
     pub(crate) async fn commits_retry(&self, partition: i32, offset: i64) {
         eventually(&format!("a commit of a retry at {offset}"), async || {
             let (at, metadata) = self.committed(partition).await;
-            at == offset && metadata.starts_with("backoff v1;retries=")
+            at == offset
+                && metadata.starts_with("backoff v1;retries=")
+                && !metadata.starts_with(NO_RETRY)
         })
         .await;
     }

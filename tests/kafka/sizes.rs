@@ -59,7 +59,7 @@ pub(crate) async fn a_record_that_fits_only_when_compressed_is_buried_and_redriv
     assert!(
         back.iter().map(|copy| copy.payload().unwrap()).eq(records.iter().map(|(_, sent)| sent))
     );
-    assert!(back.iter().all(|copy| copy.headers().unwrap().count() == 8));
+    assert!(back.iter().all(|copy| copy.headers().unwrap().count() == 9));
 }
 
 pub(crate) async fn a_record_that_is_larger_than_any_request_is_buried(site: &mut Site) {

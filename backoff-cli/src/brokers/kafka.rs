@@ -22,14 +22,17 @@ pub(crate) enum Command {
     },
     /// Write dead letters back to the partitions that they came from
     ///
-    /// Each is a new record there, so every consumer group of the topic sees it again, and not only
-    /// the one that gave it up. A redrive stops at the end that it saw when it began, and one that
-    /// is cut short loses none.
+    /// Each keeps its id, and this library's consumers handle it only in the group that gave it up.
+    /// Other clients see it again. A redrive stops at the end that it saw when it began, and one
+    /// that is cut short loses none.
     Redrive {
         #[command(flatten)]
         place: Place,
         #[command(flatten)]
         redriving: Redriving,
+        /// Have every consumer group handle them, and not only the one that gave each up
+        #[arg(long)]
+        all_groups: bool,
     },
 }
 
@@ -89,19 +92,20 @@ pub(crate) async fn run(command: Command) -> Outcome {
             let mut letters = place.letters(listing.limit())?.list().await?;
             listing.print(async || Ok(letters.next().await?.as_ref().map(Letter::from))).await
         }
-        Command::Redrive { place, redriving } => {
+        Command::Redrive { place, redriving, all_groups } => {
             let letters = place.letters(redriving.limit.unwrap_or(u64::MAX))?;
             let letters = redriving.to.iter().fold(letters, DeadLetters::to);
+            let letters = if all_groups { letters.for_all_groups() } else { letters };
             let counts = if redriving.dry_run {
                 letters.dry_run().await?
             } else {
                 letters.redrive().await?
             };
             redriving.print(&counts)?;
-            if !counts.is_empty() {
+            if !counts.is_empty() && !all_groups && redriving.to.is_none() {
                 output::tell(
                     Level::Note,
-                    "every consumer group of a topic sees what is redriven to it",
+                    "each is for the group that gave it up, but clients other than backoff-kafka see it in every consumer group",
                 );
             }
             Ok(())

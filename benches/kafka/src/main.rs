@@ -1,4 +1,5 @@
-//! Prints the Kafka consumer's speed beside a plain rdkafka loop's. Run it through `tests/with-servers kafka`.
+//! Prints the speed of the Kafka consumer and of a redrive, each beside a plain rdkafka loop's.
+//! Run it through `tests/with-servers kafka`.
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -7,13 +8,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use backoff_kafka::rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use backoff_kafka::rdkafka::consumer::{Consumer as _, StreamConsumer};
-use backoff_kafka::rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
-use backoff_kafka::rdkafka::{ClientConfig, Message};
-use backoff_kafka::{Consumer, Policy, Record};
+use backoff_kafka::rdkafka::producer::{
+    BaseRecord, FutureProducer, FutureRecord, Producer, ThreadedProducer,
+};
+use backoff_kafka::rdkafka::{ClientConfig, Message, TopicPartitionList};
+use backoff_kafka::{Consumer, DeadLetters, Policy, Record};
 use tokio::sync::Notify;
 
 const PARTITIONS: usize = 4;
 const PER_PARTITION: usize = 500_000;
+const LETTERS: usize = 50_000;
 const ROUNDS: usize = 7;
 const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -48,7 +52,41 @@ async fn main() -> Result<()> {
     for (waits, wait) in [(1, "200ms"), (1, "3s"), (7, "1s")] {
         println!("| {waits} × {wait} | {:.1?} |", next_record_after(waits, wait).await?);
     }
+
+    fill("letters", 1, LETTERS).await?;
+    fill("source", 1, 0).await?;
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        rounds.push((redrive().await?, plain_redrive().await?));
+    }
+    rounds.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+    let (own, peer) = rounds[ROUNDS / 2];
+    println!("\nA redrive: {own:.0} letters/s, {:.1} times a plain loop's {peer:.0}", own / peer);
     Ok(())
+}
+
+async fn redrive() -> Result<f64> {
+    let (config, began) = (new_group()?, Instant::now());
+    let group = config.get("group.id").context("no group")?.to_owned();
+    let counts = DeadLetters::new(config, "letters").group(group).to("source").redrive().await?;
+    Ok(counts["source"] as f64 / began.elapsed().as_secs_f64())
+}
+
+/// Waits for each copy's confirmation, so that none overtakes one that is refused.
+async fn plain_redrive() -> Result<f64> {
+    let (mut config, began) = (new_group()?, Instant::now());
+    let consumer: StreamConsumer = config.set("auto.offset.reset", "earliest").create()?;
+    let producer: FutureProducer = brokers()?.set("linger.ms", "0").create()?;
+    let mut list = TopicPartitionList::new();
+    list.add_partition("letters", 0);
+    consumer.assign(&list)?;
+    for _ in 0..LETTERS {
+        let letter = consumer.recv().await?;
+        let copy =
+            FutureRecord::<(), _> { payload: letter.payload(), ..FutureRecord::to("source") };
+        producer.send(copy, PATIENCE).await.map_err(|(error, _)| error)?;
+    }
+    Ok(LETTERS as f64 / began.elapsed().as_secs_f64())
 }
 
 fn brokers() -> Result<ClientConfig> {

@@ -80,6 +80,8 @@ async fn kafka_letters_are_listed_and_redriven() {
     assert_eq!(ran.out, format!("3 dead letters redriven to `{}`\n", site.topic));
     assert!(ran.err.contains("every consumer group"), "{ran:?}");
     assert_eq!(site.run("dead", &[]).ok().out, "no dead letters\n");
+    let ran = site.run("redrive", &["--group", "again", "--all-groups"]).ok();
+    assert!(ran.out.starts_with("3 dead letters") && ran.err.is_empty(), "{ran:?}");
     site.run("redrive", &["--group", "other", "--to", "misspelt"]).fails(2, "no topic `misspelt`");
     site.run("dead", &["-X", "group.id=other"]).fails(2, "use `--group`");
 
@@ -93,11 +95,12 @@ async fn kafka_letters_are_listed_and_redriven() {
 #[tokio::test]
 #[ignore = "needs a server: tests/with-servers kafka"]
 async fn a_kafka_redrive_that_is_killed_loses_nothing() {
-    const LETTERS: usize = 3000;
+    const LETTERS: usize = 10_000;
     let site = Site::with_letters(&[&b"x"[..]; LETTERS]).await;
     let sent = || site.producer.client().fetch_watermarks(&site.topic, 0, PATIENCE).unwrap().1;
-    let mut redrive =
-        site.shell.backoff(&["kafka", "redrive", &site.brokers, &site.dead]).spawn().unwrap();
+    // Each batch waits for a second, so that there is time to kill it.
+    let slowly = ["kafka", "redrive", &site.brokers, &site.dead, "-X", "linger.ms=1000"];
+    let mut redrive = site.shell.backoff(&slowly).spawn().unwrap();
     eventually(|| sent() > 600);
     redrive.kill().unwrap();
     redrive.wait().unwrap();

@@ -1,0 +1,67 @@
+//! Committing partitions, and never to a later topic of the same name.
+//!
+//! rdkafka gives no topic's id, and librdkafka keeps its position when that id changes. But the
+//! brokers delete a topic's commits with it, so a commit that has vanished shows a deletion.
+
+use std::time::Duration;
+
+use backoff_core::__private::consumers::warn;
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::group::{Assigned, Client};
+
+/// Commits whatever has changed, and waits for the broker's answer. A partition whose topic has been
+/// deleted is abandoned instead. `timeout` bounds the check of that.
+pub(crate) fn commit(client: &Client, assigned: &[Assigned], timeout: Duration) -> KafkaResult<()> {
+    abandon_deleted(client, assigned, timeout)?;
+    let (mut list, mut sent) = (TopicPartitionList::new(), Vec::new());
+    for Assigned { partition, .. } in assigned {
+        let Some(checkpoint) = partition.lock().ledger.uncommitted() else { continue };
+        let mut entry = list.add_partition(&partition.topic, partition.number);
+        entry.set_offset(Offset::Offset(checkpoint.offset))?;
+        checkpoint.metadata().into_iter().for_each(|metadata| entry.set_metadata(metadata));
+        sent.push((partition, checkpoint));
+    }
+    if !sent.is_empty() {
+        client.commit(&list, CommitMode::Sync)?;
+    }
+    sent.into_iter().for_each(|(partition, checkpoint)| partition.confirm(checkpoint));
+    Ok(())
+}
+
+fn abandon_deleted(client: &Client, assigned: &[Assigned], timeout: Duration) -> KafkaResult<()> {
+    let all = assigned.iter().map(|it| &it.partition);
+    let committed: Vec<_> = all.filter(|it| it.lock().ledger.has_commit()).collect();
+    if committed.is_empty() {
+        return Ok(());
+    }
+    let mut list = TopicPartitionList::new();
+    for partition in &committed {
+        list.add_partition(&partition.topic, partition.number);
+    }
+    // librdkafka fills the list in, so its order is kept.
+    let list = client.committed_offsets(list, timeout)?;
+    for (partition, entry) in committed.into_iter().zip(list.elements()) {
+        if has_vanished(entry.error().map(|()| entry.offset()))? {
+            warn(&format_args!(
+                "the commit of {}/{} is gone, so its topic was deleted; a new topic of that name is read from its start",
+                partition.topic, partition.number
+            ));
+            partition.abandon();
+        }
+    }
+    Ok(())
+}
+
+/// Reads the broker's answer about a commit that it is known to have held.
+pub(crate) fn has_vanished(answer: KafkaResult<Offset>) -> KafkaResult<bool> {
+    match answer {
+        Ok(offset) => Ok(offset == Offset::Invalid),
+        Err(error) => match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(true),
+            _ => Err(error),
+        },
+    }
+}
