@@ -1,6 +1,5 @@
 //! Handing a failed record to a delay queue, and its form there. Released versions must read it for ever.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use backoff_core::__private::consumers::warn;
@@ -120,7 +119,7 @@ impl QueuedRecord {
 impl From<Job<QueuedRecord>> for Record {
     fn from(job: Job<QueuedRecord>) -> Self {
         let attempt = job.attempt();
-        Self::new(Arc::new(job.into_payload().into_message()), attempt)
+        Self::new(job.into_payload().into_message(), attempt)
     }
 }
 

@@ -27,11 +27,11 @@ pub(crate) struct Ledger {
 }
 
 /// How a record begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Start {
     Afresh(Precaution),
     /// From the retry that an earlier owner left for it.
-    Resuming(Retry),
+    Resuming(Box<Retry>),
 }
 
 #[derive(Debug, Default)]
@@ -61,7 +61,7 @@ impl Ledger {
         match self.reached.filter(|reached| reached.offset == offset).and_then(|own| own.retry) {
             Some(retry) => {
                 self.fail(offset, retry, now());
-                Start::Resuming(retry)
+                Start::Resuming(Box::new(retry))
             }
             None => {
                 self.reached = Some(Checkpoint::at(offset));

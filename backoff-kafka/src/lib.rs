@@ -43,6 +43,7 @@
 // Its `probation` finds a record that kills the process, and a record that is given up goes to `burial`.
 // Apart from these, `dead_letters` lists through a `reader`, and redrives through a `courier`.
 // Both write through a `sender`.
+mod batch;
 mod burial;
 mod checkpoint;
 mod commit;

@@ -3,25 +3,29 @@
 //! Each assignment makes a new one, and a revoke takes its queue away under the lock. So a task
 //! that outlives its assignment can neither take a record from the next, nor have anything committed.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backoff_core::__private::consumers::wall_clock;
 use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::error::KafkaResult;
-use rdkafka::message::{BorrowedMessage, OwnedMessage};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::message::OwnedMessage;
 use rdkafka::{Message, TopicPartitionList};
 use tokio::sync::Notify;
 
+use crate::Record;
+use crate::batch::Batch;
 use crate::checkpoint::Checkpoint;
 use crate::group::Group;
 use crate::ledger::{Ledger, Start};
 
-/// Records are taken from librdkafka several at a time, and then freed together. One by one, each
-/// would contend for the queue's lock and the allocator's with the thread that fetches.
-const BATCH_RECORDS: usize = 256;
-const BATCH_BYTES: usize = 64 << 10;
+/// What a partition has for its task.
+pub(crate) enum Next {
+    Record(Record, Start),
+    Error(Box<KafkaError>),
+    Nothing,
+    Closed,
+}
 
 pub(crate) struct Partition {
     pub(crate) topic: String,
@@ -34,37 +38,12 @@ pub(crate) struct Partition {
 pub(crate) struct Inner {
     /// `None` once the partition is closed.
     pub(crate) queue: Option<PartitionQueue<Group>>,
-    /// Taken from the queue, and not yet begun. Only the last can be an error.
-    batch: VecDeque<KafkaResult<OwnedMessage>>,
+    batch: Batch,
     pub(crate) ledger: Ledger,
     pub(crate) paused: bool,
 }
 
 impl Inner {
-    /// Begins the next record, if one has arrived. The outer `None` says that it is closed.
-    fn next(&mut self) -> Option<Option<KafkaResult<(OwnedMessage, Start)>>> {
-        let queue = self.queue.as_ref()?;
-        if self.batch.is_empty() {
-            let (mut taken, mut bytes) = (Vec::with_capacity(BATCH_RECORDS), 0);
-            while taken.len() < BATCH_RECORDS
-                && bytes < BATCH_BYTES
-                && let Some(polled) = queue.poll(Duration::ZERO)
-            {
-                bytes += polled
-                    .as_ref()
-                    .map_or(BATCH_BYTES, |record| record.key_len() + record.payload_len());
-                taken.push(polled);
-            }
-            let copies = taken.iter().map(|polled| polled.as_ref().map(BorrowedMessage::detach));
-            self.batch.extend(copies.map(|copy| copy.map_err(Clone::clone)));
-        }
-        let begin = |record: OwnedMessage| {
-            let start = self.ledger.begin(record.offset(), wall_clock);
-            (record, start)
-        };
-        Some(self.batch.pop_front().map(|next| next.map(begin)))
-    }
-
     /// Tells the ledger librdkafka's position, unless a record before that has yet to begin.
     pub(crate) fn catch_up(&mut self, position: i64) {
         // It may have been closed because a record was taken and lost.
@@ -94,19 +73,28 @@ impl Partition {
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The next record or error, or `None` once the partition is closed. Calls `idle` if it must wait.
-    pub(crate) async fn next(
-        &self,
-        mut idle: impl FnMut(),
-    ) -> Option<KafkaResult<(OwnedMessage, Start)>> {
-        loop {
-            if let Some(next) = self.lock().next()? {
-                return Some(next);
-            }
-            idle();
-            // A poll that consumes an event gives nothing, even with records behind that event.
-            let _ = tokio::time::timeout(Duration::from_secs(1), self.changed.notified()).await;
+    /// Begins the next record, if one has arrived.
+    pub(crate) fn next(&self) -> Next {
+        let Inner { queue: Some(queue), batch, ledger, .. } = &mut *self.lock() else {
+            return Next::Closed;
+        };
+        if batch.is_empty() {
+            batch.fill(queue);
         }
+        match batch.pop(&self.topic, self.number) {
+            Some(Ok(record)) => {
+                let start = ledger.begin(record.message().offset(), wall_clock);
+                Next::Record(record, start)
+            }
+            Some(Err(error)) => Next::Error(error),
+            None => Next::Nothing,
+        }
+    }
+
+    /// Waits until there may be a next record.
+    pub(crate) async fn idle(&self) {
+        // A poll that consumes an event gives nothing, even with records behind that event.
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.changed.notified()).await;
     }
 
     /// Waits this long, or until the partition is closed.

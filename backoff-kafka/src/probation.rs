@@ -62,7 +62,7 @@ impl Probation {
     pub(crate) fn count(&self, offset: i64) -> u8 {
         match self.term {
             Term::Served => 0,
-            _ => self.lost_at(offset) + u8::from(self.is_working),
+            _ => self.lost_at(offset).saturating_add(self.is_working.into()),
         }
     }
 

@@ -11,14 +11,25 @@ use crate::headers::Redrive;
 /// One attempt at one Kafka record.
 #[derive(Clone, Debug)]
 pub struct Record {
-    message: Arc<OwnedMessage>,
+    // Two words, which pass through each layer of an attempt in registers.
+    shared: Arc<Shared>,
     attempt: u32,
+}
+
+/// What all attempts at a record have in common.
+#[derive(Debug)]
+struct Shared {
+    message: OwnedMessage,
     id: OnceLock<String>,
 }
 
 impl Record {
-    pub(crate) fn new(message: Arc<OwnedMessage>, attempt: u32) -> Self {
-        Self { message, attempt, id: OnceLock::new() }
+    pub(crate) fn new(message: OwnedMessage, attempt: u32) -> Self {
+        Self { shared: Arc::new(Shared { message, id: OnceLock::new() }), attempt }
+    }
+
+    pub(crate) fn for_attempt(&self, attempt: u32) -> Self {
+        Self { shared: self.shared.clone(), attempt }
     }
 
     /// Makes a record with no broker, to test a handler with.
@@ -33,13 +44,13 @@ impl Record {
     /// assert_eq!((record.id(), record.attempt()), ("orders/0/7", 2));
     /// ```
     pub fn for_test(message: OwnedMessage, attempt: u32) -> Self {
-        Self::new(Arc::new(message), attempt)
+        Self::new(message, attempt)
     }
 
     /// `TOPIC/PARTITION/OFFSET`, which is the same on every attempt and after a redrive. It makes a
     /// good idempotency key.
     pub fn id(&self) -> &str {
-        self.id.get_or_init(|| Id(&self.message).to_string())
+        self.shared.id.get_or_init(|| Id(self.message()).to_string())
     }
 
     /// The number of this attempt, from 1.
@@ -49,17 +60,17 @@ impl Record {
 
     /// The record's key.
     pub fn key(&self) -> Option<&[u8]> {
-        self.message.key()
+        self.message().key()
     }
 
     /// The record's value; `None` for a tombstone.
     pub fn payload(&self) -> Option<&[u8]> {
-        self.message.payload()
+        self.message().payload()
     }
 
     /// The whole record. [`rdkafka::Message`] reads its topic, partition, offset, time and headers.
     pub fn message(&self) -> &OwnedMessage {
-        &self.message
+        &self.shared.message
     }
 }
 

@@ -15,7 +15,7 @@ use crate::checkpoint::Retry;
 use crate::control::Control;
 use crate::headers::Redrive;
 use crate::ledger::Start;
-use crate::partition::Partition;
+use crate::partition::{Next, Partition};
 use crate::probation::Precaution;
 use crate::record::Id;
 use crate::suspects::{FirstFailure, Suspects};
@@ -47,15 +47,21 @@ impl<E: Display> Tasks<E> {
     }
 
     async fn work(&self, partition: &Partition) {
-        let mut slot = None;
         // Passing the slot back and forth costs as much as the rest of a record's handling, so
         // it is kept for as long as records are ready and other slots are to be had.
-        while let Some(next) = partition.next(|| slot = None).await {
-            let go_on = match next {
-                Ok((message, start)) => {
-                    self.finish(partition, Arc::new(message), start, &mut slot).await
+        let mut slot = None;
+        loop {
+            let go_on = match partition.next() {
+                Next::Record(record, start) => {
+                    self.finish(partition, &record, start, &mut slot).await
                 }
-                Err(error) => self.control.survives(&error),
+                Next::Error(error) => self.control.survives(&error),
+                Next::Nothing => {
+                    slot = None;
+                    partition.idle().await;
+                    true
+                }
+                Next::Closed => false,
             };
             if !go_on {
                 return;
@@ -71,11 +77,12 @@ impl<E: Display> Tasks<E> {
     async fn finish<'a>(
         &'a self,
         partition: &Partition,
-        message: Arc<OwnedMessage>,
+        record: &Record,
         start: Start,
         slot: &mut Option<SemaphorePermit<'a>>,
     ) -> bool {
-        let (offset, id) = (message.offset(), Id(&message));
+        let message = record.message();
+        let (offset, id) = (message.offset(), Id(message));
         let (mut state, mut first_failure, mut has_failed) =
             (State::new(), FirstFailure::default(), false);
         let mut precaution = match start {
@@ -94,14 +101,14 @@ impl<E: Display> Tasks<E> {
             if precaution == Precaution::Commit {
                 self.commit(partition).await;
             }
-            if Redrive::of(&message).and_then(|it| it.group).is_some_and(|it| it != self.group) {
+            if Redrive::of(message).and_then(|it| it.group).is_some_and(|it| it != self.group) {
                 partition.lock().ledger.pass(offset);
                 return true;
             }
             if precaution == Precaution::GiveUp {
                 let attempts = state.attempt() - 1;
                 let why = GiveUp::new(attempts, Reason::WorkerLost, HandlerError::WorkerLost);
-                return self.bury(partition, &message, why).await;
+                return self.bury(partition, message, why).await;
             }
             let is_alone = precaution == Precaution::Isolate;
             let permit = match slot.as_ref().and_then(|_| self.handler.permit_now()) {
@@ -127,7 +134,7 @@ impl<E: Display> Tasks<E> {
                     permit
                 }
             };
-            let record = Record::new(message.clone(), state.attempt());
+            let record = record.for_attempt(state.attempt());
             let (is_probe, (position, began)) =
                 (permit.is_probe(), self.suspects.begin(&mut first_failure));
             let outcome =
@@ -156,7 +163,7 @@ impl<E: Display> Tasks<E> {
                     #[cfg(feature = "queue")]
                     if let Some(queue) = &self.queue
                         && !self.handler.is_open()
-                        && crate::hand_off::hand_off(queue, &message, next, wait).await
+                        && crate::hand_off::hand_off(queue, message, next, wait).await
                     {
                         partition.lock().ledger.pass(offset);
                         self.control.commit_soon();
@@ -173,7 +180,7 @@ impl<E: Display> Tasks<E> {
                     partition.wait(wait).await;
                     precaution = partition.lock().ledger.attempt(offset);
                 }
-                Handled::GiveUp(why) => return self.bury(partition, &message, why).await,
+                Handled::GiveUp(why) => return self.bury(partition, message, why).await,
             }
         }
     }
