@@ -39,7 +39,7 @@
 //! For TLS, Kerberos or zstd, turn on that feature of `rdkafka` in your own manifest.
 
 // `consumer` is the builder. Its `poller` thread keeps the `group` membership and commits, and a
-// `task` works through each assigned `partition`, whose `ledger` decides what may be committed.
+// `task` works through each assigned `partition`, whose `ledger` decides what `commit` may store.
 // Its `probation` finds a record that kills the process, and a record that is given up goes to `burial`.
 // Apart from these, `dead_letters` lists through a `reader`, and redrives through a `courier`.
 // Both write through a `sender`.

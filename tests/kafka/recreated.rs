@@ -10,6 +10,11 @@ use crate::harness::*;
 /// More records than the old topic had, so that its offsets are all valid in the new one.
 const NEW: &str = "n0 n1 n2 n3 n4 n5";
 
+/// A client that sees its topic gone gives the partition up, and by default looks again after five minutes.
+fn look_for_topics(site: &mut Site) {
+    site.config.set("topic.metadata.refresh.interval.ms", "5000");
+}
+
 /// A record may come twice, if the consumer has read on in the new topic before it knew.
 async fn handles_the_new_topic(site: &Site, running: Running, attempts: &Attempts) {
     eventually("the new records", async || attempts.story(0).ends_with(NEW)).await;
@@ -20,6 +25,7 @@ async fn handles_the_new_topic(site: &Site, running: Running, attempts: &Attempt
 }
 
 async fn recreate_while_waiting(site: &mut Site, wait: Duration) {
+    look_for_topics(site);
     site.fill(&["a b bad"]).await;
     let (running, attempts) = site.start(waits(wait), fail_bad(ALWAYS));
     site.commits_retry(0, 2).await;
@@ -38,8 +44,7 @@ pub(crate) async fn a_topic_recreated_under_a_long_wait_is_read_from_its_start(s
 pub(crate) async fn a_topic_recreated_under_an_idle_consumer_is_read_from_its_start(
     site: &mut Site,
 ) {
-    // If the client sees that the topic is gone, only this finds the new one.
-    site.config.set("topic.metadata.refresh.interval.ms", "2000");
+    look_for_topics(site);
     site.fill(&["a b c"]).await;
     let (running, attempts) = site.start(retries(0), succeed);
     site.commits(0, 3).await;
