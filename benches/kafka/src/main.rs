@@ -24,27 +24,24 @@ const PATIENCE: Duration = Duration::from_secs(300);
 #[tokio::main]
 async fn main() -> Result<()> {
     fill("flow", PARTITIONS, PER_PARTITION).await?;
-    let mut rates = [const { Vec::new() }; 4];
-    // The first round warms the broker up.
+    let mut speeds = [const { Vec::new() }; 4];
     for _ in 0..=ROUNDS {
-        rates[0].push(plain(&[]).await?);
-        rates[1].push(plain(&[("fetch.queue.backoff.ms", "10")]).await?);
-        rates[2].push(ours(None).await?);
-        rates[3].push(ours(Some(0)).await?);
+        speeds[0].push(plain(&[]).await?);
+        speeds[1].push(plain(&[("fetch.queue.backoff.ms", "10")]).await?);
+        speeds[2].push(ours(None).await?);
+        speeds[3].push(ours(Some(0)).await?);
     }
     let names = ["plain loop", "plain loop, tuned", "ours", "ours, while one partition waits"];
-    println!("| Median of {ROUNDS} | Records/s | Ratio to the tuned loop | Ratio's range |");
-    println!("|---|---|---|---|");
-    let tuned = rates[1].clone();
-    for (name, mut rates) in names.into_iter().zip(rates) {
-        let mut ratios: Vec<_> = rates.iter().zip(&tuned).map(|(own, peer)| own / peer).collect();
-        rates[1..].sort_by(f64::total_cmp);
-        ratios[1..].sort_by(f64::total_cmp);
-        let [least, ratio, most] = [1, 1 + ROUNDS / 2, ROUNDS].map(|place| ratios[place]);
-        println!(
-            "| {name} | {:.0} | {ratio:.2} | {least:.2} to {most:.2} |",
-            rates[1 + ROUNDS / 2]
-        );
+    println!(
+        "| Median of {ROUNDS} | Records/s | Ratio to the tuned loop | Ratio's range | CPU ns a record |"
+    );
+    println!("|---|---|---|---|---|");
+    for (name, own) in names.into_iter().zip(&speeds) {
+        let [_, rate, _] = spread(own.iter().map(|it| it.rate));
+        let [_, cpu, _] = spread(own.iter().map(|it| it.cpu_nanos));
+        let [least, ratio, most] =
+            spread(own.iter().zip(&speeds[1]).map(|(own, tuned)| own.rate / tuned.rate));
+        println!("| {name} | {rate:.0} | {ratio:.2} | {least:.2} to {most:.2} | {cpu:.0} |");
     }
 
     println!("\n| Waits of | From a retry's success to the next record, worst of 5 |\n|---|---|");
@@ -63,6 +60,20 @@ async fn main() -> Result<()> {
     let (own, peer) = rounds[ROUNDS / 2];
     println!("\nA redrive: {own:.0} letters/s, {:.1} times a plain loop's {peer:.0}", own / peer);
     Ok(())
+}
+
+/// The least, the median and the most. The first round only warms the broker up.
+fn spread(rounds: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut rounds: Vec<_> = rounds.skip(1).collect();
+    rounds.sort_by(f64::total_cmp);
+    [0, ROUNDS / 2, ROUNDS - 1].map(|place| rounds[place])
+}
+
+/// What all threads of this process have used, which other load on the machine hardly changes.
+fn cpu_time() -> Duration {
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    let user_and_system = stat.split(' ').skip(13).take(2).flat_map(str::parse::<u64>);
+    Duration::from_millis(10 * user_and_system.sum::<u64>())
 }
 
 async fn redrive() -> Result<f64> {
@@ -113,27 +124,36 @@ async fn fill(topic: &str, partitions: usize, each: usize) -> Result<()> {
     Ok(producer.flush(PATIENCE)?)
 }
 
+#[derive(Clone, Copy)]
+struct Speed {
+    rate: f64,
+    /// For each record.
+    cpu_nanos: f64,
+}
+
 /// Times a number of records from the first, which leaves out joining the group.
 struct Meter {
     total: usize,
     seen: AtomicUsize,
-    began: OnceLock<Instant>,
-    rate: OnceLock<f64>,
+    began: OnceLock<(Instant, Duration)>,
+    speed: OnceLock<Speed>,
     done: Notify,
 }
 
 impl Meter {
     fn new(total: usize) -> Arc<Self> {
-        let (seen, began, rate, done) = Default::default();
-        Arc::new(Self { total, seen, began, rate, done })
+        let (seen, began, speed, done) = Default::default();
+        Arc::new(Self { total, seen, began, speed, done })
     }
 
     /// Returns whether that was the last.
     fn count(&self) -> bool {
-        let began = self.began.get_or_init(Instant::now);
+        let (began, cpu_before) = *self.began.get_or_init(|| (Instant::now(), cpu_time()));
         let last = self.seen.fetch_add(1, Relaxed) + 1 == self.total;
         if last {
-            let _ = self.rate.set(self.total as f64 / began.elapsed().as_secs_f64());
+            let rate = self.total as f64 / began.elapsed().as_secs_f64();
+            let cpu_nanos = (cpu_time() - cpu_before).as_nanos() as f64 / self.total as f64;
+            let _ = self.speed.set(Speed { rate, cpu_nanos });
             self.done.notify_one();
         }
         last
@@ -143,13 +163,13 @@ impl Meter {
         let _ = tokio::time::timeout(PATIENCE, self.done.notified()).await;
     }
 
-    fn rate(&self) -> Result<f64> {
-        self.rate.get().copied().context("the records did not all arrive")
+    fn speed(&self) -> Result<Speed> {
+        self.speed.get().copied().context("the records did not all arrive")
     }
 }
 
 /// At least once and in order: an offset is stored only after its record is handled.
-async fn plain(settings: &[(&str, &str)]) -> Result<f64> {
+async fn plain(settings: &[(&str, &str)]) -> Result<Speed> {
     let mut config = new_group()?;
     config.set("enable.auto.offset.store", "false").set("auto.offset.reset", "earliest");
     config.extend(settings.iter().map(|&(key, value)| (key.into(), value.into())));
@@ -168,10 +188,10 @@ async fn plain(settings: &[(&str, &str)]) -> Result<f64> {
         }
     };
     tokio::time::timeout(PATIENCE, tokio::spawn(consume)).await???;
-    meter.rate()
+    meter.speed()
 }
 
-async fn ours(waiting: Option<i32>) -> Result<f64> {
+async fn ours(waiting: Option<i32>) -> Result<Speed> {
     let meter = Meter::new((PARTITIONS - waiting.iter().len()) * PER_PARTITION);
     let counter = meter.clone();
     let handler = move |record: Record| {
@@ -180,7 +200,7 @@ async fn ours(waiting: Option<i32>) -> Result<f64> {
     };
     let policy: Policy = r#"fixed(delay = "1h")"#.parse()?;
     Consumer::new(new_group()?, ["flow"], policy, handler).run(meter.finished()).await?;
-    meter.rate()
+    meter.speed()
 }
 
 /// Each record fails so many times, and then succeeds.
@@ -198,6 +218,6 @@ async fn next_record_after(waits: u32, wait: &str) -> Result<Duration> {
     };
     let policy: Policy = format!(r#"fixed(delay = "{wait}"), max = {waits}"#).parse()?;
     Consumer::new(new_group()?, ["waits"], policy, handler).run(meter.finished()).await?;
-    meter.rate()?;
+    meter.speed()?;
     Ok(gaps.lock().unwrap().1)
 }
