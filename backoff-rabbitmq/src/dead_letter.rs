@@ -25,13 +25,13 @@ struct Death {
     attempts: Option<u32>,
     reason: Option<Reason>,
     error: Option<String>,
+    is_unread: bool,
 }
 
 impl DeadLetter {
     pub(crate) fn new(delivery: Delivery) -> Self {
         let properties = &delivery.properties;
-        // We take the broker's record off a dead letter of ours, so one that is there is later.
-        let death = match envelope::latest_death(properties) {
+        let death = match envelope::death(properties) {
             Some(record) => Death::by_broker(record),
             None => Death::by_consumer(properties),
         };
@@ -74,6 +74,11 @@ impl DeadLetter {
     pub fn message(&self) -> &Message {
         &self.message
     }
+
+    /// Whether it only expired or overflowed, so that its queue may be one for waiting in.
+    pub(crate) fn is_unread(&self) -> bool {
+        self.death.is_unread
+    }
 }
 
 impl Death {
@@ -85,6 +90,7 @@ impl Death {
             attempts: field(ATTEMPTS).and_then(|attempts| attempts.parse().ok()),
             reason: field(REASON).and_then(|reason| Reason::of_dead_letter(&reason)),
             error: field(ERROR),
+            is_unread: false,
         }
     }
 
@@ -96,6 +102,7 @@ impl Death {
             queue: field("queue").and_then(text),
             at: seconds.and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds))),
             error: reason.map(|reason| format!("the broker dead-lettered it ({reason})")),
+            is_unread: !envelope::is_rejection(record),
             ..Self::default()
         }
     }

@@ -3,11 +3,16 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use lapin::message::Delivery;
 use lapin::types::ShortString;
 
 use crate::broker::queue_name;
-use crate::reader::Reader;
+use crate::reader::{Reader, Successor};
 use crate::{Broker, DeadLetter, Error, envelope};
+
+/// The most letters, and about the most bytes, that a redrive has in flight.
+const BATCH: u16 = 256;
+const BATCH_BYTES: usize = 4 << 20;
 
 /// A dead-letter queue, to look into or to redrive. Each call opens a connection of its own.
 ///
@@ -65,29 +70,28 @@ impl DeadLetters {
     /// same id. Only that queue's consumers see it. Gives the number that went to each queue.
     ///
     /// A letter is removed only once the broker has confirmed its copy, so a redrive that is cut
-    /// short loses none, and may repeat the last few.
+    /// short loses none, and may repeat up to 256.
     ///
     /// # Errors
     ///
     /// As for [`list`](Self::list), or at a letter whose queue is unknown, missing or full. That
-    /// letter and those not yet taken stay.
+    /// letter stays, as does every other that has not been copied. A letter that only expired or
+    /// overflowed goes back only to a queue that has a consumer, unless [`to`](Self::to) names it.
     pub async fn redrive(&self) -> Result<BTreeMap<String, u64>, Error> {
         let mut reader = Reader::open(&self.broker, &self.queue, self.limit).await?;
         let mut counts = BTreeMap::new();
         let outcome = async {
-            while let Some(delivery) = reader.take().await? {
-                let moved = async {
-                    let letter = DeadLetter::new(envelope::duplicate(&delivery));
-                    let to = self.destination(&mut reader, &letter).await?;
-                    let properties = envelope::for_redrive(&delivery)?;
-                    reader.replace(&delivery, &to, properties).await.map(|()| to)
+            // Batches start small, since a stop costs every other letter in hand a delivery.
+            let mut most = 1;
+            loop {
+                let letters = reader.take_many(most).await?;
+                let Some(largest) = letters.iter().map(|letter| letter.data.len()).max() else {
+                    return Ok(());
                 };
-                match moved.await {
-                    Ok(to) => *counts.entry(to.into()).or_default() += 1,
-                    Err(error) => return reader.renew_if_worn(&delivery).await.and(Err(error)),
-                }
+                self.redrive_batch(&mut reader, &letters, &mut counts).await?;
+                let fit = (BATCH_BYTES / largest.max(1)).clamp(1, BATCH.into());
+                most = (2 * most).min(fit as u16);
             }
-            Ok(())
         };
         match outcome.await.and(reader.close().await) {
             Ok(()) => Ok(counts),
@@ -111,22 +115,76 @@ impl DeadLetters {
         Ok(counts)
     }
 
+    async fn redrive_batch(
+        &self,
+        reader: &mut Reader,
+        letters: &[Delivery],
+        counts: &mut BTreeMap<String, u64>,
+    ) -> Result<(), Error> {
+        let (mut copies, mut failure) = (Vec::new(), None);
+        for letter in letters {
+            match self.successor(reader, letter).await {
+                Ok(copy) => copies.push(copy),
+                Err(error) => {
+                    failure = Some(error);
+                    break;
+                }
+            }
+        }
+        let stored = reader.store(&copies).await?;
+        for (copy, _) in copies.iter().zip(&stored).filter(|(_, stored)| stored.is_ok()) {
+            *counts.entry(copy.to.to_string()).or_default() += 1;
+        }
+        let Some(failure) = stored.iter().find_map(|it| it.clone().err()).or(failure) else {
+            let Some(last) = letters.last() else { return Ok(()) };
+            return reader.remove_through(last).await;
+        };
+        let is_stored = |at: usize| matches!(stored.get(at), Some(Ok(())));
+        let (moved, staying): (Vec<_>, _) = (0..letters.len()).partition(|&at| is_stored(at));
+        for at in moved {
+            reader.remove(&letters[at]).await?;
+        }
+        for at in staying {
+            reader.renew_if_worn(&letters[at]).await?;
+        }
+        Err(failure)
+    }
+
+    async fn successor<'a>(
+        &self,
+        reader: &mut Reader,
+        letter: &'a Delivery,
+    ) -> Result<Successor<'a>, Error> {
+        let to = self.destination(reader, &DeadLetter::new(envelope::duplicate(letter))).await?;
+        Ok(Successor { to, properties: envelope::for_redrive(letter)?, payload: &letter.data })
+    }
+
     async fn destination(
         &self,
         reader: &mut Reader,
         letter: &DeadLetter,
     ) -> Result<ShortString, Error> {
+        let named = || letter.id().map_or("a letter".into(), |id| format!("the letter {id:?}"));
         let Some(to) = self.to.as_deref().or(letter.queue()) else {
-            let letter = letter.id().map_or("a letter".into(), |id| format!("the letter {id:?}"));
-            let failure =
-                format!("{letter} does not say where it came from; name a queue to redrive it to");
+            let failure = format!(
+                "{} does not say where it came from; name a queue to redrive it to",
+                named()
+            );
             return Err(Error::invalid(failure));
         };
         if to == self.queue {
             return Err(Error::invalid(format_args!("cannot redrive `{to}` to itself")));
         }
         let to = queue_name(to)?;
-        reader.require(&to).await?;
+        let has_consumer = reader.consumers_of(&to).await? > Some(0);
+        // It would expire again under another routing key, which its exchange may not route.
+        if self.to.is_none() && letter.is_unread() && !has_consumer {
+            return Err(Error::invalid(format_args!(
+                "{} expired or overflowed in `{to}`, which has no known consumer and may be a queue \
+                 for waiting in; start its consumer, or name a queue to redrive it to",
+                named(),
+            )));
+        }
         Ok(to)
     }
 }

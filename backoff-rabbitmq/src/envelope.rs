@@ -19,6 +19,7 @@ const STATE: &str = "backoff-state";
 const ID: &str = "backoff-id";
 const ORIGINAL: &str = "backoff-original";
 const WAIT_LEFT: &str = "backoff-wait-left";
+const SUSPECT: &str = "backoff-suspect";
 
 pub(crate) const QUEUE: &str = "backoff-queue";
 pub(crate) const REASON: &str = "backoff-reason";
@@ -87,8 +88,8 @@ pub(crate) fn is_copy(properties: &BasicProperties) -> bool {
     [STATE, ID, ORIGINAL, WAIT_LEFT].into_iter().any(|name| header(properties, name).is_some())
 }
 
-pub(crate) fn is_from_stream(properties: &BasicProperties) -> bool {
-    header(properties, "x-stream-offset").is_some()
+pub(crate) fn is_suspect(properties: &BasicProperties) -> bool {
+    header(properties, SUSPECT).and_then(bytes) == Some(b"true")
 }
 
 /// How often a quorum queue has delivered the message before.
@@ -97,14 +98,24 @@ pub(crate) fn deliveries(properties: &BasicProperties) -> i64 {
     COUNTS.into_iter().filter_map(count).max().unwrap_or(0)
 }
 
-/// The broker's record of its latest dead-lettering.
-pub(crate) fn latest_death(properties: &BasicProperties) -> Option<&FieldTable> {
-    header(properties, "x-death")?.as_array()?.as_slice().first()?.as_field_table()
+/// The broker's record of the queue that gave a letter up. A rejection comes before any later death,
+/// since a retry loop sends a rejected message on to expire in a queue that nothing reads.
+pub(crate) fn death(properties: &BasicProperties) -> Option<&FieldTable> {
+    let newest_first = header(properties, "x-death")?.as_array()?.as_slice();
+    let mut deaths = newest_first.iter().filter_map(AMQPValue::as_field_table);
+    let rejection = deaths.clone().find(|death| is_rejection(death));
+    // A letter of ours names its queue, and may since have expired from the dead-letter queue.
+    rejection.or_else(|| deaths.next().filter(|_| header(properties, QUEUE).is_none()))
+}
+
+/// Whether a death shows that its queue had a consumer.
+pub(crate) fn is_rejection(death: &FieldTable) -> bool {
+    matches!(death.inner().get("reason").and_then(bytes), Some(b"rejected" | b"delivery_limit"))
 }
 
 /// Puts back the exchange and routing key that the broker's dead-lettering replaced.
 pub(crate) fn before_its_death(letter: Delivery) -> Delivery {
-    let route = latest_death(&letter.properties).and_then(|death| {
+    let route = death(&letter.properties).and_then(|death| {
         let keys = death.inner().get("routing-keys")?.as_array()?;
         Some((short(death.inner().get("exchange")?)?, short(keys.as_slice().first()?)?))
     });
@@ -123,9 +134,16 @@ pub(crate) fn duplicate(delivery: &Delivery) -> Delivery {
 }
 
 /// The properties of a copy that is to wait.
-pub(crate) fn for_retry(original: &Original, state: State, stay: Stay) -> BasicProperties {
+pub(crate) fn for_retry(
+    original: &Original,
+    state: State,
+    stay: Stay,
+    is_suspect: bool,
+) -> BasicProperties {
     let left = (stay.left_ms > 0).then(|| (WAIT_LEFT, stay.left_ms.to_string()));
-    seal(original, state, left).with_expiration(stay.expiration_ms.to_string().into())
+    let mark = is_suspect.then(|| (SUSPECT, true.to_string()));
+    seal(original, state, left.into_iter().chain(mark))
+        .with_expiration(stay.expiration_ms.to_string().into())
 }
 
 /// The properties of a dead letter. Its state is new, so that it starts afresh if it is moved back.
@@ -158,6 +176,14 @@ pub(crate) fn for_renewal(letter: &Delivery) -> BasicProperties {
         }
     }
     sealed.with_headers(headers)
+}
+
+/// The same, for a copy that is to go round through a delay queue.
+pub(crate) fn for_renewal_by_delay(delivery: &Delivery) -> BasicProperties {
+    let renewed = for_renewal(delivery);
+    let mut headers = renewed.headers().as_ref().map(|it| it.inner().clone()).unwrap_or_default();
+    headers.remove("x-death");
+    renewed.with_headers(headers.into())
 }
 
 fn seal(
@@ -217,7 +243,8 @@ fn restore(original: &mut Original) {
 /// source queue, the broker would take the retry's return for a cycle, and not deliver it.
 fn producers_headers(properties: &BasicProperties) -> Headers {
     let is_added = |name: &str| {
-        matches!(name, STATE | ID | ORIGINAL | WAIT_LEFT | "x-death")
+        matches!(name, STATE | ID | ORIGINAL | WAIT_LEFT | SUSPECT | "x-death")
+            || matches!(name, QUEUE | REASON | ATTEMPTS | ERROR)
             || COUNTS.contains(&name)
             || name.starts_with("x-first-death-")
             || name.starts_with("x-last-death-")

@@ -15,8 +15,8 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The URL or an option is malformed, the queue did not exist at the start, or a queue with
-    /// other settings has a delay queue's name.
+    /// The URL or an option is malformed, the queue is a stream or did not exist at the start, or
+    /// a queue with other settings has a delay queue's name.
     InvalidInput,
     /// The broker could not be reached for a listing or a redrive, or at shutdown, so that some
     /// messages will be handled again.

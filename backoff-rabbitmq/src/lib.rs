@@ -37,19 +37,23 @@
 //! For TLS, turn on that feature of `lapin` in your own manifest.
 
 // `consumer` is the builder, and runs one `session` after another with the `broker`. Its `intake`
-// gives each delivery a `task`, which has the `publisher` put a failed message, in an `envelope`, in
-// a `tier`. Apart from these, `dead_letters` lists and redrives through a `reader`.
+// gives each delivery of a `subscription` a `task`, by its `standing`. A task has the `publisher` put a
+// failed message, in an `envelope`, in a `tier`. Apart from these, `dead_letters` lists and redrives
+// through a `reader`. Both sides learn about a queue by an `inquiry`.
 mod broker;
 mod consumer;
 mod dead_letter;
 mod dead_letters;
 mod envelope;
 mod error;
+mod inquiry;
 mod intake;
 mod message;
 mod publisher;
 mod reader;
 mod session;
+mod standing;
+mod subscription;
 mod task;
 mod tier;
 

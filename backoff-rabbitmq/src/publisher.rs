@@ -1,18 +1,20 @@
 //! Storing a copy of a message in a delay queue or the dead-letter queue.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::time::Duration;
 
 use backoff_core::__private::consumers::Reconnect;
-use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
+use lapin::options::{BasicNackOptions, BasicPublishOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPSoftError, basic::gen_properties};
 use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Confirmation, Connection};
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::error::{limit, refusal};
-use crate::tier::{Tier, dead_letter_arguments};
+use crate::inquiry::{self, Lifetime};
+use crate::tier::{MARGIN, Tier, without_delivery_limit};
 use crate::{Error, ErrorKind};
 
 const MOST_CHANNELS: u16 = 32;
@@ -20,6 +22,8 @@ const CONFIRM_TIME: Duration = Duration::from_secs(30);
 /// The broker takes up to a second to put a new quorum queue's name on disk. If it is killed before
 /// then, it loses the queue's messages, though it has confirmed them.
 const INFANCY: Duration = Duration::from_secs(2);
+/// How often a temporary delay queue's lease is renewed.
+const RENEWAL: Duration = Duration::from_secs(MARGIN.as_secs() / 3);
 /// Room in a frame for `x-death` and the like, which the broker adds when a wait ends.
 const BROKERS_HEADERS: usize = 2048;
 
@@ -40,6 +44,9 @@ pub(crate) struct Publisher {
     has_spare_channel: bool,
     /// The queues that are known to exist, and from when each can be trusted with the only copy.
     declared: Mutex<HashMap<ShortString, Instant>>,
+    source_lifetime: OnceCell<Lifetime>,
+    /// The temporary delay queues in use, and when the lease of each was last renewed.
+    leases: Mutex<HashMap<ShortString, Instant>>,
 }
 
 impl Publisher {
@@ -47,8 +54,16 @@ impl Publisher {
         // The deliveries take one channel, and asking after a queue another.
         let spare = connection.configuration().channel_max().saturating_sub(2);
         let permits = Semaphore::new(spare.clamp(1, MOST_CHANNELS).into());
-        let (idle, declared) = Default::default();
-        Self { connection, permits, idle, has_spare_channel: true, declared }
+        let (idle, declared, source_lifetime, leases) = Default::default();
+        Self {
+            connection,
+            permits,
+            idle,
+            has_spare_channel: true,
+            declared,
+            source_lifetime,
+            leases,
+        }
     }
 
     /// The broker refuses a channel past its limit by closing the connection. So this opens its
@@ -64,13 +79,16 @@ impl Publisher {
     /// Returns once the copy is safe in the broker, trying for as long as that might help.
     pub(crate) async fn store(
         &self,
-        target: Target<'_>,
+        mut target: Target<'_>,
         payload: &[u8],
         properties: BasicProperties,
     ) -> Result<(), Error> {
-        let queue = match target {
-            Target::Delay { tier, source } => tier.name(source),
-            Target::DeadLetters(queue) => queue.clone(),
+        let queue = match &mut target {
+            Target::Delay { tier, source } => {
+                *tier = tier.for_source(self.lifetime_of(source).await);
+                tier.name(source)
+            }
+            Target::DeadLetters(queue) => (*queue).clone(),
         };
         let failed = |error: Error| error.during(format_args!("cannot store a copy in `{queue}`"));
         self.check_size(&properties).map_err(failed)?;
@@ -92,6 +110,52 @@ impl Publisher {
         if let Some(trusted) = trusted.filter(|&from| from > Instant::now()) {
             sleep_until(trusted).await;
         }
+        Ok(())
+    }
+
+    /// Keeps the temporary delay queues from expiring, since one may hold a retry that its source has
+    /// no room for.
+    pub(crate) async fn keep_delay_queues(&self) -> Infallible {
+        loop {
+            sleep(RENEWAL / 2).await;
+            let queues: Vec<_> = self.leases.lock().await.keys().cloned().collect();
+            for queue in queues {
+                let _permit = self.permits.acquire().await;
+                let Ok(channel) = self.channel().await else { continue };
+                match self.renew(&channel, &queue).await {
+                    Ok(()) => self.idle.lock().await.push(channel),
+                    Err(_) => _ = self.leases.lock().await.remove(&queue),
+                }
+            }
+        }
+    }
+
+    /// The messages that are ready in `queue`, or `None` if in doubt.
+    pub(crate) async fn ready_in(&self, queue: &ShortString) -> Option<u32> {
+        if !inquiry::is_safe_to_quote(queue) {
+            return None;
+        }
+        let counts = inquiry::counts(&self.spare_channel().await?, queue).await.ok()??;
+        Some(counts.message_count())
+    }
+
+    /// If in doubt, the source lasts, and so no retry can expire.
+    async fn lifetime_of(&self, source: &ShortString) -> Lifetime {
+        let ask = async || inquiry::lifetime(self.spare_channel().await?, source).await;
+        let decide = async || ask().await.unwrap_or(Lifetime::Lasting);
+        *self.source_lifetime.get_or_init(decide).await
+    }
+
+    /// A quorum queue counts a `basic.get` as use, but neither a publish nor a declaration.
+    async fn renew(&self, channel: &Channel, queue: &ShortString) -> lapin::Result<()> {
+        let now = Instant::now();
+        if self.leases.lock().await.get(queue).is_some_and(|&last| now - last < RENEWAL) {
+            return Ok(());
+        }
+        if let Some(got) = channel.basic_get(queue.clone(), Default::default()).await? {
+            got.acker.nack(BasicNackOptions { multiple: false, requeue: true }).await?;
+        }
+        self.leases.lock().await.insert(queue.clone(), now);
         Ok(())
     }
 
@@ -139,6 +203,10 @@ impl Publisher {
             self.declare(&channel, target, queue).await?;
             answer = publish().await.map_err(Error::of_client)?;
         }
+        // Only after the confirm, so that the lease covers the copy's whole wait.
+        if matches!(target, Target::Delay { tier, .. } if tier.is_temporary()) {
+            self.renew(&channel, queue).await.map_err(Error::of_client)?;
+        }
         self.idle.lock().await.push(channel);
         match answer {
             Confirmation::Ack(None) => Ok(()),
@@ -167,10 +235,10 @@ impl Publisher {
         if declared.contains_key(queue) {
             return Ok(());
         }
-        let infancy = if self.exists(queue).await { Duration::ZERO } else { INFANCY };
+        let infancy = if self.ready_in(queue).await.is_some() { Duration::ZERO } else { INFANCY };
         let arguments = match target {
             Target::Delay { tier, source } => tier.arguments(source),
-            Target::DeadLetters(_) => dead_letter_arguments(),
+            Target::DeadLetters(_) => without_delivery_limit(),
         };
         let answer =
             channel.queue_declare(queue.clone(), QueueDeclareOptions::durable(), arguments);
@@ -187,14 +255,10 @@ impl Publisher {
         Ok(())
     }
 
-    /// False if in doubt. It asks on a channel of its own, since the broker says no by closing it.
-    async fn exists(&self, queue: &ShortString) -> bool {
-        // The broker cuts its refusal at 255 bytes, and half a character ends lapin's connection.
-        if !self.has_spare_channel || (queue.len() > 128 && !queue.as_str().is_ascii()) {
-            return false;
+    async fn spare_channel(&self) -> Option<Channel> {
+        if !self.has_spare_channel {
+            return None;
         }
-        let Ok(channel) = self.connection.create_channel().await else { return false };
-        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        channel.queue_declare(queue.clone(), passive, Default::default()).await.is_ok()
+        self.connection.create_channel().await.ok()
     }
 }

@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use crate::error::{Setback, refusal};
 use crate::intake::{Intake, outcome};
 use crate::publisher::Publisher;
+use crate::subscription::is_to_a_stream;
 use crate::task::{Plan, Tasks};
 use crate::{Broker, Error};
 
@@ -90,6 +91,10 @@ impl<E: Display + Send + 'static> Session<E> {
                     Some(why) if !lessons.queue_has_existed && why.contains("no queue") => {
                         Error::invalid(why)
                     }
+                    _ if is_to_a_stream(&error) => Error::invalid(
+                        "it is a stream, where a consumer would miss messages and every reader \
+                         would see every retry; bind a quorum or classic queue beside it",
+                    ),
                     _ => Error::of_client(error),
                 }
                 .during(format_args!("cannot consume from `{}`", plan.queue))
@@ -102,35 +107,38 @@ impl<E: Display + Send + 'static> Session<E> {
 
     /// Starts a task for each delivery, until something goes wrong. It may be cancelled.
     pub(crate) async fn consume(&mut self) -> Error {
-        let Err(error) = self.0.run().await;
+        let tasks = self.0.tasks.clone();
+        let Err(error) = tokio::select! {
+            stopped = self.0.run() => stopped,
+            never = tasks.publisher.keep_delay_queues() => Ok(never),
+        };
         error
     }
 
     /// Lets running handlers finish if they can still be acknowledged, and hands the rest back.
     pub(crate) async fn close(self) -> Result<(), Error> {
-        let Intake { mut running, subscription, channel, tasks, .. } = self.0;
+        let Self(mut intake) = self;
+        let (channel, tasks) = (intake.channel.clone(), intake.tasks.clone());
         if !channel.status().connected() {
             // The broker is giving their messages to others.
-            running.shutdown().await;
+            intake.running.shutdown().await;
             tokio::spawn(retire(tasks));
             return Ok(());
         }
         let mut failure = None;
         let graceful = async {
-            let cancel = async {
-                let tag = subscription.as_ref()?.tag();
-                channel.basic_cancel(tag, Default::default()).await.ok()
-            };
-            tokio::join!(cancel, finish(&mut running, &mut failure));
+            intake.end().await;
+            finish(&mut intake.running, &mut failure).await;
         };
         let _ = timeout(tasks.plan.handler.grace, graceful).await;
 
+        let running = &mut intake.running;
         let closing = async {
             // Told again and again, since a task that has yet to start would miss it.
             let tick = Duration::from_millis(10);
             while !running.is_empty() {
                 tasks.grace_over.notify_waiters();
-                let _ = timeout(tick, finish(&mut running, &mut failure)).await;
+                let _ = timeout(tick, finish(running, &mut failure)).await;
             }
             // The answer to this shows that the broker has read every acknowledgement. A quorum
             // queue may still drop the last ones, which it applies later.

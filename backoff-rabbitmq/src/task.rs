@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use backoff_core::__private::consumers::{GiveUp, Handled, Handler, Permit, Position, wall_clock};
 use backoff_core::machine::State;
+use backoff_core::{HandlerError, Reason};
 use lapin::message::Delivery;
+use lapin::options::BasicRejectOptions;
 use lapin::types::ShortString;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::timeout;
@@ -15,13 +17,14 @@ use tokio::time::timeout;
 use crate::envelope::{self, Opened};
 use crate::message::Original;
 use crate::publisher::{Publisher, Target};
+use crate::standing::Standing;
 use crate::tier::Stay;
 use crate::{Error, ErrorKind, Message};
 
 /// How long a message with a priority stays away when it is passed over. It returns to the front
 /// of its queue, so with no wait nothing behind it could be the probe.
 const ASIDE: Duration = Duration::from_secs(5);
-/// The longest that a delivery is held while it waits for its turn at a throttle. The broker would take
+/// The longest that a delivery is held while it waits for its turn. The broker would take
 /// back one that was held for long, and no other consumer can have it meanwhile.
 pub(crate) const LONGEST_HOLD: Duration = Duration::from_secs(5);
 
@@ -44,6 +47,26 @@ pub(crate) struct Plan<E> {
     pub(crate) is_backed_up: AtomicBool,
 }
 
+impl<E: Display> Plan<E> {
+    /// Whether messages must wait in the broker, for a breaker or a throttle.
+    pub(crate) fn is_held_up(&self) -> bool {
+        self.handler.is_open() || self.is_backed_up.load(Relaxed)
+    }
+
+    /// This is what limits the handlers.
+    pub(crate) fn prefetch(&self) -> u16 {
+        self.handler.concurrency.try_into().unwrap_or(u16::MAX)
+    }
+}
+
+/// What a task is to do with its delivery.
+pub(crate) enum Order {
+    /// Run the handler, on this permit or on one that the task asks for.
+    Attempt(Option<Permit>),
+    /// Send the message to the back of its queue, at no cost.
+    PassOver,
+}
+
 /// What the tasks of one session share.
 pub(crate) struct Tasks<E> {
     pub(crate) plan: Arc<Plan<E>>,
@@ -64,51 +87,80 @@ impl<E: Display> Tasks<E> {
     pub(crate) async fn handle(
         self: Arc<Self>,
         delivery: Delivery,
-        permit: Option<Permit>,
+        order: Order,
     ) -> Result<(), Error> {
-        let acker = delivery.acker.clone();
-        let Opened { original, state, wait_left } = envelope::open(delivery)?;
+        let (acker, standing) = (delivery.acker.clone(), Standing::of(&delivery));
+        let worn = (standing != Standing::Clear).then(|| Box::new(envelope::duplicate(&delivery)));
+        // After an error the consumer stops, and its restarts must not use up the message's deliveries.
+        let stop = async |error| {
+            if let Some(worn) = &worn
+                && Box::pin(self.renew(worn)).await.is_ok()
+            {
+                settled(acker.ack(Default::default()).await)?;
+            }
+            Err(error)
+        };
+        let Opened { original, state, wait_left } = match envelope::open(delivery) {
+            Ok(opened) => opened,
+            Err(error) => return stop(error).await,
+        };
         let original = Arc::new(original);
-        let outcome = match wait_left {
-            Some(wait) => Handled::Retry { wait, state },
-            None => tokio::select! {
+        let attempted = match (standing, order) {
+            _ if wait_left.is_some() => None,
+            (Standing::Condemned, _) => {
+                let (attempts, lost) = (state.attempt() - 1, HandlerError::WorkerLost);
+                Some(Handled::GiveUp(GiveUp::new(attempts, Reason::WorkerLost, lost)))
+            }
+            (Standing::Accused, _) | (_, Order::PassOver) => None,
+            (_, Order::Attempt(permit)) => tokio::select! {
                 biased;
-                outcome = self.attempt(&original, state, permit) => outcome,
-                () = self.grace_over.notified() => return Ok(()),
+                attempted = self.attempt(&original, state, permit) => attempted,
+                () = self.grace_over.notified() => match standing {
+                    // If it were handed back, the shutdown would count as its crash.
+                    Standing::Suspect => None,
+                    _ => return Ok(()),
+                },
             },
         };
         // Boxed, so that a message which succeeds does not pay for their size.
-        match outcome {
-            Handled::Done => {}
-            Handled::Retry { wait, state } => Box::pin(self.delay(&original, state, wait)).await?,
-            Handled::GiveUp(why) => Box::pin(self.bury(&original, why)).await?,
+        match attempted {
+            None => {
+                let overtakes = *original.properties.priority() > Some(0);
+                let wait = wait_left.unwrap_or(if overtakes { ASIDE } else { Duration::ZERO });
+                Box::pin(self.delay(&original, state, wait, standing)).await?;
+            }
+            Some(Handled::Done) => {}
+            Some(Handled::Retry { wait, state }) => {
+                Box::pin(self.delay(&original, state, wait, Standing::Clear)).await?;
+            }
+            Some(Handled::GiveUp(why)) => match Box::pin(self.bury(&original, why)).await {
+                Err(error) if !error.may_pass() => return stop(error).await,
+                buried => buried?,
+            },
         }
-        match acker.ack(Default::default()).await {
-            Ok(true) => Ok(()),
-            _ => Err(Error::unavailable(
-                "the channel closed, so some messages will be handled again",
-            )),
-        }
+        settled(match (standing, &self.plan.dead_letters) {
+            // At its own limit, the broker would have given it to the queue's dead-letter exchange.
+            (Standing::Condemned, Destination::Dropped) if wait_left.is_none() => {
+                acker.reject(BasicRejectOptions { requeue: false }).await
+            }
+            _ => acker.ack(Default::default()).await,
+        })
     }
 
-    /// A message goes to the back of its queue if the breaker is open and it is not the probe, or if its
-    /// turn does not come in time.
+    /// `None` if the breaker is open and this is not the probe, or if its turn does not come in time.
     async fn attempt(
         &self,
         original: &Arc<Original>,
         state: State,
         permit: Option<Permit>,
-    ) -> Handled<E> {
+    ) -> Option<Handled<E>> {
         let handler = &self.plan.handler;
         let permit = match permit.or_else(|| handler.permit_now()) {
             None if !handler.is_open() => Box::pin(self.wait_for_turn(state)).await,
             permit => permit,
         };
         let _slot = self.slots.acquire().await;
-        let Some(permit) = permit.and_then(|permit| handler.renew(permit)) else {
-            let overtakes = *original.properties.priority() > Some(0);
-            return Handled::Retry { wait: if overtakes { ASIDE } else { Duration::ZERO }, state };
-        };
+        let permit = handler.renew(permit?)?;
         let message = Message { original: original.clone(), attempt: state.attempt() };
         let outcome = handler
             .attempt((permit, Position::Free), &original.id, message, state, wall_clock)
@@ -116,7 +168,7 @@ impl<E: Display> Tasks<E> {
         if !outcome.is_answered && handler.is_open() {
             self.plan.held_up.notify_one();
         }
-        outcome.handled
+        Some(outcome.handled)
     }
 
     async fn wait_for_turn(&self, state: State) -> Option<Permit> {
@@ -128,12 +180,25 @@ impl<E: Display> Tasks<E> {
         permit.ok()
     }
 
-    async fn delay(&self, original: &Original, state: State, wait: Duration) -> Result<(), Error> {
+    async fn delay(
+        &self,
+        original: &Original,
+        state: State,
+        wait: Duration,
+        standing: Standing,
+    ) -> Result<(), Error> {
         let stay = Stay::first_of(wait, *original.properties.priority());
         let target = Target::Delay { tier: stay.tier, source: &self.plan.queue };
-        let properties = envelope::for_retry(original, state, stay);
+        let properties = envelope::for_retry(original, state, stay, standing != Standing::Clear);
         let stored = self.publisher.store(target, &original.payload, properties).await;
         stored.map_err(|error| error.during(format_args!("the message {:?} failed", original.id)))
+    }
+
+    /// Stores a copy with the same headers, which the broker has yet to count a delivery of.
+    async fn renew(&self, worn: &Delivery) -> Result<(), Error> {
+        let tier = Stay::first_of(Duration::ZERO, *worn.properties.priority()).tier;
+        let target = Target::Delay { tier, source: &self.plan.queue };
+        self.publisher.store(target, &worn.data, envelope::for_renewal_by_delay(worn)).await
     }
 
     async fn bury(&self, original: &Original, why: GiveUp<E>) -> Result<(), Error> {
@@ -156,5 +221,12 @@ impl<E: Display> Tasks<E> {
         }
         handler.gave_up(&original.id, None, &why);
         Ok(())
+    }
+}
+
+fn settled(sent: lapin::Result<bool>) -> Result<(), Error> {
+    match sent {
+        Ok(true) => Ok(()),
+        _ => Err(Error::unavailable("the channel closed, so some messages will be handled again")),
     }
 }

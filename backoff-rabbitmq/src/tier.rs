@@ -8,11 +8,15 @@ use std::time::Duration;
 
 use lapin::types::{AMQPValue, FieldTable, MAX_SHORT_STRING_LENGTH, ShortString};
 
+use crate::inquiry::Lifetime;
+
 const SHORTEST_MS: u64 = 64;
 /// Nearly 25 days: the last power of two that every release of RabbitMQ takes as a TTL.
 const LONGEST_MS: u64 = 1 << 31;
 /// A quorum queue has two priorities, and this is the least `priority` that it counts as high.
 const HIGH_PRIORITY: u8 = 5;
+/// How much longer a temporary delay queue lasts unused than its longest wait and its source together.
+pub(crate) const MARGIN: Duration = Duration::from_secs(10);
 
 /// One stay in a delay queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +32,8 @@ pub(crate) struct Stay {
 pub(crate) struct Tier {
     ttl_ms: u64,
     is_high: bool,
+    /// If it is temporary: for how many seconds past its TTL it lasts unused.
+    linger_s: Option<u64>,
 }
 
 impl Stay {
@@ -36,16 +42,32 @@ impl Stay {
         let total = u64::try_from(wait.as_nanos().div_ceil(1_000_000) + 1).unwrap_or(u64::MAX);
         let expiration_ms = total.min(LONGEST_MS);
         let ttl_ms = expiration_ms.next_power_of_two().max(SHORTEST_MS);
-        let tier = Tier { ttl_ms, is_high: priority >= Some(HIGH_PRIORITY) };
+        let tier = Tier { ttl_ms, is_high: priority >= Some(HIGH_PRIORITY), linger_s: None };
         Self { tier, expiration_ms, left_ms: total - expiration_ms }
     }
 }
 
 impl Tier {
+    /// The tier for a source with this lifetime. A lasting source may refuse a retry for any time, so
+    /// only the delay queues of a temporary one can expire.
+    pub(crate) fn for_source(self, lifetime: Lifetime) -> Self {
+        let linger = match lifetime {
+            Lifetime::Lasting => None,
+            Lifetime::Expiring(unused) => Some(unused.saturating_add(MARGIN)),
+            Lifetime::Fleeting => Some(MARGIN),
+        };
+        Self { linger_s: linger.map(|it| it.as_secs().min(LONGEST_MS / 1000)), ..self }
+    }
+
+    pub(crate) fn is_temporary(self) -> bool {
+        self.linger_s.is_some()
+    }
+
     /// Ours is a prefix, so that the source's policies do not match it, and `amq.` does not begin it.
     pub(crate) fn name(self, source: &ShortString) -> ShortString {
         let priority = if self.is_high { "-high" } else { "" };
-        let mut name = format!("backoff.{}ms{priority}.{source}", self.ttl_ms);
+        let linger = self.linger_s.map(|seconds| format!("-temp{seconds}s")).unwrap_or_default();
+        let mut name = format!("backoff.{}ms{priority}{linger}.{source}", self.ttl_ms);
         if name.len() > MAX_SHORT_STRING_LENGTH {
             let hash = format!("~{:016x}", fnv1a(source.as_str()));
             while name.len() + hash.len() > MAX_SHORT_STRING_LENGTH {
@@ -59,6 +81,12 @@ impl Tier {
     /// Brokers keep these, and refuse a declaration that differs: to change them, change the name.
     pub(crate) fn arguments(self, source: &ShortString) -> FieldTable {
         let mut arguments = quorum();
+        if let Some(seconds) = self.linger_s {
+            // Renewing its lease hands a message back.
+            arguments = without_delivery_limit();
+            let expires = AMQPValue::LongLongInt((self.ttl_ms + 1000 * seconds) as i64);
+            arguments.insert("x-expires".into(), expires);
+        }
         arguments.insert("x-message-ttl".into(), AMQPValue::LongLongInt(self.ttl_ms as i64));
         for (key, value) in [
             // The default exchange leads to the source alone, so no other subscriber sees a retry.
@@ -74,9 +102,9 @@ impl Tier {
     }
 }
 
-/// With no delivery limit to speak of, so that looking at a letter does not wear it out. RabbitMQ 4
-/// takes -1 for none, but under it RabbitMQ 3 drops a message that is handed back once.
-pub(crate) fn dead_letter_arguments() -> FieldTable {
+/// A quorum queue in which looking at a message does not wear it out. RabbitMQ 4 takes -1 for no
+/// limit, but under it RabbitMQ 3 drops a message that is handed back once.
+pub(crate) fn without_delivery_limit() -> FieldTable {
     let mut arguments = quorum();
     arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
     arguments
@@ -124,7 +152,9 @@ mod tests {
 
     #[test]
     fn long_names_are_cut_between_characters_and_stay_apart() {
-        let name = |source: String| Tier { ttl_ms: 128, is_high: false }.name(&source.into());
+        let name = |source: String| {
+            Tier { ttl_ms: 128, is_high: false, linger_s: None }.name(&source.into())
+        };
         assert_eq!(name("orders".into()).as_str(), "backoff.128ms.orders");
         assert_ne!(name("é".repeat(127) + "a"), name("é".repeat(127) + "b"));
         assert_eq!(fnv1a("foobar"), 0x8594_4171_f739_67e8);

@@ -10,7 +10,7 @@ pub(crate) use backoff_rabbitmq::lapin::BasicProperties;
 use backoff_rabbitmq::lapin::message::Delivery;
 use backoff_rabbitmq::lapin::options::{BasicGetOptions, QueueDeclareOptions};
 pub(crate) use backoff_rabbitmq::lapin::types::{AMQPValue, FieldTable};
-use backoff_rabbitmq::lapin::{Channel, Confirmation, Connection};
+use backoff_rabbitmq::lapin::{Channel, Confirmation, Connection, Queue};
 pub(crate) use backoff_rabbitmq::{Consumer, Error, ErrorKind, Message, Policy};
 pub(crate) use backoff_tests::eventually;
 use backoff_tests::{Process, Proxy};
@@ -124,6 +124,11 @@ impl Site {
         declared.await.unwrap().name().to_string()
     }
 
+    pub(crate) async fn declare_auto_delete(&self, queue: &str) {
+        let options = QueueDeclareOptions { auto_delete: true, ..QueueDeclareOptions::durable() };
+        self.channel.queue_declare(queue.into(), options, table([])).await.unwrap();
+    }
+
     pub(crate) async fn delete(&self, queue: &str) {
         self.channel.queue_delete(queue.into(), Default::default()).await.unwrap();
     }
@@ -164,9 +169,18 @@ impl Site {
 
     /// The messages that are ready in `queue`, if it exists.
     pub(crate) async fn count(&self, queue: &str) -> Option<u32> {
+        Some(self.look_at(queue).await?.message_count())
+    }
+
+    pub(crate) async fn has_consumers(&self, queue: &str, count: u32) {
+        let consumers = async || Some(self.look_at(queue).await?.consumer_count());
+        eventually("a consumer", async || consumers().await == Some(count)).await;
+    }
+
+    async fn look_at(&self, queue: &str) -> Option<Queue> {
         let channel = self.connection.create_channel().await.unwrap();
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        Some(channel.queue_declare(queue.into(), passive, table([])).await.ok()?.message_count())
+        channel.queue_declare(queue.into(), passive, table([])).await.ok()
     }
 
     pub(crate) async fn holds(&self, queue: &str, count: u32) {

@@ -49,9 +49,7 @@ pub(crate) async fn properties_are_intact_on_a_retry_and_after_a_dead_letter_is_
             (message.id(), message.exchange(), message.routing_key()),
             ("a", &*site.queue, "key")
         );
-        let headers = properties.headers().clone().unwrap();
-        assert!(message.properties().headers().as_ref().unwrap().contains_key("CC"));
-        assert_eq!(message.properties().clone().with_headers(headers), properties);
+        assert_eq!(*message.properties(), properties);
     }
     // The fanout ignored these routes. The default exchange, which copies go through, would not.
     assert_eq!(site.count(&copied.queue).await, Some(0));
@@ -105,7 +103,7 @@ pub(crate) async fn garbage_in_our_headers_loses_nothing() {
         ])),
     ];
     let mut bodies = Vec::new();
-    for name in ["state", "id", "original", "wait-left", "reason"] {
+    for name in ["state", "id", "original", "wait-left", "suspect", "reason"] {
         for value in &garbage {
             let mut headers = table([("backoff-state", text("v1;retries=0"))]);
             headers.insert(format!("backoff-{name}").into(), value.clone());

@@ -2,7 +2,7 @@
 
 use backoff_rabbitmq::DeadLetters;
 use backoff_rabbitmq::lapin::Connection;
-use backoff_tests::{Proxy, logs};
+use backoff_tests::Proxy;
 
 use crate::harness::*;
 
@@ -103,15 +103,16 @@ pub(crate) async fn a_limit_of_queues_is_waited_out() {
     site.delete(&site.queue).await;
 }
 
-pub(crate) async fn a_stream_is_warned_of() {
-    logs();
+pub(crate) async fn a_stream_is_refused() {
     let (site, seen, stream) = (Site::new().await, Seen::default(), unique());
     site.declare(&stream, table([("x-queue-type", text("stream"))])).await;
-    let running = start(Consumer::new(url(), &stream, retries(0), seen.failing(0)));
-    eventually("a warning", async || {
-        site.publish("", &stream, "a", with_id("a")).await;
-        logs().contains(&format!("`{stream}` seems to be a stream"))
-    })
-    .await;
+    let error = failure(Consumer::new(url(), &stream, retries(0), seen.failing(0))).await;
+    assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
+    assert!(error.to_string().contains("it is a stream"), "{error}");
+
+    // A message that was forwarded from a stream does not make its queue one.
+    site.send("a", with_id("a").with_headers(table([("x-stream-offset", 7.into())]))).await;
+    let running = start(site.consumer(retries(0), seen.failing(0)));
+    seen.reaches(1).await;
     running.stop().await;
 }

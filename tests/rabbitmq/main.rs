@@ -20,6 +20,7 @@ macro_rules! cases {
 }
 
 mod cluster;
+mod crashes;
 mod dead_letters;
 mod faults;
 mod harness;
@@ -28,7 +29,10 @@ mod lifecycle;
 mod limits;
 mod node;
 mod outages;
+mod permissions;
 mod redrive;
+mod stored;
+mod temporary;
 mod throttles;
 #[cfg(feature = "tls")]
 mod tls;
@@ -88,7 +92,7 @@ cases! { limits:
     a_limit_of_connections_is_waited_out,
     a_limit_of_channels_costs_one_delivery_at_most,
     a_limit_of_queues_is_waited_out,
-    a_stream_is_warned_of,
+    a_stream_is_refused,
 }
 
 cases! { outages:
@@ -113,6 +117,34 @@ cases! { redrive:
     a_redrive_takes_only_what_was_there,
     a_letter_of_the_brokers_own_starts_afresh,
     a_letter_with_nowhere_to_go_stops_a_redrive_and_stays,
+    a_letter_from_a_retry_loop_returns_to_the_queue_that_rejected_it,
+    a_letter_that_only_expired_returns_only_to_a_queue_with_a_consumer,
+    a_letter_of_ours_that_expired_into_an_archive_returns_to_its_source,
+    a_long_redrive_keeps_order_and_touches_no_letter_past_its_limit,
+    a_long_redrive_that_is_cut_short_loses_nothing,
+    a_queue_that_fills_or_goes_during_a_redrive_costs_no_letter,
+    a_redrive_does_not_delete_an_auto_delete_queue,
+}
+
+cases! { crashes:
+    a_message_that_kills_its_consumer_is_a_dead_letter_and_its_neighbours_are_not,
+    with_dead_letters_dropped_the_queues_own_exchange_gets_the_killer,
+    shutdowns_and_stops_never_use_up_a_messages_deliveries,
+    restarts_at_a_newer_format_never_use_up_its_deliveries,
+}
+
+cases! { temporary:
+    an_outage_does_not_let_the_broker_delete_the_queue,
+    a_pause_does_not_let_the_broker_delete_the_queue,
+    delay_queues_end_after_a_temporary_source_and_not_before,
+}
+
+cases! { permissions:
+    a_user_who_may_not_count_a_queue_can_probe_list_and_redrive,
+}
+
+cases! { stored:
+    what_earlier_releases_stored_is_read,
 }
 
 #[cfg(feature = "tls")]

@@ -9,14 +9,14 @@ use crate::harness::*;
 
 /// It fails every message until it is up, and those whose id starts with `bad` for ever.
 #[derive(Clone, Default)]
-struct Destination {
-    is_up: Arc<AtomicBool>,
-    sent: Seen,
-    done: Seen,
+pub(crate) struct Destination {
+    pub(crate) is_up: Arc<AtomicBool>,
+    pub(crate) sent: Seen,
+    pub(crate) done: Seen,
 }
 
 impl Destination {
-    fn handler(&self) -> impl Fn(Message) -> Ready<Outcome> + use<> {
+    pub(crate) fn handler(&self) -> impl Fn(Message) -> Ready<Outcome> + use<> {
         let Self { is_up, sent, done } = self.clone();
         move |message| {
             sent.note(&message);
@@ -123,7 +123,8 @@ pub(crate) async fn the_breaker_stays_open_across_connections_and_shutdown_holds
     destination.sent.reaches(2).await;
     // Longer than a new delay queue is distrusted, during which the failed ones are held.
     tokio::time::sleep(ms(3000)).await;
-    site.holds(&site.queue, 40).await;
+    // It holds one, so as to stay subscribed.
+    site.holds(&site.queue, 39).await;
     proxy.cut();
     eventually("tries to connect", async || proxy.refused() >= 1).await;
     proxy.mend();
@@ -132,5 +133,5 @@ pub(crate) async fn the_breaker_stays_open_across_connections_and_shutdown_holds
     tokio::time::sleep(ms(1000)).await;
     running.stop().await;
     assert_eq!(destination.sent.all().len(), 2);
-    assert!(site.count(&site.queue).await >= Some(40));
+    eventually("every message", async || site.count(&site.queue).await >= Some(40)).await;
 }

@@ -1,7 +1,9 @@
 //! Listing and redriving dead letters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::pin::pin;
 
+use backoff_rabbitmq::lapin::options::BasicRejectOptions;
 use backoff_rabbitmq::{DeadLetter, DeadLetters, Reason};
 use backoff_tests::Loss;
 
@@ -20,7 +22,7 @@ async fn list(letters: DeadLetters) -> Vec<DeadLetter> {
     all
 }
 
-async fn ids(letters: DeadLetters) -> String {
+pub(crate) async fn ids(letters: DeadLetters) -> String {
     list(letters)
         .await
         .iter()
@@ -88,7 +90,7 @@ pub(crate) async fn no_number_of_listings_wears_a_letter_out() {
         // Other tools only hand a letter back.
         for _ in 0..if is_ours { 25 } else { 0 } {
             let got = site.channel.basic_get(site.dead.as_str().into(), Default::default());
-            let requeue = backoff_rabbitmq::lapin::options::BasicRejectOptions { requeue: true };
+            let requeue = BasicRejectOptions { requeue: true };
             got.await.unwrap().unwrap().acker.reject(requeue).await.unwrap();
             site.holds(&site.dead, 3).await;
         }
@@ -163,4 +165,158 @@ pub(crate) async fn a_letter_with_nowhere_to_go_stops_a_redrive_and_stays() {
     assert_eq!(ids(letters(&site)).await, "?");
     letters(&site).to(&site.queue).redrive().await.unwrap();
     assert_eq!((site.count(&site.queue).await, site.count(&site.dead).await), (Some(2), Some(0)));
+}
+
+/// A queue's arguments, by which its dead messages go to the queue `to`.
+fn onward(to: &str, ttl_ms: Option<i32>) -> FieldTable {
+    let mut arguments =
+        table([("x-dead-letter-exchange", text("")), ("x-dead-letter-routing-key", text(to))]);
+    if let Some(ttl_ms) = ttl_ms {
+        arguments.insert("x-message-ttl".into(), ttl_ms.into());
+    }
+    arguments
+}
+
+pub(crate) async fn a_letter_from_a_retry_loop_returns_to_the_queue_that_rejected_it() {
+    for worker_parks_it in [true, false] {
+        let (site, work, wait) = (Site::new().await, unique(), unique());
+        site.declare(&site.dead, table([])).await;
+        site.declare(&work, onward(&wait, None)).await;
+        let after_the_wait = if worker_parks_it { &work } else { &site.dead };
+        site.declare(&wait, onward(after_the_wait, Some(1))).await;
+        site.fan_out(&[&work]).await;
+        site.publish(&site.queue, "order.paid", "a", with_id("a")).await;
+        let got = site.channel.basic_get(work.as_str().into(), Default::default()).await.unwrap();
+        got.unwrap().acker.reject(BasicRejectOptions { requeue: false }).await.unwrap();
+        if worker_parks_it {
+            site.publish("", &site.dead, "a", site.take(&work).await.properties).await;
+        }
+        site.holds(&site.dead, 1).await;
+
+        let letter = list(letters(&site)).await.remove(0);
+        assert_eq!(
+            (letter.queue(), letter.message().routing_key(), letter.error()),
+            (Some(&*work), "order.paid", Some("the broker dead-lettered it (rejected)"))
+        );
+        assert_eq!(letters(&site).redrive().await.unwrap(), BTreeMap::from([(work.clone(), 1)]));
+        assert_eq!(site.take(&work).await.data, b"a");
+    }
+}
+
+/// A worker that publishes to its wait queue leaves no record of its own queue.
+pub(crate) async fn a_letter_that_only_expired_returns_only_to_a_queue_with_a_consumer() {
+    let (site, seen, queue) = (Site::new().await, Seen::default(), unique());
+    site.declare(&site.dead, table([])).await;
+    site.declare(&queue, onward(&site.dead, None)).await;
+    for id in ["a", "b"] {
+        site.publish("", &queue, id, with_id(id).with_expiration("1".into())).await;
+    }
+    site.holds(&site.dead, 2).await;
+    for error in [letters(&site).dry_run().await, letters(&site).redrive().await] {
+        let error = error.unwrap_err().to_string();
+        assert!(error.contains("has no known consumer"), "{error}");
+        site.holds(&site.dead, 2).await;
+    }
+    assert_eq!(letters(&site).to(&queue).limit(1).redrive().await.unwrap()[&queue], 1);
+    let running = start(Consumer::new(url(), &queue, retries(0), seen.failing(0)));
+    seen.reaches(1).await;
+    assert_eq!(letters(&site).redrive().await.unwrap()[&queue], 1);
+    seen.reaches(2).await;
+    running.stop().await;
+}
+
+pub(crate) async fn a_letter_of_ours_that_expired_into_an_archive_returns_to_its_source() {
+    let (site, archive) = (Site::new().await, unique());
+    site.declare(&archive, table([])).await;
+    site.declare(&site.dead, onward(&archive, Some(1))).await;
+    site.push("a").await;
+    let running = start(site.consumer(retries(0), Seen::default().failing(1)));
+    site.holds(&archive, 1).await;
+    running.stop().await;
+    assert_eq!(DeadLetters::new(url(), archive).redrive().await.unwrap()[&site.queue], 1);
+}
+
+/// Puts a letter from each of `sources` in the dead-letter queue, with its place as its id.
+async fn fill<'a>(site: &Site, sources: impl IntoIterator<Item = &'a str>) {
+    let mut confirms = Vec::new();
+    for (id, source) in sources.into_iter().enumerate() {
+        let letter =
+            with_id(&id.to_string()).with_headers(table([("backoff-queue", text(source))]));
+        let (dead, options) = (site.dead.as_str().into(), Default::default());
+        confirms.push(site.channel.basic_publish("".into(), dead, options, b"", letter).await);
+    }
+    for confirm in confirms {
+        assert!(confirm.unwrap().await.unwrap().is_ack());
+    }
+}
+
+fn numbers(range: std::ops::Range<u32>) -> String {
+    range.map(|number| number.to_string()).collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) async fn a_long_redrive_keeps_order_and_touches_no_letter_past_its_limit() {
+    let site = Site::new().await;
+    // A letter that is handed back even once is dropped.
+    let frail = table([("x-queue-type", text("quorum")), ("x-delivery-limit", 0.into())]);
+    site.declare(&site.dead, frail).await;
+    fill(&site, [&*site.queue; 700]).await;
+    assert_eq!(letters(&site).limit(600).redrive().await.unwrap()[&site.queue], 600);
+    assert_eq!(letters(&site).redrive().await.unwrap()[&site.queue], 100);
+    assert_eq!(ids(DeadLetters::new(url(), &site.queue)).await, numbers(0..700));
+}
+
+pub(crate) async fn a_long_redrive_that_is_cut_short_loses_nothing() {
+    let (site, (proxy, url)) = (Site::new().await, proxy().await);
+    site.declare(&site.dead, table([("x-queue-type", text("quorum"))])).await;
+    fill(&site, [&*site.queue; 600]).await;
+    proxy.throttle(100_000);
+    let cut_short = DeadLetters::new(url, &site.dead);
+    tokio::select! {
+        ended = cut_short.redrive() => panic!("it ended first: {ended:?}"),
+        () = eventually("some copies", async || site.count(&site.queue).await > Some(70)) => {}
+    }
+    drop(proxy);
+    eventually("every letter", async || {
+        letters(&site).redrive().await.unwrap();
+        let copies = ids(DeadLetters::new(crate::harness::url(), &site.queue)).await;
+        copies.split(' ').collect::<HashSet<_>>().len() == 600
+    })
+    .await;
+    assert!(site.count(&site.queue).await <= Some(600 + 256));
+}
+
+pub(crate) async fn a_queue_that_fills_or_goes_during_a_redrive_costs_no_letter() {
+    let (site, (proxy, url)) = (Site::new().await, proxy().await);
+    site.declare(&site.dead, table([])).await;
+    let room = table([("x-max-length", 10.into()), ("x-overflow", text("reject-publish"))]);
+    let small = site.declare(&unique(), room).await;
+    fill(&site, [&*small; 40]).await;
+    let error = letters(&site).redrive().await.unwrap_err().to_string();
+    assert!(error.contains("stopped after 10: ") && error.contains("is full"), "{error}");
+    assert_eq!(ids(letters(&site)).await, numbers(10..40));
+
+    // The returned copies share a batch with stored ones.
+    site.delete(&site.dead).await;
+    site.declare(&site.dead, table([])).await;
+    let going = site.declare(&unique(), table([])).await;
+    let is_going = |at: u32| at == 0 || (at >= 300 && at.is_multiple_of(2));
+    fill(&site, (0..320).map(|at| if is_going(at) { &*going } else { &*site.queue })).await;
+    proxy.throttle(100_000);
+    let slow = DeadLetters::new(url, &site.dead);
+    let mut redrive = pin!(slow.redrive());
+    tokio::select! {
+        ended = &mut redrive => panic!("it ended first: {ended:?}"),
+        () = site.holds(&going, 1) => site.delete(&going).await,
+    }
+    let error = redrive.await.unwrap_err().to_string();
+    assert!(error.contains("stopped after 310: no queue"), "{error}");
+    assert_eq!(ids(letters(&site)).await, "300 302 304 306 308 310 312 314 316 318");
+}
+
+pub(crate) async fn a_redrive_does_not_delete_an_auto_delete_queue() {
+    let site = Site::new().await;
+    site.declare_auto_delete(&site.dead).await;
+    fill(&site, [&*site.queue; 20]).await;
+    assert_eq!(letters(&site).limit(10).redrive().await.unwrap()[&site.queue], 10);
+    assert_eq!(ids(letters(&site)).await, numbers(10..20));
 }

@@ -28,12 +28,13 @@ pub(crate) async fn messages_wait_for_slow_turns_in_the_broker() {
     seen.reaches(1).await;
     let first = Instant::now();
     for handled in 1..3 {
-        // Those that it had been sent are back, and it has taken no others.
-        site.holds(&site.queue, 20 - handled).await;
+        // Those that it had been sent are back, and it holds only the next.
+        site.holds(&site.queue, 19 - handled).await;
         seen.reaches(handled as usize + 1).await;
     }
     assert!(first.elapsed() >= ms(13_000));
     running.stop().await;
+    site.holds(&site.queue, 17).await;
     assert_eq!((seen.distinct(), site.count(&site.dead).await), (3, Some(0)));
 }
 

@@ -1,7 +1,8 @@
-//! Prints the consumer's rate beside a plain lapin loop's when nothing fails, as a Markdown table.
+//! Prints the rates of a consumer and of a redrive beside plain lapin loops, as a Markdown table.
 //!
-//! Run it through `tests/with-servers rabbitmq`. Both sides have the same prefetch, run handlers
-//! side by side, and acknowledge each persistent message after its handler.
+//! Run it through `tests/with-servers rabbitmq`. Both sides have the same prefetch, and acknowledge
+//! each persistent message after its handler, or after the confirm of its copy. An argument selects
+//! the rows whose names contain it.
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -9,16 +10,22 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use backoff_rabbitmq::lapin::options::QueueDeclareOptions;
+use backoff_rabbitmq::lapin::options::{BasicPublishOptions, QueueDeclareOptions};
 use backoff_rabbitmq::lapin::types::{AMQPValue, FieldTable};
-use backoff_rabbitmq::lapin::{BasicProperties, Channel, Connection};
-use backoff_rabbitmq::{Consumer, Message, Policy};
+use backoff_rabbitmq::lapin::{BasicProperties, Channel, Confirmation, Connection};
+use backoff_rabbitmq::{Consumer, DeadLetters, Message, Policy};
 use futures_util::StreamExt;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 const ROUNDS: usize = 9;
 const MESSAGES: usize = 10_000;
+
+#[derive(Clone, Copy)]
+enum Work {
+    Consume,
+    Redrive,
+}
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -30,22 +37,43 @@ async fn main() -> Result<()> {
 
     println!("| Median of {ROUNDS} | Ours, messages/s | Plain lapin | Ratio | Ratio's range |");
     println!("|---|---|---|---|---|");
-    for (kind, concurrency) in [("classic", 16), ("classic", 256), ("quorum", 256)] {
+    let wanted = std::env::args().nth(1).unwrap_or_default();
+    for (name, work, kind, concurrency) in [
+        ("consume", Work::Consume, "classic", 16),
+        ("consume", Work::Consume, "classic", 256),
+        ("consume", Work::Consume, "quorum", 256),
+        ("redrive", Work::Redrive, "classic", 256),
+        ("redrive", Work::Redrive, "quorum", 256),
+    ] {
+        if !name.contains(&wanted) {
+            continue;
+        }
         let mut rounds = Vec::new();
         for round in 0..ROUNDS {
             let mut rates = [0.0; 2];
             // Each side goes first in turn.
             for side in [round % 2, 1 - round % 2] {
                 let queue = format!("bench-{kind}-{concurrency}-{round}-{side}");
+                let source = format!("{queue}-source");
+                declare(&channel, &source, kind).await?;
                 fill(&channel, &queue, kind).await?;
                 let began = Instant::now();
-                match side {
-                    0 => ours(&url, &queue, concurrency).await?,
-                    _ => plain(&url, &queue, concurrency).await?,
+                match (work, side) {
+                    (Work::Consume, 0) => ours(&url, &queue, concurrency).await?,
+                    (Work::Consume, _) => plain(&url, &queue, concurrency, None).await?,
+                    (Work::Redrive, 0) => {
+                        DeadLetters::new(&url, &queue).to(&source).redrive().await?;
+                    }
+                    (Work::Redrive, _) => plain(&url, &queue, concurrency, Some(&source)).await?,
                 }
                 rates[side] = MESSAGES as f64 / began.elapsed().as_secs_f64();
                 let left = channel.queue_delete(queue.into(), Default::default()).await?;
                 ensure!(left == 0, "{} left {left} messages", ["ours", "the plain loop"][side]);
+                let moved = channel.queue_delete(source.into(), Default::default()).await?;
+                ensure!(
+                    matches!(work, Work::Consume) || moved as usize == MESSAGES,
+                    "{moved} moved"
+                );
             }
             rounds.push([rates[0], rates[1], rates[0] / rates[1]]);
         }
@@ -56,7 +84,7 @@ async fn main() -> Result<()> {
         });
         let [ours, plain, ratio] = [&ours, &plain, &ratios].map(|values| values[ROUNDS / 2]);
         println!(
-            "| {kind} queue, {concurrency} at once | {ours:.0} | {plain:.0} | {ratio:.2} | {:.2} to {:.2} |",
+            "| {name}, {kind} queue, {concurrency} at once | {ours:.0} | {plain:.0} | {ratio:.2} | {:.2} to {:.2} |",
             ratios[0],
             ratios[ROUNDS - 1]
         );
@@ -64,10 +92,15 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-async fn fill(channel: &Channel, queue: &str, kind: &str) -> Result<()> {
+async fn declare(channel: &Channel, queue: &str, kind: &str) -> Result<()> {
     let mut arguments = FieldTable::default();
     arguments.insert("x-queue-type".into(), AMQPValue::LongString(kind.into()));
     channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments).await?;
+    Ok(())
+}
+
+async fn fill(channel: &Channel, queue: &str, kind: &str) -> Result<()> {
+    declare(channel, queue, kind).await?;
     for _ in 0..MESSAGES {
         let (options, properties) = (Default::default(), BasicProperties::default());
         let persistent = properties.with_delivery_mode(2);
@@ -91,9 +124,13 @@ async fn ours(url: &str, queue: &str, concurrency: u16) -> Result<()> {
     Ok(consumer.concurrency(concurrency.into()).run(all_handled.notified()).await?)
 }
 
-async fn plain(url: &str, queue: &str, concurrency: u16) -> Result<()> {
+/// With `to`, it copies each message to that queue.
+async fn plain(url: &str, queue: &str, concurrency: u16, to: Option<&str>) -> Result<()> {
     let connection = Connection::connect(url, Default::default()).await?;
     let channel = connection.create_channel().await?;
+    if to.is_some() {
+        channel.confirm_select(Default::default()).await?;
+    }
     channel.basic_qos(concurrency, Default::default()).await?;
     let mut deliveries = channel
         .basic_consume(queue.into(), "".into(), Default::default(), Default::default())
@@ -101,9 +138,20 @@ async fn plain(url: &str, queue: &str, concurrency: u16) -> Result<()> {
     let mut running = JoinSet::new();
     for _ in 0..MESSAGES {
         let delivery = deliveries.next().await.context("the consumer was cancelled")??;
+        let mut confirm = None;
+        if let Some(to) = to {
+            let options = BasicPublishOptions { mandatory: true, immediate: false };
+            let properties = delivery.properties.clone();
+            let sent =
+                channel.basic_publish("".into(), to.into(), options, &delivery.data, properties);
+            confirm = Some(sent.await?);
+        }
         running.spawn(async move {
             black_box(&delivery.data);
-            delivery.ack(Default::default()).await
+            if let Some(confirm) = confirm {
+                ensure!(confirm.await? == Confirmation::Ack(None), "a copy was not stored");
+            }
+            Ok(delivery.ack(Default::default()).await?)
         });
         while let Some(acked) = running.try_join_next() {
             acked??;

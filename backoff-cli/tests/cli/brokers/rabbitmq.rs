@@ -95,7 +95,8 @@ async fn rabbitmq_letters_are_listed_and_redriven() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a server: tests/with-servers rabbitmq"]
 async fn a_rabbitmq_redrive_that_is_killed_loses_nothing() {
-    const LETTERS: usize = 1000;
+    // Enough that the redrive lasts for seconds.
+    const LETTERS: usize = 6000;
     let site = Site::with_letters(LETTERS).await;
     let mut redrive =
         site.shell.backoff(&["rabbitmq", "redrive", &site.url, &site.dead]).spawn().unwrap();
@@ -105,7 +106,7 @@ async fn a_rabbitmq_redrive_that_is_killed_loses_nothing() {
     redrive.kill().unwrap();
     redrive.wait().unwrap();
     assert!(site.redriven().await < LETTERS as u32);
-    // The broker takes a moment to see that the letter in hand is free.
+    // The broker takes a moment to see that the letters in hand are free.
     crate::shell::eventually(|| {
         site.run("redrive", &[]).ok();
         let copies = site.shell.ran(&["rabbitmq", "dead", &site.url, &site.queue, "--json"]).json();
