@@ -1,6 +1,7 @@
 //! A subscription to a queue, whose prefetch can change.
 
 use std::future::poll_fn;
+use std::io;
 use std::pin::Pin;
 
 use futures_core::Stream;
@@ -81,7 +82,12 @@ async fn consume(channel: &Channel, queue: ShortString, prefetch: u16) -> lapin:
     let mut arguments = FieldTable::default();
     arguments.insert("x-priority".into(), AMQPValue::LongInt(0));
     channel.basic_qos(prefetch, Default::default()).await?;
-    channel.basic_consume(queue, "".into(), Default::default(), arguments).await
+    // If this call were dropped, lapin would keep the connection open for a consumer that nothing
+    // reads. A task finishes it, and then drops the consumer.
+    let channel = channel.clone();
+    let call =
+        async move { channel.basic_consume(queue, "".into(), Default::default(), arguments).await };
+    tokio::spawn(call).await.map_err(io::Error::other)?
 }
 
 async fn cancel(channel: &Channel, consumer: &mut Consumer) -> lapin::Result<Vec<Delivery>> {

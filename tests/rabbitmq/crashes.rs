@@ -1,5 +1,6 @@
 //! Messages that outlive their consumers, in a quorum queue with a delivery limit.
 
+use std::collections::HashSet;
 use std::future::pending;
 use std::sync::Arc;
 
@@ -52,19 +53,22 @@ pub(crate) async fn a_message_that_kills_its_consumer_is_a_dead_letter_and_its_n
     for at in 0..20 {
         site.push(&if at % 7 == 2 { format!("killer {at}") } else { at.to_string() }).await;
     }
+    site.declare(&site.dead, table([])).await;
+    // A crash between a copy and its acknowledgement may leave two of one killer.
+    let mut killers = HashSet::new();
     let settled = async {
-        site.holds(&site.dead, 3).await;
+        while killers.len() < 3 {
+            let letter = site.take(&site.dead).await;
+            assert!(letter.data.starts_with(b"killer"), "{letter:?}");
+            assert_eq!(header(&letter, "backoff-reason"), "worker_lost");
+            assert!(!letter.properties.headers().as_ref().unwrap().contains_key("backoff-suspect"));
+            killers.insert(letter.data);
+        }
         eventually("every neighbour", async || done.distinct() == 17).await;
     };
     tokio::select! {
         () = supervise(&site, &done, |consumer| consumer.concurrency(8)) => {}
         () = settled => {}
-    }
-    while site.count(&site.dead).await > Some(0) {
-        let letter = site.take(&site.dead).await;
-        assert!(letter.data.starts_with(b"killer"), "{letter:?}");
-        assert_eq!(header(&letter, "backoff-reason"), "worker_lost");
-        assert!(!letter.properties.headers().as_ref().unwrap().contains_key("backoff-suspect"));
     }
     for message in done.all().iter().filter(|message| message.is_restored()) {
         assert_eq!((message.attempt(), message.properties()), (1, &with_id(message.id())));

@@ -54,6 +54,22 @@ pub(crate) async fn a_handler_past_its_grace_or_dropped_costs_no_attempt() {
     assert_eq!(seen.attempts("a"), [1; 4]);
 }
 
+pub(crate) async fn a_consumer_that_is_dropped_as_it_subscribes_holds_nothing() {
+    const CONSUME: &[u8] = b"\0\x3c\0\x14";
+    const CLOSE_CONNECTION: &[u8] = b"\0\x0a\0\x32";
+    let (site, (proxy, url)) = (Site::new().await, proxy().await);
+    site.push("a").await;
+    proxy.throttle(1000);
+    let has_sent = |method| proxy.sent().windows(4).any(|bytes| bytes == method);
+    let consumer = Consumer::new(url, &site.queue, retries(0), |_| pending::<Outcome>());
+    tokio::select! {
+        ended = consumer.run(pending::<()>()) => panic!("it stopped: {ended:?}"),
+        () = eventually("a subscription", async || has_sent(CONSUME)) => {}
+    }
+    eventually("the close", async || has_sent(CLOSE_CONNECTION)).await;
+    site.holds(&site.queue, 1).await;
+}
+
 pub(crate) async fn bad_input_is_refused() {
     let (site, seen) = (Site::new().await, Seen::default());
     let consumer = |url: &str, queue: &str| Consumer::new(url, queue, retries(0), seen.failing(0));

@@ -71,6 +71,7 @@ cases! { dead_letters:
 cases! { lifecycle:
     shutdown_waits_for_running_handlers_and_takes_no_more,
     a_handler_past_its_grace_or_dropped_costs_no_attempt,
+    a_consumer_that_is_dropped_as_it_subscribes_holds_nothing,
     bad_input_is_refused,
     a_user_who_may_not_declare_loses_nothing,
     no_password_is_shown,
