@@ -29,6 +29,7 @@ pub(crate) async fn a_user_who_may_not_count_a_queue_can_probe_list_and_redrive(
     }
     let letters = DeadLetters::new(&url, "@q");
     assert_eq!(ids(letters.clone()).await, "a b c");
+    site.holds("@q", 3).await;
     site.declare(&site.dead, table([])).await;
     assert_eq!(letters.to(&site.dead).redrive().await.unwrap()[&site.dead], 3);
     assert_eq!(DeadLetters::new(&url, &site.dead).to("@q").redrive().await.unwrap()["@q"], 3);

@@ -198,6 +198,7 @@ pub(crate) async fn a_letter_from_a_retry_loop_returns_to_the_queue_that_rejecte
             (letter.queue(), letter.message().routing_key(), letter.error()),
             (Some(&*work), "order.paid", Some("the broker dead-lettered it (rejected)"))
         );
+        site.holds(&site.dead, 1).await;
         assert_eq!(letters(&site).redrive().await.unwrap(), BTreeMap::from([(work.clone(), 1)]));
         assert_eq!(site.take(&work).await.data, b"a");
     }
@@ -293,6 +294,7 @@ pub(crate) async fn a_queue_that_fills_or_goes_during_a_redrive_costs_no_letter(
     fill(&site, [&*small; 40]).await;
     let error = letters(&site).redrive().await.unwrap_err().to_string();
     assert!(error.contains("stopped after 10: ") && error.contains("is full"), "{error}");
+    site.holds(&site.dead, 30).await;
     assert_eq!(ids(letters(&site)).await, numbers(10..40));
 
     // The returned copies share a batch with stored ones.
@@ -310,6 +312,7 @@ pub(crate) async fn a_queue_that_fills_or_goes_during_a_redrive_costs_no_letter(
     }
     let error = redrive.await.unwrap_err().to_string();
     assert!(error.contains("stopped after 310: no queue"), "{error}");
+    site.holds(&site.dead, 10).await;
     assert_eq!(ids(letters(&site)).await, "300 302 304 306 308 310 312 314 316 318");
 }
 
