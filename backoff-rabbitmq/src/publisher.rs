@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::error::{limit, refusal};
 use crate::inquiry::{self, Lifetime};
+use crate::subscription::Subscription;
 use crate::tier::{MARGIN, Tier, without_delivery_limit};
 use crate::{Error, ErrorKind};
 
@@ -146,14 +147,15 @@ impl Publisher {
         *self.source_lifetime.get_or_init(decide).await
     }
 
-    /// A quorum queue counts a `basic.get` as use, but neither a publish nor a declaration.
+    /// A quorum queue counts a subscription as use, but neither a publish nor a declaration. On
+    /// RabbitMQ 3.10, a `basic.get` can strand a message that expires at that moment.
     async fn renew(&self, channel: &Channel, queue: &ShortString) -> lapin::Result<()> {
         let now = Instant::now();
         if self.leases.lock().await.get(queue).is_some_and(|&last| now - last < RENEWAL) {
             return Ok(());
         }
-        if let Some(got) = channel.basic_get(queue.clone(), Default::default()).await? {
-            got.acker.nack(BasicNackOptions { multiple: false, requeue: true }).await?;
+        for retry in Subscription::open(channel.clone(), queue.clone(), 1).await?.end().await? {
+            retry.acker.nack(BasicNackOptions { multiple: false, requeue: true }).await?;
         }
         self.leases.lock().await.insert(queue.clone(), now);
         Ok(())
