@@ -78,6 +78,24 @@ pub(crate) fn original(delivery: Delivery) -> Original {
     original
 }
 
+/// Takes the epitaph off a letter that has been moved back to `queue`. A consumer of the dead-letter queue sees it, and keeps it.
+pub(crate) fn as_delivered_to(queue: &ShortString, delivery: Delivery) -> Delivery {
+    match header(&delivery.properties, QUEUE).and_then(bytes) == Some(queue.as_str().as_bytes()) {
+        true => without_epitaph(delivery),
+        false => delivery,
+    }
+}
+
+/// Without the headers that say where a letter died, and why.
+pub(crate) fn without_epitaph(mut letter: Delivery) -> Delivery {
+    if let Some(headers) = letter.properties.headers() {
+        let mut headers = headers.inner().clone();
+        headers.retain(|name, _| !matches!(name.as_str(), QUEUE | REASON | ATTEMPTS | ERROR));
+        letter.properties = letter.properties.with_headers(headers.into());
+    }
+    letter
+}
+
 pub(crate) fn id(properties: &BasicProperties) -> Option<String> {
     (properties.message_id().as_ref().filter(|id| !id.is_empty()).cloned())
         .or_else(|| header(properties, ID).and_then(short).filter(|id| !id.is_empty()))
@@ -163,7 +181,7 @@ pub(crate) fn for_dead_letter<E>(
 
 /// The properties of a letter that goes back. One that the broker dead-lettered starts afresh too.
 pub(crate) fn for_redrive(letter: &Delivery) -> Result<BasicProperties, Error> {
-    Ok(seal(&open(duplicate(letter))?.original, State::new(), []))
+    Ok(seal(&open(without_epitaph(duplicate(letter)))?.original, State::new(), []))
 }
 
 /// The properties of a copy that takes a letter's place. It keeps every header but the broker's counts.
@@ -244,7 +262,6 @@ fn restore(original: &mut Original) {
 fn producers_headers(properties: &BasicProperties) -> Headers {
     let is_added = |name: &str| {
         matches!(name, STATE | ID | ORIGINAL | WAIT_LEFT | SUSPECT | "x-death")
-            || matches!(name, QUEUE | REASON | ATTEMPTS | ERROR)
             || COUNTS.contains(&name)
             || name.starts_with("x-first-death-")
             || name.starts_with("x-last-death-")

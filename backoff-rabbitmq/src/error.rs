@@ -25,7 +25,7 @@ pub enum ErrorKind {
     Denied,
     /// A message was given up, and there is nowhere to put its dead letter.
     NoDeadLetter,
-    /// A later release wrote a message's retry state. The message was left untouched.
+    /// A later release wrote a message's retry state. The message stays in its queue, with that state.
     NewerFormat,
     /// Any other failure, such as a message whose headers leave no room for ours.
     Other,

@@ -35,6 +35,10 @@ pub(crate) async fn counts(channel: &Channel, queue: &ShortString) -> lapin::Res
 /// AMQP cannot read a queue's settings, but the refusal of a declaration names the first that
 /// differs. No queue can have an `x-expires` of 0, so this one is always refused, and makes nothing.
 pub(crate) async fn lifetime(channel: Channel, queue: &ShortString) -> Option<Lifetime> {
+    // The broker named this one, so it may not be declared, and is not meant to last.
+    if queue.as_str().starts_with("amq.gen-") {
+        return Some(Lifetime::Fleeting);
+    }
     if !is_safe_to_quote(queue) {
         return None;
     }

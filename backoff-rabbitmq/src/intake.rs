@@ -130,7 +130,7 @@ impl<E: Display + Send + 'static> Intake<E> {
             }
         });
         while let Some(delivery) = self.next(&mut held_up).await? {
-            if Standing::of(&delivery) == Standing::Suspect {
+            if Standing::of(&delivery) != Standing::Clear {
                 self.run_alone(delivery).await?;
                 if plan.is_held_up() {
                     break;
@@ -150,7 +150,7 @@ impl<E: Display + Send + 'static> Intake<E> {
     /// Starts one attempt for a turn that is free, once there is a message.
     async fn take_one(&mut self) -> Result<(), Error> {
         let Some(delivery) = self.next(pending()).await? else { return Ok(()) };
-        if Standing::of(&delivery) == Standing::Suspect {
+        if Standing::of(&delivery) != Standing::Clear {
             return self.run_alone(delivery).await;
         }
         self.start_and_make_room(delivery, None).await
@@ -190,7 +190,8 @@ impl<E: Display + Send + 'static> Intake<E> {
         Some(ready?.saturating_add(self.held.is_some().into()))
     }
 
-    /// Handles a suspect while no other handler runs, so that a crash counts against it alone.
+    /// Handles a suspect while no other handler runs, so that a crash counts against it alone. An accused or
+    /// condemned message is replaced in the same quiet, or further crashes could use up its deliveries first.
     async fn run_alone(&mut self, suspect: Delivery) -> Result<(), Error> {
         self.chosen = Some(suspect);
         if self.subscription.prefetch() > 1 {

@@ -48,6 +48,7 @@ mod envelope;
 mod error;
 mod inquiry;
 mod intake;
+mod leases;
 mod message;
 mod publisher;
 mod reader;

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use backoff_core::__private::consumers::Reconnect;
-use lapin::options::{BasicNackOptions, BasicPublishOptions, QueueDeclareOptions};
+use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPSoftError, basic::gen_properties};
 use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Confirmation, Connection};
@@ -14,8 +15,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::error::{limit, refusal};
 use crate::inquiry::{self, Lifetime};
-use crate::subscription::Subscription;
-use crate::tier::{MARGIN, Tier, without_delivery_limit};
+use crate::leases::Leases;
+use crate::tier::{Tier, without_delivery_limit};
 use crate::{Error, ErrorKind};
 
 const MOST_CHANNELS: u16 = 32;
@@ -23,8 +24,8 @@ const CONFIRM_TIME: Duration = Duration::from_secs(30);
 /// The broker takes up to a second to put a new quorum queue's name on disk. If it is killed before
 /// then, it loses the queue's messages, though it has confirmed them.
 const INFANCY: Duration = Duration::from_secs(2);
-/// How often a temporary delay queue's lease is renewed.
-const RENEWAL: Duration = Duration::from_secs(MARGIN.as_secs() / 3);
+/// How often it looks for a lease that is to be renewed.
+const LEASE_CHECKS: Duration = Duration::from_secs(1);
 /// Room in a frame for `x-death` and the like, which the broker adds when a wait ends.
 const BROKERS_HEADERS: usize = 2048;
 
@@ -46,16 +47,15 @@ pub(crate) struct Publisher {
     /// The queues that are known to exist, and from when each can be trusted with the only copy.
     declared: Mutex<HashMap<ShortString, Instant>>,
     source_lifetime: OnceCell<Lifetime>,
-    /// The temporary delay queues in use, and when the lease of each was last renewed.
-    leases: Mutex<HashMap<ShortString, Instant>>,
+    leases: Arc<Leases>,
 }
 
 impl Publisher {
-    pub(crate) fn new(connection: Connection) -> Self {
+    pub(crate) fn new(connection: Connection, leases: Arc<Leases>) -> Self {
         // The deliveries take one channel, and asking after a queue another.
         let spare = connection.configuration().channel_max().saturating_sub(2);
         let permits = Semaphore::new(spare.clamp(1, MOST_CHANNELS).into());
-        let (idle, declared, source_lifetime, leases) = Default::default();
+        let (idle, declared, source_lifetime) = Default::default();
         Self {
             connection,
             permits,
@@ -69,9 +69,15 @@ impl Publisher {
 
     /// The broker refuses a channel past its limit by closing the connection. So this opens its
     /// only one now, while that would cost no message a delivery.
-    pub(crate) async fn with_one_channel(connection: Connection) -> lapin::Result<Self> {
-        let publisher =
-            Self { permits: Semaphore::new(1), has_spare_channel: false, ..Self::new(connection) };
+    pub(crate) async fn with_one_channel(
+        connection: Connection,
+        leases: Arc<Leases>,
+    ) -> lapin::Result<Self> {
+        let publisher = Self {
+            permits: Semaphore::new(1),
+            has_spare_channel: false,
+            ..Self::new(connection, leases)
+        };
         let channel = publisher.channel().await?;
         publisher.idle.lock().await.push(channel);
         Ok(publisher)
@@ -86,7 +92,7 @@ impl Publisher {
     ) -> Result<(), Error> {
         let queue = match &mut target {
             Target::Delay { tier, source } => {
-                *tier = tier.for_source(self.lifetime_of(source).await);
+                *tier = tier.for_source(self.lifetime_of(source).await, self.leases.margin);
                 tier.name(source)
             }
             Target::DeadLetters(queue) => (*queue).clone(),
@@ -114,18 +120,15 @@ impl Publisher {
         Ok(())
     }
 
-    /// Keeps the temporary delay queues from expiring, since one may hold a retry that its source has
-    /// no room for.
     pub(crate) async fn keep_delay_queues(&self) -> Infallible {
         loop {
-            sleep(RENEWAL / 2).await;
-            let queues: Vec<_> = self.leases.lock().await.keys().cloned().collect();
-            for queue in queues {
+            sleep(LEASE_CHECKS).await;
+            for queue in self.leases.due().await {
                 let _permit = self.permits.acquire().await;
-                let Ok(channel) = self.channel().await else { continue };
-                match self.renew(&channel, &queue).await {
-                    Ok(()) => self.idle.lock().await.push(channel),
-                    Err(_) => _ = self.leases.lock().await.remove(&queue),
+                if let Ok(channel) = self.channel().await
+                    && self.leases.renew(&channel, &queue).await.is_ok()
+                {
+                    self.idle.lock().await.push(channel);
                 }
             }
         }
@@ -145,20 +148,6 @@ impl Publisher {
         let ask = async || inquiry::lifetime(self.spare_channel().await?, source).await;
         let decide = async || ask().await.unwrap_or(Lifetime::Lasting);
         *self.source_lifetime.get_or_init(decide).await
-    }
-
-    /// A quorum queue counts a subscription as use, but neither a publish nor a declaration. On
-    /// RabbitMQ 3.10, a `basic.get` can strand a message that expires at that moment.
-    async fn renew(&self, channel: &Channel, queue: &ShortString) -> lapin::Result<()> {
-        let now = Instant::now();
-        if self.leases.lock().await.get(queue).is_some_and(|&last| now - last < RENEWAL) {
-            return Ok(());
-        }
-        for retry in Subscription::open(channel.clone(), queue.clone(), 1).await?.end().await? {
-            retry.acker.nack(BasicNackOptions { multiple: false, requeue: true }).await?;
-        }
-        self.leases.lock().await.insert(queue.clone(), now);
-        Ok(())
     }
 
     /// Properties cannot span frames, and one that is too large ends the connection that meets it.
@@ -207,7 +196,7 @@ impl Publisher {
         }
         // Only after the confirm, so that the lease covers the copy's whole wait.
         if matches!(target, Target::Delay { tier, .. } if tier.is_temporary()) {
-            self.renew(&channel, queue).await.map_err(Error::of_client)?;
+            self.leases.renew(&channel, queue).await.map_err(Error::of_client)?;
         }
         self.idle.lock().await.push(channel);
         match answer {

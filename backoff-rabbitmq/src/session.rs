@@ -79,8 +79,8 @@ impl<E: Display + Send + 'static> Session<E> {
             let subscribed = async {
                 let channel = connection.create_channel().await?;
                 let publisher = match lessons.met_channel_limit {
-                    true => Publisher::with_one_channel(connection).await?,
-                    false => Publisher::new(connection),
+                    true => Publisher::with_one_channel(connection, plan.leases.clone()).await?,
+                    false => Publisher::new(connection, plan.leases.clone()),
                 };
                 let tasks = Arc::new(Tasks::new(plan.clone(), publisher));
                 Intake::open(channel, tasks, lessons.met_unreadable).await

@@ -15,6 +15,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::timeout;
 
 use crate::envelope::{self, Opened};
+use crate::leases::Leases;
 use crate::message::Original;
 use crate::publisher::{Publisher, Target};
 use crate::standing::Standing;
@@ -45,6 +46,7 @@ pub(crate) struct Plan<E> {
     pub(crate) held_up: Notify,
     /// Whether a delivery has been held for too long, since the last subscription to a full flow of them.
     pub(crate) is_backed_up: AtomicBool,
+    pub(crate) leases: Arc<Leases>,
 }
 
 impl<E: Display> Plan<E> {
@@ -100,6 +102,7 @@ impl<E: Display> Tasks<E> {
             }
             Err(error)
         };
+        let delivery = envelope::as_delivered_to(&self.plan.queue, delivery);
         let Opened { original, state, wait_left } = match envelope::open(delivery) {
             Ok(opened) => opened,
             Err(error) => return stop(error).await,

@@ -15,8 +15,6 @@ const SHORTEST_MS: u64 = 64;
 const LONGEST_MS: u64 = 1 << 31;
 /// A quorum queue has two priorities, and this is the least `priority` that it counts as high.
 const HIGH_PRIORITY: u8 = 5;
-/// How much longer a temporary delay queue lasts unused than its longest wait and its source together.
-pub(crate) const MARGIN: Duration = Duration::from_secs(10);
 
 /// One stay in a delay queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,11 +48,11 @@ impl Stay {
 impl Tier {
     /// The tier for a source with this lifetime. A lasting source may refuse a retry for any time, so
     /// only the delay queues of a temporary one can expire.
-    pub(crate) fn for_source(self, lifetime: Lifetime) -> Self {
+    pub(crate) fn for_source(self, lifetime: Lifetime, margin: Duration) -> Self {
         let linger = match lifetime {
             Lifetime::Lasting => None,
-            Lifetime::Expiring(unused) => Some(unused.saturating_add(MARGIN)),
-            Lifetime::Fleeting => Some(MARGIN),
+            Lifetime::Expiring(unused) => Some(unused.saturating_add(margin)),
+            Lifetime::Fleeting => Some(margin),
         };
         Self { linger_s: linger.map(|it| it.as_secs().min(LONGEST_MS / 1000)), ..self }
     }

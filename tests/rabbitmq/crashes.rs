@@ -31,7 +31,9 @@ async fn supervise(
             let (crash, done) = (crash.clone(), done.clone());
             async move {
                 if message.id().starts_with("killer") {
-                    tokio::time::sleep(ms(50)).await;
+                    if !message.id().ends_with("at once") {
+                        tokio::time::sleep(ms(50)).await;
+                    }
                     crash.notify_one();
                     pending::<()>().await;
                 }
@@ -72,6 +74,24 @@ pub(crate) async fn a_message_that_kills_its_consumer_is_a_dead_letter_and_its_n
     }
     for message in done.all().iter().filter(|message| message.is_restored()) {
         assert_eq!((message.attempt(), message.properties()), (1, &with_id(message.id())));
+    }
+}
+
+pub(crate) async fn no_message_reaches_a_small_limit_though_each_kills_its_consumer_at_once() {
+    let (site, done) = (with_limit(7).await, Seen::default());
+    for at in 0..12 {
+        site.push(&format!("killer {at} at once")).await;
+    }
+    site.declare(&site.dead, table([])).await;
+    let mut killers = HashSet::new();
+    let buried = async {
+        while killers.len() < 12 {
+            killers.insert(site.take(&site.dead).await.data);
+        }
+    };
+    tokio::select! {
+        () = supervise(&site, &done, |consumer| consumer.concurrency(12)) => {}
+        () = buried => {}
     }
 }
 

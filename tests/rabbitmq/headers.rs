@@ -137,3 +137,18 @@ pub(crate) async fn headers_that_leave_no_room_for_ours_stop_the_consumer() {
     assert!(error.kind() == ErrorKind::Other && error.to_string().contains("frame_max"), "{error}");
     site.holds(&site.queue, 1).await;
 }
+
+pub(crate) async fn a_consumer_of_dead_letters_sees_where_each_came_from_on_every_attempt() {
+    let (site, seen) = (Site::new().await, Seen::default());
+    site.declare(&site.dead, table([])).await;
+    site.push("a").await;
+    let first = start(site.consumer(retries(0), Seen::default().failing(1)));
+    let archiver = start(Consumer::new(url(), &site.dead, retries(1), seen.failing(1)));
+    seen.reaches(2).await;
+    for message in seen.all() {
+        let headers = message.properties().headers().as_ref().unwrap().inner();
+        assert_eq!(headers.get("backoff-queue"), Some(&text(&site.queue)));
+    }
+    first.stop().await;
+    archiver.stop().await;
+}

@@ -54,6 +54,7 @@ cases! { waits:
 
 cases! { headers:
     properties_are_intact_on_a_retry_and_after_a_dead_letter_is_moved_back,
+    a_consumer_of_dead_letters_sees_where_each_came_from_on_every_attempt,
     a_message_with_no_id_keeps_the_one_it_is_given,
     a_past_death_in_the_source_queue_is_no_cycle,
     garbage_in_our_headers_loses_nothing,
@@ -130,6 +131,7 @@ cases! { redrive:
 cases! { crashes:
     a_message_that_kills_its_consumer_is_a_dead_letter_and_its_neighbours_are_not,
     with_dead_letters_dropped_the_queues_own_exchange_gets_the_killer,
+    no_message_reaches_a_small_limit_though_each_kills_its_consumer_at_once,
     shutdowns_and_stops_never_use_up_a_messages_deliveries,
     restarts_at_a_newer_format_never_use_up_its_deliveries,
 }
@@ -138,6 +140,7 @@ cases! { temporary:
     an_outage_does_not_let_the_broker_delete_the_queue,
     a_pause_does_not_let_the_broker_delete_the_queue,
     delay_queues_end_after_a_temporary_source_and_not_before,
+    a_queue_that_the_broker_named_has_delay_queues_that_end_an_hour_after_it,
 }
 
 cases! { permissions:

@@ -303,13 +303,14 @@ pub(crate) async fn a_queue_that_fills_or_goes_during_a_redrive_costs_no_letter(
     let going = site.declare(&unique(), table([])).await;
     let is_going = |at: u32| at == 0 || (at >= 300 && at.is_multiple_of(2));
     fill(&site, (0..320).map(|at| if is_going(at) { &*going } else { &*site.queue })).await;
-    proxy.throttle(100_000);
+    proxy.throttle(30_000);
     let slow = DeadLetters::new(url, &site.dead);
     let mut redrive = pin!(slow.redrive());
     tokio::select! {
         ended = &mut redrive => panic!("it ended first: {ended:?}"),
         () = site.holds(&going, 1) => site.delete(&going).await,
     }
+    proxy.throttle(100_000);
     let error = redrive.await.unwrap_err().to_string();
     assert!(error.contains("stopped after 310: no queue"), "{error}");
     site.holds(&site.dead, 10).await;

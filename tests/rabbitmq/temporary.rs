@@ -79,8 +79,10 @@ pub(crate) async fn delay_queues_end_after_a_temporary_source_and_not_before() {
     let delay_queue = |site: &Site, linger| format!("backoff.2048ms-temp{linger}s.{}", site.queue);
     let waiting = async |kind| {
         let (seen, policy) = (Seen::default(), policy(r#"fixed(delay = "2s"), max = 9"#));
-        let (site, running) =
-            consumed(kind, |site| site.consumer(policy.clone(), seen.failing(1))).await;
+        let (site, running) = consumed(kind, |site| {
+            site.consumer(policy.clone(), seen.failing(1)).__private_margin(ms(10_000))
+        })
+        .await;
         site.push("a").await;
         seen.reaches(1).await;
         (site, running, seen)
@@ -101,4 +103,21 @@ pub(crate) async fn delay_queues_end_after_a_temporary_source_and_not_before() {
     tokio::join!(abandon(Kind::AutoDelete, 10), abandon(Kind::Expiring("quorum"), 13));
     assert_eq!(kept.count(&delay_queue(&kept, 10)).await, Some(0));
     keeper.stop().await;
+}
+
+pub(crate) async fn a_queue_that_the_broker_named_has_delay_queues_that_end_an_hour_after_it() {
+    let (mut site, seen) = (Site::new().await, Seen::default());
+    let options = lapin::options::QueueDeclareOptions {
+        auto_delete: true,
+        durable: true,
+        ..Default::default()
+    };
+    site.queue =
+        site.channel.queue_declare("".into(), options, table([])).await.unwrap().name().to_string();
+    let running = start(site.consumer(retries(1), seen.failing(1)));
+    site.push("a").await;
+    seen.reaches(2).await;
+    assert_eq!(site.count(&format!("backoff.64ms-temp3600s.{}", site.queue)).await, Some(0));
+    assert_eq!(site.count(&site.tier(64)).await, None);
+    running.stop().await;
 }
