@@ -25,7 +25,8 @@ pub(crate) fn commit(client: &Client, assigned: &[Assigned], timeout: Duration) 
         sent.push((partition, checkpoint));
     }
     if !sent.is_empty() {
-        client.commit(&list, CommitMode::Sync)?;
+        let doubt = |_: &_| sent.iter().for_each(|(partition, _)| partition.lock().ledger.doubt());
+        client.commit(&list, CommitMode::Sync).inspect_err(doubt)?;
     }
     sent.into_iter().for_each(|(partition, checkpoint)| partition.confirm(checkpoint));
     Ok(())

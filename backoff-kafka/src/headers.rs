@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use backoff_core::__private::consumers::GiveUp;
 use rdkafka::Message;
 use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
+use twox_hash::XxHash64;
 
 pub(crate) const TOPIC: &str = "kafka_dlt-original-topic";
 pub(crate) const PARTITION: &str = "kafka_dlt-original-partition";
@@ -22,9 +23,11 @@ const REDRIVE: &str = "backoff-redrive";
 const RETRY_TOPIC: [&str; 4] =
     ["kafka_original-", "kafka_exception-", "kafka_key-exception-", "retry_topic-"];
 
-/// The last header of a redriven record: `TOPIC ID`, or `TOPIC ID GROUP` if it is for one group.
+/// The last header of a redriven record: `TOPIC HASH ID`, or `TOPIC HASH ID GROUP` if it is for one group.
+///
+/// A handler may copy the header to a new record, where it must mean nothing. So it names the topic
+/// that it was sent to, and has a hash of the key and the value.
 pub(crate) struct Redrive<'a> {
-    /// Where it was sent. A handler may copy the header to another topic, where it means nothing.
     pub(crate) topic: &'a str,
     pub(crate) id: &'a str,
     pub(crate) group: Option<&'a str>,
@@ -35,15 +38,22 @@ impl<'a> Redrive<'a> {
         let all = message.headers()?;
         let last = readable(|| all.try_get(all.count().checked_sub(1)?))??;
         let text = str::from_utf8(last.value.filter(|_| last.key == REDRIVE)?).ok()?;
-        let mut words = text.splitn(3, ' ');
-        let redrive = Self { topic: words.next()?, id: words.next()?, group: words.next() };
-        (redrive.topic == message.topic()).then_some(redrive)
+        let mut words = text.splitn(4, ' ');
+        let (topic, hash, id) = (words.next()?, words.next()?, words.next()?);
+        let is_its_own = topic == message.topic() && hash == hash_of(message);
+        is_its_own.then(|| Self { topic, id, group: words.next() })
     }
 
-    fn add_to(&self, headers: OwnedHeaders) -> OwnedHeaders {
-        let words: Vec<_> = [self.topic, self.id].into_iter().chain(self.group).collect();
+    fn add_to(&self, headers: OwnedHeaders, letter: &OwnedMessage) -> OwnedHeaders {
+        let hash = hash_of(letter);
+        let words: Vec<_> = [self.topic, &hash, self.id].into_iter().chain(self.group).collect();
         headers.insert(Header { key: REDRIVE, value: Some(&words.join(" ")) })
     }
+}
+
+fn hash_of(message: &OwnedMessage) -> String {
+    let of_key = XxHash64::oneshot(0, message.key().unwrap_or_default());
+    format!("{:08x}", XxHash64::oneshot(of_key, message.payload().unwrap_or_default()) >> 32)
 }
 
 /// The record's own headers, with ours in place of those from any earlier time that it died. For a
@@ -78,7 +88,7 @@ pub(crate) fn for_redrive(
     letter: &OwnedMessage,
     redrive: Option<Redrive<'_>>,
 ) -> [OwnedHeaders; 3] {
-    let marked = |headers| redrive.iter().fold(headers, |all, redrive| redrive.add_to(all));
+    let marked = |headers| redrive.iter().fold(headers, |all, redrive| redrive.add_to(all, letter));
     let own = without(letter, tells_of_death);
     [marked(without(letter, is_of_retry_topic)), marked(own.clone()), own]
 }

@@ -19,6 +19,8 @@ pub(crate) struct Ledger {
     reached: Option<Checkpoint>,
     /// What the broker is known to hold.
     committed: Option<Checkpoint>,
+    /// Whether a commit that was not confirmed may have replaced that.
+    is_in_doubt: bool,
     /// The record that has been taken and has not passed.
     held: Option<Held>,
     probation: Probation,
@@ -89,6 +91,9 @@ impl Ledger {
     /// The partition is being given up in good order.
     pub(crate) fn release(&mut self) {
         self.probation.rest();
+        if self.held.is_none() {
+            self.probation.retire();
+        }
     }
 
     /// All before `position` has been taken, or is no record of ours: the markers of transactions,
@@ -119,7 +124,7 @@ impl Ledger {
     pub(crate) fn uncommitted(&self) -> Option<Checkpoint> {
         let reached = self.reached.filter(|_| !self.is_abandoned)?;
         let reached = Checkpoint { lost: self.probation.count(reached.offset), ..reached };
-        Some(reached).filter(|&reached| Some(reached) != self.committed)
+        Some(reached).filter(|&reached| self.is_in_doubt || Some(reached) != self.committed)
     }
 
     pub(crate) fn has_commit(&self) -> bool {
@@ -131,7 +136,12 @@ impl Ledger {
     }
 
     pub(crate) fn confirm(&mut self, committed: Checkpoint) {
-        self.committed = Some(committed);
+        (self.committed, self.is_in_doubt) = (Some(committed), false);
+    }
+
+    /// A commit has failed, though the broker may have stored it.
+    pub(crate) fn doubt(&mut self) {
+        self.is_in_doubt = true;
     }
 
     /// Prefetched records pin whole fetch responses, so a partition that waits must stop fetching.
@@ -188,6 +198,16 @@ mod tests {
         assert_eq!([0, 4_999, 5_000].map(|now| ledger.wants_pause(MS * now)), [false, false, true]);
         ledger.fail(3, retry(1, 10_000), MS * 5_000);
         assert_eq!([14_999, 15_000].map(|now| ledger.wants_pause(MS * now)), [false, true]);
+    }
+
+    #[test]
+    fn a_commit_in_doubt_is_overwritten_even_by_what_was_confirmed_before() {
+        let mut ledger = Ledger::default();
+        ledger.pass(3);
+        ledger.confirm(Checkpoint::at(4));
+        assert_eq!(ledger.uncommitted(), None);
+        ledger.doubt();
+        assert_eq!(ledger.uncommitted(), Some(Checkpoint::at(4)));
     }
 
     #[test]

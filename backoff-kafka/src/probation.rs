@@ -108,6 +108,13 @@ impl Probation {
         }
     }
 
+    /// The owner stops in good order, between two records. If it has done any work, the run of deaths is over.
+    pub(crate) fn retire(&mut self) {
+        if self.term != Term::NoAttemptHasReturned {
+            self.term = Term::Served;
+        }
+    }
+
     pub(crate) fn tick(&mut self, now: Duration) {
         self.term = match self.term {
             Term::Beginning => Term::Until(now + TERM),
@@ -159,6 +166,17 @@ mod tests {
         assert_eq!(probation.count(7), 3);
         probation.returned();
         assert_eq!((probation.count(7), probation.attempt(7)), (2, Precaution::Commit));
+    }
+
+    #[test]
+    fn an_owner_that_has_worked_and_stops_in_good_order_clears_the_count() {
+        let mut probation = Probation::new(2, 7);
+        probation.retire();
+        assert_eq!(probation.count(7), 2);
+        probation.attempt(7);
+        probation.returned();
+        probation.retire();
+        assert_eq!(probation.count(8), 0);
     }
 
     #[test]

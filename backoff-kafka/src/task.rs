@@ -21,6 +21,9 @@ use crate::record::Id;
 use crate::suspects::{FirstFailure, Suspects};
 use crate::{HandlerError, Reason, Record};
 
+/// A crash accuses records of every consumer in the process, so those take turns to run alone.
+static ISOLATION: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 /// What the tasks of all partitions share.
 pub(crate) struct Tasks<E> {
     pub(crate) handler: Handler<Record, E>,
@@ -111,6 +114,7 @@ impl<E: Display> Tasks<E> {
                 return self.bury(partition, message, why).await;
             }
             let is_alone = precaution == Precaution::Isolate;
+            let mut isolation = None;
             let permit = match slot.as_ref().and_then(|_| self.handler.permit_now()) {
                 Some(permit) => permit,
                 None => {
@@ -124,6 +128,10 @@ impl<E: Display> Tasks<E> {
                         () = partition.closed() => return false,
                     };
                     if is_alone {
+                        isolation = tokio::select! {
+                            turn = ISOLATION.lock() => Some(turn),
+                            () = partition.closed() => return false,
+                        };
                         partition.lock().ledger.isolate();
                         self.commit(partition).await;
                     }
@@ -153,6 +161,7 @@ impl<E: Display> Tasks<E> {
             if is_alone {
                 self.commit(partition).await;
             }
+            drop(isolation);
             if is_alone || !is_done {
                 *slot = None;
             }

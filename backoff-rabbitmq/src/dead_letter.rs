@@ -36,7 +36,10 @@ impl DeadLetter {
             None => Death::by_consumer(properties),
         };
         let id = envelope::id(properties);
-        let message = Message { original: envelope::original(envelope::without_epitaph(delivery)).into(), attempt: 1 };
+        let message = Message {
+            original: envelope::original(envelope::without_epitaph(delivery)).into(),
+            attempt: 1,
+        };
         Self { id, death, message }
     }
 

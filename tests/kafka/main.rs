@@ -136,7 +136,7 @@ suite! {
         stored::the_letters_of_each_release_are_listed_and_redriven,
         stored::a_letter_of_springs_retry_topics_goes_back_to_its_main_topic,
         redrive::a_redrive_is_for_the_group_that_gave_up_and_keeps_the_id,
-        redrive::a_redriven_record_that_is_copied_to_another_topic_is_a_new_one,
+        redrive::a_redrives_header_means_nothing_on_another_topic_or_record,
         redrive::batches_that_are_too_large_cost_no_letter_and_no_order,
         recreated::a_deleted_topic_does_not_hold_up_the_others,
         recreated::a_redrive_commits_nothing_to_a_recreated_dead_letter_topic,

@@ -175,17 +175,22 @@ pub(crate) async fn a_redrive_is_for_the_group_that_gave_up_and_keeps_the_id(sit
     assert!(attempts.all().iter().map(|(it, _)| it.message().offset()).eq([0, 1, 3, 5]));
 }
 
-pub(crate) async fn a_redriven_record_that_is_copied_to_another_topic_is_a_new_one(
-    site: &mut Site,
-) {
+pub(crate) async fn a_redrives_header_means_nothing_on_another_topic_or_record(site: &mut Site) {
     site.fill(&[""]).await;
-    let header = Header { key: "backoff-redrive", value: Some("orders orders/0/7 shipping") };
-    let record = FutureRecord::to(&site.name).headers(OwnedHeaders::new().insert(header));
-    site.send(record.payload(&b"copy"[..])).await;
+    // The hash is that of the value `copy`, with no key.
+    for (topic, value) in [("orders", "copy"), (&site.name, "follow-up"), (&site.name, "copy")] {
+        let mark = format!("{topic} ae750710 orders/0/7");
+        let header = Header { key: "backoff-redrive", value: Some(&mark) };
+        let record = FutureRecord::to(&site.name).headers(OwnedHeaders::new().insert(header));
+        site.send(record.payload(value.as_bytes())).await;
+    }
+    site.send(FutureRecord::to(&site.name).payload(&b"last"[..])).await;
     let (running, attempts) = site.start(retries(0), succeed);
-    attempts.see("copy").await;
+    attempts.see("last").await;
     running.stop().await;
-    assert_eq!(attempts.all()[0].0.id(), format!("{}/0/0", site.name));
+    let ids =
+        Vec::from_iter(attempts.all().iter().map(|(it, _)| it.id().replace(&site.name, "own")));
+    assert_eq!(ids, ["own/0/0", "own/0/1", "orders/0/7", "own/0/3"]);
 }
 
 pub(crate) async fn batches_that_are_too_large_cost_no_letter_and_no_order(site: &mut Site) {
