@@ -1,10 +1,9 @@
 //! Finding the job that explains why a key is held up. No store indexes that, so each search reads a few likely jobs.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::limits::BATCH;
-use crate::store::{Backend, Detail, Place, Search};
+use crate::listing::summaries;
+use crate::store::{Backend, Place, Search};
 use crate::{Error, JobState, JobSummary, KeyStats, Queue};
 
 /// How many jobs are read at one place of an index.
@@ -127,17 +126,4 @@ fn sample(
     let mut jobs = summaries(backend, queue, ids)?;
     jobs.retain(|job| job.key() == key.key());
     Ok(jobs)
-}
-
-fn summaries(
-    backend: &mut dyn Backend,
-    queue: &str,
-    ids: impl IntoIterator<Item = String>,
-) -> Result<Vec<JobSummary>, Error> {
-    let mut summaries = Vec::new();
-    for ids in Vec::from_iter(BTreeSet::from_iter(ids)).chunks(BATCH) {
-        let jobs = ids.iter().zip(backend.jobs(queue, ids, Detail::Summary)?.jobs);
-        summaries.extend(jobs.filter_map(|(id, job)| Some(JobSummary::new(id.clone(), job?))));
-    }
-    Ok(summaries)
 }

@@ -1,5 +1,6 @@
 //! Listing a queue's jobs, a bounded batch at a time.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -123,7 +124,7 @@ impl Filter {
 /// may come again, or not at all. Every other job comes once.
 ///
 /// So a list that is read more slowly than its jobs fail or arrive has no end. Bound such a loop by
-/// [`searched`](Self::searched).
+/// [`is_outpaced`](Self::is_outpaced).
 #[derive(Debug)]
 #[must_use = "call `next_batch` to read it"]
 pub struct Jobs {
@@ -199,6 +200,11 @@ impl Jobs {
         self.searched
     }
 
+    /// Whether it has searched so many more than the `total` that there were at its start, that it may never end.
+    pub fn is_outpaced(&self, total: u64) -> bool {
+        self.searched > total.saturating_mul(2).saturating_add(BATCH as u64)
+    }
+
     /// The store's clock when the last batch was read.
     pub(crate) fn read_at(&self) -> Micros {
         self.read_at
@@ -228,6 +234,19 @@ pub(crate) fn read(
     let jobs =
         places.into_iter().zip(ids).zip(read.jobs).map(|((place, id), job)| (place, id, job));
     Ok(Batch { jobs: jobs.collect(), now: read.now })
+}
+
+pub(crate) fn summaries(
+    backend: &mut dyn Backend,
+    queue: &str,
+    ids: impl IntoIterator<Item = String>,
+) -> Result<Vec<JobSummary>, Error> {
+    let mut summaries = Vec::new();
+    for ids in Vec::from_iter(BTreeSet::from_iter(ids)).chunks(BATCH) {
+        let jobs = ids.iter().zip(backend.jobs(queue, ids, Detail::Summary)?.jobs);
+        summaries.extend(jobs.filter_map(|(id, job)| Some(JobSummary::new(id.clone(), job?))));
+    }
+    Ok(summaries)
 }
 
 /// A place in a list of [`Jobs`], which stays valid whatever becomes of the jobs round it.

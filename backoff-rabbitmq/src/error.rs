@@ -128,6 +128,11 @@ pub(crate) fn refusal(error: &lapin::Error, code: AMQPSoftError) -> Option<&str>
     (*error.kind() == AMQPErrorKind::Soft(code)).then(|| error.get_message().as_str())
 }
 
+/// The broker's words, if it has no such queue. The same code also says that a queue's node is down.
+pub(crate) fn missing_queue(error: &lapin::Error) -> Option<&str> {
+    refusal(error, AMQPSoftError::NOTFOUND).filter(|why| why.contains("no queue"))
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use lapin::Channel;
 use lapin::options::BasicNackOptions;
-use lapin::protocol::AMQPSoftError::NOTFOUND;
 use lapin::types::ShortString;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::error::refusal;
+use crate::error::missing_queue;
 use crate::subscription::Subscription;
 
 /// How much longer a temporary delay queue lasts unused than its longest wait and its source together.
@@ -45,10 +44,7 @@ impl Leases {
         let mut renewed = self.renewed.lock().await;
         match &outcome {
             Ok(()) => _ = renewed.insert(queue.clone(), now),
-            // The same code also says that a queue's node is down.
-            Err(error) if refusal(error, NOTFOUND).is_some_and(|why| why.contains("no queue")) => {
-                renewed.remove(queue);
-            }
+            Err(error) if missing_queue(error).is_some() => _ = renewed.remove(queue),
             Err(_) => {}
         }
         outcome

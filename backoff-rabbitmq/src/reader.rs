@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicPublishOptions};
-use lapin::protocol::{AMQPSoftError, constants::REPLY_SUCCESS};
+use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Confirmation, Connection, Queue};
 use tokio::time::timeout;
 
 use crate::broker::queue_name;
-use crate::error::{Setback, refusal};
+use crate::error::{Setback, missing_queue};
 use crate::inquiry::{self, Lifetime};
 use crate::subscription::Subscription;
 use crate::{Broker, Error, ErrorKind, envelope};
@@ -229,9 +229,9 @@ async fn answer<T>(request: impl Future<Output = lapin::Result<T>>) -> Result<T,
 }
 
 fn explained(error: lapin::Error) -> Error {
-    match (Setback::of(&error), refusal(&error, AMQPSoftError::NOTFOUND)) {
+    match (Setback::of(&error), missing_queue(&error)) {
         (Some(Setback::Unreadable), _) => Error::unreadable(),
-        (_, Some(why)) if why.contains("no queue") => Error::invalid(why),
+        (_, Some(why)) => Error::invalid(why),
         _ => Error::of_client(error),
     }
 }

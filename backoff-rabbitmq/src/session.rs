@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_core::Stream;
-use lapin::protocol::{AMQPSoftError, constants::REPLY_SUCCESS};
+use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::{ConnectionStatus, Event};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::error::{Setback, refusal};
+use crate::error::{Setback, missing_queue};
 use crate::intake::{Intake, outcome};
 use crate::publisher::Publisher;
 use crate::subscription::is_to_a_stream;
@@ -86,11 +86,8 @@ impl<E: Display + Send + 'static> Session<E> {
                 Intake::open(channel, tasks, lessons.met_unreadable).await
             };
             let intake = subscribed.await.map_err(|error| {
-                // The same code also says that a queue's node is down.
-                match refusal(&error, AMQPSoftError::NOTFOUND) {
-                    Some(why) if !lessons.queue_has_existed && why.contains("no queue") => {
-                        Error::invalid(why)
-                    }
+                match missing_queue(&error) {
+                    Some(why) if !lessons.queue_has_existed => Error::invalid(why),
                     _ if is_to_a_stream(&error) => Error::invalid(
                         "it is a stream, where a consumer would miss messages and every reader \
                          would see every retry; bind a quorum or classic queue beside it",

@@ -74,13 +74,11 @@ impl Errors {
 
     /// The commands for one kind. The URL is left out, since it may hold a password.
     fn next_steps(&self, group: &ErrorGroup) -> String {
-        let Conditions { key, error, .. } = &self.conditions;
-        let options =
-            [("key", key.as_deref()), ("error", error.as_deref()), ("like", Some(group.error()))];
+        let alike = Conditions { like: Some(group.error().into()), ..self.conditions.clone() };
         let option = |(name, text): (&str, Option<&str>)| {
             Some(format!(" --{name}='{}'", text?.replace('\'', r"'\''")))
         };
-        let filter: String = options.into_iter().filter_map(option).collect();
+        let filter: String = alike.fields().into_iter().filter_map(option).collect();
         let state = self.state.map(|state| format!(" --state {state}")).unwrap_or_default();
         let queue = &self.place.queue;
         format!(

@@ -30,6 +30,12 @@ impl Conditions {
         Self { key, error, like }
     }
 
+    /// Each has the name of its option, which is also that of its field in a URL.
+    pub(super) fn fields(&self) -> [(&'static str, Option<&str>); 3] {
+        let Self { key, error, like } = self;
+        [("key", key.as_deref()), ("error", error.as_deref()), ("like", like.as_deref())]
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.key.is_none() && self.error.is_none() && self.like.is_none()
     }

@@ -8,11 +8,9 @@ use super::{Place, Queue, id_lines, json, words};
 use crate::exit::Outcome;
 use crate::output::{self, Level, progress, table, time};
 
-const STATES: [JobState; 4] =
+pub(super) const STATES: [JobState; 4] =
     [JobState::Waiting, JobState::Running, JobState::Dead, JobState::Done];
 const TABLE_ROWS: u64 = 50;
-/// A list stops once it has searched this many jobs more than twice as many as there were.
-const SLACK: u64 = 1000;
 
 #[derive(clap::Args)]
 pub(crate) struct Jobs {
@@ -105,7 +103,7 @@ impl Jobs {
             left -= batch.len() as u64;
             bar.set_position(jobs.searched());
             visit(&batch)?;
-            if jobs.searched() > 2 * total + SLACK && jobs.cursor().is_some() {
+            if jobs.is_outpaced(total) && jobs.cursor().is_some() {
                 let warning = "jobs fail or arrive faster than this list is read, so it stops here";
                 output::tell(Level::Warning, warning);
                 break;

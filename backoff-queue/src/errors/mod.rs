@@ -133,7 +133,7 @@ impl Errors {
         let batch = jobs.next_batch(BATCH).await?.unwrap_or_default();
         self.searched += jobs.searched() - before;
         // Each state has its own bound, so that a flood of waiting jobs cannot hide the dead letters.
-        if jobs.cursor().is_none() || jobs.searched() > 2 * at_start.count(*state) + BATCH as u64 {
+        if jobs.cursor().is_none() || jobs.is_outpaced(at_start.count(*state)) {
             drop(self.lists.remove(0));
         }
         batch.iter().for_each(|job| self.add(job));

@@ -15,8 +15,9 @@ use tokio::sync::watch;
 use super::Feed;
 use super::mapping::Mapping;
 use crate::limits::{BATCH, BATCH_BYTES};
-use crate::store::{Address, Detail, Entry, Member, Position, Row};
-use crate::{Error, ErrorKind, JobSummary, Queue};
+use crate::listing::summaries;
+use crate::store::{Address, Entry, Member, Position, Row};
+use crate::{Error, ErrorKind, Queue};
 
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
 /// How long a read waits for an entry, and so may delay a stop.
@@ -276,17 +277,12 @@ struct Batch {
 /// Leaves out each row whose job is in the queue, and those before it in its order. Those have been
 /// stored too, and have succeeded, and would now run again behind a later one.
 async fn unstored(queue: &Queue<()>, mut rows: Vec<Row>) -> Result<Vec<Row>, Error> {
-    let mut found = HashMap::new();
-    for batch in rows.chunks(BATCH) {
-        let ids = Vec::from_iter(batch.iter().map(|row| row.id.clone()));
-        let read = queue.call(move |backend, queue, _| backend.jobs(queue, &ids, Detail::Summary));
-        for (row, job) in batch.iter().zip(read.await?.jobs) {
-            found.extend(job.map(|job| (row.id.clone(), JobSummary::new(row.id.clone(), job))));
-        }
-    }
+    let ids = Vec::from_iter(rows.iter().map(|row| row.id.clone()));
+    let jobs = queue.call(move |backend, queue, _| summaries(backend, queue, ids.clone())).await?;
+    let found: HashMap<_, _> = jobs.iter().map(|job| (job.id(), job)).collect();
     let mut reached = HashSet::new();
     rows.reverse();
-    rows.retain(|row| match found.get(&row.id) {
+    rows.retain(|row| match found.get(&*row.id) {
         Some(job) => {
             reached.extend(job.ordered_by());
             false

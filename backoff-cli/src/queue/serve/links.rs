@@ -6,7 +6,7 @@ use backoff_queue::JobState;
 use crate::queue::filter::Conditions;
 
 pub(super) fn jobs(queue: &str, state: JobState, conditions: &Conditions) -> String {
-    with(&to("jobs", queue, &[("state", Some(state.as_str()))]), &fields(conditions))
+    with(&to("jobs", queue, &[("state", Some(state.as_str()))]), &conditions.fields())
 }
 
 pub(super) fn all_jobs(queue: &str, state: JobState) -> String {
@@ -19,17 +19,12 @@ pub(super) fn jobs_of_key(queue: &str, state: JobState, key: &str) -> String {
 
 /// From the jobs of one kind of error, it leads back to all kinds.
 pub(super) fn errors(queue: &str, conditions: &Conditions) -> String {
-    to("errors", queue, &fields(&Conditions { like: None, ..conditions.clone() }))
+    to("errors", queue, &Conditions { like: None, ..conditions.clone() }.fields())
 }
 
 /// A change's page, or the address of an answer to it.
 pub(super) fn change(path: &str, id: &str) -> String {
     format!("{path}?id={id}")
-}
-
-pub(super) fn fields(conditions: &Conditions) -> [(&'static str, Option<&str>); 3] {
-    let Conditions { key, error, like } = conditions;
-    [("key", key.as_deref()), ("error", error.as_deref()), ("like", like.as_deref())]
 }
 
 pub(super) fn job(queue: &str, id: &str) -> String {

@@ -291,7 +291,7 @@ impl Proposal {
     fn log(&self, count: u64, news: &str) {
         let chosen = [("id", self.id.as_deref())].into_iter();
         let chosen: String = chosen
-            .chain(super::links::fields(&self.conditions))
+            .chain(self.conditions.fields())
             .filter_map(|(name, value)| Some(format!(" {name}={:?}", value?)))
             .collect();
         let (queue, action) = (self.queue.name(), self.action.name());

@@ -4,14 +4,12 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use backoff_queue::{Error, Errors, JobState, Jobs, Stats};
+use backoff_queue::{Error, Errors, Jobs, Stats};
 use tokio::time::Instant;
 
 use crate::queue::Queue;
 use crate::queue::filter::Conditions;
-
-pub(super) const STATES: [JobState; 4] =
-    [JobState::Waiting, JobState::Running, JobState::Dead, JobState::Done];
+use crate::queue::jobs::STATES;
 
 /// How long one request searches.
 const TURN: Duration = Duration::from_millis(500);
@@ -142,8 +140,7 @@ impl Search for Tally {
     async fn step(&mut self) -> Result<bool, Error> {
         for (count, jobs, total) in self.0.iter_mut().filter(|(count, ..)| !count.is_whole) {
             count.jobs += jobs.next_batch(usize::MAX).await?.unwrap_or_default().len() as u64;
-            // A list has no end if its jobs fail or arrive faster than it is read.
-            count.is_whole = jobs.cursor().is_none() || jobs.searched() > 2 * *total + 1000;
+            count.is_whole = jobs.cursor().is_none() || jobs.is_outpaced(*total);
         }
         Ok(self.0.iter().any(|(count, ..)| !count.is_whole))
     }

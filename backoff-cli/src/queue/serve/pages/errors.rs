@@ -6,8 +6,8 @@ use backoff_queue::{ErrorGroup, Errors, JobState};
 
 use super::{Asked, Head, View, open, read};
 use crate::queue::filter::Conditions;
+use crate::queue::jobs::STATES;
 use crate::queue::serve::page::{Frame, Link, Refresh, answer, counted, number, render};
-use crate::queue::serve::searches::STATES;
 use crate::queue::serve::{Shared, Site, links};
 use crate::queue::words;
 
@@ -109,6 +109,6 @@ fn row(site: &Site, queue: &str, conditions: &Conditions, group: &ErrorGroup) ->
         keys: group.keys().take(KEYS_IN_A_ROW).map(of_key).collect(),
         has_more_keys: group.keys().count() > KEYS_IN_A_ROW,
         redrive: (site.allows_changes && group.count_in(JobState::Dead) > 0)
-            .then(|| Link::proposing("Redrive", "redrive", queue, &links::fields(&alike))),
+            .then(|| Link::proposing("Redrive", "redrive", queue, &alike.fields())),
     }
 }

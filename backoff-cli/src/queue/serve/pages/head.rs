@@ -3,8 +3,9 @@
 use backoff_queue::{Error, JobState, Stats};
 
 use crate::queue::filter::Conditions;
+use crate::queue::jobs::STATES;
 use crate::queue::serve::page::{Link, number};
-use crate::queue::serve::searches::{Count, STATES, Tally};
+use crate::queue::serve::searches::{Count, Tally};
 use crate::queue::serve::{Site, links};
 use crate::queue::{Queue, words};
 

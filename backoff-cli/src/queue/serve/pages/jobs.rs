@@ -166,7 +166,7 @@ async fn search(
 
 fn bulk_buttons(queue: &str, state: JobState, conditions: &Conditions) -> Vec<Link> {
     let which = if conditions.is_empty() { "all" } else { "all that match" };
-    let subject = links::fields(conditions);
+    let subject = conditions.fields();
     let button = |text: String, action| Link::proposing(&text, action, queue, &subject);
     match state {
         JobState::Waiting => vec![
