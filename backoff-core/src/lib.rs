@@ -119,7 +119,7 @@ mod first_try;
 
 pub use machine::delays::Delays;
 #[cfg(feature = "tokio")]
-pub use message::HandlerError;
+pub use message::{ErrorRules, HandlerError};
 pub use policy::{Amount, Breaker, Budget, Jitter, Policy, Throttle};
 pub use reason::Reason;
 pub use settings::{PolicyBuilder, PolicyError};

@@ -6,6 +6,9 @@ use std::iter::successors;
 
 use backoff_core::TimedOut;
 
+#[cfg(feature = "reqwest")]
+use crate::error::{Cause, HttpError};
+
 /// Ends the search, since sources can form a cycle.
 const MAX_SOURCES: usize = 32;
 
@@ -114,7 +117,11 @@ pub(crate) fn chain<'a>(
     error: &'a (dyn Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     let below = |&error: &&'a (dyn Error + 'static)| {
-        // The `source` of these two skips the error that they wrap.
+        // The `source` of these three skips the error that they wrap.
+        #[cfg(feature = "reqwest")]
+        if let Some(HttpError(Cause::Error(inner))) = error.downcast_ref() {
+            return Some(&**inner as _);
+        }
         #[cfg(feature = "reqwest")]
         match error.downcast_ref() {
             Some(reqwest_middleware::Error::Reqwest(inner)) => return Some(inner as _),

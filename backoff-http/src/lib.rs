@@ -16,13 +16,14 @@
 //! | an idempotent method, one with `Idempotency-Key`, or one marked [`Repeat::Safe`] | also resets, timeouts, 408, 502, 503 and 504 |
 //! | a gRPC method that you name | the same, and `UNAVAILABLE` before the response has begun |
 //!
-//! The [`rules`] are functions, for code that sends its own requests under `#[retry]`.
+//! [`HttpError`] is for code that sends its own requests, in the handler of a message or under
+//! `#[retry]`. The [`rules`] are functions too.
 //!
 //! # Features
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `reqwest` | no | [`RetryMiddleware`], for reqwest-middleware |
+//! | `reqwest` | no | [`RetryMiddleware`], for reqwest-middleware; [`HttpError`] |
 //! | `tower` | no | [`RetryLayer`], for hyper's client and other tower services; and `server` |
 //! | `tonic` | no | [`RetryLayer::grpc`], for tonic's channel; and `tower` |
 //! | `server` | no | [`CallerLayer`], which holds a server's own calls to its client's deadline |
@@ -36,6 +37,8 @@
     allow(rustdoc::broken_intra_doc_links)
 )]
 
+#[cfg(feature = "reqwest")]
+mod error;
 mod fault;
 mod outcome;
 mod rate_limit;
@@ -55,6 +58,8 @@ pub mod server;
 pub use backoff_core::{BreakerOpen, Policy, TimedOut, UnknownPolicy};
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub use client::marks::{Repeat, UsePolicy};
+#[cfg(feature = "reqwest")]
+pub use error::HttpError;
 #[cfg(feature = "tower")]
 pub use layer::{RequestBody, RetryLayer};
 #[cfg(feature = "reqwest")]

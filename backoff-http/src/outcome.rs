@@ -36,24 +36,20 @@ impl<'a> Outcome<'a> {
         Self(End::Error(error))
     }
 
-    /// The response's status, or that of an error which reqwest's `error_for_status` made.
+    /// The response's status, or that of an error which was made of a response.
     #[inline]
     pub fn status(self) -> Option<StatusCode> {
         match self.0 {
             End::Response(status, _) => Some(status),
-            #[cfg(feature = "reqwest")]
-            End::Error(error) => fault::chain(error)
-                .find_map(|error| error.downcast_ref::<reqwest::Error>()?.status()),
-            #[cfg(not(feature = "reqwest"))]
-            End::Error(_) => None,
+            End::Error(error) => Some(response_behind(error)?.0),
         }
     }
 
-    /// The response's headers.
+    /// The response's headers, or those that an [`HttpError`](crate::HttpError) has kept.
     pub fn headers(self) -> Option<&'a HeaderMap> {
         match self.0 {
             End::Response(_, headers) => Some(headers),
-            End::Error(_) => None,
+            End::Error(error) => response_behind(error)?.1,
         }
     }
 
@@ -62,7 +58,7 @@ impl<'a> Outcome<'a> {
         self.headers()?.get(&GRPC_STATUS)?.to_str().ok()?.parse().ok()
     }
 
-    /// The error, if there was no response.
+    /// The error, if the attempt ended with one.
     #[inline]
     pub fn error(self) -> Option<&'a (dyn Error + 'static)> {
         match self.0 {
@@ -74,7 +70,7 @@ impl<'a> Outcome<'a> {
     /// Whether the attempt ran out of time, by the policy's `timeout` or one of the client's own, such as
     /// that for making a connection.
     pub fn is_timeout(self) -> bool {
-        self.error().into_iter().flat_map(fault::chain).any(fault::is_timeout)
+        self.causes().any(fault::is_timeout)
     }
 
     pub(crate) fn has_status(self, codes: &[u16]) -> bool {
@@ -84,6 +80,28 @@ impl<'a> Outcome<'a> {
     pub(crate) fn fault(self) -> Option<Fault> {
         self.error().map(Fault::of)
     }
+
+    fn causes(self) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+        self.error().into_iter().flat_map(fault::chain)
+    }
+}
+
+/// What the error, or one of its sources, has kept of a response. reqwest's keeps only the status.
+#[cfg(feature = "reqwest")]
+fn response_behind<'a>(
+    error: &'a (dyn Error + 'static),
+) -> Option<(StatusCode, Option<&'a HeaderMap>)> {
+    use crate::error::{Cause, HttpError};
+
+    fault::chain(error).find_map(|error| match error.downcast_ref() {
+        Some(HttpError(Cause::Response(status, headers))) => Some((*status, Some(&**headers))),
+        _ => Some((error.downcast_ref::<reqwest::Error>()?.status()?, None)),
+    })
+}
+
+#[cfg(not(feature = "reqwest"))]
+fn response_behind(_: &dyn Error) -> Option<(StatusCode, Option<&'static HeaderMap>)> {
+    None
 }
 
 impl<'a, B> From<&'a http::Response<B>> for Outcome<'a> {
@@ -109,7 +127,7 @@ impl fmt::Display for Outcome<'_> {
             (Some(status), _) => return write!(f, "{status}"),
             (None, _) => {}
         }
-        if let Some(open) = self.error().and_then(|error| error.downcast_ref::<BreakerOpen>()) {
+        if let Some(open) = self.causes().find_map(|cause| cause.downcast_ref::<BreakerOpen>()) {
             return write!(f, "{open}");
         }
         f.write_str(match self.fault() {
@@ -120,8 +138,7 @@ impl fmt::Display for Outcome<'_> {
             Some(Fault::Timeout) => "the attempt timed out",
             Some(Fault::Other) | None => "an error that is not the network's",
         })?;
-        let causes = self.error().into_iter().flat_map(fault::chain);
-        let mut causes = causes.filter_map(|cause| cause.downcast_ref::<io::Error>());
+        let mut causes = self.causes().filter_map(|cause| cause.downcast_ref::<io::Error>());
         causes.find(|cause| cause.raw_os_error().is_some()).map_or(Ok(()), |os| write!(f, ": {os}"))
     }
 }

@@ -13,7 +13,7 @@
 //! }
 //! ```
 //!
-//! `error_for_status` loses the headers. To honour a [`retry_after`], keep the response in your error.
+//! `error_for_status` loses the headers. To honour a [`retry_after`], return an [`HttpError`](crate::HttpError).
 
 use std::time::{Duration, SystemTime};
 
@@ -89,6 +89,20 @@ pub fn is_busy(outcome: Outcome<'_>) -> bool {
 /// A time is measured from the response's own `Date`, if it has one, since our clock may differ.
 pub fn retry_after(outcome: Outcome<'_>) -> Option<Duration> {
     stated_wait(outcome).or_else(|| wait_for_limits(outcome))
+}
+
+/// [`is_retryable`], widened for work that must not be given up lightly, such as a webhook. A 500 may be
+/// mended within the hour, and 409 is the answer while an earlier attempt is still being served.
+#[cfg(feature = "reqwest")]
+pub(crate) fn may_succeed_later(outcome: Outcome<'_>) -> bool {
+    is_retryable(outcome)
+        || (is_unserved(outcome) || outcome.has_status(&[409])) && !forbids_retry(outcome)
+}
+
+/// [`is_down`], widened for the same work: there was no response, or any 5xx.
+#[cfg(feature = "reqwest")]
+pub(crate) fn is_unserved(outcome: Outcome<'_>) -> bool {
+    outcome.status().is_none_or(|status| status.is_server_error())
 }
 
 /// Whether this hint is only the time at which a rate limit is reset. Many limits refill little by

@@ -31,6 +31,7 @@ mod site;
 mod sqlite_file;
 mod stats;
 mod throttles;
+mod webhooks;
 mod working;
 
 macro_rules! cases {

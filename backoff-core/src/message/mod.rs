@@ -5,6 +5,7 @@ mod destination;
 mod error;
 mod options;
 mod reconnect;
+mod rules;
 mod stored;
 
 use std::any::{Any, type_name};
@@ -19,6 +20,7 @@ use std::time::{Duration, UNIX_EPOCH};
 pub use destination::{Position, Release};
 pub use error::HandlerError;
 pub use reconnect::Reconnect;
+pub use rules::ErrorRules;
 pub use stored::StateError;
 
 use crate::call::{Attempt, Call, Chosen, Origin, PolicyOrName, caller};

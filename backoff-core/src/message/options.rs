@@ -47,6 +47,19 @@ macro_rules! __handler_options {
             self
         }
 
+        /// Sets [`when`](Self::when), [`down_when`](Self::down_when), [`busy_when`](Self::busy_when) and
+        /// [`retry_after`](Self::retry_after) together. For a handler that sends an HTTP request, write
+        /// `.rules(backoff_http::HttpError::rules())`.
+        pub fn rules(self, rules: $crate::ErrorRules<E>) -> Self
+        where
+            E: 'static,
+        {
+            self.when(rules.when)
+                .down_when(rules.down_when)
+                .busy_when(rules.busy_when)
+                .retry_after(rules.retry_after)
+        }
+
         /// Calls `f` after each failure that will be retried.
         pub fn on_retry(
             mut self,

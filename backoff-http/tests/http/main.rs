@@ -5,6 +5,7 @@ mod breakers;
 mod callers;
 mod clients;
 mod connections;
+mod errors;
 mod events;
 mod grpc;
 mod metrics;

@@ -1,0 +1,50 @@
+//! A worker under the rules of `backoff-http`.
+
+use std::future::ready;
+use std::time::SystemTime;
+
+use anyhow::Context;
+use backoff_http::HttpError;
+use backoff_queue::{Job, Reason};
+
+use crate::harness::*;
+use crate::site::Site;
+
+/// The job's key is the status of its reply.
+fn send(job: &Job<String>) -> anyhow::Result<()> {
+    let status: u16 = job.key().unwrap().parse()?;
+    let reply = http::Response::builder().status(status).header("retry-after", "1800").body("")?;
+    HttpError::check(reqwest::Result::Ok(reply.into())).context("sending")?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn one_option_sets_all_four_rules_and_sees_through_anyhow() {
+    let site = Site::sqlite();
+    let (queue, keys) = (site.open().await, ["410", "429", "500", "no status"]);
+    queue.push_many(keys.map(|key| job(key).key(key))).await.unwrap();
+    let text = r#"fixed(delay = "1h"), max_retry_after = "1h", deadline = "1d", breaker(after = 1), throttle"#;
+    let attempts = Notes::new();
+    let note = attempts.writer();
+    let worker = queue.worker(policy(text), move |job: Job<String>| {
+        note(());
+        ready(send(&job))
+    });
+    worker.rules(HttpError::rules()).run(attempts.reach(keys.len())).await.unwrap();
+
+    assert_eq!(counts(&queue).await, (3, 0, 1));
+    let text = "sending: HTTP 410 Gone".to_owned();
+    assert_eq!(fate(&queue, "410").await, (Reason::NotRetryable, 1, text));
+    for (key, is_down, is_paused) in
+        [("429", false, true), ("500", true, false), ("no status", true, false)]
+    {
+        let stats = queue.key_stats(key).await.unwrap();
+        let pause = stats.learned_limit().map(|limit| limit.paused_until());
+        assert_eq!(stats.open_breaker().is_some(), is_down, "{key}");
+        assert_eq!(
+            pause.map(|until| until > Some(SystemTime::now() + HOUR / 3)),
+            is_paused.then_some(true),
+            "{key}"
+        );
+    }
+}
