@@ -7,26 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use axum::response::{IntoResponse, Response};
 use axum::{Router, extract::Path, routing::any};
-use backoff_examples::serve;
-use backoff_http::{Outcome, rules};
+use backoff_examples::{client, serve};
+use backoff_http::{HttpError, rules};
 use backoff_macros::retry;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
-use reqwest::{Client, Method, StatusCode, redirect};
-
-enum Error {
-    Transport(reqwest::Error),
-    /// It is dropped before the wait, with its connection.
-    Status(reqwest::Response),
-}
-
-impl Error {
-    fn outcome(&self) -> Outcome<'_> {
-        match self {
-            Self::Transport(error) => Outcome::from_error(error),
-            Self::Status(response) => response.into(),
-        }
-    }
-}
+use reqwest::{Client, Method, StatusCode};
 
 #[retry(
     exponential(base = "100ms"),
@@ -36,30 +21,26 @@ impl Error {
     budget,
     when = |error| {
         let is_safe = rules::is_repeatable(method, headers) || rules::was_never_sent(error.outcome());
-        is_safe && rules::is_retryable(error.outcome())
+        is_safe && error.is_retryable()
     },
-    retry_after = |error| rules::retry_after(error.outcome()),
-    on_retry = |error, event| println!("  {}: waiting {:.0?}", error.outcome(), event.wait()),
-    on_give_up = |error, event| println!("  {}: {}", error.outcome(), event.reason()),
+    retry_after = HttpError::retry_after,
+    on_retry = |error, event| println!("  {error}: waiting {:.0?}", event.wait()),
+    on_give_up = |error, event| println!("  {error}: {}", event.reason()),
 )]
 async fn send(
     client: &Client,
     method: &Method,
     url: &str,
     headers: &HeaderMap,
-) -> Result<String, Error> {
+) -> Result<String, HttpError> {
     let request = client.request(method.clone(), url).headers(headers.clone());
-    let response = request.send().await.map_err(Error::Transport)?;
-    if !response.status().is_success() {
-        return Err(Error::Status(response));
-    }
-    response.text().await.map_err(Error::Transport)
+    Ok(HttpError::check(request.send().await)?.text().await?)
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    // `was_never_sent` is proof only for a client that follows no redirects.
-    let client = Client::builder().no_proxy().redirect(redirect::Policy::none()).build()?;
+    // `was_never_sent` is proof only because this client follows no redirects.
+    let client = client()?;
     let url = serve(Router::new().route("/{case}", any(answer))).await?;
     let none = &HeaderMap::new();
     let keyed = &HeaderMap::from_iter([("idempotency-key".parse()?, "order-7".parse()?)]);

@@ -19,8 +19,10 @@ pub async fn serve(routes: axum::Router) -> io::Result<String> {
 }
 
 /// A client that goes straight to loopback, whatever proxy the environment names.
+///
+/// It follows no redirects, since the success of a GET after one would count for a webhook's POST.
 pub fn client() -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder().no_proxy().build()
+    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build()
 }
 
 /// The environment in `BACKOFF_ENV`, or else `development`.

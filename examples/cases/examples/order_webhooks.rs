@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use axum::{Router, extract::Path, http::StatusCode, routing::post};
 use backoff_examples::{address, client, serve};
+use backoff_http::HttpError;
 use backoff_queue::{Job, NewJob, PUSH_SQL, Policy, Queue};
 use tokio::time::sleep;
 use tokio_postgres::{Client, NoTls};
@@ -43,14 +44,12 @@ async fn worker(queue: Queue<Event>, receiver: String) -> anyhow::Result<()> {
     let deliver = move |job: Job<Event>| {
         let (order, change) = job.into_payload();
         let request = client.post(format!("{receiver}/{order}/{change}")).send();
-        async { request.await?.error_for_status().map(drop) }
+        async { HttpError::check(request.await).map(drop) }
     };
     let policy: Policy =
         r#"exponential(base = "20ms"), max = 20, cap = "1s", jitter, timeout = "5s", throttle"#
             .parse()?;
-    let worker = queue
-        .worker(policy, deliver)
-        .busy_when(|error| error.status() == Some(StatusCode::TOO_MANY_REQUESTS));
+    let worker = queue.worker(policy, deliver).rules(HttpError::rules());
     Ok(worker.lease(Duration::from_secs(1)).run(std::future::pending::<()>()).await?)
 }
 

@@ -13,6 +13,7 @@ use anyhow::ensure;
 use axum::{Router, extract::Path, http::StatusCode, routing::post};
 use backoff_config::Loader;
 use backoff_examples::{POLICY_FILE, client, environment, serve};
+use backoff_http::HttpError;
 use backoff_queue::{Job, NewJob, Queue};
 use reqwest::Client;
 use tokio::signal::ctrl_c;
@@ -26,9 +27,9 @@ struct Callback {
     url: String,
 }
 
-async fn deliver(client: &Client, callback: &Callback) -> reqwest::Result<()> {
+async fn deliver(client: &Client, callback: &Callback) -> Result<(), HttpError> {
     let request = client.post(&callback.url).timeout(Duration::from_secs(10));
-    request.send().await?.error_for_status().map(drop)
+    HttpError::check(request.send().await).map(drop)
 }
 
 /// Works until each callback is delivered or is a dead letter.
@@ -45,7 +46,7 @@ async fn work(
     queue
         .worker(policy, handler)
         .concurrency(32)
-        .when(|error| !error.status().is_some_and(|status| status.is_client_error()))
+        .rules(HttpError::rules())
         .until_empty()
         .run(ctrl_c())
         .await
