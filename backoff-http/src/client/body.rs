@@ -118,15 +118,17 @@ impl KeptBody {
             Self::Whole(_) => true,
             Self::Recorded(shared) => {
                 let recording = lock(shared);
-                !recording.holds_back_end || recording.is_asked_for
+                recording.is_asked_for || !recording.is_empty()
             }
         }
     }
 
-    /// Whether it is known that the last attempt asked for none of it.
+    /// Whether the last attempt asked for none of a body that it could not have been sent without.
     #[cfg(feature = "reqwest")]
     pub(crate) fn is_untouched(&self) -> bool {
-        matches!(self, Self::Recorded(shared) if !lock(shared).is_asked_for)
+        let Self::Recorded(shared) = self else { return false };
+        let recording = lock(shared);
+        !recording.is_asked_for && !recording.is_empty()
     }
 
     #[inline]
@@ -251,6 +253,11 @@ impl Recording<dyn Source> {
             Some(trailers) => trailers.is_none(),
             None => self.next.is_none() && self.source.is_end_stream(),
         }
+    }
+
+    /// Whether the whole body is known to be empty. hyper may send such a request without asking for it.
+    fn is_empty(&self) -> bool {
+        self.data.is_empty() && (self.is_spent() || self.size_left().exact() == Some(0))
     }
 
     fn size_left(&self) -> SizeHint {

@@ -147,6 +147,8 @@ macro_rules! option_methods {
         /// Names each request's destination from its URI and headers, in place of its host and port.
         /// Use it where a limit follows an API key or a route. Each key has its own budget, breaker and throttle.
         ///
+        /// With reqwest, `f` does not see the client's `default_headers`, which are added later.
+        ///
         /// If a key repeats a credential or the query of its request, events give only a hash of it.
         #[must_use]
         pub fn key_by<F, K>(mut self, f: F) -> Self

@@ -5,6 +5,7 @@ use std::future::poll_fn;
 
 use backoff_core::__private::http::KeyText;
 use backoff_core::TimedOut;
+use http::header::CONTENT_LENGTH;
 use http::{Extensions, HeaderMap, Method, Uri, Version};
 use reqwest::{Body, Request, Response, Url};
 use reqwest_middleware::{Error, Next};
@@ -72,11 +73,16 @@ impl<'a> Reqwest<'a> {
                 Route::Direct
             }
             Some(uri) => Route::Redirected(Some(uri)),
-            None if is_ours && self.stream.as_ref().is_some_and(KeptBody::is_untouched) => {
-                Route::Direct
-            }
+            None if is_ours && self.is_stream_untouched() => Route::Direct,
             None => Route::Unseen,
         }
+    }
+
+    /// Whether the body shows that the request was never sent. hyper sends one whose stated length is
+    /// zero without asking for its body.
+    fn is_stream_untouched(&self) -> bool {
+        self.stream.as_ref().is_some_and(KeptBody::is_untouched)
+            && self.headers().get(CONTENT_LENGTH).is_none_or(|length| length != "0")
     }
 }
 

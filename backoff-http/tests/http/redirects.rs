@@ -36,6 +36,23 @@ async fn a_post_that_is_redirected_to_a_dead_or_busy_server_is_not_sent_again() 
     }
 }
 
+/// hyper asks nothing of a body that it knows to be empty, though it sends the request.
+#[tokio::test]
+async fn nor_is_one_whose_stream_is_empty() {
+    let dead = Server::refusing([]);
+    for client in both(Version::Http1, QUICK) {
+        let post = |server: &Server| {
+            let nothing = stream::empty::<std::io::Result<&str>>();
+            client.post(server.url()).body(reqwest::Body::wrap_stream(nothing))
+        };
+        let server = Server::new([to(303, &dead)]);
+        in_time(post(&server).header("content-length", 0).send()).await.unwrap_err();
+        let refuses_first = Server::new([Act::Status(429), to(303, &dead)]);
+        in_time(post(&refuses_first).send()).await.unwrap_err();
+        assert_eq!((server.count(), refuses_first.count()), (1, 2));
+    }
+}
+
 #[tokio::test]
 async fn nor_is_one_that_is_redirected_to_its_own_url() {
     let [client, _] = both(Version::Http1, QUICK);
