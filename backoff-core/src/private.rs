@@ -65,8 +65,8 @@ pub mod http {
 pub mod consumers {
     pub use crate::__handler_options as handler_options;
     pub use crate::destination::{
-        Allowance, Change as BreakerChange, Changes, Destination, Evidence, Probing, Rules,
-        ThrottleChange, Witnessed,
+        Allowance, BreakerChange, Changes, Destination, Evidence, Probing, Rules, ThrottleChange,
+        Witnessed,
     };
     pub use crate::guards::Permit;
     pub use crate::message::{

@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
+use super::Origin;
 use super::nested::{self, Lent, Marked, Marker, Vacancy};
 use super::seldom::Seldom;
 use crate::guards::Permit;
@@ -175,6 +176,17 @@ impl Attempt {
 }
 
 impl Tracked {
+    /// What an attempt holds for its times. Its timeout ends no later than its `Caller`'s time does.
+    #[inline]
+    pub(super) fn timed(
+        origin: &Origin<'_>,
+        began: Option<Instant>,
+        timeout: Option<Duration>,
+    ) -> Self {
+        let cut = |timeout| origin.callers_time().map_or(timeout, |left| left.min(timeout));
+        Self { began, timeout: timeout.map(cut), ..Self::default() }
+    }
+
     #[cold]
     fn enter(&mut self) -> Inside<'_> {
         Inside {

@@ -4,10 +4,9 @@
 //! call, and the simulator brings its own.
 
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
-use super::visit::{Patience, Visit};
+use super::visit::{Asking, Patience, Visit};
 use crate::destination::{Changes, Failed, Load, Rules, Sign};
 use crate::guards::{Admission, Asker, BreakerOpen, Gate, Guarded, Permit, Rank};
 use crate::machine::{Decision, Excuse, Failure, Randomness, State};
@@ -21,28 +20,6 @@ pub struct Course {
     /// Whether the call has added its share to the budget.
     has_earned: bool,
     visit: Option<Box<Visit>>,
-}
-
-/// What is true of a call as it asks to make an attempt.
-#[derive(Clone, Copy, Debug)]
-pub struct Asking<'a> {
-    /// On the clock of the guards.
-    pub now: Duration,
-    /// The most that anything but its policy lets it wait.
-    pub time_left: Duration,
-    /// Whether it can make an error without an attempt. If not, it makes one last attempt at a breaker
-    /// instead, and goes on waiting at a throttle.
-    pub can_be_refused: bool,
-    /// Whether it could be sent again after a failure, if its policy allowed.
-    pub is_repeatable: bool,
-    /// Whether its attempt has a timeout.
-    pub is_timed: bool,
-    /// Whether it is inside the destination's probe, and so passes the breaker.
-    pub is_inside_probe: bool,
-    /// Whether it is inside an attempt that has given up its slot there. It then goes first, as a retry does.
-    pub is_inside_attempt: bool,
-    /// Woken when it should ask again.
-    pub waker: &'a Waker,
 }
 
 /// What a failure says of the destination.

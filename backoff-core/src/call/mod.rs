@@ -6,6 +6,7 @@ mod choice;
 mod course;
 pub(crate) mod nested;
 mod origin;
+mod report;
 mod seldom;
 mod shortcut;
 mod stopwatch;
@@ -21,8 +22,9 @@ pub(crate) use attempt::Alarm;
 pub use attempt::{Attempt, TimedOut};
 pub(crate) use choice::Choice;
 pub use choice::{Chosen, PolicyOrName};
-pub use course::{Asking, Course, Shows};
+pub use course::{Course, Shows};
 pub use origin::Origin;
+pub use visit::Asking;
 pub(crate) use visit::default_wait;
 pub use wait::Refusal;
 
@@ -201,9 +203,12 @@ impl Call {
                 if is_clocked || timeout.is_some() {
                     *randomness = randomness.take().or_else(|| seeded_by_scope(origin.kind));
                 }
-                let timeout = timeout.map(|timeout| origin.cut_to_caller(timeout));
                 let began = is_clocked.then(|| stopwatch.instant());
-                Attempt::holding(Tracked { permit, began, timeout, marker, ..Tracked::default() })
+                Attempt::holding(Tracked {
+                    permit,
+                    marker,
+                    ..Tracked::timed(origin, began, timeout)
+                })
             };
             (answer.map(attempt), changes)
         });

@@ -1,22 +1,15 @@
-//! Where a call comes from: which policy it follows, and under what names it is reported.
+//! Where a call comes from: its function, its key, and the policy that it follows.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Choice, Chosen, PolicyOrName, caller};
-use crate::destination::{Change, Changes, ThrottleChange};
-use crate::error_text::ErrorText;
-use crate::event::{Event, GiveUpEvent, RetryEvent};
 use crate::guards::Guarded;
 use crate::key::KeyText;
 use crate::kind::Kind;
-use crate::machine::Decision;
-use crate::name::canonical_name;
 use crate::policy::{Flags, Policy};
 use crate::registry::held::{Held, hold};
 use crate::registry::{Attribute, Cell, Follower, Override, Site, UnknownPolicy};
-use crate::settings::suggest::quoted;
 use crate::{telemetry, testing};
 
 /// Holds the default policy, and its guards, for the calls that have no attribute.
@@ -34,7 +27,7 @@ static NO_SITE: Site = Site::new(Attribute {
 pub struct Origin<'a> {
     pub(super) function: &'static str,
     /// Gives the name of a method's type.
-    self_type: Option<fn() -> &'static str>,
+    pub(super) self_type: Option<fn() -> &'static str>,
     /// The policy's name, as the call gave it.
     pub(super) name: Option<&'a str>,
     /// With neither this nor a name, the site's inline policy applies.
@@ -54,18 +47,7 @@ impl Site {
     /// This site, as the origin of a call.
     pub const fn origin(&'static self) -> Origin<'static> {
         let Attribute { function, name, kind, .. } = self.attribute;
-        Origin {
-            function,
-            self_type: None,
-            name,
-            policy: None,
-            site: Some(self),
-            key: None,
-            kind,
-            can_be_refused: false,
-            keeps_error: false,
-            is_repeatable: true,
-        }
+        Origin { name, site: Some(self), ..Origin::of_function(function, kind) }
     }
 
     /// This site, as the origin of a call whose policy comes through `using`.
@@ -84,11 +66,17 @@ impl<'a> Origin<'a> {
             Choice::Name(name) => (Some(name), None),
             Choice::Policy(policy) => (None, Some(policy)),
         };
+        Self { name, policy, ..Self::of_function(function, kind) }
+    }
+
+    /// An origin that has the default policy and no key.
+    #[inline]
+    const fn of_function(function: &'static str, kind: Kind) -> Self {
         Self {
             function,
             self_type: None,
-            name,
-            policy,
+            name: None,
+            policy: None,
             site: None,
             key: None,
             kind,
@@ -264,82 +252,10 @@ impl<'a> Origin<'a> {
             && !telemetry::warned_of_timeout(self.function)
     }
 
-    pub(super) fn cut_to_caller(&self, timeout: Duration) -> Duration {
-        self.callers_time().map_or(timeout, |left| left.min(timeout))
-    }
-
     /// The time that is left to the `Caller` that this call is inside.
     #[inline]
     pub(super) fn callers_time(&self) -> Option<Duration> {
         if self.kind == Kind::Message { None } else { caller::time_left() }
-    }
-
-    /// A decision about this attempt, as hooks and telemetry are told it.
-    #[inline]
-    pub(crate) fn event(
-        &self,
-        attempt: u32,
-        message_id: Option<&'a str>,
-        decision: Decision,
-    ) -> Event<'a> {
-        let policy = self.name;
-        match decision {
-            Decision::Wait(wait) => Event::Retry(RetryEvent { attempt, policy, message_id, wait }),
-            Decision::Stop(reason) => {
-                Event::GiveUp(GiveUpEvent { attempt, policy, message_id, reason })
-            }
-        }
-    }
-
-    /// Emits the telemetry of an event.
-    #[inline(always)]
-    pub(crate) fn report(&self, cell: Option<&Cell>, event: &Event<'_>, error: ErrorText<'_>) {
-        cell.into_iter().for_each(|cell| cell.counts.decided(event));
-        let is_undefined = !cell.is_some_and(Cell::is_installed)
-            && self.name.is_some_and(|name| self.check_undefined(name));
-        let label = || match self.name {
-            None => Cow::from("(inline)"),
-            // Such a name may be anything, and each label value is a time series for ever.
-            Some(_) if is_undefined && !self.writes_name() => "(unknown)".into(),
-            Some(name) => canonical_name(name),
-        };
-        telemetry::decided(self.function, self.self_type, self.key, label, event, error);
-    }
-
-    /// Emits the telemetry of a destination's changes, if it has had any.
-    #[inline]
-    pub(crate) fn report_changes(&self, Changes { breaker, throttle }: Changes) {
-        let (function, name, key) = (self.function, self.name, self.key);
-        match breaker {
-            Some(Change::Opened { failures }) => {
-                telemetry::breaker_opened(function, name, key, failures);
-            }
-            Some(Change::Closed { open_for }) => {
-                telemetry::breaker_closed(function, name, key, open_for);
-            }
-            None => {}
-        }
-        match throttle {
-            Some(ThrottleChange::Slowed) => telemetry::throttle_slowed(function, name, key),
-            Some(ThrottleChange::Freed { slowed_for }) => {
-                telemetry::throttle_freed(function, name, key, slowed_for);
-            }
-            None => {}
-        }
-    }
-
-    /// Whether a name that is not installed is missing from the test scope too. If no inline
-    /// default stands in for it either, this warns.
-    #[cold]
-    fn check_undefined(&self, name: &str) -> bool {
-        let is_undefined = !is_in_test_scope(name);
-        if is_undefined && self.site.is_none_or(|site| site.attribute.settings.is_none()) {
-            telemetry::warn_once(format_args!(
-                "no policy named {} is installed, so the default policy applies",
-                quoted(name),
-            ));
-        }
-        is_undefined
     }
 
     #[inline]
@@ -348,6 +264,6 @@ impl<'a> Origin<'a> {
     }
 }
 
-fn is_in_test_scope(name: &str) -> bool {
+pub(super) fn is_in_test_scope(name: &str) -> bool {
     testing::current().is_some_and(|scope| scope.overriding(name).is_some())
 }

@@ -68,11 +68,8 @@ impl Origin<'_> {
         }
         self.attempt_under(untimed, guards)?;
         let timeout = self.read(|policy, _| self.timeout(policy));
-        Some(Attempt::holding(Tracked {
-            began: flags.has(Flags::CLOCK).then(|| self.kind.clock().instant()),
-            timeout: timeout.map(|timeout| self.cut_to_caller(timeout)),
-            ..Tracked::default()
-        }))
+        let began = flags.has(Flags::CLOCK).then(|| self.kind.clock().instant());
+        Some(Attempt::holding(Tracked::timed(self, began, timeout)))
     }
 
     /// A first attempt under a written `concurrency`, if its destination has room to spare and it has no

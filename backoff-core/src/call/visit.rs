@@ -1,9 +1,9 @@
 //! One call's time at its destination's line, and how much longer it will wait for the breaker.
 
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
-use super::Asking;
 use crate::guards::{Gate, Place, Waits};
 use crate::machine::State;
 use crate::policy::{Breaker, Policy};
@@ -29,6 +29,28 @@ pub(super) struct Visit {
     pub(super) was_held: bool,
     /// Whether it could wait no longer, and was let through only for want of an error.
     pub(super) is_on_last_attempt: bool,
+}
+
+/// What is true of a call as it asks to make an attempt.
+#[derive(Clone, Copy, Debug)]
+pub struct Asking<'a> {
+    /// On the clock of the guards.
+    pub now: Duration,
+    /// The most that anything but its policy lets it wait.
+    pub time_left: Duration,
+    /// Whether it can make an error without an attempt. If not, it makes one last attempt at a breaker
+    /// instead, and goes on waiting at a throttle.
+    pub can_be_refused: bool,
+    /// Whether it could be sent again after a failure, if its policy allowed.
+    pub is_repeatable: bool,
+    /// Whether its attempt has a timeout.
+    pub is_timed: bool,
+    /// Whether it is inside the destination's probe, and so passes the breaker.
+    pub is_inside_probe: bool,
+    /// Whether it is inside an attempt that has given up its slot there. It then goes first, as a retry does.
+    pub is_inside_attempt: bool,
+    /// Woken when it should ask again.
+    pub waker: &'a Waker,
 }
 
 /// What a call will wait for at a breaker.

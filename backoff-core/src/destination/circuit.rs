@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Change, Failed, Probing};
+use super::{BreakerChange, Failed, Probing};
 use crate::policy::Breaker;
 
 /// The most calls that are told apart, and so the most that `after` can ask for.
@@ -49,16 +49,21 @@ impl Circuit {
         self.changed
     }
 
-    pub(super) fn up(&mut self, now: Duration) -> Option<Change> {
+    pub(super) fn up(&mut self, now: Duration) -> Option<BreakerChange> {
         let open_for = now.saturating_sub(self.changed);
         let run = if self.is_open && open_for >= REAL_OUTAGE { 0 } else { self.run };
         let usual = self.usual_run + (run as f32 - self.usual_run) / MEMORY;
         self.usual_run = if usual < USUAL_RUNS.0 { 0.0 } else { usual.min(USUAL_RUNS.1) };
         (self.failed, self.run) = (Vec::new(), 0);
-        self.is_open.then(|| self.change(Change::Closed { open_for }, now))
+        self.is_open.then(|| self.change(BreakerChange::Closed { open_for }, now))
     }
 
-    pub(super) fn down(&mut self, call: Failed, breaker: Breaker, now: Duration) -> Option<Change> {
+    pub(super) fn down(
+        &mut self,
+        call: Failed,
+        breaker: Breaker,
+        now: Duration,
+    ) -> Option<BreakerChange> {
         if self.failed.len() < MOST_FAILED && !self.failed.contains(&call.id) {
             self.failed.push(call.id);
         }
@@ -73,11 +78,11 @@ impl Circuit {
         let is_last_chance = failures > 1 && call.last_of.is_some_and(|own| self.run > own);
         let is_beyond_chance = self.run as f32 >= self.usual_run * BEYOND_CHANCE;
         ((are_enough || is_last_chance) && is_beyond_chance)
-            .then(|| self.change(Change::Opened { failures }, now))
+            .then(|| self.change(BreakerChange::Opened { failures }, now))
     }
 
-    fn change(&mut self, change: Change, now: Duration) -> Change {
-        (self.is_open, self.changed) = (matches!(change, Change::Opened { .. }), now);
+    fn change(&mut self, change: BreakerChange, now: Duration) -> BreakerChange {
+        (self.is_open, self.changed) = (matches!(change, BreakerChange::Opened { .. }), now);
         change
     }
 

@@ -72,14 +72,14 @@ pub struct Witnessed {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Changes {
-    pub breaker: Option<Change>,
+    pub breaker: Option<BreakerChange>,
     pub throttle: Option<ThrottleChange>,
 }
 
 /// A breaker has opened or closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Change {
+pub enum BreakerChange {
     Opened { failures: u32 },
     Closed { open_for: Duration },
 }

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub use self::allowance::{Allowance, Probing};
 use self::circuit::Circuit;
-pub use self::evidence::{Change, Changes, Evidence, Rules, ThrottleChange, Witnessed};
+pub use self::evidence::{BreakerChange, Changes, Evidence, Rules, ThrottleChange, Witnessed};
 pub(crate) use self::evidence::{Failed, Load, Sign};
 use self::limit::{Limit, Turn};
 use crate::policy::Throttle;
@@ -56,7 +56,7 @@ impl Destination {
             // Under a policy that has lost its breaker, any outcome closes it.
             (Some(_), _) => self.circuit.up(now),
         };
-        if let (Some(Change::Closed { .. }), Some(limit)) = (breaker, &mut self.limit) {
+        if let (Some(BreakerChange::Closed { .. }), Some(limit)) = (breaker, &mut self.limit) {
             limit.resume();
         }
         let is_spared =

@@ -24,14 +24,14 @@ impl Destination {
     }
 
     /// Fails these calls at `now`, and gives what the last changed.
-    fn fail(&mut self, ids: impl IntoIterator<Item = u32>, now: u64) -> Option<Change> {
+    fn fail(&mut self, ids: impl IntoIterator<Item = u32>, now: u64) -> Option<BreakerChange> {
         ids.into_iter().fold(None, |_, id| self.see(down(id), now, now).changes.breaker)
     }
 }
 
 fn opened_at(now: u64) -> Destination {
     let mut destination = Destination::default();
-    assert_eq!(destination.fail(0..3, now), Some(Change::Opened { failures: 3 }));
+    assert_eq!(destination.fail(0..3, now), Some(BreakerChange::Opened { failures: 3 }));
     destination
 }
 
@@ -42,7 +42,7 @@ fn only_an_unbroken_run_of_different_calls_opens_it() {
     destination.see(Sign::Up, 1, 1);
     assert!(destination.has_nothing_to_remember(secs(1)));
     assert_eq!(destination.fail([1, 2, 1, 2, 1], 1), None);
-    assert_eq!(destination.fail([0], 1), Some(Change::Opened { failures: 3 }));
+    assert_eq!(destination.fail([0], 1), Some(BreakerChange::Opened { failures: 3 }));
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn attempts_from_before_a_change_neither_close_it_nor_open_it_again() {
     let mut destination = opened_at(10);
     assert_eq!(destination.see(Sign::Up, 9, 11).changes.breaker, None);
     let closed = destination.see(Sign::Up, 11, 500).changes.breaker;
-    assert_eq!(closed, Some(Change::Closed { open_for: secs(490) }));
+    assert_eq!(closed, Some(BreakerChange::Closed { open_for: secs(490) }));
     assert!((0..99).all(|id| destination.see(down(id), 499, 501).changes.breaker.is_none()));
 }
 
@@ -78,7 +78,10 @@ fn attempts_from_before_a_change_neither_close_it_nor_open_it_again() {
 fn under_a_policy_with_no_breaker_even_a_failure_closes_it() {
     let Witnessed { changes, is_spared } =
         opened_at(10).witness(&evidence(down(9), 11, ""), secs(11));
-    assert_eq!((changes.breaker, is_spared), (Some(Change::Closed { open_for: secs(1) }), false));
+    assert_eq!(
+        (changes.breaker, is_spared),
+        (Some(BreakerChange::Closed { open_for: secs(1) }), false)
+    );
 }
 
 #[test]

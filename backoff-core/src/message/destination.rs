@@ -10,7 +10,8 @@ use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
-use super::{Handler, Outcome, Shown};
+use super::Outcome;
+use super::handler::{Handler, Shown};
 use crate::clock::Clock;
 use crate::destination::{Allowance, Changes, Destination, Evidence, Failed, Load, Rules, Sign};
 use crate::guards::{Admission, Asker, Gate, Guards, Permit, Place, Rank, Waits};

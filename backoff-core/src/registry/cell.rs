@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use arc_swap::{ArcSwapOption, Cache, Guard};
 
 use super::all::All;
-use super::stats::Counts;
+use super::counts::Counts;
 use crate::guards::Guards;
 use crate::name::{self, canonical_name, is_spelling_of};
 use crate::policy::{Flags, Policy};
@@ -175,6 +175,11 @@ impl Follower {
         wait_for_swap();
         self.seen.load().as_deref()
     }
+}
+
+/// A copy of the policy that is installed under this name. It shares the name's budget.
+pub fn installed(name: &str) -> Option<Policy> {
+    Cell::find(name)?.policy().as_deref().cloned()
 }
 
 /// Gives each cell the policy that is listed under its canonical name, or none. Beside each policy is

@@ -3,12 +3,19 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Attribute, Cell, InstallOptions, Policies, cell, held, installed, linked};
+use super::{Attribute, Cell, Policies, cell, held, installed, linked};
 use crate::name::canonical_name;
 use crate::settings::suggest::{nearest, quoted};
 
 /// Finding the nearest name takes a look at every other, so only this many findings get that advice.
 const MOST_ADVISED: usize = 100;
+
+/// How strict an install is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct InstallOptions {
+    /// Whether it is only a warning that a name in use has no policy.
+    pub allow_missing_names: bool,
+}
 
 /// Something in an installed set that works, but perhaps not as its author meant.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,11 +1,10 @@
 //! What has happened under each name, for a health page or a test.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Cell, cell, linked};
 use crate::clock::Clock;
-use crate::event::Event;
 use crate::guards::HeldUp;
 use crate::name::canonical_name;
 use crate::reason::Reason;
@@ -115,28 +114,5 @@ impl PolicyStats {
             calls_in_line: guards.map_or(0, |guards| guards.calls_in_line()),
             held_up: guards.map_or(Vec::new(), |guards| guards.held_up(Clock::Async.now())),
         }
-    }
-}
-
-/// A name's running counts. A first-try success touches none.
-#[derive(Debug, Default)]
-pub(crate) struct Counts {
-    retries: AtomicU64,
-    recovered: AtomicU64,
-    give_ups: [AtomicU64; Reason::ALL.len()],
-}
-
-impl Counts {
-    #[inline]
-    pub(crate) fn decided(&self, event: &Event<'_>) {
-        let count = match event {
-            Event::Retry(_) => &self.retries,
-            Event::GiveUp(event) => &self.give_ups[event.reason as usize],
-        };
-        count.fetch_add(1, Relaxed);
-    }
-
-    pub(crate) fn recovered(&self) {
-        self.recovered.fetch_add(1, Relaxed);
     }
 }

@@ -18,7 +18,7 @@ use self::turns::{Hold, Turns};
 use super::admission::{Admission, Asker, BreakerOpen, Rank, Waits};
 use super::held_up::HeldUp;
 use crate::destination::{
-    Allowance, Change, Changes, Destination, Evidence, Load, Probing, Rules, Sign, Witnessed,
+    Allowance, BreakerChange, Changes, Destination, Evidence, Load, Probing, Rules, Sign, Witnessed,
 };
 use crate::policy::Flags;
 use crate::reason::Reason;
@@ -254,8 +254,8 @@ impl Line {
     pub(super) fn witness(&mut self, evidence: &Evidence, now: Duration) -> Witnessed {
         let witnessed = self.destination.witness(evidence, now);
         match witnessed.changes.breaker {
-            Some(Change::Opened { .. }) => self.begin_outage(evidence.rules, now),
-            Some(Change::Closed { open_for }) => self.end_outage(open_for, now),
+            Some(BreakerChange::Opened { .. }) => self.begin_outage(evidence.rules, now),
+            Some(BreakerChange::Closed { open_for }) => self.end_outage(open_for, now),
             None => {}
         }
         if evidence.load.is_busy {

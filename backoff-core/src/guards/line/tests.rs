@@ -100,7 +100,10 @@ impl World {
         let load = Load { is_busy: !is_up, pause, crowd: start.crowd, retries: 0 };
         let evidence = Evidence { began: start.at, rules: self.rules, sign: Some(sign), load };
         let change = self.line.witness(&evidence, now).changes.breaker;
-        assert_eq!(matches!(change, Some(Change::Closed { .. })), is_current && was_open && is_up);
+        assert_eq!(
+            matches!(change, Some(BreakerChange::Closed { .. })),
+            is_current && was_open && is_up
+        );
         self.end(number);
     }
 
