@@ -1,6 +1,6 @@
 //! Hands a document's policies to the process.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use backoff_core::__private::config::{
     InstallOptions, names_in_use, names_with_defaults, needs, reload_failed, reloaded,
@@ -8,6 +8,7 @@ use backoff_core::__private::config::{
 };
 
 use crate::document::Document;
+use crate::lock::lock;
 use crate::{Error, Policies, Problem, Warning};
 
 /// The revision in force. An install holds this from its swap until the gauge shows it, so that
@@ -104,7 +105,7 @@ impl Installed {
         let mut policies = document.policies(chosen);
         policies
             .set_defined_elsewhere(defaulted.into_iter().filter(|name| document.has_policy(name)));
-        let mut shown = REVISION.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shown = lock(&REVISION);
         let mut warnings = policies.clone().install_with(options).map_err(|missing| {
             let problem = |line: &str| Problem::unplaced(document.source(), line);
             Error::new(missing.to_string().lines().map(problem).collect())

@@ -57,6 +57,7 @@ mod error;
 mod installed;
 mod limits;
 mod loader;
+mod lock;
 mod source;
 mod variables;
 mod watcher;

@@ -11,7 +11,7 @@ use crate::document::Document;
 use crate::installed::log;
 use crate::source::{PATIENCE, Reader, Reading, Source};
 use crate::variables::{self, Variables};
-use crate::{Error, Installed, Policies, Watcher};
+use crate::{Error, Installed, Policies};
 
 /// Says where policies come from, and then [loads](Self::load), [installs](Self::install) or
 /// [watches](Self::watch) them.
@@ -118,7 +118,7 @@ impl Loader {
         self
     }
 
-    /// Has the [`Watcher`] call `f` with the outcome of each reload and each change of environment.
+    /// Has the [`Watcher`](crate::Watcher) call `f` with the outcome of each reload and each change of environment.
     ///
     /// The first install is not a reload: [`watch`](Self::watch) returns its outcome. `f` runs on
     /// the watcher's thread, or on the one that called a method of the watcher, so two calls can
@@ -170,20 +170,6 @@ impl Loader {
     /// policy and no inline default, or a name that is in use would be dropped. Nothing is installed then.
     pub fn install(&self) -> Result<Installed, Error> {
         self.install_first(self.read()).map(|(installed, ..)| installed)
-    }
-
-    /// Installs the policies, and then follows the file until the [`Watcher`] is dropped.
-    ///
-    /// A loader made [from text](Self::from_text) has nothing to follow, but its watcher can still
-    /// change the environment. A process has one set of policies, so an earlier watcher's changes
-    /// are refused for as long as this one lives.
-    ///
-    /// # Errors
-    ///
-    /// As for [`install`](Self::install), and if a thread cannot be started.
-    pub fn watch(mut self) -> Result<Watcher, Error> {
-        self.source.anchor()?;
-        Watcher::start(self)
     }
 
     fn of(source: Source) -> Self {
@@ -257,7 +243,7 @@ impl fmt::Debug for Loader {
 /// These are here because a registered call site binds every install in its test binary.
 #[cfg(test)]
 pub(crate) mod tests {
-    use std::sync::{Mutex, MutexGuard, PoisonError};
+    use std::sync::{Mutex, MutexGuard};
 
     use backoff_core::__private::expansion::{Attribute, Kind, Site, register_site};
 
@@ -275,7 +261,7 @@ pub(crate) mod tests {
     /// The installed policies belong to the process, so a test that installs holds this.
     pub(crate) fn registry() -> MutexGuard<'static, ()> {
         static REGISTRY: Mutex<()> = Mutex::new(());
-        REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock::lock(&REGISTRY)
     }
 
     #[test]

@@ -11,7 +11,7 @@ use syn::visit_mut::VisitMut;
 use syn::{Error, Expr, ExprLit, Lit, Path, Token, parenthesized, parse_quote, token};
 
 use crate::fragments::KeepPrecedence;
-use crate::settings::Reader;
+use crate::settings::{Reader, comma, key};
 
 const OPTIONS: &[&str] = &[
     "policy",
@@ -245,16 +245,6 @@ impl Parse for Options {
         }
         Ok(options)
     }
-}
-
-pub(crate) fn key(input: ParseStream<'_>) -> syn::Result<Ident> {
-    input.call(Ident::parse_any).map_err(|error| {
-        Error::new(error.span(), "expected an option such as `max = 5` or `policy = \"name\"`")
-    })
-}
-
-pub(crate) fn comma(input: ParseStream<'_>) -> syn::Result<()> {
-    if input.is_empty() { Ok(()) } else { input.parse::<Token![,]>().map(drop) }
 }
 
 fn value(key: &Ident, input: ParseStream<'_>, form: &str) -> syn::Result<Expr> {

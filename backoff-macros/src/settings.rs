@@ -2,10 +2,9 @@
 
 use backoff_core::__private::macros::{self as core, Entry, Item, Settings, Value};
 use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
+use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::{Error, Lit, Token, parenthesized, token};
-
-use crate::options::{comma, key};
 
 /// Core's spans are numbers, so this keeps the tokens' spans in a list and gives core the indices.
 #[derive(Default)]
@@ -94,6 +93,16 @@ impl Reader {
         };
         Ok(Item { value, span })
     }
+}
+
+pub(crate) fn key(input: ParseStream<'_>) -> syn::Result<Ident> {
+    input.call(Ident::parse_any).map_err(|error| {
+        Error::new(error.span(), "expected an option such as `max = 5` or `policy = \"name\"`")
+    })
+}
+
+pub(crate) fn comma(input: ParseStream<'_>) -> syn::Result<()> {
+    if input.is_empty() { Ok(()) } else { input.parse::<Token![,]>().map(drop) }
 }
 
 fn is_known(key: &Ident) -> bool {

@@ -2,6 +2,9 @@
 
 use backoff_core::__private::config::quoted;
 
+/// What the table of an environment may hold.
+pub(super) const ENVIRONMENT_KEYS: [&str; 4] = ["policies", "extends", "all", "switch_to"];
+
 #[derive(Clone, Copy)]
 pub(super) struct File<'t> {
     pub(super) text: &'t str,

@@ -4,8 +4,7 @@ use backoff_core::__private::config::{
     Entry, Settings, Translation, Value, is_respelling, nearest, quoted, translate,
 };
 
-use super::file::File;
-use super::outline::ENVIRONMENT_KEYS;
+use super::file::{ENVIRONMENT_KEYS, File};
 
 /// Advice for an unknown key at the top of the file, or of our table in it.
 pub(super) fn at_top(file: File<'_>, entry: &Entry) -> Option<String> {

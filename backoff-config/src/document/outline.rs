@@ -6,13 +6,12 @@ use std::collections::HashMap;
 
 use backoff_core::__private::config::{Entry, Span, Value, did_you_mean, quoted};
 
+use super::file::ENVIRONMENT_KEYS;
 use super::findings::Findings;
 use super::misplaced;
 use super::names::Names;
 use crate::Error;
 use crate::limits::{MAX_ENVIRONMENTS, MAX_POLICIES};
-
-pub(super) const ENVIRONMENT_KEYS: [&str; 4] = ["policies", "extends", "all", "switch_to"];
 
 #[derive(Default)]
 pub(super) struct Outline {

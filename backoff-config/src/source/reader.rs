@@ -1,12 +1,13 @@
 //! Reads a source only when it is whole. The first half of a file is often valid TOML.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
 use super::writes::Writes;
 use super::{Reading, Source, holders};
 use crate::Error;
+use crate::lock::lock;
 
 /// How long a call that must answer waits for a writer to finish.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
@@ -57,7 +58,7 @@ impl Reader {
 
     fn look(&self) -> Result<Reading, Writer> {
         let Some(path) = self.source.path() else { return Ok(self.source.read()) };
-        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut memory = lock(&self.memory);
         let reading = self.source.read();
         // This is asked at every look, so that its events do not pile up.
         let is_unfinished = memory.writes.as_mut().is_some_and(Writes::is_unfinished);

@@ -12,15 +12,12 @@ mod switch;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 use std::{fmt, thread};
 
+use self::settle::INTERVAL;
 use self::shared::Shared;
 use crate::source::{PATIENCE, Reader};
 use crate::{Error, Installed, Loader};
-
-/// A change takes two readings, which leaves over half of the promised second for loading it.
-const INTERVAL: Duration = Duration::from_millis(200);
 
 /// Keeps the installed policies in step with a file, from a thread of its own.
 ///
@@ -50,6 +47,47 @@ pub struct Watcher {
     shared: Arc<Shared>,
     /// Hands the thread its work. The thread wakes and ends when this is dropped.
     _alive: mpsc::Sender<Arc<Shared>>,
+}
+
+impl Loader {
+    /// Installs the policies, and then follows the file until the [`Watcher`] is dropped.
+    ///
+    /// A loader made [from text](Self::from_text) has nothing to follow, but its watcher can still
+    /// change the environment. A process has one set of policies, so an earlier watcher's changes
+    /// are refused for as long as this one lives.
+    ///
+    /// To drop the watcher at once is a compiler warning, which is made an error here:
+    ///
+    /// ```compile_fail
+    /// #![deny(unused_must_use)]
+    /// fn main() -> Result<(), backoff_config::Error> {
+    ///     backoff_config::Loader::new("backoff.toml").watch()?;
+    ///     Ok(())
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`install`](Self::install), and if a thread cannot be started.
+    pub fn watch(mut self) -> Result<Watcher, Error> {
+        self.source.anchor()?;
+        // The thread starts first, so that an error means that nothing was installed.
+        let (alive, orders) = mpsc::channel();
+        if self.source.can_change() {
+            let thread = thread::Builder::new().name("backoff-config".into());
+            thread.spawn(move || follow(&orders)).map_err(|error| {
+                let message = format!("cannot start a thread to watch the file: {error}");
+                Error::unplaced(&self.source.name, message)
+            })?;
+        }
+        let reader = Reader::following(&self.source);
+        let first = reader.read(PATIENCE);
+        let read = Arc::new(move |patience| reader.read(patience));
+        let shared = Arc::new(Shared::install_first(self, first, read)?);
+        // This fails only where there is no thread.
+        let _ = alive.send(Arc::clone(&shared));
+        Ok(Watcher { shared, _alive: alive })
+    }
 }
 
 impl Watcher {
@@ -121,25 +159,6 @@ impl Watcher {
     /// As for [`Loader::install`]. The last good set stays then.
     pub fn reload(&self) -> Result<Installed, Error> {
         self.shared.report(self.shared.reload())
-    }
-
-    pub(crate) fn start(loader: Loader) -> Result<Self, Error> {
-        // The thread starts first, so that an error means that nothing was installed.
-        let (alive, orders) = mpsc::channel();
-        if loader.source.can_change() {
-            let thread = thread::Builder::new().name("backoff-config".into());
-            thread.spawn(move || follow(&orders)).map_err(|error| {
-                let message = format!("cannot start a thread to watch the file: {error}");
-                Error::unplaced(&loader.source.name, message)
-            })?;
-        }
-        let reader = Reader::following(&loader.source);
-        let first = reader.read(PATIENCE);
-        let read = Arc::new(move |patience| reader.read(patience));
-        let shared = Arc::new(Shared::install_first(loader, first, read)?);
-        // This fails only where there is no thread.
-        let _ = alive.send(Arc::clone(&shared));
-        Ok(Self { shared, _alive: alive })
     }
 }
 

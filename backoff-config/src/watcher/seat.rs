@@ -4,8 +4,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::shared::lock;
 use crate::Error;
+use crate::lock::lock;
 
 /// The name of each living watcher's source, the latest last.
 static SEATS: Mutex<Vec<Arc<String>>> = Mutex::new(Vec::new());

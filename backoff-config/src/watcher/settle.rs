@@ -3,6 +3,11 @@
 //! A save shows an empty or partial file for a moment, and that can be valid TOML. So a change
 //! counts only once it has been read the same twice running.
 
+use std::time::Duration;
+
+/// The time between readings. A change takes two readings, which leaves over half of the promised second for loading it.
+pub(super) const INTERVAL: Duration = Duration::from_millis(200);
+
 #[derive(Debug)]
 pub(super) struct Settle<T> {
     /// What was last acted on, whether it was good or bad.

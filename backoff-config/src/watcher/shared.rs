@@ -3,7 +3,7 @@
 //! Nothing that a switch or a question needs is locked while the file is read or parsed.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backoff_core::__private::config::warn;
@@ -12,6 +12,7 @@ use super::seat::Seat;
 use super::settle::Settle;
 use crate::document::Document;
 use crate::installed::log;
+use crate::lock::lock;
 use crate::source::{PATIENCE, Reading};
 use crate::variables::Variables;
 use crate::{Error, Installed, Loader};
@@ -116,9 +117,4 @@ impl Shared {
         }
         outcome
     }
-}
-
-/// Each field is whole at every point where a panic can happen, so poison means nothing.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,10 +4,11 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use super::INTERVAL;
+use super::settle::INTERVAL;
 use super::settle::Settle;
-use super::shared::{Shared, State, lock};
+use super::shared::{Shared, State};
 use crate::document::Document;
+use crate::lock::lock;
 use crate::source::Reading;
 use crate::{Error, Installed};
 
