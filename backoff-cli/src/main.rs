@@ -95,7 +95,7 @@ fn main() -> ExitCode {
     }
     let arguments = Arguments::try_parse().unwrap_or_else(|error| printable(&error).exit());
     output::log::install();
-    let status = exit::report(match arguments.command {
+    let status = output::report(match arguments.command {
         Command::Check(command) => check::run(&command),
         Command::Explain(command) => explain::run(&command),
         Command::Simulate(command) => simulate::run(command),

@@ -11,7 +11,8 @@ pub(crate) mod stream;
 pub(crate) mod table;
 pub(crate) mod time;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -33,6 +34,13 @@ pub(crate) fn print(text: &str) -> Outcome {
 /// Prints text for programs, byte for byte.
 pub(crate) fn print_exactly(text: &str) -> Outcome {
     write(io::stdout(), text)
+}
+
+/// Prints one id a line. A program gets them exactly, so that it can give them back.
+pub(crate) fn print_ids<'a>(ids: impl Iterator<Item = &'a str>) -> Outcome {
+    let for_people = io::stdout().is_terminal();
+    let line = |id| if for_people { escape::line(id) } else { id.into() } + "\n";
+    print_exactly(&ids.map(line).collect::<String>())
 }
 
 /// Prints a value as one line of JSON.
@@ -58,6 +66,18 @@ pub(crate) fn tell(level: Level, message: &str) {
     let lines: Vec<_> = secrets::hide(message).lines().map(escape::line).collect();
     let text = format!("{style}{label}{style:#}{}\n", lines.join("\n  "));
     tell_styled(&text);
+}
+
+/// Prints why a command has stopped, if it has, and gives its exit status.
+pub(crate) fn report(outcome: Outcome) -> ExitCode {
+    let (message, code) = match outcome {
+        Ok(()) | Err(Stop::ClosedPipe) => return ExitCode::SUCCESS,
+        Err(Stop::Status(status)) => return ExitCode::from(status),
+        Err(Stop::Failure(message)) => (message, 1),
+        Err(Stop::Usage(message)) => (message, 2),
+    };
+    tell(Level::Error, &message);
+    ExitCode::from(code)
 }
 
 /// Prints a message that is laid out already, so the caller has escaped whatever came from outside.

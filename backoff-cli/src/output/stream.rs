@@ -10,6 +10,15 @@ pub(crate) enum Stream {
     Error,
 }
 
+/// Whether `stream` is a terminal, or a device such as `/dev/null`.
+pub(crate) fn is_device(stream: &File) -> bool {
+    #[cfg(unix)]
+    if let Ok(metadata) = stream.metadata() {
+        return std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type());
+    }
+    io::IsTerminal::is_terminal(stream)
+}
+
 #[cfg(unix)]
 impl Stream {
     /// Another handle to it.

@@ -7,11 +7,12 @@ use std::time::Duration;
 use backoff_queue::{MAX_ID_BYTES, Missed, Plan, Progress, Stats};
 use clap::ArgGroup;
 
+use super::Queue;
 use super::filter::Conditions;
 use super::lines::Lines;
 use super::pause::Subject;
+use super::place::Place;
 use super::words::{self, Verb};
-use super::{Place, Queue};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, count, progress};
 use crate::signals::Signals;

@@ -3,7 +3,8 @@
 use backoff_queue::{Cursor, DeadLetter, Stats};
 
 use super::filter::Conditions;
-use super::{Place, Queue, id_lines, json, words};
+use super::place::Place;
+use super::{Queue, json, words};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, progress, table, time};
 
@@ -44,9 +45,8 @@ impl Dead {
             Some(id) => self.show(queue, id).await,
             None if self.json => self.list_json(queue, stats).await,
             None if self.ids => {
-                let print = |page: &[DeadLetter]| {
-                    output::print_exactly(&id_lines(page.iter().map(DeadLetter::id)))
-                };
+                let print =
+                    |page: &[DeadLetter]| output::print_ids(page.iter().map(DeadLetter::id));
                 self.each_page(queue, stats, u64::MAX, print).await.map(drop)
             }
             None => self.list_table(queue, stats).await,

@@ -3,7 +3,8 @@
 use backoff_queue::{ErrorGroup, JobState, Stats};
 
 use super::filter::Conditions;
-use super::{Place, Queue, jobs, json, words};
+use super::place::Place;
+use super::{Queue, jobs, json, words};
 use crate::exit::Outcome;
 use crate::output::{self, Level, count, progress, table};
 

@@ -6,7 +6,8 @@ use backoff_core::__private::cli::parse_duration;
 use backoff_queue::Stream;
 use clap::builder::NonEmptyStringValueParser;
 
-use super::{Place, Queue};
+use super::Queue;
+use super::place::Place;
 use crate::exit::Outcome;
 use crate::signals::Signals;
 

@@ -4,7 +4,8 @@ use backoff_queue::{JobCursor, JobState, JobSummary, Stats};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::filter::Conditions;
-use super::{Place, Queue, id_lines, json, words};
+use super::place::Place;
+use super::{Queue, json, words};
 use crate::exit::Outcome;
 use crate::output::{self, Level, progress, table, time};
 
@@ -47,9 +48,7 @@ impl Jobs {
             let rest = self.each_batch(queue, stats, u64::MAX, print).await?;
             list.end().map(|()| rest)?
         } else if self.ids {
-            let print = |jobs: &[JobSummary]| {
-                output::print_exactly(&id_lines(jobs.iter().map(JobSummary::id)))
-            };
+            let print = |jobs: &[JobSummary]| output::print_ids(jobs.iter().map(JobSummary::id));
             self.each_batch(queue, stats, u64::MAX, print).await?
         } else {
             let mut rows = Vec::new();

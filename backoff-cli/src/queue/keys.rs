@@ -3,8 +3,9 @@
 use backoff_queue::{KeyStats, Stats};
 use clap::builder::NonEmptyStringValueParser;
 
+use super::place::Place;
 use super::words::{self, Hold};
-use super::{Place, Queue, json};
+use super::{Queue, json};
 use crate::exit::Outcome;
 use crate::output::{self, Level, table};
 

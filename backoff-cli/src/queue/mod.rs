@@ -15,6 +15,7 @@ mod lines;
 mod missing;
 mod pause;
 mod payloads;
+mod place;
 mod push;
 mod serve;
 mod show;
@@ -23,14 +24,12 @@ mod upgrade;
 mod words;
 mod work;
 
-use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use backoff_queue::{Stats, Store};
 use serde_json::value::RawValue;
 
 use crate::exit::Outcome;
-use crate::output::{self, escape};
+use crate::output;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -117,89 +116,3 @@ pub(crate) async fn run(command: Command) -> Outcome {
 /// A payload is never decoded, so that it stays as it was written.
 type Payload = Box<RawValue>;
 type Queue = backoff_queue::Queue<Payload>;
-
-/// Which queue. It has no `Debug`, since the URL may hold a password.
-#[derive(clap::Args)]
-struct Place {
-    /// sqlite://PATH, postgres://HOST/DATABASE, redis://HOST, redis+cluster://… or redis+sentinel://…; rediss for TLS
-    url: String,
-    /// The queue's name
-    queue: String,
-}
-
-impl Place {
-    /// Opens the queue for `command`, and closes it however that ends. It makes the store and the queue, so that other
-    /// commands find them though no job has come yet.
-    async fn open_within(
-        &self,
-        patience: Duration,
-        command: impl AsyncFnOnce(&Queue) -> Outcome,
-    ) -> Outcome {
-        let queue = Queue::open_within(&self.url, &self.queue, patience).await?;
-        let outcome = async {
-            queue.create().await?;
-            command(&queue).await
-        };
-        let outcome = outcome.await;
-        queue.close().await;
-        outcome
-    }
-
-    /// For a worker that will not wait. It upgrades the queue, and fails if that does not exist.
-    async fn open_existing_within(
-        &self,
-        patience: Duration,
-        command: impl AsyncFnOnce(&Queue) -> Outcome,
-    ) -> Outcome {
-        self.in_existing_store(patience, async |store, queue| {
-            self.upgrade(store, queue).await?;
-            command(queue).await
-        })
-        .await
-    }
-
-    /// Gives `command` the queue and its counts. It creates nothing, and fails if the queue does not exist.
-    async fn visit(&self, command: impl AsyncFnOnce(&Queue, Stats) -> Outcome) -> Outcome {
-        self.in_existing_store(Duration::ZERO, async |store, queue| {
-            command(queue, self.stats(store, queue).await?).await
-        })
-        .await
-    }
-
-    async fn in_existing_store<R>(
-        &self,
-        patience: Duration,
-        command: impl AsyncFnOnce(&Store, &Queue) -> Outcome<R>,
-    ) -> Outcome<R> {
-        let store = existing_store(&self.url, patience).await?;
-        let outcome = async { command(&store, &store.queue(&self.queue).await?).await }.await;
-        store.close().await;
-        outcome
-    }
-
-    /// Fails if the queue does not exist.
-    async fn stats(&self, store: &Store, queue: &Queue) -> Outcome<Stats> {
-        match queue.stats().await? {
-            stats if stats.exists() => Ok(stats),
-            _ => Err(missing::queue(store, &self.url, &self.queue).await),
-        }
-    }
-
-    /// Says whether the queue was in an older format, and fails if it does not exist.
-    async fn upgrade(&self, store: &Store, queue: &Queue) -> Outcome<bool> {
-        let was_older = queue.upgrade().await?;
-        self.stats(store, queue).await.map(|_| was_older)
-    }
-}
-
-/// Opens a store, and fails if it does not exist. It waits for `patience` while the store is unavailable.
-async fn existing_store(url: &str, patience: Duration) -> Outcome<Store> {
-    let store = Store::open_existing_within(url, patience).await?;
-    if store.exists().await? { Ok(store) } else { Err(missing::store(url)) }
-}
-
-/// One id a line. A program gets them exactly, so that it can give them back.
-fn id_lines<'a>(ids: impl Iterator<Item = &'a str>) -> String {
-    let for_people = io::stdout().is_terminal();
-    ids.map(|id| if for_people { escape::line(id) } else { id.into() } + "\n").collect()
-}

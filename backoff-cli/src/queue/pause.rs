@@ -5,7 +5,8 @@ use std::fmt;
 use backoff_queue::Stats;
 use clap::builder::NonEmptyStringValueParser;
 
-use super::{Place, Queue, missing, words};
+use super::place::Place;
+use super::{Queue, missing, words};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, count};
 

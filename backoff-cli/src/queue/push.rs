@@ -6,9 +6,10 @@ use std::time::Duration;
 use backoff_queue::{ErrorKind, NewJob, Pushed};
 use indicatif::ProgressBar;
 
+use super::Queue;
 use super::lines::bad_line;
 use super::payloads::{self, Entry, Fields};
-use super::{Place, Queue, id_lines};
+use super::place::Place;
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, count, progress};
 use crate::signals::Signals;
@@ -140,7 +141,7 @@ impl Push {
 
     fn acknowledge(&self, batch: &[Entry], pushed: &[Pushed]) -> Outcome {
         if self.ids {
-            output::print_exactly(&id_lines(pushed.iter().map(Pushed::id)))?;
+            output::print_ids(pushed.iter().map(Pushed::id))?;
         } else if self.json {
             let line = |(entry, job): (&Entry, &Pushed)| {
                 let (duplicate, revived) = (job.is_duplicate(), job.is_revived());

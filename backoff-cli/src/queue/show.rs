@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use backoff_queue::Stats;
 
-use super::{Place, Queue, json, words};
+use super::place::Place;
+use super::{Queue, json, words};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, escape, table, time};
 

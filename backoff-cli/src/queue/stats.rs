@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::json::Counts;
-use super::{Place, census, existing_store, words};
+use super::place::{Place, existing_store};
+use super::{census, words};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, Level, table, time};
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use backoff_queue::Store;
 
-use super::{Place, Queue, existing_store};
+use super::Queue;
+use super::place::{Place, existing_store};
 use crate::exit::Outcome;
 use crate::output;
 

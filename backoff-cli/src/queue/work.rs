@@ -7,8 +7,9 @@ use std::time::Duration;
 use backoff_core::PolicyOrName;
 use tokio::sync::watch;
 
+use super::Queue;
 use super::crew::{Crew, STOPS, Shift, Timeout, end_commands, until};
-use super::{Place, Queue};
+use super::place::Place;
 use crate::child::watchdog::Watchdog;
 use crate::child::{LONGEST_END, Program};
 use crate::exit::{Outcome, Stop};

@@ -6,7 +6,6 @@ mod spool;
 
 use std::cell::Cell;
 use std::ffi::OsString;
-use std::fs::File;
 use std::future::pending;
 use std::path::Path;
 use std::time::Duration;
@@ -67,7 +66,7 @@ pub(crate) async fn run(command: &Command) -> Outcome {
     let is_there =
         |name: &OsString| Path::new(name).components().count() > 1 && Path::new(name).exists();
     let status = if command.command.first().is_some_and(is_there) { CANNOT_RUN } else { NOT_FOUND };
-    let program = Program::find(&command.command).map_err(|stop| stop.with_status(status))?;
+    let program = Program::find(&command.command).map_err(|stop| with_status(stop, status))?;
     // A timeout must kill all that the command has started, which needs a group of its own.
     let may_prompt = policy.timeout().is_none() && relay::is_in_foreground();
     let group = if may_prompt { Group::Ours } else { Group::Own };
@@ -141,7 +140,7 @@ impl Run<'_> {
 
         if let Failure::Broken(error) = &failure {
             let stop = Stop::Failure(format!("cannot run {:?}: {error}", self.program.name));
-            return Err(stop.with_status(failure.status()));
+            return Err(with_status(stop, failure.status()));
         }
         let why = objection.unwrap_or_else(|| reason.get().to_string());
         tell(&format!(
@@ -217,9 +216,9 @@ impl Run<'_> {
         tokio::select! {
             delivered = self.spool.deliver() => delivered.map_err(|error| match error.kind() {
                 io::ErrorKind::BrokenPipe => Stop::Status(Signal::BROKEN_PIPE.exit_status()),
-                _ => failure(&error).with_status(CANNOT_RUN),
+                _ => with_status(failure(&error), CANNOT_RUN),
             }),
-            status = cut_short => Err(failure(&"a signal asked to stop").with_status(status)),
+            status = cut_short => Err(with_status(failure(&"a signal asked to stop"), status)),
         }
     }
 
@@ -247,13 +246,10 @@ impl Run<'_> {
     }
 }
 
-/// Whether it is a terminal, or a device such as `/dev/null`.
-fn is_device(stream: &File) -> bool {
-    #[cfg(unix)]
-    if let Ok(metadata) = stream.metadata() {
-        return std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type());
-    }
-    io::IsTerminal::is_terminal(stream)
+/// Prints the message of `stop` now, and stops with `status` in place of its own.
+fn with_status(stop: Stop, status: u8) -> Stop {
+    output::report(Err(stop));
+    Stop::Status(status)
 }
 
 /// Says whose line it is, as it stands among the command's own.

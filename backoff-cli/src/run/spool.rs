@@ -14,7 +14,7 @@ use tokio::task::{self, JoinHandle};
 
 use crate::child::Tap;
 use crate::output::stderr;
-use crate::output::stream::Stream;
+use crate::output::stream::{Stream, is_device};
 
 /// More than this goes to a temporary file.
 const MEMORY_BYTES: usize = 1 << 20;
@@ -58,7 +58,7 @@ impl Spool {
         // Where both streams lead to one place, the output of every attempt ends up there anyway.
         let is_one_place = matches!((Handle::stdout(), Handle::stderr()), (Ok(a), Ok(b)) if a == b);
         let output = Stream::Output.handle().ok();
-        let output = output.filter(|it| !is_streamed && !is_one_place && !super::is_device(it));
+        let output = output.filter(|it| !is_streamed && !is_one_place && !is_device(it));
         let limit = output.map(|output| match crate::stdin::is_regular(&output) {
             true => u64::MAX,
             false => MOST_FOR_PIPE_GIB << 30,

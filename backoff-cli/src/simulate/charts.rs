@@ -4,9 +4,10 @@ use std::path::Path;
 
 use plotters::prelude::*;
 
+use super::model::Row;
 use super::outage::{self, Outage, WINDOW};
 use super::process::{SECOND, Time};
-use super::{Row, contention, limit, milliseconds};
+use super::{contention, limit, milliseconds};
 use crate::exit::Outcome;
 use crate::output::chart::{self, Area, Drawn, FIRST, GRID, INK, WIDTH, font};
 

@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use backoff_core::Policy;
 use serde::Serialize;
 
-use super::Model;
+use super::model::Model;
 use super::process::{Failed, Fleet, TimedAttempt, in_milliseconds};
 
 pub(super) struct Contention {

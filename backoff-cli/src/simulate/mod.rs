@@ -4,17 +4,17 @@ mod charts;
 mod clients;
 mod contention;
 mod limit;
+mod model;
 mod outage;
 mod process;
-mod trial;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use backoff_core::Policy;
 use clap::value_parser;
 use serde::Serialize;
 
+use self::model::{Model, Row};
 use crate::exit::{Outcome, Stop};
 use crate::output::{self, progress, table};
 use crate::policy::Source;
@@ -86,31 +86,6 @@ pub(crate) struct Common {
     /// Draw a chart into this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
-}
-
-/// One policy's results.
-#[derive(Serialize)]
-struct Row<'a, R> {
-    /// As the user wrote it.
-    policy: &'a str,
-    #[serde(flatten)]
-    results: R,
-}
-
-/// A scenario that can be run under any policy.
-trait Model {
-    type Results: Serialize;
-
-    /// A generous guess at the requests of one trial, or why it is too large whatever the policy.
-    fn requests(&self, policy: &Policy) -> Result<f64, String>;
-    /// Calls `advance` with each share of a trial that it gets through.
-    fn run(
-        &self,
-        policy: &Policy,
-        trials: u32,
-        seed: u64,
-        advance: impl FnMut(f64),
-    ) -> Self::Results;
 }
 
 pub(crate) fn run(command: Command) -> Outcome {

@@ -72,7 +72,7 @@ type Shared = axum::extract::State<Arc<Site>>;
 impl Serve {
     pub(super) async fn run(&self) -> Outcome {
         let guard = Guard::new(self.listen.ip(), &self.allow_host, Token::new(self.listen.ip())?);
-        let open = || super::existing_store(&self.url, Duration::ZERO);
+        let open = || super::place::existing_store(&self.url, Duration::ZERO);
         let (store, patient_store) = (open().await?.patience(PAGE_PATIENCE), open().await?);
         let site = Arc::new(Site {
             label: escape::line(&secrets::mask(&self.url)),

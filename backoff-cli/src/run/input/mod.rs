@@ -10,6 +10,7 @@ use std::process::Stdio;
 pub(super) use pipe::MOST_KEPT_MIB;
 use pipe::{Feed, Pipe};
 
+use crate::output::stream::is_device;
 use crate::stdin;
 
 pub(super) enum Input {
@@ -36,7 +37,7 @@ impl Input {
             return Ok(Self::File { file, start });
         }
         let input = stdin::handle()?;
-        Ok(if super::is_device(&input) { Self::Device } else { Self::Pipe(Pipe::new(input)?) })
+        Ok(if is_device(&input) { Self::Device } else { Self::Pipe(Pipe::new(input)?) })
     }
 
     pub(super) fn open(&self, attempt: u32) -> io::Result<Reading<'_>> {

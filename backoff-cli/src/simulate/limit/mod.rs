@@ -8,8 +8,8 @@ use serde::Serialize;
 
 pub(super) use self::options::Options;
 use self::server::{Limiter, Limits, Rate};
-use super::Model;
 use super::clients::{Clients, End, Server};
+use super::model::Model;
 use super::process::{Failed, Fleet, SECOND, Time, in_milliseconds};
 
 /// A run is counted in spans, of which the least time has this many.

@@ -1,32 +1,19 @@
 //! Steady traffic to a server that goes down for a while.
 
-use std::ops::Range;
-use std::time::Duration;
+mod trial;
 
 use backoff_core::Policy;
 use serde::Serialize;
 
-use super::Model;
+use self::trial::Trial;
+pub(super) use self::trial::{Outage, WINDOW};
+use super::model::Model;
 use super::process::{
     Failed, Fleet, MILLISECOND, SECOND, Time, TimedAttempt, in_milliseconds, time,
 };
-use super::trial::Trial;
 
-/// Load is counted over windows of this length.
-pub(super) const WINDOW: Time = 100 * MILLISECOND;
 /// Every call of a trial may be waiting at once, and so in memory.
 const MAX_CALLS: u64 = 20_000_000;
-
-pub(super) struct Outage {
-    pub(super) clients: u32,
-    /// The clients are dealt among these, and each has its own budget, breaker and throttle.
-    pub(super) processes: u32,
-    pub(super) downtime: Duration,
-    /// As a multiple of the steady load.
-    pub(super) capacity: f64,
-    /// The share of the requests that the server takes on, and then fails.
-    pub(super) flaky: f64,
-}
 
 /// Means over the trials. Loads are multiples of the steady load.
 #[derive(Serialize)]
@@ -46,21 +33,6 @@ pub(super) struct Results {
     pub(super) longest_call_ms: f64,
     /// The load in each window.
     pub(super) load: Vec<f64>,
-}
-
-impl Outage {
-    pub(super) fn down(&self) -> Range<Time> {
-        5 * SECOND..5 * SECOND + time(self.downtime)
-    }
-
-    /// When the last call begins.
-    pub(super) fn end(&self) -> Time {
-        (self.down().end + (45 * SECOND).max(2 * time(self.downtime))).next_multiple_of(SECOND)
-    }
-
-    fn calls(&self) -> u64 {
-        u64::from(self.clients) * (self.end() / SECOND)
-    }
 }
 
 impl Model for Outage {

@@ -4,16 +4,46 @@
 //! is what puts clients in step. It refuses the rest until it is back. When up, it refuses what would
 //! queue for over 100 ms, and a refusal costs it a tenth of a success: so a storm can sustain itself.
 
+use std::ops::Range;
+use std::time::Duration;
+
 use backoff_core::Policy;
 
-use super::clients::{Clients, End, Server};
-use super::outage::{Outage, WINDOW};
-use super::process::{Failed, Fleet, MILLISECOND, SECOND, Time};
+use crate::simulate::clients::{Clients, End, Server};
+use crate::simulate::process::{Failed, Fleet, MILLISECOND, SECOND, Time, time};
 
+/// Load is counted over windows of this length.
+pub(crate) const WINDOW: Time = 100 * MILLISECOND;
 const HANG: Time = SECOND;
 const LONGEST_QUEUE: Time = 100 * MILLISECOND;
 /// No call begins in the run's last second, so that those which need no retry all finish.
 const COOLDOWN: Time = SECOND;
+
+pub(crate) struct Outage {
+    pub(crate) clients: u32,
+    /// The clients are dealt among these, and each has its own budget, breaker and throttle.
+    pub(crate) processes: u32,
+    pub(crate) downtime: Duration,
+    /// As a multiple of the steady load.
+    pub(crate) capacity: f64,
+    /// The share of the requests that the server takes on, and then fails.
+    pub(crate) flaky: f64,
+}
+
+impl Outage {
+    pub(crate) fn down(&self) -> Range<Time> {
+        5 * SECOND..5 * SECOND + time(self.downtime)
+    }
+
+    /// When the last call begins.
+    pub(crate) fn end(&self) -> Time {
+        (self.down().end + (45 * SECOND).max(2 * time(self.downtime))).next_multiple_of(SECOND)
+    }
+
+    pub(super) fn calls(&self) -> u64 {
+        u64::from(self.clients) * (self.end() / SECOND)
+    }
+}
 
 pub(super) struct Trial<'a> {
     model: &'a Outage,
