@@ -2,8 +2,8 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 
 use crate::exit::{Outcome, Stop};
@@ -29,6 +29,9 @@ impl Signal {
     }
 }
 
+/// The signals that this process inherited as ignored.
+static IGNORED: LazyLock<Vec<Signal>> = LazyLock::new(ignored);
+
 type Stream = Box<dyn FnMut(&mut Context<'_>) -> Poll<Option<()>>>;
 
 /// Signals that no longer end the process, once this is made.
@@ -40,24 +43,27 @@ impl Signals {
         Self::catch_these([Signal::INTERRUPT, Signal::TERMINATE])
     }
 
-    /// For a process that starts commands. A signal that it inherited as ignored stays so, as under
-    /// `env`: to catch that would undo `nohup` or a script's `&`, for the commands too.
+    /// A signal that was inherited as ignored stays so: to catch it would undo `nohup`, or a script's `&`.
+    pub(crate) fn catch_unless_ignored(signals: &[Signal]) -> Outcome<Self> {
+        Self::catch_these(signals.iter().copied().filter(|signal| !IGNORED.contains(signal)))
+    }
+
+    /// The same, for a process that starts commands. After one of `stops`, it waits for no stalled
+    /// reader of standard error.
     pub(crate) fn catch_as_parent(stops: &[Signal], others: &[Signal]) -> Outcome<Self> {
-        let signals = stops.iter().chain(others).copied();
         #[cfg(unix)]
-        let signals = {
-            let (ignored, child) = (ignored(), Signal(signal_hook::consts::SIGCHLD));
+        {
             // While SIGCHLD is ignored, the system throws away the status of every child.
-            if ignored.contains(&child) {
+            let child = Signal(signal_hook::consts::SIGCHLD);
+            if IGNORED.contains(&child) {
                 Self::catch_these([child])?;
             }
-            for stop in stops.iter().filter(|stop| !ignored.contains(stop)) {
+            for stop in stops.iter().filter(|stop| !IGNORED.contains(stop)) {
                 let is_hurried = crate::output::stderr::IS_HURRIED.clone();
                 signal_hook::flag::register(stop.0, is_hurried).map_err(cannot_catch)?;
             }
-            signals.filter(move |signal| !ignored.contains(signal))
-        };
-        Self::catch_these(signals)
+        }
+        Self::catch_unless_ignored(&[stops, others].concat())
     }
 
     fn catch_these(signals: impl IntoIterator<Item = Signal>) -> Outcome<Self> {
@@ -116,6 +122,11 @@ fn ignored() -> Vec<Signal> {
     let Ok(trapped) = stream(child).and_then(|_| shell.output()) else { return Vec::new() };
     let trapped = String::from_utf8_lossy(&trapped.stdout);
     asked.into_iter().filter(|signal| !trapped.contains(&signal.0.to_string())).collect()
+}
+
+#[cfg(windows)]
+fn ignored() -> Vec<Signal> {
+    Vec::new()
 }
 
 #[cfg(unix)]

@@ -85,10 +85,11 @@ impl Serve {
             searches: Searches::default(),
         });
 
-        let mut signals = Signals::catch_as_parent(
-            &[Signal::INTERRUPT, Signal::TERMINATE, Signal::HANG_UP],
-            &[],
-        )?;
+        let mut signals = Signals::catch_unless_ignored(&[
+            Signal::INTERRUPT,
+            Signal::TERMINATE,
+            Signal::HANG_UP,
+        ])?;
         let failure = |error| Stop::Failure(format!("cannot listen on {}: {error}", self.listen));
         let listener = TcpListener::bind(self.listen).await.map_err(failure)?;
         let address = listener.local_addr().map_err(failure)?;
