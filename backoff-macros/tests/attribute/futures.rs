@@ -55,3 +55,28 @@ fn what_precedes_the_block_runs_once_and_its_locals_can_be_cloned() {
     assert_eq!(spawned(detached(&Arc::new(Flaky::new(2)), &mut prepared)), Ok(3));
     assert_eq!(prepared, 1);
 }
+
+#[test]
+fn a_calls_future_has_room_for_one_attempt_however_that_is_timed() {
+    const LARGE: usize = 4096;
+    async fn large() -> std::io::Result<()> {
+        let buffer = [0_u8; LARGE];
+        std::future::ready(()).await;
+        assert_eq!(buffer[0], 0);
+        Ok(())
+    }
+    #[retry]
+    async fn untimed() -> std::io::Result<()> {
+        large().await
+    }
+    #[retry(timeout = "1s")]
+    async fn timed() -> std::io::Result<()> {
+        large().await
+    }
+    #[retry(using = "any")]
+    async fn perhaps_timed() -> std::io::Result<()> {
+        large().await
+    }
+    let sizes = [size_of_val(&untimed()), size_of_val(&timed()), size_of_val(&perhaps_timed())];
+    assert_eq!(sizes.map(|size| size / LARGE), [1; 3], "{sizes:?}");
+}
