@@ -102,6 +102,40 @@ fn waits_and_timeouts_end_in_a_tokio_runtime_that_has_no_timer() {
 }
 
 #[cfg(feature = "tokio")]
+#[test]
+fn a_runtime_is_asked_once_for_a_timer_that_it_lacks_and_the_next_keeps_its_own() {
+    thread_local!(static PANICS: Cell<u32> = const { Cell::new(0) });
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        PANICS.set(PANICS.get() + 1);
+        print(panic);
+    }));
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.build().unwrap().block_on(fail_in_every_way("1ms"));
+    assert_eq!(PANICS.get(), 1);
+
+    builder.enable_time().start_paused(true).build().unwrap().block_on(async {
+        let began = tokio::time::Instant::now();
+        fail_in_every_way("1s").await;
+        assert_eq!(began.elapsed(), Duration::from_secs(6));
+    });
+}
+
+#[cfg(feature = "tokio")]
+#[test]
+fn a_handler_times_out_in_a_tokio_runtime_that_has_no_timer() {
+    use backoff_core::__private::consumers::{Handled, Handler, Release};
+
+    let handler =
+        Handler::new(policy("max = 0, timeout = 2ms"), |()| pending::<Result<(), &str>>());
+    let state = backoff_core::machine::State::new();
+    let attempt = handler.attempt_released(Release::default(), "id", (), state, || Duration::ZERO);
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let Handled::GiveUp(dead) = runtime.block_on(attempt).handled else { panic!("it goes on") };
+    assert_eq!(dead.text, backoff_core::HandlerError::<&str>::TimedOut.to_string());
+}
+
+#[cfg(feature = "tokio")]
 #[tokio::test(start_paused = true)]
 async fn under_tokio_they_follow_its_paused_clock() {
     let began = tokio::time::Instant::now();

@@ -212,8 +212,7 @@ impl Call {
             };
             (answer.map(attempt), changes)
         });
-        // A swap wakes the line, which this call may have joined just too late.
-        waker.filter(|_| generation::current() != generation).inspect(|waker| waker.wake_by_ref());
+        waker.inspect(|waker| generation::wake_if_changed(generation, waker));
         vacancy.take_if(|_| answer.wait().is_none());
         origin.report_changes(changes);
         answer

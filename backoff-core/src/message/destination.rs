@@ -18,6 +18,7 @@ use crate::guards::{Admission, Asker, Gate, Guards, Permit, Place, Rank, Waits};
 use crate::key::KeyText;
 use crate::machine::State;
 use crate::policy::{Breaker, Flags, Throttle};
+use crate::registry::generation;
 use crate::{table, telemetry, timer};
 
 /// How a store has let a message through.
@@ -189,11 +190,12 @@ impl<M, E: Display> Handler<M, E> {
     }
 
     fn ask(&self, place: &mut Option<Place>, asker: Asker<'_>) -> Admission<Permit> {
-        let rules = self.rules();
+        let (generation, rules) = (generation::current(), self.rules());
         if rules == Rules::default() {
             return Admission::Go(Permit::default());
         }
         let (answer, changes) = self.gate().ask(place, asker, rules, Clock::Async.now());
+        generation::wake_if_changed(generation, asker.waker);
         self.origin(None).report_changes(changes);
         answer
     }

@@ -20,6 +20,7 @@ use crate::key::KeyText;
 use crate::kind::Kind;
 use crate::machine::{Decision, Excuse, Failure, State};
 use crate::registry::held::Held;
+use crate::timer;
 
 type Running<E> = Pin<Box<dyn Future<Output = Result<(), E>> + Send>>;
 type Question<E, A> = Box<dyn Fn(&E) -> A + Send + Sync>;
@@ -171,7 +172,7 @@ impl<M, E: Display> Handler<M, E> {
         let work = pin!(poll_fn(move |cx| {
             isolate(|| running.as_mut().poll(cx))?.map_err(HandlerError::Returned)
         }));
-        let alarm = attempt.alarm(tokio::time::sleep);
+        let alarm = attempt.alarm(timer::sleep);
         attempt.race(work, alarm, |_| true).await.unwrap_or(Err(HandlerError::TimedOut))
     }
 

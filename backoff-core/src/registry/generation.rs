@@ -1,6 +1,7 @@
 //! Tells an attribute that what it remembers of its policy may be out of date.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Waker;
 
 /// The low byte is always zero, so that a site can keep a generation and its flags in one word.
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
@@ -10,6 +11,14 @@ static OVERRIDES: AtomicUsize = AtomicUsize::new(0);
 #[inline]
 pub(crate) fn current() -> usize {
     GENERATION.load(Ordering::Acquire)
+}
+
+/// Wakes an asker that has just joined a line, if its policy may have changed since the generation `read_in`.
+/// A swap wakes the line itself, but may have done so between the reading and the joining.
+pub(crate) fn wake_if_changed(read_in: usize, waker: &Waker) {
+    if current() != read_in {
+        waker.wake_by_ref();
+    }
 }
 
 pub(super) fn advance() {

@@ -73,7 +73,20 @@ impl Future for Timer {
 
 #[cfg(feature = "tokio")]
 fn tokio_sleep(wait: Duration) -> Option<tokio::time::Sleep> {
-    tokio::runtime::Handle::try_current().ok()?;
-    // A runtime that was built without `enable_time` says so only by a panic.
-    std::panic::catch_unwind(|| tokio::time::sleep(wait)).ok()
+    use std::cell::Cell;
+
+    use tokio::runtime::{Handle, Id};
+
+    thread_local! {
+        /// The last runtime in which this thread has found no timer.
+        static WITHOUT_TIMER: Cell<Option<Id>> = const { Cell::new(None) };
+    }
+
+    let runtime = Some(Handle::try_current().ok()?.id());
+    if WITHOUT_TIMER.get() == runtime {
+        return None;
+    }
+    // A runtime that was built without `enable_time` says so only by a panic, whose message is printed.
+    let sleep = std::panic::catch_unwind(|| tokio::time::sleep(wait));
+    sleep.inspect_err(|_| WITHOUT_TIMER.set(runtime)).ok()
 }
