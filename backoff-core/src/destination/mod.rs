@@ -97,6 +97,11 @@ impl Destination {
         change
     }
 
+    /// Takes in that its line is overrun: a call has run out of time there, or it keeps growing.
+    pub(crate) fn note_overrun(&mut self) {
+        self.limit.iter_mut().for_each(|limit| limit.note_overrun());
+    }
+
     /// Takes in the written rate, which a swap may have changed.
     pub(crate) fn follow(&mut self, rules: Rules) {
         let interval = rules.throttle.and_then(Throttle::interval);

@@ -226,6 +226,13 @@ impl Limit {
         }
     }
 
+    /// A pause is the destination's own word, so an overrun that follows one shows no noise.
+    pub(super) fn note_overrun(&mut self) {
+        if self.last_refusal.pause.is_zero() {
+            self.noise.note_overrun();
+        }
+    }
+
     /// The destination may be down, or at the end of its window, so the rate itself stays.
     fn brake(&mut self) {
         let factor = 1.0 + 1.0 / (1.0 + 8.0 * self.noise.odds(self.rate));
