@@ -57,7 +57,9 @@ fn no_jitter(policy: &Policy) -> Option<Risk> {
 fn endless(policy: &Policy) -> Option<Risk> {
     let bounded =
         policy.max().is_some() || policy.deadline().is_some() || policy.budget().is_some();
-    (!bounded).then(|| Risk {
+    // A loop that reconnects is meant to have no end, and an outage adds no more of them.
+    let reconnects = policy.reset_after().is_some();
+    (!bounded && !reconnects).then(|| Risk {
         name: WarningName::UnlimitedRetries,
         claim: "has unlimited retries, with no deadline or budget".into(),
         reason: "in an outage no call ever ends, so the load grows for as long as it lasts",
@@ -94,6 +96,10 @@ fn low_cap(policy: &Policy) -> Option<Risk> {
 }
 
 fn long_worst_case(policy: &Policy, outlook: &Outlook) -> Option<Risk> {
+    // Together these say how long an outage the work is meant to outlast.
+    if policy.breaker().is_some() && policy.deadline().is_some() {
+        return None;
+    }
     // With no limit on retries, the attempts take whatever time the waits leave.
     let deadline = policy.deadline().filter(|_| policy.max().is_none()).map(Time::from);
     let worst = outlook.elapsed_max.or(outlook.total_max.max(deadline))?;
