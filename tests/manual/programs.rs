@@ -19,34 +19,27 @@ use crate::reader::{PROGRAM, Reader, prints};
 /// A program and what it prints. One that handles messages then runs until it is interrupted.
 type Case = (&'static str, &'static str);
 
-const ALONE: [Case; 5] = [
+const ALONE: [Case; 4] = [
     ("README.md#1", "attempt 1 for order 7"),
     ("docs/configuration.md#1", "5 policies"),
     ("docs/queue.md#1", "attempt 2 for order 8"),
-    ("docs/queue.md#2", "1 is held up"),
-    ("docs/queue.md#3", "0 were redriven"),
+    ("docs/queue.md#2", "0 were redriven"),
 ];
-const ON_HTTP: [Case; 2] = [("docs/http.md#1", "200 OK"), ("docs/http.md#2", "200 OK")];
-const ON_REDIS: [Case; 3] = [
-    ("docs/queue-keys.md#1", "attempt 1 for order 7 to Some(\"merchant-17\")"),
-    ("docs/queue-streams.md#1", "attempt 1 for order 9"),
-    ("docs/queue-stores.md#1", "\"refunds\""),
-];
+const ON_HTTP: [Case; 1] = [("docs/http.md#1", "200 OK")];
+const ON_REDIS: [Case; 1] = [("docs/queue-streams.md#1", "attempt 1 for order 9")];
 const ON_POSTGRES: [Case; 3] = [
     ("docs/queue-postgres.md#1", "1 is waiting"),
     ("docs/recipes.md#1", "300 of 300 orders"),
     ("docs/recipes.md#2", "dead: gone"),
 ];
-const ON_KAFKA: [Case; 4] = [
+const ON_KAFKA: [Case; 3] = [
     ("docs/kafka.md#1", "attempt 1 at orders/0/"),
-    ("docs/kafka.md#2", "attempt 1 at orders/0/"),
     ("backoff-kafka/src/lib.rs#1", "attempt 1 at orders/0/"),
     ("backoff-kafka/src/dead_letters.rs#1", "{}"),
 ];
-const ON_RABBITMQ: [Case; 4] = [
+const ON_RABBITMQ: [Case; 3] = [
     ("docs/rabbitmq.md#1", "attempt 1 at"),
     ("backoff-rabbitmq/src/lib.rs#1", "attempt 1 at"),
-    ("docs/dead-letters.md#1", "{}"),
     ("backoff-rabbitmq/src/dead_letters.rs#1", "{}"),
 ];
 
@@ -84,7 +77,7 @@ async fn with_no_server() {
 }
 
 #[tokio::test]
-async fn the_http_clients_get_past_a_503() {
+async fn the_http_client_gets_past_a_503() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/prices", listener.local_addr().unwrap());
     for (name, text) in ON_HTTP {

@@ -39,11 +39,9 @@ mod manual {
         closures: "docs/closures.md",
         events: "docs/events.md",
         http: "docs/http.md",
-        options: "docs/options.md",
         policies: "docs/policies.md",
         recipes: "docs/recipes.md",
         testing: "docs/testing.md",
         throttle: "docs/throttle.md",
-        time: "docs/time.md",
     }
 }

@@ -1,7 +1,7 @@
 -- Heads every script. An error in a script rolls nothing back, so all checks come before any write.
 -- Times are microseconds, except the scores of `live`, `running` and `done`, which are milliseconds.
 
--- The manual's "Stored format" says what each of these holds. `live` is also the wake channel.
+-- ../keys.md says what each of these holds. `live` is also the wake channel.
 local format, pause, jobs, states, leases, losses, dead, letters, failures, done = unpack(KEYS, 1, 10)
 local live, keys, keyed, lines, running, slots, turns, full, spaced = unpack(KEYS, 11, 19)
 local memories, reviews, open, slowed, paused = unpack(KEYS, 20, 24)
