@@ -4,7 +4,7 @@ use backoff_config::__private::WarningName;
 use backoff_core::__private::cli::Key;
 use backoff_core::{Breaker, Policy};
 
-use super::risks::Risk;
+use super::risk::Risk;
 use crate::outlook::{AtBreaker, Outlook};
 use crate::output::count;
 use crate::output::time::Time;

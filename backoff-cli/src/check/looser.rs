@@ -6,7 +6,7 @@ use backoff_config::__private::WarningName;
 use backoff_core::__private::cli::{Key, irregular_retries, without};
 use backoff_core::{Policy, Throttle};
 
-use super::risks::Risk;
+use super::risk::Risk;
 use crate::outlook::{self, Outlook};
 use crate::output::retries;
 use crate::output::time::Time;

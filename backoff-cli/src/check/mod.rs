@@ -2,6 +2,7 @@
 
 mod breaker;
 mod looser;
+mod risk;
 mod risks;
 mod snippet;
 mod subject;

@@ -6,21 +6,12 @@ use backoff_config::__private::WarningName;
 use backoff_core::__private::cli::{Key, irregular_retries, without};
 use backoff_core::Policy;
 
+use super::risk::Risk;
 use super::subject::Subject;
 use super::{breaker, unreached};
 use crate::outlook::{self, AtBreaker, Outlook};
 use crate::output::retries;
 use crate::output::time::Time;
-
-pub(super) struct Risk {
-    pub(super) name: WarningName,
-    /// Follows "the policy `db`".
-    pub(super) claim: String,
-    pub(super) reason: &'static str,
-    pub(super) advice: String,
-    /// The settings that cause it, the likeliest first.
-    pub(super) causes: &'static [Key],
-}
 
 /// A hold is meant to be lifted, so a policy is judged as it will be then.
 pub(super) fn of(subject: Subject<'_>) -> Vec<Risk> {

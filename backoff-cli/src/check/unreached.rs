@@ -10,7 +10,7 @@ use backoff_core::__private::cli::{Key, Reach, Settings, reach, without};
 use backoff_core::Policy;
 use backoff_core::machine::Randomness;
 
-use super::risks::Risk;
+use super::risk::Risk;
 use super::subject::Subject;
 use crate::outlook::Outlook;
 use crate::output::retries;

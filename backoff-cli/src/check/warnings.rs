@@ -7,7 +7,8 @@ use backoff_config::__private::{Document, Explained, Origin, WarningName};
 use backoff_core::__private::cli::{Key, Span, quoted};
 
 use super::looser;
-use super::risks::{self, Risk};
+use super::risk::Risk;
+use super::risks;
 use super::subject::Subject;
 use crate::exit::Outcome;
 
