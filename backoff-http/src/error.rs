@@ -7,7 +7,7 @@ use std::time::Duration;
 use backoff_core::__private::http::ErrorText;
 use backoff_core::{BreakerOpen, ErrorRules, TimedOut};
 use http::{HeaderMap, StatusCode};
-use reqwest::Response;
+use reqwest::{RequestBuilder, Response};
 
 use crate::{Outcome, rules};
 
@@ -22,7 +22,7 @@ use crate::{Outcome, rules};
 /// | no response, or 5xx | yes | yes | if it is 503 or 529 |
 /// | 429, or a 403 that names a rate limit | yes | no | yes |
 /// | 408, 409 | yes | no | no |
-/// | any other status | no | no | no |
+/// | any other status, or a POST's redirect | no | no | no |
 ///
 /// A server overrules the first column with `x-should-retry`. The table does not ask whether a request
 /// may arrive twice, so give a POST an `Idempotency-Key`.
@@ -36,32 +36,39 @@ use crate::{Outcome, rules};
 ///
 /// #[retry(max = 4, timeout = "10s", when = HttpError::is_retryable, retry_after = HttpError::retry_after)]
 /// async fn prices(client: &reqwest::Client, url: &str) -> Result<String, HttpError> {
-///     Ok(HttpError::check(client.get(url).send().await)?.text().await?)
+///     Ok(HttpError::send(client.get(url)).await?.text().await?)
 /// }
 /// ```
 pub struct HttpError(pub(crate) Cause);
 
 pub(crate) enum Cause {
-    Response(StatusCode, Box<HeaderMap>),
+    Response { status: StatusCode, headers: Box<HeaderMap>, is_redirected: bool },
     Error(Box<dyn Error + Send + Sync>),
 }
 
 impl HttpError {
-    /// Takes what `send` gave, and passes on a response whose status is 2xx.
-    ///
-    /// Send webhooks through a client that has `redirect(Policy::none())`. Otherwise reqwest follows a 301
-    /// or a 302 with a GET, and the success of that GET would count for a POST that nobody has served.
+    /// Sends the request, and passes on a response whose status is 2xx.
     ///
     /// # Errors
     ///
     /// If no response came, or it has any other status. Its body is then dropped unread.
-    pub fn check(sent: Result<Response, impl Into<Self>>) -> Result<Response, Self> {
-        let mut response = sent.map_err(Into::into)?;
-        if response.status().is_success() {
+    ///
+    /// So is a request that changes something, such as a POST, an error if it was redirected. reqwest follows a
+    /// 301 or a 302 with a GET, whose success would count for a POST that nobody has served.
+    pub async fn send(request: RequestBuilder) -> Result<Response, Self> {
+        let (client, request) = request.build_split();
+        let request = request?;
+        let only_reads = request.method().is_safe();
+        let mut url = request.url().clone();
+        url.set_fragment(None);
+
+        let mut response = client.execute(request).await?;
+        let is_redirected = !only_reads && *response.url() != url;
+        if response.status().is_success() && !is_redirected {
             return Ok(response);
         }
-        let headers = std::mem::take(response.headers_mut());
-        Err(Self(Cause::Response(response.status(), headers.into())))
+        let headers = std::mem::take(response.headers_mut()).into();
+        Err(Self(Cause::Response { status: response.status(), headers, is_redirected }))
     }
 
     /// The four rules below, for the option `rules` of the queue's worker, or of a Kafka or RabbitMQ consumer.
@@ -109,12 +116,6 @@ impl From<reqwest::Error> for HttpError {
     }
 }
 
-impl From<reqwest_middleware::Error> for HttpError {
-    fn from(error: reqwest_middleware::Error) -> Self {
-        Self(Cause::Error(error.without_url().into()))
-    }
-}
-
 impl From<TimedOut> for HttpError {
     fn from(timed_out: TimedOut) -> Self {
         Self(Cause::Error(timed_out.into()))
@@ -130,7 +131,8 @@ impl From<BreakerOpen> for HttpError {
 impl fmt::Display for HttpError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Cause::Response(status, _) => write!(f, "HTTP {status}"),
+            Cause::Response { status, is_redirected: false, .. } => write!(f, "HTTP {status}"),
+            Cause::Response { status, .. } => write!(f, "redirected, and then HTTP {status}"),
             Cause::Error(error) => {
                 let source = error.source().filter(|_| f.alternate());
                 match source.and_then(|source| ErrorText::Caused(error, source).chain()) {
@@ -151,7 +153,7 @@ impl fmt::Debug for HttpError {
 impl Error for HttpError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         match &self.0 {
-            Cause::Response(..) => None,
+            Cause::Response { .. } => None,
             Cause::Error(error) => error.source(),
         }
     }

@@ -94,7 +94,9 @@ fn response_behind<'a>(
     use crate::error::{Cause, HttpError};
 
     fault::chain(error).find_map(|error| match error.downcast_ref() {
-        Some(HttpError(Cause::Response(status, headers))) => Some((*status, Some(&**headers))),
+        Some(HttpError(Cause::Response { status, headers, .. })) => {
+            Some((*status, Some(&**headers)))
+        }
         _ => Some((error.downcast_ref::<reqwest::Error>()?.status()?, None)),
     })
 }

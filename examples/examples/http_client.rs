@@ -34,7 +34,7 @@ async fn send(
     headers: &HeaderMap,
 ) -> Result<String, HttpError> {
     let request = client.request(method.clone(), url).headers(headers.clone());
-    Ok(HttpError::check(request.send().await)?.text().await?)
+    Ok(HttpError::send(request).await?.text().await?)
 }
 
 #[tokio::main]

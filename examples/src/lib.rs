@@ -20,7 +20,7 @@ pub async fn serve(routes: axum::Router) -> io::Result<String> {
 
 /// A client that goes straight to loopback, whatever proxy the environment names.
 ///
-/// It follows no redirects, since the success of a GET after one would count for a webhook's POST.
+/// It follows no redirects, so a connection that fails is always the first request's.
 pub fn client() -> reqwest::Result<reqwest::Client> {
     reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build()
 }

@@ -14,9 +14,10 @@ const RUSTDOC: [&str; 4] = [
     "backoff-rabbitmq/src/dead_letters.rs",
 ];
 /// The one change that a program suffers: the test's own servers stand in for those that it names.
-const ADDRESSES: [(&str, &str); 5] = [
+const ADDRESSES: [(&str, &str); 6] = [
     ("postgres://localhost/shop", "POSTGRES_URL"),
-    ("http://localhost/prices", "PRICES_URL"),
+    ("http://localhost/prices", "HTTP_URL"),
+    ("http://localhost/paid", "HTTP_URL"),
     ("redis://localhost", "REDIS_URL"),
     ("localhost:9092", "KAFKA_BROKERS"),
     ("amqp://localhost", "RABBITMQ_URL"),

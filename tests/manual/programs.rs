@@ -1,16 +1,18 @@
 //! Runs each block that is marked `no_run`, with the file, the server and the signal that it needs.
 
 use std::env;
+use std::future::ready;
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use axum::{Router, http::StatusCode};
 use backoff_kafka::rdkafka::ClientConfig;
 use backoff_kafka::rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use backoff_kafka::rdkafka::producer::{FutureProducer, FutureRecord};
 use backoff_rabbitmq::lapin::Connection;
 use backoff_rabbitmq::lapin::options::QueueDeclareOptions;
 use backoff_tests::in_time;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufStream};
 use tokio::net::TcpListener;
 
 use crate::pages;
@@ -19,18 +21,18 @@ use crate::reader::{PROGRAM, Reader, prints};
 /// A program and what it prints. One that handles messages then runs until it is interrupted.
 type Case = (&'static str, &'static str);
 
-const ALONE: [Case; 4] = [
+const ALONE: [Case; 5] = [
     ("README.md#1", "attempt 1 for order 7"),
-    ("docs/configuration.md#1", "5 policies"),
+    ("docs/configuration.md#1", "6 policies"),
+    ("docs/http.md#1", "200 OK"),
     ("docs/queue.md#1", "attempt 2 for order 8"),
     ("docs/queue.md#2", "0 were redriven"),
 ];
-const ON_HTTP: [Case; 1] = [("docs/http.md#1", "200 OK")];
 const ON_REDIS: [Case; 1] = [("docs/queue-streams.md#1", "attempt 1 for order 9")];
 const ON_POSTGRES: [Case; 3] = [
     ("docs/queue-postgres.md#1", "1 is waiting"),
     ("docs/recipes.md#1", "300 of 300 orders"),
-    ("docs/recipes.md#2", "dead: gone"),
+    ("docs/recipes.md#2", "attempt 2 delivered order 7"),
 ];
 const ON_KAFKA: [Case; 3] = [
     ("docs/kafka.md#1", "attempt 1 at orders/0/"),
@@ -43,6 +45,16 @@ const ON_RABBITMQ: [Case; 3] = [
     ("backoff-rabbitmq/src/dead_letters.rs#1", "{}"),
 ];
 
+/// The URL of a server that answers its first request with 503, and its second with 200.
+async fn busy_at_first() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let statuses = Arc::new(Mutex::new(vec![StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE]));
+    let reply = move || ready(statuses.lock().unwrap().pop().unwrap());
+    tokio::spawn(axum::serve(listener, Router::new().fallback(reply)).into_future());
+    url
+}
+
 async fn run((name, text): Case) {
     let reader = Reader::new();
     let has_its_own_file = name.starts_with("docs/configuration");
@@ -50,9 +62,10 @@ async fn run((name, text): Case) {
         pages::read(if has_its_own_file { "docs/configuration.md" } else { "docs/messages.md" });
     reader.add_to_policies(pages::blocks(&page).find(|block| block.0 == "toml").unwrap().1);
     // The walk-through's attribute is in the same binary, so its name is needed too.
-    reader.add_to_policies("[policies.callbacks]\n[policies.archive]\n");
+    reader.add_to_policies("[policies.api]\n[policies.callbacks]\n[policies.archive]\n");
 
-    let program = &mut reader.start(name, &[]);
+    let program =
+        &mut reader.start(name, &[("HTTP_URL", &busy_at_first().await), ("NO_PROXY", "*")]);
     prints(program, text).await;
     if text.starts_with("attempt") {
         program.interrupt();
@@ -63,7 +76,7 @@ async fn run((name, text): Case) {
 #[test]
 fn every_program_has_a_case() {
     let listed = String::from_utf8(Command::new(PROGRAM).output().unwrap().stdout).unwrap();
-    let cases = [&ALONE[..], &ON_HTTP, &ON_REDIS, &ON_POSTGRES, &ON_KAFKA, &ON_RABBITMQ].concat();
+    let cases = [&ALONE[..], &ON_REDIS, &ON_POSTGRES, &ON_KAFKA, &ON_RABBITMQ].concat();
     let others = listed.lines().filter(|name| !name.starts_with("docs/walk-through.md"));
     let missing: Vec<_> = others.filter(|name| cases.iter().all(|case| case.0 != *name)).collect();
     assert!(missing.is_empty(), "{missing:?}");
@@ -73,27 +86,6 @@ fn every_program_has_a_case() {
 async fn with_no_server() {
     for case in ALONE {
         run(case).await;
-    }
-}
-
-#[tokio::test]
-async fn the_http_client_gets_past_a_503() {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}/prices", listener.local_addr().unwrap());
-    for (name, text) in ON_HTTP {
-        let reader = Reader::new();
-        reader.add_to_policies("[policies.api]\n[policies.archive]\n");
-        let client = &mut reader.start(name, &[("PRICES_URL", &url), ("NO_PROXY", "*")]);
-        for status in ["503 Service Unavailable", "200 OK"] {
-            let mut stream =
-                BufStream::new(in_time("a request", listener.accept()).await.unwrap().0);
-            while stream.read_line(&mut String::new()).await.unwrap() > "\r\n".len() {}
-            let reply =
-                format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
-            stream.write_all(reply.as_bytes()).await.unwrap();
-            stream.flush().await.unwrap();
-        }
-        assert!(client.succeeded().await.contains(text));
     }
 }
 

@@ -1,9 +1,10 @@
 //! A worker under the rules of `backoff-http`.
 
-use std::future::ready;
+use std::net::SocketAddr;
 use std::time::SystemTime;
 
 use anyhow::Context;
+use axum::{Router, extract::Path, http::StatusCode, routing::post};
 use backoff_http::HttpError;
 use backoff_queue::{Job, Reason};
 
@@ -11,16 +12,27 @@ use crate::harness::*;
 use crate::site::Site;
 
 /// The job's key is the status of its reply.
-fn send(job: &Job<String>) -> anyhow::Result<()> {
+async fn send(address: SocketAddr, job: Job<String>) -> anyhow::Result<()> {
     let status: u16 = job.key().unwrap().parse()?;
-    let reply = http::Response::builder().status(status).header("retry-after", "1800").body("")?;
-    HttpError::check(reqwest::Result::Ok(reply.into())).context("sending")?;
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    HttpError::send(client.post(format!("http://{address}/{status}"))).await.context("sending")?;
     Ok(())
+}
+
+async fn serve() -> SocketAddr {
+    let reply =
+        async |Path(status)| (StatusCode::from_u16(status).unwrap(), [("retry-after", "1800")]);
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(
+        axum::serve(listener, Router::new().route("/{status}", post(reply))).into_future(),
+    );
+    address
 }
 
 #[tokio::test]
 async fn one_option_sets_all_four_rules_and_sees_through_anyhow() {
-    let site = Site::sqlite();
+    let (site, address) = (Site::sqlite(), serve().await);
     let (queue, keys) = (site.open().await, ["410", "429", "500", "no status"]);
     queue.push_many(keys.map(|key| job(key).key(key))).await.unwrap();
     let text = r#"fixed(delay = "1h"), max_retry_after = "1h", deadline = "1d", breaker(after = 1), throttle"#;
@@ -28,7 +40,7 @@ async fn one_option_sets_all_four_rules_and_sees_through_anyhow() {
     let note = attempts.writer();
     let worker = queue.worker(policy(text), move |job: Job<String>| {
         note(());
-        ready(send(&job))
+        send(address, job)
     });
     worker.rules(HttpError::rules()).run(attempts.reach(keys.len())).await.unwrap();
 

@@ -3,20 +3,20 @@
 use std::time::Duration;
 
 use backoff_core::testing::Scope;
-use backoff_http::{HttpError, Outcome, RetryMiddleware, rules};
+use backoff_http::{HttpError, Outcome, rules};
 use backoff_macros::retry;
 
 use crate::clients::{Version, plain_reqwest};
+use crate::in_time;
 use crate::server::{Act, Server};
-use crate::{in_time, policy};
 
 fn client() -> reqwest::Client {
-    plain_reqwest(Version::Http1).redirect(reqwest::redirect::Policy::none()).build().unwrap()
+    plain_reqwest(Version::Http1).build().unwrap()
 }
 
 async fn error_of(server: &Server) -> HttpError {
     let url = format!("{}hooks/SECRET?token=SECRET", server.url());
-    HttpError::check(in_time(client().post(url).send()).await).unwrap_err()
+    in_time(HttpError::send(client().post(url))).await.unwrap_err()
 }
 
 #[tokio::test]
@@ -33,7 +33,6 @@ async fn each_reply_is_judged_as_the_table_says() {
         (Act::Status(409), "retried", None),
         (with(400, "x-should-retry", "true"), "retried", None),
         (with(500, "x-should-retry", "false"), "down", None),
-        (with(301, "location", "/moved"), "", None),
         (Act::Status(403), "", None),
         (Act::Status(410), "", None),
     ] {
@@ -54,15 +53,25 @@ async fn the_text_has_the_causes_and_no_url_or_header() {
     let gone = error_of(&Server::new([Act::Header(410, "set-cookie", "SECRET".into())])).await;
     assert_eq!(format!("{gone} {gone:?}"), "HTTP 410 Gone HttpError(HTTP 410 Gone)");
 
-    let (dead, retry) = (Server::refusing([]), RetryMiddleware::new(policy("max = 0")));
-    let wrapped = retry.client(plain_reqwest(Version::Http1)).unwrap();
-    let sent = in_time(wrapped.post(dead.url() + "SECRET").send()).await;
-    for error in [error_of(&dead).await, HttpError::check(sent).unwrap_err()] {
-        assert_eq!(error.to_string(), "error sending request");
-        assert!(format!("{error:#}").contains("refused"), "{error:#}");
-        assert!(!format!("{error:#} {error:?}").contains("SECRET"), "{error:?}");
-        assert!(rules::was_never_sent(error.outcome()));
-    }
+    let error = error_of(&Server::refusing([])).await;
+    assert_eq!(error.to_string(), "error sending request");
+    assert!(format!("{error:#}").contains("refused"), "{error:#}");
+    assert!(!format!("{error:#} {error:?}").contains("SECRET"), "{error:?}");
+    assert!(rules::was_never_sent(error.outcome()));
+}
+
+#[tokio::test]
+async fn a_redirect_is_final_for_a_post_and_followed_for_a_get() {
+    let moved = || Server::new([Act::Header(301, "location", "/moved".into()), Act::Status(200)]);
+    let error = error_of(&moved()).await;
+    assert_eq!(error.to_string(), "redirected, and then HTTP 200 OK");
+    assert!(!error.is_retryable() && !error.is_down());
+
+    let server = moved();
+    assert!(in_time(HttpError::send(client().get(server.url()))).await.is_ok());
+    let server = Server::new([Act::Status(200)]);
+    let url = server.url().replace("//", "//user:password@") + "a b/é?c=d e#fragment";
+    assert!(in_time(HttpError::send(client().post(url))).await.is_ok());
 }
 
 #[tokio::test]
@@ -83,7 +92,7 @@ async fn the_attribute_takes_its_methods() {
         retry_after = HttpError::retry_after,
     )]
     async fn get(url: &str) -> Result<String, HttpError> {
-        Ok(HttpError::check(client().get(url).send().await)?.text().await?)
+        Ok(HttpError::send(client().get(url)).await?.text().await?)
     }
 
     let hint = Act::Header(429, "retry-after", "7".into());

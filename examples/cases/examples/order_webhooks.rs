@@ -43,8 +43,8 @@ async fn worker(queue: Queue<Event>, receiver: String) -> anyhow::Result<()> {
     let client = client()?;
     let deliver = move |job: Job<Event>| {
         let (order, change) = job.into_payload();
-        let request = client.post(format!("{receiver}/{order}/{change}")).send();
-        async { HttpError::check(request.await).map(drop) }
+        let request = client.post(format!("{receiver}/{order}/{change}"));
+        async { HttpError::send(request).await.map(drop) }
     };
     let policy: Policy =
         r#"exponential(base = "20ms"), max = 20, cap = "1s", jitter, timeout = "5s", throttle"#

@@ -29,7 +29,7 @@ struct Callback {
 
 async fn deliver(client: &Client, callback: &Callback) -> Result<(), HttpError> {
     let request = client.post(&callback.url).timeout(Duration::from_secs(10));
-    HttpError::check(request.send().await).map(drop)
+    HttpError::send(request).await.map(drop)
 }
 
 /// Works until each callback is delivered or is a dead letter.
