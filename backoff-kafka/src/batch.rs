@@ -8,16 +8,27 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
+use rdkafka::consumer::ConsumerContext;
 use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::{BorrowedHeaders, BorrowedMessage, OwnedHeaders, OwnedMessage};
 use rdkafka::{Message, Timestamp};
 
 use crate::Record;
-use crate::group::Group;
 
 const RECORDS: usize = 256;
 const BYTES: usize = 64 << 10;
+
+/// librdkafka's queue for one partition, in a type that does not name the consumer's context.
+pub(crate) trait Prefetched: Send {
+    fn take(&self) -> Option<KafkaResult<BorrowedMessage<'_>>>;
+}
+
+impl<C: ConsumerContext> Prefetched for PartitionQueue<C> {
+    fn take(&self) -> Option<KafkaResult<BorrowedMessage<'_>>> {
+        self.poll(Duration::ZERO)
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -41,13 +52,13 @@ impl Batch {
     }
 
     /// Takes what has arrived. The batch must be empty.
-    pub(crate) fn fill(&mut self, queue: &PartitionQueue<Group>) {
+    pub(crate) fn fill(&mut self, queue: &dyn Prefetched) {
         self.bytes.clear();
         // One large record must not keep its room for good.
         self.bytes.shrink_to(4 * BYTES);
         let mut taken = Vec::with_capacity(RECORDS);
         while self.entries.len() < RECORDS && self.bytes.len() < BYTES && self.error.is_none() {
-            match queue.poll(Duration::ZERO) {
+            match queue.take() {
                 Some(Ok(record)) => {
                     self.push(&record);
                     taken.push(record);

@@ -6,18 +6,22 @@
 use std::time::Duration;
 
 use backoff_core::__private::consumers::warn;
-use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::group::{Assigned, Client};
+use crate::partition::Partition;
 
 /// Commits whatever has changed, and waits for the broker's answer. A partition whose topic has been
 /// deleted is abandoned instead. `timeout` bounds the check of that.
-pub(crate) fn commit(client: &Client, assigned: &[Assigned], timeout: Duration) -> KafkaResult<()> {
-    abandon_deleted(client, assigned, timeout)?;
+pub(crate) fn commit(
+    client: &BaseConsumer<impl ConsumerContext>,
+    partitions: &[&Partition],
+    timeout: Duration,
+) -> KafkaResult<()> {
+    abandon_deleted(client, partitions, timeout)?;
     let (mut list, mut sent) = (TopicPartitionList::new(), Vec::new());
-    for Assigned { partition, .. } in assigned {
+    for partition in partitions {
         let Some(checkpoint) = partition.lock().ledger.uncommitted() else { continue };
         let mut entry = list.add_partition(&partition.topic, partition.number);
         entry.set_offset(Offset::Offset(checkpoint.offset))?;
@@ -32,9 +36,12 @@ pub(crate) fn commit(client: &Client, assigned: &[Assigned], timeout: Duration) 
     Ok(())
 }
 
-fn abandon_deleted(client: &Client, assigned: &[Assigned], timeout: Duration) -> KafkaResult<()> {
-    let all = assigned.iter().map(|it| &it.partition);
-    let committed: Vec<_> = all.filter(|it| it.lock().ledger.has_commit()).collect();
+fn abandon_deleted(
+    client: &BaseConsumer<impl ConsumerContext>,
+    partitions: &[&Partition],
+    timeout: Duration,
+) -> KafkaResult<()> {
+    let committed: Vec<_> = partitions.iter().filter(|it| it.lock().ledger.has_commit()).collect();
     if committed.is_empty() {
         return Ok(());
     }

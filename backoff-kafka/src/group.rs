@@ -112,9 +112,10 @@ impl Group {
         if leaving.iter().all(|it| it.partition.lock().ledger.uncommitted().is_none()) {
             return Ok(());
         }
+        let leaving = Vec::from_iter(leaving.iter().map(|it| &*it.partition));
         let limit = Instant::now() + LAST_COMMIT_PATIENCE;
         loop {
-            let outcome = commit(client, leaving, LAST_CHECK_TIMEOUT);
+            let outcome = commit(client, &leaving, LAST_CHECK_TIMEOUT);
             let may_pass = match outcome.as_ref().err().and_then(|it| it.rdkafka_error_code()) {
                 Some(
                     RDKafkaErrorCode::StaleMemberEpoch

@@ -41,6 +41,7 @@
 // `consumer` is the builder. Its `poller` thread keeps the `group` membership and commits, and a
 // `task` works through each assigned `partition`, whose `ledger` decides what `commit` may store.
 // Its `probation` finds a record that kills the process, and a record that is given up goes to `burial`.
+// With the feature `queue`, a failed record may go through `hand_off` instead, as a `queued_record`.
 // Apart from these, `dead_letters` lists through a `reader`, and redrives through a `courier`.
 // Both write through a `sender`.
 mod batch;
@@ -63,6 +64,8 @@ mod ledger;
 mod partition;
 mod poller;
 mod probation;
+#[cfg(feature = "queue")]
+mod queued_record;
 mod reader;
 mod record;
 mod sender;
@@ -75,6 +78,6 @@ pub use dead_letter::DeadLetter;
 pub use dead_letters::{DeadLetters, Listing};
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "queue")]
-pub use hand_off::QueuedRecord;
+pub use queued_record::QueuedRecord;
 pub use rdkafka;
 pub use record::Record;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backoff_core::__private::consumers::wall_clock;
+use rdkafka::consumer::ConsumerContext;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::OwnedMessage;
@@ -14,9 +15,8 @@ use rdkafka::{Message, TopicPartitionList};
 use tokio::sync::Notify;
 
 use crate::Record;
-use crate::batch::Batch;
+use crate::batch::{Batch, Prefetched};
 use crate::checkpoint::Checkpoint;
-use crate::group::Group;
 use crate::ledger::{Ledger, Start};
 
 /// What a partition has for its task.
@@ -37,7 +37,7 @@ pub(crate) struct Partition {
 
 pub(crate) struct Inner {
     /// `None` once the partition is closed.
-    pub(crate) queue: Option<PartitionQueue<Group>>,
+    pub(crate) queue: Option<Box<dyn Prefetched>>,
     batch: Batch,
     pub(crate) ledger: Ledger,
     pub(crate) paused: bool,
@@ -55,17 +55,21 @@ impl Inner {
     /// A pause outdates what was prefetched, but only a poll frees it and makes room for more.
     /// All that it can give is an error.
     pub(crate) fn poll_paused(&self) -> Option<KafkaResult<OwnedMessage>> {
-        Some(self.queue.as_ref()?.poll(Duration::ZERO)?.map(|message| message.detach()))
+        Some(self.queue.as_deref()?.take()?.map(|message| message.detach()))
     }
 }
 
 impl Partition {
-    pub(crate) fn new(topic: &str, number: i32, mut queue: PartitionQueue<Group>) -> Self {
+    pub(crate) fn new(
+        topic: &str,
+        number: i32,
+        mut queue: PartitionQueue<impl ConsumerContext + 'static>,
+    ) -> Self {
         let changed = Arc::new(Notify::new());
         let arrived = changed.clone();
         queue.set_nonempty_callback(move || arrived.notify_one());
         let (batch, ledger) = Default::default();
-        let inner = Inner { queue: Some(queue), batch, ledger, paused: false };
+        let inner = Inner { queue: Some(Box::new(queue)), batch, ledger, paused: false };
         Self { topic: topic.into(), number, inner: Mutex::new(inner), changed }
     }
 
@@ -79,7 +83,7 @@ impl Partition {
             return Next::Closed;
         };
         if batch.is_empty() {
-            batch.fill(queue);
+            batch.fill(&**queue);
         }
         match batch.pop(&self.topic, self.number) {
             Some(Ok(record)) => {

@@ -61,7 +61,8 @@ impl<E: Display + Send + 'static> Poller<E> {
             if is_owed || committed_at.elapsed() >= self.commit_interval {
                 thread::sleep(COMMIT_SPACING.saturating_sub(committed_at.elapsed()));
                 self.check(self.catch_up(&assigned));
-                let outcome = commit(&self.client, &assigned, REQUEST_TIMEOUT);
+                let partitions = Vec::from_iter(assigned.iter().map(|it| &*it.partition));
+                let outcome = commit(&self.client, &partitions, REQUEST_TIMEOUT);
                 // A task may be waiting for the commit that it asked for.
                 is_owed &= outcome.is_err();
                 self.check(outcome);

@@ -1,4 +1,4 @@
-//! A dead letter, as it is listed.
+//! A dead letter, as its headers tell of it: ours, or the broker's.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -6,7 +6,7 @@ use lapin::BasicProperties;
 use lapin::message::Delivery;
 use lapin::types::{AMQPValue, FieldTable};
 
-use crate::envelope::{self, ATTEMPTS, ERROR, QUEUE, REASON, header};
+use crate::envelope::{self, ATTEMPTS, ERROR, QUEUE, REASON, bytes, header, short};
 use crate::{Message, Reason};
 
 /// A message in a dead-letter queue. A consumer gave it up, or the broker's own dead-lettering put
@@ -31,7 +31,7 @@ struct Death {
 impl DeadLetter {
     pub(crate) fn new(delivery: Delivery) -> Self {
         let properties = &delivery.properties;
-        let death = match envelope::death(properties) {
+        let death = match death(properties) {
             Some(record) => Death::by_broker(record),
             None => Death::by_consumer(properties),
         };
@@ -105,12 +105,39 @@ impl Death {
             queue: field("queue").and_then(text),
             at: seconds.and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds))),
             error: reason.map(|reason| format!("the broker dead-lettered it ({reason})")),
-            is_unread: !envelope::is_rejection(record),
+            is_unread: !is_rejection(record),
             ..Self::default()
         }
     }
 }
 
+/// The broker's record of the queue that gave a letter up. A rejection comes before any later death,
+/// since a retry loop sends a rejected message on to expire in a queue that nothing reads.
+fn death(properties: &BasicProperties) -> Option<&FieldTable> {
+    let newest_first = header(properties, "x-death")?.as_array()?.as_slice();
+    let mut deaths = newest_first.iter().filter_map(AMQPValue::as_field_table);
+    let rejection = deaths.clone().find(|death| is_rejection(death));
+    // A letter of ours names its queue, and may since have expired from the dead-letter queue.
+    rejection.or_else(|| deaths.next().filter(|_| header(properties, QUEUE).is_none()))
+}
+
+/// Whether a death shows that its queue had a consumer.
+fn is_rejection(death: &FieldTable) -> bool {
+    matches!(death.inner().get("reason").and_then(bytes), Some(b"rejected" | b"delivery_limit"))
+}
+
+/// Puts back the exchange and routing key that the broker's dead-lettering replaced.
+pub(crate) fn before_its_death(letter: Delivery) -> Delivery {
+    let route = death(&letter.properties).and_then(|death| {
+        let keys = death.inner().get("routing-keys")?.as_array()?;
+        Some((short(death.inner().get("exchange")?)?, short(keys.as_slice().first()?)?))
+    });
+    match route {
+        Some((exchange, routing_key)) => Delivery { exchange, routing_key, ..letter },
+        None => letter,
+    }
+}
+
 fn text(value: &AMQPValue) -> Option<String> {
-    Some(String::from_utf8_lossy(envelope::bytes(value)?).into())
+    Some(String::from_utf8_lossy(bytes(value)?).into())
 }

@@ -11,7 +11,6 @@ use lapin::message::Delivery;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use uuid::Uuid;
 
-use crate::message::Original;
 use crate::tier::Stay;
 use crate::{Error, ErrorKind};
 
@@ -32,6 +31,17 @@ const COUNTS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
 const PERSISTENT: u8 = 2;
 
 type Headers = BTreeMap<ShortString, AMQPValue>;
+
+/// A message as its producer sent it.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Original {
+    pub(crate) id: String,
+    pub(crate) exchange: ShortString,
+    pub(crate) routing_key: ShortString,
+    pub(crate) properties: BasicProperties,
+    pub(crate) payload: Vec<u8>,
+    pub(crate) restored: bool,
+}
 
 /// A delivery, with our headers taken off.
 #[derive(Debug)]
@@ -114,33 +124,6 @@ pub(crate) fn is_suspect(properties: &BasicProperties) -> bool {
 pub(crate) fn deliveries(properties: &BasicProperties) -> i64 {
     let count = |name| header(properties, name).and_then(AMQPValue::as_long_long_int);
     COUNTS.into_iter().filter_map(count).max().unwrap_or(0)
-}
-
-/// The broker's record of the queue that gave a letter up. A rejection comes before any later death,
-/// since a retry loop sends a rejected message on to expire in a queue that nothing reads.
-pub(crate) fn death(properties: &BasicProperties) -> Option<&FieldTable> {
-    let newest_first = header(properties, "x-death")?.as_array()?.as_slice();
-    let mut deaths = newest_first.iter().filter_map(AMQPValue::as_field_table);
-    let rejection = deaths.clone().find(|death| is_rejection(death));
-    // A letter of ours names its queue, and may since have expired from the dead-letter queue.
-    rejection.or_else(|| deaths.next().filter(|_| header(properties, QUEUE).is_none()))
-}
-
-/// Whether a death shows that its queue had a consumer.
-pub(crate) fn is_rejection(death: &FieldTable) -> bool {
-    matches!(death.inner().get("reason").and_then(bytes), Some(b"rejected" | b"delivery_limit"))
-}
-
-/// Puts back the exchange and routing key that the broker's dead-lettering replaced.
-pub(crate) fn before_its_death(letter: Delivery) -> Delivery {
-    let route = death(&letter.properties).and_then(|death| {
-        let keys = death.inner().get("routing-keys")?.as_array()?;
-        Some((short(death.inner().get("exchange")?)?, short(keys.as_slice().first()?)?))
-    });
-    match route {
-        Some((exchange, routing_key)) => Delivery { exchange, routing_key, ..letter },
-        None => letter,
-    }
 }
 
 /// The same message, with no means to acknowledge it.
@@ -309,6 +292,6 @@ pub(crate) fn bytes(value: &AMQPValue) -> Option<&[u8]> {
     }
 }
 
-fn short(value: &AMQPValue) -> Option<ShortString> {
+pub(crate) fn short(value: &AMQPValue) -> Option<ShortString> {
     ShortString::try_new(str::from_utf8(bytes(value)?).ok()?).ok()
 }

@@ -4,26 +4,14 @@ use std::sync::Arc;
 
 use lapin::BasicProperties;
 use lapin::message::Delivery;
-use lapin::types::ShortString;
 
-use crate::envelope;
+use crate::envelope::{self, Original};
 
 /// One attempt at one RabbitMQ message, which looks as it did when it was first delivered.
 #[derive(Clone, Debug)]
 pub struct Message {
     pub(crate) original: Arc<Original>,
     pub(crate) attempt: u32,
-}
-
-/// A message as its producer sent it.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Original {
-    pub(crate) id: String,
-    pub(crate) exchange: ShortString,
-    pub(crate) routing_key: ShortString,
-    pub(crate) properties: BasicProperties,
-    pub(crate) payload: Vec<u8>,
-    pub(crate) restored: bool,
 }
 
 impl Message {

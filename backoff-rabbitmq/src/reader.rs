@@ -11,6 +11,7 @@ use lapin::{BasicProperties, Channel, Confirmation, Connection, Queue};
 use tokio::time::timeout;
 
 use crate::broker::queue_name;
+use crate::dead_letter::before_its_death;
 use crate::error::{Setback, missing_queue};
 use crate::inquiry::{self, Lifetime};
 use crate::subscription::Subscription;
@@ -80,7 +81,7 @@ impl Reader {
         if !std::mem::replace(&mut self.is_counted, true) {
             self.left = self.left.min(got.message_count.into());
         }
-        Ok(Some(envelope::before_its_death(got.delivery)))
+        Ok(Some(before_its_death(got.delivery)))
     }
 
     /// Takes `most` letters, or all that are left.
@@ -91,7 +92,7 @@ impl Reader {
         if count > 1 && self.is_counted && self.may_subscribe().await? {
             let taken = answer(subscribe_for(self.taking.clone(), self.queue.clone(), count)).await;
             let taken = taken.map_err(|error| self.unread(error))?;
-            letters.extend(taken.into_iter().map(envelope::before_its_death));
+            letters.extend(taken.into_iter().map(before_its_death));
             self.left = self.left.saturating_sub(letters.len() as u64);
         }
         while letters.len() < count.into()

@@ -14,9 +14,8 @@ use lapin::types::ShortString;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::timeout;
 
-use crate::envelope::{self, Opened};
+use crate::envelope::{self, Opened, Original};
 use crate::leases::Leases;
-use crate::message::Original;
 use crate::publisher::{Publisher, Target};
 use crate::standing::Standing;
 use crate::tier::Stay;
