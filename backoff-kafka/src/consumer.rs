@@ -82,8 +82,8 @@ impl<E: Display + Send + 'static> Consumer<E> {
     }
 
     /// Hands a record that is to be retried to `queue`, so that its partition goes on, and order is
-    /// not kept. The job has the record's id, key, count of attempts and wait. If the queue does not
-    /// take it, the record waits in its partition.
+    /// not kept. The job has the record's id, key, count of attempts, wait and deadline. If the queue
+    /// does not take it, the record waits in its partition.
     ///
     /// Run a worker with the same handler: `queue.worker(policy, |job| handler(job.into()))`.
     #[cfg(feature = "queue")]

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use backoff_core::__private::consumers::warn;
+use backoff_core::__private::consumers::{wall_clock, warn};
 use backoff_core::machine::State;
+use backoff_queue::__private::resuming;
 use backoff_queue::{JobState, MAX_KEY_BYTES, NewJob, Queue};
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
@@ -24,7 +25,8 @@ pub(crate) async fn hand_off(
     let pushed = async {
         let payload = QueuedRecord::new(message).ok_or("a header's name is not UTF-8")?;
         let Some(job_id) = job_id(queue, &id, &payload).await? else { return Ok(()) };
-        let job = NewJob::new(payload).id(job_id).attempts(state.attempt() - 1).delay(wait);
+        let state = state.for_another_clock(wall_clock().saturating_add(wait));
+        let job = resuming(payload, state).id(job_id).delay(wait);
         let job = message.key().and_then(job_key).into_iter().fold(job, NewJob::key);
         match queue.push_job(job).await?.is_duplicate() {
             true => Err("another job has just taken its id".into()),

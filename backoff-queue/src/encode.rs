@@ -42,8 +42,10 @@ impl<T: Serialize> Queue<T> {
             ));
         }
         let encode = |(number, job): (u64, NewJob<P>)| {
-            let (attempts, row) =
-                (job.attempts, job.into_row().map_err(|it| it.at(format_args!("job {number}")))?);
+            let (attempts, row) = (
+                job.state.attempt() - 1,
+                job.into_row().map_err(|it| it.at(format_args!("job {number}")))?,
+            );
             Ok(json!({
                 "queue": self.name(),
                 "id": row.id,

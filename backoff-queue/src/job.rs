@@ -91,13 +91,20 @@ pub struct NewJob<P> {
     key: Option<String>,
     ordered_by: Option<String>,
     delay: Duration,
-    pub(crate) attempts: u32,
+    pub(crate) state: State,
 }
 
 impl<P> NewJob<P> {
     /// A job that is due at once, and gets a generated id.
     pub fn new(payload: P) -> Self {
-        Self { payload, id: None, key: None, ordered_by: None, delay: Duration::ZERO, attempts: 0 }
+        Self {
+            payload,
+            id: None,
+            key: None,
+            ordered_by: None,
+            delay: Duration::ZERO,
+            state: State::new(),
+        }
     }
 
     /// Names the job, in 1 to 256 bytes with no control characters.
@@ -135,7 +142,7 @@ impl<P> NewJob<P> {
 
     /// Says how many attempts have already failed elsewhere. They count toward `max`.
     pub fn attempts(self, attempts: u32) -> Self {
-        Self { attempts, ..self }
+        Self { state: State::after_attempts(attempts), ..self }
     }
 
     pub(crate) fn into_row<T: Serialize>(self) -> Result<Row, Error>
@@ -169,9 +176,14 @@ impl<P> NewJob<P> {
             payload,
             delay: self.delay,
             due_since: None,
-            state: (self.attempts > 0).then(|| State::after_attempts(self.attempts).to_stored()),
+            state: (self.state != State::new()).then(|| self.state.to_stored()),
         })
     }
+}
+
+/// A job that goes on from the whole retry state of another consumer, its deadline included.
+pub fn resuming<P>(payload: P, state: State) -> NewJob<P> {
+    NewJob { state, ..NewJob::new(payload) }
 }
 
 /// What became of one push.

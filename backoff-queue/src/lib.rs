@@ -83,3 +83,9 @@ pub use queue::Queue;
 pub use record::{FailedAttempt, JobRecord, JobState, JobSummary};
 pub use stats::{KeyStats, LearnedLimit, OpenBreaker, Stats};
 pub use worker::Worker;
+
+/// For `backoff-kafka`. It is no part of the public API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::job::resuming;
+}

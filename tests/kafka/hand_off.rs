@@ -1,10 +1,11 @@
 //! Failed records that go on in the queue.
 
 use std::future::pending;
+use std::time::UNIX_EPOCH;
 
-use backoff_kafka::QueuedRecord;
 use backoff_kafka::rdkafka::message::{Header, Headers, OwnedHeaders};
 use backoff_kafka::rdkafka::producer::FutureRecord;
+use backoff_kafka::{QueuedRecord, Reason};
 use backoff_queue::Queue;
 use tempfile::TempDir;
 
@@ -50,6 +51,29 @@ pub(crate) async fn a_failed_record_goes_on_in_the_queue_with_its_count_id_and_k
     }
     let letter = queue.dead_letter(first.id()).await.unwrap().unwrap();
     assert_eq!((letter.key(), letter.attempts()), (Some("shop-7"), 3));
+}
+
+pub(crate) async fn a_records_deadline_goes_on_in_the_queue(site: &mut Site) {
+    let (queue, _folder) = queue().await;
+    let within =
+        |hours| policy(&format!(r#"fixed(delay = "1ms"), max = 3, deadline = "{hours}h""#));
+    site.fill(&["bad-old", "bad-new"]).await;
+    let since = (UNIX_EPOCH.elapsed().unwrap() - 2 * HOUR).as_millis();
+    site.commit(0, 0, &format!("backoff v1;retries=1;since={since} 0")).await;
+    let running = Running::start(site.consumer(within(3), fail_bad(ALWAYS)).0.retry_in(&queue));
+    site.commits(0, 1).await;
+    site.commits(1, 1).await;
+    running.stop().await;
+
+    // The worker's shorter deadline stands for the passing of time.
+    let worker = queue.worker(within(1), async |_| Err("no"));
+    in_time("the queue", worker.until_empty().run(pending::<()>())).await.unwrap();
+    for (partition, end) in [(0, (Reason::DeadlineExceeded, 3)), (1, (Reason::RetriesExhausted, 4))]
+    {
+        let letter =
+            queue.dead_letter(&format!("{}/{partition}/0", site.name)).await.unwrap().unwrap();
+        assert_eq!((letter.reason(), letter.attempts()), end);
+    }
 }
 
 pub(crate) async fn a_record_that_the_queue_refuses_waits_in_its_partition(site: &mut Site) {

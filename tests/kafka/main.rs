@@ -98,6 +98,7 @@ suite! {
         throttles::all_partitions_together_keep_to_a_written_rate,
         clients::a_context_hears_from_both_clients,
         hand_off::a_failed_record_goes_on_in_the_queue_with_its_count_id_and_key,
+        hand_off::a_records_deadline_goes_on_in_the_queue,
         hand_off::a_failed_probe_stays_in_its_partition,
         hand_off::a_record_whose_id_is_dead_in_the_queue_is_queued_under_another,
         hand_off::a_record_that_the_queue_refuses_waits_in_its_partition,

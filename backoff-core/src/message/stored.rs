@@ -2,7 +2,7 @@
 //!
 //! It is `v1;retries=3`, then any of `;previous=MS` (the last wait of `decorrelated`),
 //! `;since=MS` (when the deadline began, from 1970) and `;used=MS` (how much of the deadline had
-//! gone when a hold began). Released versions must read it for ever.
+//! gone when a hold began, or the message left for another store). Released versions must read it for ever.
 
 use std::fmt::{self, Write};
 use std::time::Duration;
@@ -34,6 +34,13 @@ impl fmt::Display for StateError {
 }
 
 impl State {
+    /// The state for a store with a clock of its own, where the next attempt is `due` by this clock.
+    #[doc(hidden)]
+    pub fn for_another_clock(self, due: Duration) -> Self {
+        let Some(Countdown::Running { since }) = self.deadline else { return self };
+        Self { deadline: Some(Countdown::Paused { used: due.saturating_sub(since) }), ..self }
+    }
+
     #[doc(hidden)]
     pub fn to_stored(&self) -> String {
         // Rounded up, or a wait of under a millisecond would be forgotten, and never grow.
@@ -90,6 +97,15 @@ mod tests {
         ] {
             assert_eq!(state.to_stored(), text);
             assert_eq!(State::from_stored(text.as_bytes()), Ok(state));
+        }
+    }
+
+    #[test]
+    fn only_the_time_that_is_used_goes_to_another_clock() {
+        for (here, there) in [(";since=200", ";used=800"), (";used=5", ";used=5"), ("", "")] {
+            let text = |deadline| format!("v1;retries=2;previous=9{deadline}");
+            let state = State::from_stored(text(here).as_bytes()).unwrap();
+            assert_eq!(state.for_another_clock(Duration::from_secs(1)).to_stored(), text(there));
         }
     }
 
