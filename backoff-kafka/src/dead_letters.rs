@@ -21,6 +21,9 @@ use crate::{DeadLetter, Error, ErrorKind};
 /// [group](Self::group) of its own. Each call starts from there, goes through one partition after
 /// another, and stops at the end that it saw when it began.
 ///
+/// Every redrive renews those commits, even if it sends nothing. With none for the brokers'
+/// `offsets.retention.minutes`, which is seven days by default, the letters that remain count as new.
+///
 /// ```no_run
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), backoff_kafka::Error> {

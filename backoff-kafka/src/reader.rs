@@ -145,9 +145,16 @@ impl Reader {
     }
 
     /// Commits where each partition begins, so that a later commit can tell if the topic has been deleted.
+    /// That includes those with nothing to read, since the brokers forget a commit that is not renewed.
     pub(crate) fn anchor(&mut self) -> Result<(), Error> {
-        let mut unread = self.unread.iter().filter(|(_, unread)| !unread.is_empty());
-        unread.try_for_each(|(partition, unread)| self.store(*partition, unread.start))
+        let starts = || -> KafkaResult<_> {
+            let mut list = TopicPartitionList::new();
+            for (partition, unread) in &self.unread {
+                list.add_partition_offset(&self.topic, *partition, Offset::Offset(unread.start))?;
+            }
+            Ok(list)
+        };
+        self.ask(|_| self.client.commit(&starts()?, CommitMode::Sync))
     }
 
     fn store(&self, partition: i32, offset: i64) -> Result<(), Error> {

@@ -155,6 +155,7 @@ suite! {
         sizes::the_letters_of_many_partitions_are_not_batched_past_the_limit,
         redrive::a_listing_commits_nothing_and_a_redrive_goes_on_from_the_last,
         redrive::a_listing_passes_over_no_letter_when_it_is_interrupted,
+        redrive::a_redrive_renews_the_commit_of_a_partition_with_nothing_to_send,
         redrive::no_letter_overtakes_one_that_is_compressed_or_refused,
         redrive::a_redrive_stops_at_the_end_that_it_saw,
         redrive::a_letter_with_nowhere_to_go_stops_a_redrive_and_stays,

@@ -61,6 +61,17 @@ pub(crate) async fn a_listing_commits_nothing_and_a_redrive_goes_on_from_the_las
     assert_eq!(attempts.all()[0].0.key(), Some(&b"bad1"[..]));
 }
 
+/// The brokers forget a commit that is a week old, and its letters would then be redriven again.
+pub(crate) async fn a_redrive_renews_the_commit_of_a_partition_with_nothing_to_send(
+    site: &mut Site,
+) {
+    site.fill(&["a b", ""]).await;
+    site.commit(0, 2, "old").await;
+    let letters = DeadLetters::new(site.config.clone(), &site.name).group(&site.name);
+    assert!(letters.redrive().await.unwrap().is_empty());
+    assert_eq!(site.committed(0).await, (2, String::new()));
+}
+
 pub(crate) async fn no_letter_overtakes_one_that_is_compressed_or_refused(site: &mut Site) {
     let dead = site.dead_letter_topic();
     site.create(&site.name, 1, &[("max.message.bytes", "9000"), ("cleanup.policy", "compact")])
