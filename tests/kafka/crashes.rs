@@ -48,6 +48,26 @@ pub(crate) async fn an_accused_record_runs_alone_and_is_cleared_if_it_returns(si
     assert_eq!(attempts.story(0), "slow a");
 }
 
+pub(crate) async fn the_accused_records_of_two_consumers_take_turns(site: &mut Site) {
+    let (sites, gate) = ([&*site, &Site::shared().await], Gate::default());
+    for site in sites {
+        site.fill(&["slow"]).await;
+        site.commit(0, 0, "backoff v1;retries=0 0 lost=3").await;
+    }
+    let running = sites.map(|site| site.start(retries(0), gate.handler()).0);
+    gate.holds(1).await;
+    a_while().await;
+    let mut counts = [sites[0].committed(0).await.1, sites[1].committed(0).await.1];
+    counts.sort();
+    assert_eq!(counts, [3, 4].map(|lost| format!("backoff v1;retries=0 0 lost={lost}")));
+    assert_eq!(gate.held(), 1);
+    gate.open();
+    for (site, running) in sites.into_iter().zip(running) {
+        site.commits(0, 1).await;
+        running.stop().await;
+    }
+}
+
 pub(crate) async fn a_stop_in_good_order_is_no_death(site: &mut Site) {
     site.fill(&["slow"]).await;
     site.commit(0, 0, "backoff v1;retries=0 0 lost=3").await;

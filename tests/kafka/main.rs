@@ -132,6 +132,7 @@ suite! {
     broker_only: [
         crashes::a_record_that_kills_its_process_is_a_dead_letter_and_its_neighbour_is_not,
         crashes::an_accused_record_runs_alone_and_is_cleared_if_it_returns,
+        crashes::the_accused_records_of_two_consumers_take_turns,
         crashes::a_stop_in_good_order_is_no_death,
         stored::the_commit_metadata_of_each_release_is_resumed,
         stored::the_letters_of_each_release_are_listed_and_redriven,
@@ -157,6 +158,7 @@ suite! {
         redrive::a_listing_passes_over_no_letter_when_it_is_interrupted,
         redrive::a_redrive_renews_the_commit_of_a_partition_with_nothing_to_send,
         redrive::no_letter_overtakes_one_that_is_compressed_or_refused,
+        redrive::no_letter_overtakes_a_first_batch_that_is_refused,
         redrive::a_redrive_stops_at_the_end_that_it_saw,
         redrive::a_letter_with_nowhere_to_go_stops_a_redrive_and_stays,
     ]

@@ -91,6 +91,22 @@ pub(crate) async fn no_letter_overtakes_one_that_is_compressed_or_refused(site: 
     assert!(copies.iter().map(|copy| copy.payload().unwrap()[0]).eq(*b"abc"));
 }
 
+/// The first letter goes by itself, so the second is the first that the batching producer sends.
+pub(crate) async fn no_letter_overtakes_a_first_batch_that_is_refused(site: &mut Site) {
+    let dead = site.dead_letter_topic();
+    site.create(&site.name, 1, &[("cleanup.policy", "compact")]).await;
+    site.create(&dead, 1, &[]).await;
+    for number in 0..8 {
+        // A compacted topic refuses a record with no key.
+        let key = (number != 1).then_some(&b"key"[..]);
+        site.send(FutureRecord { key, ..FutureRecord::to(&dead).payload(&[number][..]) }).await;
+    }
+    site.config.set("batch.num.messages", "1");
+    let error = letters(site).to(&site.name).redrive().await.unwrap_err().to_string();
+    assert!(error.contains("stopped after 1:"), "{error}");
+    assert_eq!(site.read(&site.name).await.len(), 1);
+}
+
 /// A live consumer makes each of them a dead letter again.
 pub(crate) async fn a_redrive_stops_at_the_end_that_it_saw(site: &mut Site) {
     let words: Vec<_> = (0..300).map(|number| format!("bad{number}")).collect();
