@@ -41,6 +41,8 @@ pub(crate) struct Original {
     pub(crate) properties: BasicProperties,
     pub(crate) payload: Vec<u8>,
     pub(crate) restored: bool,
+    /// The producer's user, whether or not `properties` vouch for it.
+    pub(crate) claimed_user_id: Option<ShortString>,
 }
 
 /// A delivery, with our headers taken off.
@@ -77,11 +79,20 @@ pub(crate) fn open(delivery: Delivery) -> Result<Opened, Error> {
     Ok(Opened { original, state: state.unwrap_or_default(), wait_left })
 }
 
-/// The message that a delivery is, or is a copy of.
+/// The message that a delivery is, or is a copy of. A `Voucher` must have checked the delivery.
 pub(crate) fn original(delivery: Delivery) -> Original {
     let Delivery { exchange, routing_key, properties, data: payload, .. } = delivery;
     let id = id(&properties).unwrap_or_else(|| Uuid::new_v4().to_string());
-    let mut original = Original { id, exchange, routing_key, properties, payload, restored: false };
+    let claimed_user_id = properties.user_id().clone().or_else(|| claimed_user_id(&properties));
+    let mut original = Original {
+        id,
+        exchange,
+        routing_key,
+        properties,
+        payload,
+        restored: false,
+        claimed_user_id,
+    };
     if is_copy(&original.properties) {
         restore(&mut original);
     }
@@ -114,6 +125,22 @@ pub(crate) fn id(properties: &BasicProperties) -> Option<String> {
 
 pub(crate) fn is_copy(properties: &BasicProperties) -> bool {
     [STATE, ID, ORIGINAL, WAIT_LEFT].into_iter().any(|name| header(properties, name).is_some())
+}
+
+/// Whether it says that it was first sent by another, however garbled the rest is.
+pub(crate) fn has_original(properties: &BasicProperties) -> bool {
+    header(properties, ORIGINAL).is_some()
+}
+
+pub(crate) fn claimed_user_id(properties: &BasicProperties) -> Option<ShortString> {
+    short(header(properties, ORIGINAL)?.as_field_table()?.inner().get("user-id")?)
+}
+
+pub(crate) fn with_user_id(from: &BasicProperties, user: Option<ShortString>) -> BasicProperties {
+    let to = user.into_iter().fold(untouched(from), BasicProperties::with_user_id);
+    let to = from.expiration().iter().cloned().fold(to, BasicProperties::with_expiration);
+    let to = from.delivery_mode().iter().copied().fold(to, BasicProperties::with_delivery_mode);
+    from.headers().iter().cloned().fold(to, BasicProperties::with_headers)
 }
 
 pub(crate) fn is_suspect(properties: &BasicProperties) -> bool {
@@ -187,20 +214,20 @@ pub(crate) fn for_renewal_by_delay(delivery: &Delivery) -> BasicProperties {
     renewed.with_headers(headers.into())
 }
 
+/// The copy still has its producer's `user_id`, which the broker refuses until a `Voucher` has signed it.
 fn seal(
     original: &Original,
     state: State,
     more: impl IntoIterator<Item = (&'static str, String)>,
 ) -> BasicProperties {
-    let Original { id, exchange, routing_key, properties, .. } = original;
+    let Original { id, exchange, routing_key, properties, claimed_user_id, .. } = original;
     let (mut headers, mut kept) = (producers_headers(properties), Headers::new());
     kept.extend(ROUTES.into_iter().filter_map(|name| headers.remove_entry(name)));
     for (name, value) in [
         ("exchange", Some(exchange)),
         ("routing-key", Some(routing_key)),
         ("expiration", properties.expiration().as_ref()),
-        // The broker refuses any user's name but the publisher's own.
-        ("user-id", properties.user_id().as_ref()),
+        ("user-id", claimed_user_id.as_ref()),
     ] {
         kept.extend(value.map(|value| (name.into(), text(value.as_str()))));
     }
@@ -210,7 +237,12 @@ fn seal(
     headers.insert(ORIGINAL.into(), AMQPValue::FieldTable(kept.into()));
     let ours = [(STATE, state.to_stored()), (ID, id.clone())].into_iter().chain(more);
     headers.extend(ours.map(|(name, value)| (name.into(), text(&value))));
-    untouched(properties).with_delivery_mode(PERSISTENT).with_headers(headers.into())
+    let copy = properties
+        .user_id()
+        .iter()
+        .cloned()
+        .fold(untouched(properties), BasicProperties::with_user_id);
+    copy.with_delivery_mode(PERSISTENT).with_headers(headers.into())
 }
 
 fn restore(original: &mut Original) {
@@ -218,8 +250,8 @@ fn restore(original: &mut Original) {
     let mut headers = producers_headers(copy);
     let kept = header(copy, ORIGINAL).and_then(AMQPValue::as_field_table);
     let mut properties = untouched(copy);
-    let (expiration, user_id, mode) = match kept.map(FieldTable::inner) {
-        None => (copy.expiration().clone(), copy.user_id().clone(), *copy.delivery_mode()),
+    let (expiration, mode) = match kept.map(FieldTable::inner) {
+        None => (copy.expiration().clone(), *copy.delivery_mode()),
         Some(kept) => {
             let field = |name: &str| kept.get(name).and_then(short);
             if let (Some(exchange), Some(routing_key)) = (field("exchange"), field("routing-key")) {
@@ -230,11 +262,11 @@ fn restore(original: &mut Original) {
             }
             original.restored = true;
             let mode = field("delivery-mode").and_then(|mode| mode.as_str().parse().ok());
-            (field("expiration"), field("user-id"), mode)
+            (field("expiration"), mode)
         }
     };
     properties = expiration.into_iter().fold(properties, BasicProperties::with_expiration);
-    properties = user_id.into_iter().fold(properties, BasicProperties::with_user_id);
+    properties = copy.user_id().iter().cloned().fold(properties, BasicProperties::with_user_id);
     properties = mode.into_iter().fold(properties, BasicProperties::with_delivery_mode);
     original.properties =
         if headers.is_empty() { properties } else { properties.with_headers(headers.into()) };

@@ -39,7 +39,8 @@
 // `consumer` is the builder, and runs one `session` after another with the `broker`. Its `intake`
 // gives each delivery of a `subscription` a `task`, by its `standing`. A task has the `publisher` put a
 // failed message, in an `envelope`, in a `tier`. Apart from these, `dead_letters` lists and redrives
-// through a `reader`. Both sides learn about a queue by an `inquiry`.
+// through a `reader`. Both sides learn about a queue by an `inquiry`, and keep a producer's `user_id`
+// by a `voucher`.
 mod broker;
 mod consumer;
 mod dead_letter;
@@ -57,6 +58,7 @@ mod standing;
 mod subscription;
 mod task;
 mod tier;
+mod voucher;
 
 pub use backoff_core::{GiveUpEvent, HandlerError, Policy, Reason, RetryEvent};
 pub use broker::Broker;

@@ -49,10 +49,19 @@ impl Message {
         &self.original.payload
     }
 
-    /// The producer's properties and headers. Before trusting `user_id`, see
-    /// [`is_restored`](Self::is_restored).
+    /// The producer's properties and headers.
+    ///
+    /// A `user_id` here has been checked by the broker. A retry or a dead letter keeps it only if it
+    /// was stored by the user that this connection's URL names, and otherwise has just a
+    /// [`claimed_user_id`](Self::claimed_user_id).
     pub fn properties(&self) -> &BasicProperties {
         &self.original.properties
+    }
+
+    /// The producer's `user_id`, even if nothing vouches for it. Anyone who may publish to the queue
+    /// can claim any name, so decide what a message may do by [`properties`](Self::properties).
+    pub fn claimed_user_id(&self) -> Option<&str> {
+        self.original.claimed_user_id.as_ref().map(|user| user.as_str())
     }
 
     /// The exchange that the producer published to.
@@ -65,7 +74,7 @@ impl Message {
         self.original.routing_key.as_str()
     }
 
-    /// Whether the exchange, routing key and `user_id` were read from our headers, as on a retry.
+    /// Whether the exchange and routing key were read from our headers, as on a retry.
     /// The broker does not vouch for them then: anyone who may publish to the queue can write those.
     pub fn is_restored(&self) -> bool {
         self.original.restored

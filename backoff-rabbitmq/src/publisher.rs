@@ -17,6 +17,7 @@ use crate::error::{limit, refusal};
 use crate::inquiry::{self, Lifetime};
 use crate::leases::Leases;
 use crate::tier::{Tier, without_delivery_limit};
+use crate::voucher::Voucher;
 use crate::{Error, ErrorKind};
 
 const MOST_CHANNELS: u16 = 32;
@@ -40,6 +41,7 @@ pub(crate) enum Target<'a> {
 /// message to whichever confirm comes next, so on a shared channel a lost copy could pass as stored.
 pub(crate) struct Publisher {
     pub(crate) connection: Connection,
+    pub(crate) voucher: Voucher,
     permits: Semaphore,
     idle: Mutex<Vec<Channel>>,
     /// Whether it may open a channel to ask after a queue.
@@ -57,6 +59,7 @@ impl Publisher {
         let permits = Semaphore::new(spare.clamp(1, MOST_CHANNELS).into());
         let (idle, declared, source_lifetime) = Default::default();
         Self {
+            voucher: Voucher::new(&connection),
             connection,
             permits,
             idle,
@@ -98,6 +101,7 @@ impl Publisher {
             Target::DeadLetters(queue) => (*queue).clone(),
         };
         let failed = |error: Error| error.during(format_args!("cannot store a copy in `{queue}`"));
+        let properties = self.voucher.sign(properties, self.spare_channel()).await;
         self.check_size(&properties).map_err(failed)?;
         let mut reconnect = Reconnect::default();
         loop {

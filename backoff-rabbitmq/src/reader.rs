@@ -15,6 +15,7 @@ use crate::dead_letter::before_its_death;
 use crate::error::{Setback, missing_queue};
 use crate::inquiry::{self, Lifetime};
 use crate::subscription::Subscription;
+use crate::voucher::Voucher;
 use crate::{Broker, Error, ErrorKind, envelope};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -41,6 +42,7 @@ pub(crate) struct Reader {
     /// Whether the queue is known to outlast a subscription, once that has been asked.
     may_subscribe: Option<bool>,
     counts: HashMap<ShortString, Option<Queue>>,
+    voucher: Voucher,
     taking: Channel,
     /// Apart, since the broker closes a channel to refuse it.
     sending: Option<Channel>,
@@ -62,6 +64,7 @@ impl Reader {
             is_counted: ready.is_some(),
             may_subscribe: None,
             counts: HashMap::new(),
+            voucher: Voucher::new(&connection),
             taking,
             sending: None,
             connection,
@@ -81,7 +84,7 @@ impl Reader {
         if !std::mem::replace(&mut self.is_counted, true) {
             self.left = self.left.min(got.message_count.into());
         }
-        Ok(Some(before_its_death(got.delivery)))
+        Ok(Some(self.as_sent(got.delivery)))
     }
 
     /// Takes `most` letters, or all that are left.
@@ -92,7 +95,7 @@ impl Reader {
         if count > 1 && self.is_counted && self.may_subscribe().await? {
             let taken = answer(subscribe_for(self.taking.clone(), self.queue.clone(), count)).await;
             let taken = taken.map_err(|error| self.unread(error))?;
-            letters.extend(taken.into_iter().map(before_its_death));
+            letters.extend(taken.into_iter().map(|letter| self.as_sent(letter)));
             self.left = self.left.saturating_sub(letters.len() as u64);
         }
         while letters.len() < count.into()
@@ -121,8 +124,11 @@ impl Reader {
             (self.sending().await?, BasicPublishOptions { mandatory: true, immediate: false });
         let mut confirms = Vec::new();
         for Successor { to, properties, payload } in copies {
-            let sent =
-                channel.basic_publish("".into(), to.clone(), options, payload, properties.clone());
+            let sent = async {
+                let spare = async { self.connection.create_channel().await.ok() };
+                let properties = self.voucher.sign(properties.clone(), spare).await;
+                channel.basic_publish("".into(), to.clone(), options, payload, properties).await
+            };
             confirms.push(timeout(PATIENCE, sent).await.map_err(|_| silent())?);
         }
         // lapin gives a returned message to whichever confirm comes next, so only its routing key
@@ -192,6 +198,11 @@ impl Reader {
             self.may_subscribe = Some(lifetime.is_some_and(|it| it != Lifetime::Fleeting));
         }
         Ok(self.may_subscribe == Some(true))
+    }
+
+    /// Puts back what the broker's dead-lettering and our voucher replaced.
+    fn as_sent(&self, letter: Delivery) -> Delivery {
+        self.voucher.check(before_its_death(letter))
     }
 
     fn unread(&self, error: Error) -> Error {

@@ -90,6 +90,7 @@ impl<E: Display> Tasks<E> {
         delivery: Delivery,
         order: Order,
     ) -> Result<(), Error> {
+        let delivery = self.publisher.voucher.check(delivery);
         let (acker, standing) = (delivery.acker.clone(), Standing::of(&delivery));
         let worn = (standing != Standing::Clear).then(|| Box::new(envelope::duplicate(&delivery)));
         // After an error the consumer stops, and its restarts must not use up the message's deliveries.

@@ -36,6 +36,7 @@ mod temporary;
 mod throttles;
 #[cfg(feature = "tls")]
 mod tls;
+mod users;
 mod waits;
 
 cases! { waits:
@@ -60,6 +61,11 @@ cases! { headers:
     garbage_in_our_headers_loses_nothing,
     a_newer_format_is_refused_untouched,
     headers_that_leave_no_room_for_ours_stop_the_consumer,
+}
+
+cases! { users:
+    a_user_id_lasts_through_retries_and_a_redrive_and_a_mere_claim_is_never_one,
+    a_connection_that_cannot_vouch_still_retries_and_redrives,
 }
 
 cases! { dead_letters:

@@ -7,14 +7,14 @@ use backoff_rabbitmq::{DeadLetters, Reason};
 
 use crate::harness::*;
 
-/// It was published to the exchange `shop`, with the routing key `order.paid`.
+/// It was published to the exchange `shop`, with the routing key `order.paid`. It also had the `user_id`
+/// `guest`, which those releases did not vouch for.
 fn sent() -> BasicProperties {
     let routes = AMQPValue::FieldArray(vec![text("audit")].into());
     BasicProperties::default()
         .with_headers(table([("CC", routes), ("tenant", text("acme"))]))
         .with_delivery_mode(1)
         .with_expiration("600000".into())
-        .with_user_id("guest".into())
 }
 
 pub(crate) async fn what_earlier_releases_stored_is_read() {
@@ -54,6 +54,7 @@ pub(crate) async fn what_earlier_releases_stored_is_read() {
         {
             let message =
                 seen.all().into_iter().find(|it| it.payload() == body.as_bytes()).unwrap();
+            assert_eq!(message.claimed_user_id(), Some("guest"));
             assert_eq!(text(message.id()), copy.headers().as_ref().unwrap().inner()["backoff-id"]);
             assert_eq!(
                 (
