@@ -19,6 +19,7 @@ const ID: &str = "backoff-id";
 const ORIGINAL: &str = "backoff-original";
 const WAIT_LEFT: &str = "backoff-wait-left";
 const SUSPECT: &str = "backoff-suspect";
+const UNTRIED: &str = "backoff-untried";
 
 pub(crate) const QUEUE: &str = "backoff-queue";
 pub(crate) const REASON: &str = "backoff-reason";
@@ -52,6 +53,15 @@ pub(crate) struct Opened {
     pub(crate) state: State,
     /// The rest of a wait that was too long for one stay.
     pub(crate) wait_left: Option<Duration>,
+}
+
+/// What a copy that has had no attempt this time round says of itself.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mark {
+    /// It is to run alone.
+    Suspect,
+    /// No handler has seen it yet, so it makes a good probe.
+    Untried,
 }
 
 /// Fails only on a newer format. Garbage in a header counts as no header.
@@ -123,7 +133,7 @@ pub(crate) fn id(properties: &BasicProperties) -> Option<String> {
         .map(String::from)
 }
 
-pub(crate) fn is_copy(properties: &BasicProperties) -> bool {
+fn is_copy(properties: &BasicProperties) -> bool {
     [STATE, ID, ORIGINAL, WAIT_LEFT].into_iter().any(|name| header(properties, name).is_some())
 }
 
@@ -141,6 +151,10 @@ pub(crate) fn with_user_id(from: &BasicProperties, user: Option<ShortString>) ->
     let to = from.expiration().iter().cloned().fold(to, BasicProperties::with_expiration);
     let to = from.delivery_mode().iter().copied().fold(to, BasicProperties::with_delivery_mode);
     from.headers().iter().cloned().fold(to, BasicProperties::with_headers)
+}
+
+pub(crate) fn is_untried(properties: &BasicProperties) -> bool {
+    !is_copy(properties) || header(properties, UNTRIED).and_then(bytes) == Some(b"true")
 }
 
 pub(crate) fn is_suspect(properties: &BasicProperties) -> bool {
@@ -166,10 +180,13 @@ pub(crate) fn for_retry(
     original: &Original,
     state: State,
     stay: Stay,
-    is_suspect: bool,
+    mark: Option<Mark>,
 ) -> BasicProperties {
     let left = (stay.left_ms > 0).then(|| (WAIT_LEFT, stay.left_ms.to_string()));
-    let mark = is_suspect.then(|| (SUSPECT, true.to_string()));
+    let mark = mark.map(|mark| match mark {
+        Mark::Suspect => (SUSPECT, true.to_string()),
+        Mark::Untried => (UNTRIED, true.to_string()),
+    });
     seal(original, state, left.into_iter().chain(mark))
         .with_expiration(stay.expiration_ms.to_string().into())
 }
@@ -276,7 +293,7 @@ fn restore(original: &mut Original) {
 /// source queue, the broker would take the retry's return for a cycle, and not deliver it.
 fn producers_headers(properties: &BasicProperties) -> Headers {
     let is_added = |name: &str| {
-        matches!(name, STATE | ID | ORIGINAL | WAIT_LEFT | SUSPECT | "x-death")
+        matches!(name, STATE | ID | ORIGINAL | WAIT_LEFT | SUSPECT | UNTRIED | "x-death")
             || COUNTS.contains(&name)
             || name.starts_with("x-first-death-")
             || name.starts_with("x-last-death-")

@@ -165,7 +165,7 @@ impl<E: Display + Send + 'static> Intake<E> {
         let (mut passed, mut ids) = (0, HashSet::new());
         loop {
             let Some(delivery) = self.next(pending()).await? else { continue };
-            let had_been_tried = envelope::is_copy(&delivery.properties);
+            let had_been_tried = !envelope::is_untried(&delivery.properties);
             let has_come_round =
                 envelope::id(&delivery.properties).is_some_and(|id| !ids.insert(id));
             if passed < if had_been_tried { most } else { least } && !has_come_round {

@@ -14,7 +14,7 @@ use lapin::types::ShortString;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::timeout;
 
-use crate::envelope::{self, Opened, Original};
+use crate::envelope::{self, Mark, Opened, Original};
 use crate::leases::Leases;
 use crate::publisher::{Publisher, Target};
 use crate::standing::Standing;
@@ -92,6 +92,10 @@ impl<E: Display> Tasks<E> {
     ) -> Result<(), Error> {
         let delivery = self.publisher.voucher.check(delivery);
         let (acker, standing) = (delivery.acker.clone(), Standing::of(&delivery));
+        let mark = match standing {
+            Standing::Clear => envelope::is_untried(&delivery.properties).then_some(Mark::Untried),
+            _ => Some(Mark::Suspect),
+        };
         let worn = (standing != Standing::Clear).then(|| Box::new(envelope::duplicate(&delivery)));
         // After an error the consumer stops, and its restarts must not use up the message's deliveries.
         let stop = async |error| {
@@ -130,11 +134,11 @@ impl<E: Display> Tasks<E> {
             None => {
                 let overtakes = *original.properties.priority() > Some(0);
                 let wait = wait_left.unwrap_or(if overtakes { ASIDE } else { Duration::ZERO });
-                Box::pin(self.delay(&original, state, wait, standing)).await?;
+                Box::pin(self.delay(&original, state, wait, mark)).await?;
             }
             Some(Handled::Done) => {}
             Some(Handled::Retry { wait, state }) => {
-                Box::pin(self.delay(&original, state, wait, Standing::Clear)).await?;
+                Box::pin(self.delay(&original, state, wait, None)).await?;
             }
             Some(Handled::GiveUp(why)) => match Box::pin(self.bury(&original, why)).await {
                 Err(error) if !error.may_pass() => return stop(error).await,
@@ -188,11 +192,11 @@ impl<E: Display> Tasks<E> {
         original: &Original,
         state: State,
         wait: Duration,
-        standing: Standing,
+        mark: Option<Mark>,
     ) -> Result<(), Error> {
         let stay = Stay::first_of(wait, *original.properties.priority());
         let target = Target::Delay { tier: stay.tier, source: &self.plan.queue };
-        let properties = envelope::for_retry(original, state, stay, standing != Standing::Clear);
+        let properties = envelope::for_retry(original, state, stay, mark);
         let stored = self.publisher.store(target, &original.payload, properties).await;
         stored.map_err(|error| error.during(format_args!("the message {:?} failed", original.id)))
     }

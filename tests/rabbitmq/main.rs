@@ -107,6 +107,7 @@ cases! { outages:
     an_outage_of_ten_policies_costs_no_message_and_no_delivery,
     one_bad_message_among_good_ones_is_a_dead_letter_on_time,
     the_probe_is_a_message_that_has_not_failed,
+    a_message_that_was_passed_over_has_not_failed,
     a_run_of_bad_messages_does_not_hide_the_good_ones,
     bad_messages_of_a_higher_priority_are_not_every_probe,
     the_breaker_stays_open_across_connections_and_shutdown_holds_nothing,

@@ -65,19 +65,40 @@ pub(crate) async fn one_bad_message_among_good_ones_is_a_dead_letter_on_time() {
 }
 
 pub(crate) async fn the_probe_is_a_message_that_has_not_failed() {
+    is_the_first_probe(with_id("good")).await;
+}
+
+pub(crate) async fn a_message_that_was_passed_over_has_not_failed() {
+    let (site, destination) = (Site::new().await, Destination::default());
+    for id in ["a", "b", "good"] {
+        site.push(id).await;
+    }
+    let policy = policy(r#"fixed(delay = "1h"), max = 5, breaker(after = 2, probe = "1h")"#);
+    let running = start(site.consumer(policy, destination.handler()).concurrency(1));
+    // The consumer holds the last for 5 s, or until it stops, and then passes it over.
+    site.holds(&site.queue, 0).await;
+    running.stop().await;
+    let copy = site.take(&site.queue).await;
+    assert_eq!(header(&copy, "backoff-id"), "good");
+    is_the_first_probe(copy.properties).await;
+}
+
+async fn is_the_first_probe(good: BasicProperties) {
     let (site, destination) = (Site::new().await, Destination::default());
     destination.is_up.store(true, Relaxed);
-    // The first three open it, and the next ten have failed elsewhere.
-    for id in 0..13 {
+    // The first three open it, and ten on either side of the good one have failed elsewhere.
+    for id in 0..23 {
+        if id == 13 {
+            site.send("good", good.clone()).await;
+        }
         let failed = table([("backoff-state", text("v1;retries=1"))]);
         site.send("bad", with_id(&format!("bad {id}")).with_headers(failed)).await;
     }
-    site.push("good").await;
     let policy = policy(r#"fixed(delay = "1h"), max = 5, breaker(after = 3, probe = "1s")"#);
     let running = start(site.consumer(policy, destination.handler()).concurrency(1));
     destination.sent.reaches(4).await;
     running.stop().await;
-    assert_eq!(destination.sent.all()[3].id(), "good");
+    assert_eq!(destination.sent.all()[3].properties(), &with_id("good"));
 }
 
 pub(crate) async fn a_run_of_bad_messages_does_not_hide_the_good_ones() {
