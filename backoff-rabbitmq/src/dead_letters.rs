@@ -55,9 +55,9 @@ impl DeadLetters {
 
     /// Lists the letters that are there now, and consumes none.
     ///
-    /// A quorum queue counts each listing as a delivery, and may drop a letter after 20. So one
-    /// that has had 10 is replaced by a copy, at the back of the queue. A listing also changes such
-    /// a queue's order, so a [`limit`](Self::limit) may take other letters the next time.
+    /// A quorum queue counts each listing as a delivery, and drops a letter at its delivery limit. So one
+    /// that has had 3 is replaced by a copy at the back of the queue, if the user may write to it. A
+    /// listing also changes such a queue's order, so a [`limit`](Self::limit) may take other letters the next time.
     ///
     /// # Errors
     ///

@@ -21,8 +21,11 @@ use crate::{Broker, Error, ErrorKind, envelope};
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long a subscription waits for a letter that was counted, which another reader may have taken.
 const LULL: Duration = Duration::from_secs(1);
-/// Half of the deliveries that RabbitMQ 4 allows a message in a quorum queue by default.
-const WORN: i64 = 10;
+/// After this many deliveries a letter is replaced, if it can be. A queue's delivery limit cannot be
+/// read, and this is the least that is spared.
+const WORN: i64 = 3;
+/// After this many it must be. It is half of what RabbitMQ 4 allows by default.
+const WORN_OUT: i64 = 10;
 
 /// The copy that is to take a letter's place.
 pub(crate) struct Successor<'a> {
@@ -41,6 +44,8 @@ pub(crate) struct Reader {
     is_counted: bool,
     /// Whether the queue is known to outlast a subscription, once that has been asked.
     may_subscribe: Option<bool>,
+    /// False once the broker has not taken a letter's replacement.
+    may_renew: bool,
     counts: HashMap<ShortString, Option<Queue>>,
     voucher: Voucher,
     taking: Channel,
@@ -63,6 +68,7 @@ impl Reader {
             left: ready.map_or(limit, |ready| limit.min(ready.into())),
             is_counted: ready.is_some(),
             may_subscribe: None,
+            may_renew: true,
             counts: HashMap::new(),
             voucher: Voucher::new(&connection),
             taking,
@@ -160,16 +166,20 @@ impl Reader {
         answer(last.acker.ack(BasicAckOptions { multiple: true })).await.map(drop)
     }
 
-    /// Returns whether the letter was so near the delivery limit that it is now at the back.
+    /// Returns whether the letter had been delivered so often that it is now at the back.
     pub(crate) async fn renew_if_worn(&mut self, letter: &Delivery) -> Result<bool, Error> {
         let deliveries = envelope::deliveries(&letter.properties);
-        if deliveries < WORN {
+        if deliveries < if self.may_renew { WORN } else { WORN_OUT } {
             return Ok(false);
         }
         let (queue, properties) = (self.queue.clone(), envelope::for_renewal(letter));
         let copy = Successor { to: queue.clone(), properties, payload: &letter.data };
         let stored: Result<(), Error> =
             self.store(&[copy]).await.and_then(|each| each.into_iter().collect());
+        if stored.is_err() && deliveries < WORN_OUT {
+            self.may_renew = false;
+            return Ok(false);
+        }
         stored.map_err(|error| {
             error.during(format_args!(
                 "a letter has been delivered {deliveries} times, and if `{queue}` has a delivery \

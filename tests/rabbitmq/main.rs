@@ -122,6 +122,7 @@ cases! { throttles:
 cases! { redrive:
     a_listing_consumes_nothing_and_a_redrive_reaches_one_queue,
     no_number_of_listings_wears_a_letter_out,
+    a_user_who_may_not_write_is_stopped_before_the_default_limit,
     a_redrive_that_is_cut_short_loses_nothing,
     a_redrive_takes_only_what_was_there,
     a_letter_of_the_brokers_own_starts_afresh,

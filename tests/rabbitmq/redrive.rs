@@ -71,12 +71,11 @@ pub(crate) async fn a_listing_consumes_nothing_and_a_redrive_reaches_one_queue()
 }
 
 pub(crate) async fn no_number_of_listings_wears_a_letter_out() {
-    // As we declare it, and as RabbitMQ 4 has a plain quorum queue.
+    // As we declare it, and with the lowest limit that is spared.
     for is_ours in [true, false] {
         let site = Site::new().await;
         if !is_ours {
-            let limited =
-                table([("x-queue-type", text("quorum")), ("x-delivery-limit", 20.into())]);
+            let limited = table([("x-queue-type", text("quorum")), ("x-delivery-limit", 3.into())]);
             site.declare(&site.dead, limited).await;
         }
         for id in ["a", "b", "c"] {
@@ -95,6 +94,21 @@ pub(crate) async fn no_number_of_listings_wears_a_letter_out() {
             site.holds(&site.dead, 3).await;
         }
     }
+}
+
+pub(crate) async fn a_user_who_may_not_write_is_stopped_before_the_default_limit() {
+    let site = Site::new().await;
+    site.declare(&site.dead, table([("x-queue-type", text("quorum"))])).await;
+    site.publish("", &site.dead, "a", with_id("a")).await;
+    let letters = DeadLetters::new(url_of("reader:guest"), &site.dead);
+    for _ in 0..10 {
+        site.holds(&site.dead, 1).await;
+        assert_eq!(ids(letters.clone()).await, "a");
+    }
+    site.holds(&site.dead, 1).await;
+    let error = letters.list().await.unwrap().next().await.unwrap_err().to_string();
+    assert!(error.contains("delivered 10 times"), "{error}");
+    site.holds(&site.dead, 1).await;
 }
 
 pub(crate) async fn a_redrive_that_is_cut_short_loses_nothing() {
