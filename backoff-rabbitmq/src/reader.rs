@@ -47,6 +47,7 @@ pub(crate) struct Reader {
     /// False once the broker has not taken a letter's replacement.
     may_renew: bool,
     counts: HashMap<ShortString, Option<Queue>>,
+    is_closed: bool,
     voucher: Voucher,
     taking: Channel,
     /// Apart, since the broker closes a channel to refuse it.
@@ -70,6 +71,7 @@ impl Reader {
             may_subscribe: None,
             may_renew: true,
             counts: HashMap::new(),
+            is_closed: false,
             voucher: Voucher::new(&connection),
             taking,
             sending: None,
@@ -157,13 +159,13 @@ impl Reader {
     }
 
     pub(crate) async fn remove(&self, letter: &Delivery) -> Result<(), Error> {
-        answer(letter.acker.ack(Default::default())).await.map(drop)
+        acknowledge(letter, BasicAckOptions { multiple: false }).await
     }
 
     /// Removes every letter that it holds up to this one. At a close, a quorum queue drops the last
     /// of many separate acknowledgements.
     pub(crate) async fn remove_through(&self, last: &Delivery) -> Result<(), Error> {
-        answer(last.acker.ack(BasicAckOptions { multiple: true })).await.map(drop)
+        acknowledge(last, BasicAckOptions { multiple: true }).await
     }
 
     /// Returns whether the letter had been delivered so often that it is now at the back.
@@ -192,8 +194,9 @@ impl Reader {
         Ok(true)
     }
 
+    /// The broker's answer shows that it has read every acknowledgement.
     pub(crate) async fn close(&mut self) -> Result<(), Error> {
-        if !self.taking.status().connected() {
+        if std::mem::replace(&mut self.is_closed, true) {
             return Ok(());
         }
         answer(self.taking.close(REPLY_SUCCESS, "OK".into())).await?;
@@ -244,6 +247,16 @@ async fn subscribe_for(
     }
     letters.extend(subscription.end().await?);
     Ok(letters)
+}
+
+/// On a channel that has closed, lapin sends nothing and gives no error.
+async fn acknowledge(letter: &Delivery, options: BasicAckOptions) -> Result<(), Error> {
+    match answer(letter.acker.ack(options)).await? {
+        true => Ok(()),
+        false => {
+            Err(Error::unavailable("the channel closed, so some letters stay beside their copies"))
+        }
+    }
 }
 
 async fn answer<T>(request: impl Future<Output = lapin::Result<T>>) -> Result<T, Error> {

@@ -124,6 +124,7 @@ cases! { redrive:
     no_number_of_listings_wears_a_letter_out,
     a_user_who_may_not_write_is_stopped_before_the_default_limit,
     a_redrive_that_is_cut_short_loses_nothing,
+    a_redrive_that_cannot_remove_its_last_letter_says_so,
     a_redrive_takes_only_what_was_there,
     a_letter_of_the_brokers_own_starts_afresh,
     a_letter_with_nowhere_to_go_stops_a_redrive_and_stays,

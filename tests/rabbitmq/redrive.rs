@@ -124,6 +124,28 @@ pub(crate) async fn a_redrive_that_is_cut_short_loses_nothing() {
     assert_eq!(ids(DeadLetters::new(crate::harness::url(), &site.queue)).await, "a a b");
 }
 
+pub(crate) async fn a_redrive_that_cannot_remove_its_last_letter_says_so() {
+    let (site, (proxy, url)) = (Site::new().await, proxy().await);
+    site.declare(&site.dead, table([])).await;
+    fill(&site, [&*site.queue]).await;
+    let letters = DeadLetters::new(url, &site.dead);
+    // A redrive goes no further than it is polled, so this one is left before it has closed.
+    let mut redrive = pin!(letters.redrive());
+    eventually("the copy", async || {
+        tokio::select! {
+            biased;
+            ended = &mut redrive => panic!("it ended first: {ended:?}"),
+            () = std::future::ready(()) => {}
+        }
+        tokio::time::sleep(ms(50)).await;
+        site.count(&site.queue).await == Some(1)
+    })
+    .await;
+    proxy.cut();
+    tokio::time::sleep(ms(200)).await;
+    assert_eq!(redrive.await.unwrap_err().kind(), ErrorKind::Unavailable);
+}
+
 /// A live consumer makes each of them a dead letter again.
 pub(crate) async fn a_redrive_takes_only_what_was_there() {
     let site = Site::new().await;
