@@ -12,7 +12,6 @@ use tokio::time::{Instant, sleep};
 
 use crate::broker::queue_name;
 use crate::error::Setback;
-use crate::leases::{Leases, MARGIN};
 use crate::session::{Lessons, Session};
 use crate::task::{Destination, Plan};
 use crate::{Broker, Error, Message};
@@ -27,7 +26,6 @@ pub struct Consumer<E> {
     queue: String,
     handler: Handler<Message, E>,
     dead_letters: Destination<String>,
-    margin: Duration,
 }
 
 impl<E: Display + Send + 'static> Consumer<E> {
@@ -49,7 +47,6 @@ impl<E: Display + Send + 'static> Consumer<E> {
             queue: queue.into(),
             handler: Handler::new(policy, handler),
             dead_letters: Destination::Unset,
-            margin: MARGIN,
         }
     }
 
@@ -64,12 +61,6 @@ impl<E: Display + Send + 'static> Consumer<E> {
     /// Acknowledges a message that is given up, keeping nothing of it.
     pub fn drop_dead_letters(self) -> Self {
         Self { dead_letters: Destination::Dropped, ..self }
-    }
-
-    /// Not public: it lets a test see a temporary delay queue end in less than an hour.
-    #[doc(hidden)]
-    pub fn __private_margin(self, margin: Duration) -> Self {
-        Self { margin, ..self }
     }
 
     /// Handles messages until `shutdown` completes, each in a tokio task of its own.
@@ -130,7 +121,7 @@ impl<E: Display + Send + 'static> Consumer<E> {
     }
 
     fn check(self) -> Result<(Broker, Arc<Plan<E>>), Error> {
-        let Self { broker, queue, handler, dead_letters, margin } = self;
+        let Self { broker, queue, handler, dead_letters } = self;
         handler.check().map_err(Error::invalid)?;
         // For its warning, if there is one.
         handler.breaker();
@@ -152,7 +143,7 @@ impl<E: Display + Send + 'static> Consumer<E> {
                 dead_letters,
                 held_up: Default::default(),
                 is_backed_up: false.into(),
-                leases: Leases::new(margin).into(),
+                leases: Default::default(),
             }),
         ))
     }

@@ -17,27 +17,23 @@ use crate::subscription::Subscription;
 pub(crate) const MARGIN: Duration = Duration::from_secs(3600);
 
 /// They outlast any connection.
+#[derive(Default)]
 pub(crate) struct Leases {
-    pub(crate) margin: Duration,
     /// When the lease of each queue in use was last renewed.
     renewed: Mutex<HashMap<ShortString, Instant>>,
 }
 
 impl Leases {
-    pub(crate) fn new(margin: Duration) -> Self {
-        Self { margin, renewed: Mutex::default() }
-    }
-
     /// The queues whose leases are to be renewed now.
     pub(crate) async fn due(&self) -> Vec<ShortString> {
         let renewed = self.renewed.lock().await;
-        renewed.iter().filter(|&(_, &at)| self.is_due(at)).map(|(queue, _)| queue.clone()).collect()
+        renewed.iter().filter(|&(_, &at)| is_due(at)).map(|(queue, _)| queue.clone()).collect()
     }
 
     /// Begins a queue's lease, or renews it if that is due.
     pub(crate) async fn renew(&self, channel: &Channel, queue: &ShortString) -> lapin::Result<()> {
         let now = Instant::now();
-        if self.renewed.lock().await.get(queue).is_some_and(|&at| !self.is_due(at)) {
+        if self.renewed.lock().await.get(queue).is_some_and(|&at| !is_due(at)) {
             return Ok(());
         }
         let outcome = make_use_of(channel, queue).await;
@@ -49,10 +45,10 @@ impl Leases {
         }
         outcome
     }
+}
 
-    fn is_due(&self, renewed_at: Instant) -> bool {
-        renewed_at.elapsed() >= self.margin / 3
-    }
+fn is_due(renewed_at: Instant) -> bool {
+    renewed_at.elapsed() >= MARGIN / 3
 }
 
 /// A quorum queue counts a subscription as use, but neither a publish nor a declaration. On

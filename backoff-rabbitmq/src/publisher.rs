@@ -95,7 +95,7 @@ impl Publisher {
     ) -> Result<(), Error> {
         let queue = match &mut target {
             Target::Delay { tier, source } => {
-                *tier = tier.for_source(self.lifetime_of(source).await, self.leases.margin);
+                *tier = tier.for_source(self.lifetime_of(source).await);
                 tier.name(source)
             }
             Target::DeadLetters(queue) => (*queue).clone(),

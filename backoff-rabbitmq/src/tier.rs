@@ -9,6 +9,7 @@ use std::time::Duration;
 use lapin::types::{AMQPValue, FieldTable, MAX_SHORT_STRING_LENGTH, ShortString};
 
 use crate::inquiry::Lifetime;
+use crate::leases::MARGIN;
 
 const SHORTEST_MS: u64 = 64;
 /// Nearly 25 days: the last power of two that every release of RabbitMQ takes as a TTL.
@@ -48,11 +49,11 @@ impl Stay {
 impl Tier {
     /// The tier for a source with this lifetime. A lasting source may refuse a retry for any time, so
     /// only the delay queues of a temporary one can expire.
-    pub(crate) fn for_source(self, lifetime: Lifetime, margin: Duration) -> Self {
+    pub(crate) fn for_source(self, lifetime: Lifetime) -> Self {
         let linger = match lifetime {
             Lifetime::Lasting => None,
-            Lifetime::Expiring(unused) => Some(unused.saturating_add(margin)),
-            Lifetime::Fleeting => Some(margin),
+            Lifetime::Expiring(unused) => Some(unused.saturating_add(MARGIN)),
+            Lifetime::Fleeting => Some(MARGIN),
         };
         Self { linger_s: linger.map(|it| it.as_secs().min(LONGEST_MS / 1000)), ..self }
     }
