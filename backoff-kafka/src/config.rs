@@ -113,8 +113,6 @@ impl Configs {
         }
         let mut batching_producer = with_defaults(&producer, &BATCHING_DEFAULTS);
         batching_producer.set("enable.gapless.guarantee", "true");
-        // A broker takes any sequence number from a new producer, so a second batch could pass a refused first.
-        batching_producer.remove("max.in.flight").set("max.in.flight.requests.per.connection", "1");
         let reset =
             given.config_map().into_iter().find(|(key, _)| spells(key, "auto.offset.reset"));
         Ok(Self {

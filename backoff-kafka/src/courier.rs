@@ -1,7 +1,13 @@
 //! Sending a redrive's copies in batches, so that none overtakes another of its partition.
 //!
-//! The broker takes or refuses a batch whole, and a producer with `enable.gapless.guarantee` sends
-//! nothing after a refusal. What it has not delivered then goes one by one, through a [`Sender`].
+//! The broker takes or refuses a batch whole, and then refuses the gap in the producer's sequence
+//! numbers, which `enable.gapless.guarantee` keeps the producer from closing. What has not been
+//! delivered then goes one by one, through a [`Sender`].
+//!
+//! But a partition takes any sequence number from a producer that is new to it. So nothing follows
+//! a letter that may be the producer's first in its partition, until that letter is confirmed.
+
+use std::collections::{HashMap, HashSet};
 
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::{OwnedHeaders, OwnedMessage};
@@ -19,23 +25,55 @@ const BATCH_BYTES: usize = 512 << 10;
 /// A letter, and where and how its copy is to go.
 pub(crate) struct Parcel<'a> {
     pub(crate) letter: &'a OwnedMessage,
-    pub(crate) topic: &'a str,
+    pub(crate) topic: Topic<'a>,
+    /// `None` if its key is to choose.
     pub(crate) partition: Option<i32>,
     /// From the fullest to the smallest.
     pub(crate) headers: [OwnedHeaders; 3],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Topic<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) partitions: usize,
+}
+
+/// Where in a topic the batching producer has had a letter confirmed.
+#[derive(Default)]
+struct Reached {
+    partitions: HashSet<i32>,
+    /// They are kept only until every partition has been reached.
+    keys: HashSet<Option<Vec<u8>>>,
+}
+
+impl Reached {
+    fn covers(&self, Parcel { letter, topic, partition, .. }: &Parcel<'_>) -> bool {
+        match partition {
+            Some(partition) => self.partitions.contains(partition),
+            None => {
+                self.partitions.len() >= topic.partitions
+                    || self.keys.contains(&letter.key().map(Vec::from))
+            }
+        }
+    }
+
+    fn add(&mut self, parcel: &Parcel<'_>, partition: i32) {
+        self.partitions.insert(partition);
+        if !self.covers(parcel) {
+            self.keys.insert(parcel.letter.key().map(Vec::from));
+        }
+    }
 }
 
 pub(crate) struct Courier {
     one_by_one: Sender,
     /// Made when it is needed, since a refusal ends it.
     batching: Option<Producer>,
+    reached: HashMap<String, Reached>,
     config: ClientConfig,
     context: Context,
     /// Halved at each refusal, until the topic takes a batch or each letter goes alone.
     batch_bytes: usize,
-    /// The first letter goes alone. It may be the one at which the last redrive stopped, and those
-    /// of other partitions would be repeated at each try.
-    has_delivered: bool,
 }
 
 impl Courier {
@@ -44,10 +82,10 @@ impl Courier {
         Ok(Self {
             one_by_one: Sender::new(configs.producer, context.clone())?,
             batching: None,
+            reached: HashMap::new(),
             config: configs.batching_producer,
             context,
             batch_bytes: BATCH_BYTES,
-            has_delivered: false,
         })
     }
 
@@ -60,34 +98,45 @@ impl Courier {
         while next < parcels.len() {
             let batch = self.front(&parcels[next..]);
             let mut outcomes = self.send_together(batch).await.into_iter();
-            for Parcel { letter, topic, partition, headers } in batch {
+            for Parcel { letter, topic, partition, headers } in
+                &parcels[next..][..batch.len().max(1)]
+            {
                 let outcome = match outcomes.next() {
-                    Some(Ok(())) => Ok(()),
+                    Some(Ok(_)) => Ok(()),
                     // The brokers have been away for `message.timeout.ms` already.
                     Some(Err(error)) if may_pass(&error) => Err(error),
-                    _ => self.one_by_one.send(letter, topic, *partition, headers).await.map(drop),
+                    _ => self
+                        .one_by_one
+                        .send(letter, topic.name, *partition, headers)
+                        .await
+                        .map(drop),
                 };
                 outcome.map_err(|error| (next, error))?;
-                (next, self.has_delivered) = (next + 1, true);
+                next += 1;
             }
         }
         Ok(())
     }
 
-    /// As many as may go together, and at least one.
+    /// As many as may go together. It is none if the first is too large for a batch.
     fn front<'p, 'a>(&self, parcels: &'p [Parcel<'a>]) -> &'p [Parcel<'a>] {
         let mut bytes = 0;
-        let fitting = parcels.iter().take_while(|Parcel { letter, .. }| {
-            bytes +=
-                [letter.key(), letter.payload()].iter().flatten().map(|it| it.len()).sum::<usize>();
-            self.has_delivered && bytes < self.batch_bytes
-        });
-        &parcels[..fitting.count().max(1)]
+        for (index, parcel) in parcels.iter().enumerate() {
+            let parts = [parcel.letter.key(), parcel.letter.payload()];
+            bytes += parts.iter().flatten().map(|part| part.len()).sum::<usize>();
+            if bytes >= self.batch_bytes {
+                return &parcels[..index];
+            }
+            if !self.reached.get(parcel.topic.name).is_some_and(|reached| reached.covers(parcel)) {
+                return &parcels[..=index];
+            }
+        }
+        parcels
     }
 
-    /// The outcomes of those at the front that were sent, which may be none.
-    async fn send_together(&mut self, batch: &[Parcel<'_>]) -> Vec<KafkaResult<()>> {
-        if batch.len() == 1 {
+    /// For those at the front that were sent, which may be none: the partition that took each.
+    async fn send_together(&mut self, batch: &[Parcel<'_>]) -> Vec<KafkaResult<i32>> {
+        if batch.is_empty() {
             return Vec::new();
         }
         if self.batching.is_none() {
@@ -99,15 +148,20 @@ impl Courier {
         let mut deliveries = Vec::new();
         if let Some(producer) = &self.batching {
             deliveries.extend(batch.iter().map_while(|it| {
-                enqueue(producer, it.letter, it.topic, it.partition, &it.headers[0]).ok()
+                enqueue(producer, it.letter, it.topic.name, it.partition, &it.headers[0]).ok()
             }));
         }
         let mut outcomes = Vec::new();
         for delivery in deliveries {
             outcomes.push(delivery.await);
         }
+        // Only the last of a batch can have gone somewhere new.
+        if let (Some(last), Some(&Ok(partition))) = (batch.last(), outcomes.last()) {
+            self.reached.entry(last.topic.name.into()).or_default().add(last, partition);
+        }
         if outcomes.len() < batch.len() || outcomes.iter().any(Result::is_err) {
             self.batch_bytes /= 2;
+            self.reached.clear();
             let ended = self.batching.take();
             let _ = spawn_blocking(move || drop(ended)).await;
         }

@@ -9,7 +9,7 @@ use tokio::task::{JoinError, JoinHandle, spawn_blocking};
 
 use crate::config::{Configs, check_topic, invalid};
 use crate::context::Context;
-use crate::courier::{Courier, Parcel};
+use crate::courier::{Courier, Parcel, Topic};
 use crate::headers::{self, Redrive};
 use crate::reader::{Reader, kind_of};
 use crate::record::Place;
@@ -145,8 +145,8 @@ impl DeadLetters {
     pub async fn dry_run(&self) -> Result<BTreeMap<String, u64>, Error> {
         let (mut letters, mut counts) = (self.list().await?, Counts::new());
         while let Some(letter) = letters.next().await? {
-            *counts.entry(self.destination(&letters, &letter, None).await?.into()).or_default() +=
-                1;
+            let to = self.destination(&letters, &letter, None).await?;
+            *counts.entry(to.name.into()).or_default() += 1;
         }
         Ok(counts)
     }
@@ -170,13 +170,13 @@ impl DeadLetters {
             }
         }
         if let Err((index, error)) = courier.deliver(&parcels).await {
-            let Parcel { letter, topic, .. } = parcels[index];
-            let failure = format!("`{topic}` did not take the letter {}: {error}", Place(letter));
+            let Parcel { letter, topic: Topic { name, .. }, .. } = parcels[index];
+            let failure = format!("`{name}` did not take the letter {}: {error}", Place(letter));
             outcome = Err(Error::new(kind_of(&error), failure));
             parcels.truncate(index);
         }
         for parcel in &parcels {
-            *counts.entry(parcel.topic.into()).or_default() += 1;
+            *counts.entry(parcel.topic.name.into()).or_default() += 1;
         }
         if let Some(last) = parcels.last() {
             let (partition, offset) = (last.letter.partition(), last.letter.offset());
@@ -185,12 +185,12 @@ impl DeadLetters {
         outcome
     }
 
-    fn parcel<'a>(&self, letter: &'a DeadLetter, topic: &'a str) -> Parcel<'a> {
+    fn parcel<'a>(&self, letter: &'a DeadLetter, topic: Topic<'a>) -> Parcel<'a> {
         // Another topic has other partitions, and may have other groups.
-        let goes_back = letter.topic() == Some(topic);
+        let goes_back = letter.topic() == Some(topic.name);
         let group = letter.group().filter(|_| goes_back && !self.for_all_groups);
         let id = letter.id().filter(|id| !id.contains(' '));
-        let redrive = id.as_deref().map(|id| Redrive { topic, id, group });
+        let redrive = id.as_deref().map(|id| Redrive { topic: topic.name, id, group });
         Parcel {
             letter: &letter.0,
             topic,
@@ -204,24 +204,24 @@ impl DeadLetters {
         &'a self,
         letters: &Listing,
         letter: &'a DeadLetter,
-        known: Option<&str>,
-    ) -> Result<&'a str, Error> {
+        known: Option<Topic<'a>>,
+    ) -> Result<Topic<'a>, Error> {
         let Some(to) = self.to.as_deref().or(letter.topic()) else {
             return Err(invalid(format_args!(
                 "the letter {} does not say where it came from; name a topic to redrive it to",
                 Place(&letter.0)
             )));
         };
-        if known == Some(to) {
-            return Ok(to);
+        if let Some(known) = known.filter(|known| known.name == to) {
+            return Ok(known);
         }
         if to == self.topic {
             return Err(invalid(format_args!("cannot redrive `{to}` to itself")));
         }
         check_topic(to)?;
         let topic = to.to_owned();
-        letters.ask(move |reader| reader.require(&topic)).await?;
-        Ok(to)
+        let partitions = letters.ask(move |reader| reader.require(&topic)).await?;
+        Ok(Topic { name: to, partitions })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reading a dead-letter topic from where the last redrive stopped. Every call blocks.
 
 use std::cell::Cell;
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -33,7 +33,8 @@ pub(crate) struct Reader {
     assigned: Cell<Option<i32>>,
     has_logged_in: bool,
     left: u64,
-    existing: HashSet<String>,
+    /// How many partitions each topic has that a letter is to go to.
+    existing: HashMap<String, usize>,
     /// Nothing is read after a failure, since the client may have passed over letters.
     failed: Option<Error>,
 }
@@ -187,12 +188,12 @@ impl Reader {
         list.add_partition_offset(&self.topic, partition, Offset::Offset(offset)).map(|()| list)
     }
 
-    pub(crate) fn require(&mut self, topic: &str) -> Result<(), Error> {
-        if !self.existing.contains(topic) {
-            self.partitions(topic)?;
-            self.existing.insert(topic.into());
+    /// Gives the number of its partitions.
+    pub(crate) fn require(&mut self, topic: &str) -> Result<usize, Error> {
+        if !self.existing.contains_key(topic) {
+            self.existing.insert(topic.into(), self.partitions(topic)? as usize);
         }
-        Ok(())
+        Ok(self.existing[topic])
     }
 
     fn partitions(&self, topic: &str) -> Result<i32, Error> {

@@ -46,7 +46,7 @@ impl Sender {
         headers: &[OwnedHeaders],
     ) -> KafkaResult<usize> {
         let send = async |producer: &Producer, choice: usize| {
-            enqueue(producer, message, topic, partition, &headers[choice])?.await.map(|()| choice)
+            enqueue(producer, message, topic, partition, &headers[choice])?.await.map(|_| choice)
         };
         let too_large = RDKafkaErrorCode::MessageSizeTooLarge;
         let mut outcome = match message.payload().map_or(0, <[u8]>::len) {
@@ -78,21 +78,21 @@ impl Sender {
     }
 }
 
-/// Gives the producer a copy at once. The future ends with the broker's answer.
+/// Gives the producer a copy at once. The future gives the partition, once the broker has confirmed it.
 pub(crate) fn enqueue(
     producer: &Producer,
     message: &OwnedMessage,
     topic: &str,
     partition: Option<i32>,
     headers: &OwnedHeaders,
-) -> KafkaResult<impl Future<Output = KafkaResult<()>> + use<>> {
+) -> KafkaResult<impl Future<Output = KafkaResult<i32>> + use<>> {
     let (key, payload, headers) = (message.key(), message.payload(), Some(headers.clone()));
     // It gets a time of its own, or the topic's retention could delete it at once.
     let record = FutureRecord { key, payload, headers, partition, ..FutureRecord::to(topic) };
     let sent = producer.send_result(record).map_err(|(error, _)| error)?;
     Ok(async {
         let delivered = sent.await.map_err(|_| KafkaError::Canceled)?;
-        delivered.map(drop).map_err(|(error, _)| error)
+        delivered.map(|delivery| delivery.partition).map_err(|(error, _)| error)
     })
 }
 

@@ -91,20 +91,22 @@ pub(crate) async fn no_letter_overtakes_one_that_is_compressed_or_refused(site: 
     assert!(copies.iter().map(|copy| copy.payload().unwrap()[0]).eq(*b"abc"));
 }
 
-/// The first letter goes by itself, so the second is the first that the batching producer sends.
 pub(crate) async fn no_letter_overtakes_a_first_batch_that_is_refused(site: &mut Site) {
-    let dead = site.dead_letter_topic();
-    site.create(&site.name, 1, &[("cleanup.policy", "compact")]).await;
-    site.create(&dead, 1, &[]).await;
-    for number in 0..8 {
-        // A compacted topic refuses a record with no key.
-        let key = (number != 1).then_some(&b"key"[..]);
-        site.send(FutureRecord { key, ..FutureRecord::to(&dead).payload(&[number][..]) }).await;
-    }
     site.config.set("batch.num.messages", "1");
-    let error = letters(site).to(&site.name).redrive().await.unwrap_err().to_string();
-    assert!(error.contains("stopped after 1:"), "{error}");
-    assert_eq!(site.read(&site.name).await.len(), 1);
+    let too_large = Vec::from_iter(0..=u8::MAX);
+    // The key `d` chooses the partition 0, and `a` the other.
+    for (first, taken) in [("a", 0), ("d", 1)] {
+        let [dead, target] = ["dead", "target"].map(|role| format!("{}-{first}-{role}", site.name));
+        site.create(&dead, 1, &[]).await;
+        site.create(&target, 2, &[("max.message.bytes", "200")]).await;
+        for (key, payload) in [(first, &b"1"[..]), ("d", &too_large), ("d", b"3"), ("d", b"4")] {
+            site.send(FutureRecord::to(&dead).key(key.as_bytes()).payload(payload)).await;
+        }
+        let letters = DeadLetters::new(site.config.clone(), dead).to(&target);
+        let error = letters.redrive().await.unwrap_err().to_string();
+        assert!(error.contains("stopped after 1:"), "{error}");
+        assert_eq!(site.read(&target).await.len(), taken);
+    }
 }
 
 /// A live consumer makes each of them a dead letter again.
