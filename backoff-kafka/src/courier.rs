@@ -8,11 +8,15 @@
 //! a letter that may be the producer's first in its partition, until that letter is confirmed.
 
 use std::collections::{HashMap, HashSet};
+use std::pin::pin;
+use std::time::Duration;
 
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::{OwnedHeaders, OwnedMessage};
+use rdkafka::producer::{Producer as _, PurgeConfig};
 use rdkafka::{ClientConfig, Message};
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use crate::Error;
 use crate::config::Configs;
@@ -21,6 +25,8 @@ use crate::sender::{Producer, Sender, enqueue, may_pass};
 
 /// Half of what a topic takes in one batch by default, which leaves room for headers.
 const BATCH_BYTES: usize = 512 << 10;
+/// How often it looks for a refusal, while it waits for a confirmation.
+const REFUSAL_CHECKS: Duration = Duration::from_millis(100);
 
 /// A letter, and where and how its copy is to go.
 pub(crate) struct Parcel<'a> {
@@ -145,15 +151,14 @@ impl Courier {
             let made = spawn_blocking(move || config.create_with_context(context).ok());
             self.batching = made.await.ok().flatten();
         }
-        let mut deliveries = Vec::new();
+        let mut outcomes = Vec::new();
         if let Some(producer) = &self.batching {
-            deliveries.extend(batch.iter().map_while(|it| {
+            let deliveries = Vec::from_iter(batch.iter().map_while(|it| {
                 enqueue(producer, it.letter, it.topic.name, it.partition, &it.headers[0]).ok()
             }));
-        }
-        let mut outcomes = Vec::new();
-        for delivery in deliveries {
-            outcomes.push(delivery.await);
+            for delivery in deliveries {
+                outcomes.push(outcome(producer, delivery).await);
+            }
         }
         // Only the last of a batch can have gone somewhere new.
         if let (Some(last), Some(&Ok(partition))) = (batch.last(), outcomes.last()) {
@@ -166,5 +171,19 @@ impl Courier {
             let _ = spawn_blocking(move || drop(ended)).await;
         }
         outcomes
+    }
+}
+
+/// librdkafka purges its queues once, at a refusal. A batch that was in flight then may come back to
+/// be tried again, and would wait unsent for all of `message.timeout.ms`.
+async fn outcome<T>(producer: &Producer, delivery: impl Future<Output = T>) -> T {
+    let mut delivery = pin!(delivery);
+    loop {
+        if let Ok(outcome) = timeout(REFUSAL_CHECKS, &mut delivery).await {
+            return outcome;
+        }
+        if producer.client().fatal_error().is_some() {
+            producer.purge(PurgeConfig::default().queue().non_blocking());
+        }
     }
 }

@@ -103,7 +103,7 @@ pub(crate) async fn no_letter_overtakes_a_first_batch_that_is_refused(site: &mut
             site.send(FutureRecord::to(&dead).key(key.as_bytes()).payload(payload)).await;
         }
         let letters = DeadLetters::new(site.config.clone(), dead).to(&target);
-        let error = letters.redrive().await.unwrap_err().to_string();
+        let error = in_time("the redrive", letters.redrive()).await.unwrap_err().to_string();
         assert!(error.contains("stopped after 1:"), "{error}");
         assert_eq!(site.read(&target).await.len(), taken);
     }
