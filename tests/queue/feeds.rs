@@ -4,7 +4,7 @@ use std::future::{pending, ready};
 use std::time::Duration;
 
 use backoff_queue::{Error, ErrorKind, Feed, Filter, Job, Queue, Stream};
-use backoff_tests::{RedisServer, eventually, in_time, logs};
+use backoff_tests::{Proxy, RedisServer, eventually, in_time, logs};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -180,6 +180,34 @@ async fn an_entry_that_was_stored_and_not_acknowledged_never_runs_behind_a_later
     source.give_to_another(5);
     to_the_end(source.feed().lease(Duration::from_millis(100))).await.unwrap();
     assert_eq!(source.handle_numbers().await, [3, 4, 5, 6]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: tests/with-servers redis"]
+async fn a_large_takeover_comes_in_pages_and_the_last_shows_what_the_first_had_stored() {
+    let site = Site::sqlite();
+    let source = Source::new(&site).await;
+    let scan = "x".repeat(900_000);
+    let add = |n: u32| {
+        let fields = ("n", n, "of", "a", "scan", &scan);
+        let mut redis = source.server.connect().unwrap();
+        redis::cmd("XADD").arg((&source.name, format!("{n}-0"), fields)).exec(&mut redis).unwrap();
+    };
+    (1..=6).for_each(add);
+    to_the_end(source.feed()).await.unwrap();
+    // As if a whole page had succeeded, and the feed had been killed before it acknowledged any.
+    let jobs = source.queue.jobs(Filter::new()).next_batch(5).await.unwrap().unwrap();
+    assert_eq!(source.queue.cancel(jobs.iter().map(|job| job.id())).await.unwrap(), 5);
+    add(7);
+    source.ask("XGROUP SETID $ g 0");
+    source.give_to_another(7);
+    source.ask("XCLAIM $ g another 0 1-0 2-0 3-0 4-0 5-0 6-0 7-0 IDLE 3600000 JUSTID");
+
+    let proxy = Proxy::to(source.server.port()).await;
+    let stream = Stream::new(format!("redis://127.0.0.1:{}", proxy.port()), &source.name, "g");
+    to_the_end(source.queue.feed(stream.order_field("of"))).await.unwrap();
+    assert!(String::from_utf8_lossy(&proxy.sent()).contains("(5-0"), "it asked for no second page");
+    assert_eq!((source.handle_numbers().await, source.pending()), (vec![6, 7], 0));
 }
 
 #[tokio::test]

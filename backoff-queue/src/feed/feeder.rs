@@ -9,14 +9,15 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use backoff_core::__private::consumers::{Reconnect, sleep_in_real_time, warn};
+use backoff_core::__private::consumers::{Reconnect, sleep_in_real_time};
 use tokio::sync::watch;
 
 use super::Feed;
 use super::mapping::Mapping;
+use super::warnings::Warnings;
 use crate::limits::{BATCH, BATCH_BYTES};
 use crate::listing::summaries;
-use crate::store::{Address, Entry, Member, Position, Row};
+use crate::store::{Address, Entry, Member, Pending, Position, Row};
 use crate::{Error, ErrorKind, Queue};
 
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
@@ -25,8 +26,6 @@ const READ_WAIT: Duration = Duration::from_millis(250);
 /// How long it waits for a backlog to shrink, and for another member to store its entries.
 const BACKLOG_WAIT: Duration = Duration::from_millis(200);
 const TURN_WAIT: Duration = Duration::from_millis(40);
-/// The least time between two warnings of trimming, and how long a backlog lasts before its warning.
-const QUIET: Duration = Duration::from_secs(10);
 /// How long the entries in hand get to be stored, after a stop.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
 
@@ -40,10 +39,7 @@ pub(super) struct Feeder {
     /// How many entries to read at once. It begins small, since each may be large.
     batch: usize,
     has_found_stream: bool,
-    /// How many entries have been trimmed since the last warning of that, and when that was.
-    trimmed: (u64, Option<Instant>),
-    /// When to warn of the backlog that holds it up. `Some(None)` once it has.
-    backlog_warning: Option<Option<Instant>>,
+    warnings: Warnings,
 }
 
 /// What follows a round.
@@ -70,16 +66,16 @@ impl Feeder {
     pub(super) fn new(feed: Feed, stop: watch::Receiver<()>) -> Result<Self, Error> {
         let servers = Address::parse_redis(&feed.stream.url);
         let servers = servers.map_err(|error| error.at("the stream's URL"))?;
+        let member = Member::new(servers, &feed.stream.name, &feed.stream.group);
         Ok(Self {
-            member: Member::new(servers, &feed.stream.name, &feed.stream.group),
+            warnings: Warnings::new(member.place()),
+            member,
             mapping: Mapping::new(&feed.stream),
             feed,
             stop: Stop(stop),
             stored: Vec::new(),
             batch: 4,
             has_found_stream: false,
-            trimmed: (0, None),
-            backlog_warning: None,
         })
     }
 
@@ -93,8 +89,7 @@ impl Feeder {
         if self.has_found_stream {
             let _ = self.acknowledge().and_then(|_| self.member.leave());
         }
-        self.trimmed.1 = None;
-        self.note_trimmed(0);
+        self.warnings.report_trimmed();
         outcome
     }
 
@@ -122,10 +117,9 @@ impl Feeder {
 
     async fn round(&mut self) -> Result<Next, Error> {
         let position = self.acknowledge()?;
-        let pending = self.member.take_pending(self.feed.lease, self.is_ordered())?;
-        self.note_trimmed(pending.trimmed);
+        let pending = self.take_pending(None)?;
         if !pending.entries.is_empty() {
-            return self.store_again(pending.entries).await.map(|()| Next::Round);
+            return self.store_again(pending).await.map(|()| Next::Round);
         }
         if pending.others > 0 && self.is_ordered() {
             return Ok(Next::Wait(TURN_WAIT));
@@ -135,10 +129,10 @@ impl Feeder {
         }
         let due = self.feed.queue.stats().await?.due();
         if due >= self.feed.backlog {
-            self.note_backlog(due);
+            self.warnings.backlog(self.feed.queue.name(), due);
             return Ok(Next::Wait(BACKLOG_WAIT));
         }
-        self.backlog_warning = None;
+        self.warnings.no_backlog();
         self.store_new(self.feed.backlog - due).await.map(|()| Next::Round)
     }
 
@@ -184,13 +178,43 @@ impl Feeder {
         Ok(is_next.then_some(entries))
     }
 
-    /// Stores entries that some member has held before, and may have stored.
-    async fn store_again(&mut self, entries: Vec<Entry>) -> Result<(), Error> {
-        let Batch { ids, rows, fault } = self.convert(entries);
-        let rows = unstored(&self.feed.queue, rows).await?;
-        self.feed.queue.push_all(rows).await?;
-        self.stored.extend(ids);
-        fault.map_or(Ok(()), Err)
+    fn take_pending(&mut self, after: Option<&str>) -> Result<Pending, Error> {
+        let pending = self.member.take_pending(self.feed.lease, self.is_ordered(), after)?;
+        self.warnings.trimmed(pending.trimmed);
+        Ok(pending)
+    }
+
+    /// Stores entries that some member has held before, and may have stored. A later page may show that it has, so
+    /// all are read before any is stored. Only the `first` is kept whole meanwhile.
+    async fn store_again(&mut self, first: Pending) -> Result<(), Error> {
+        let mut batch = self.convert(first.entries);
+        let mut outlines = Vec::from_iter(batch.rows.iter().map(Outline::of));
+        let mut after = batch.last_id().filter(|_| first.has_more);
+        while after.is_some() {
+            let page = self.take_pending(after.as_deref())?;
+            let later = self.convert(page.entries);
+            outlines.extend(later.rows.iter().map(Outline::of));
+            after = later.last_id().filter(|_| page.has_more);
+        }
+        let mut was_stored = were_stored(&self.feed.queue, outlines).await?;
+        loop {
+            let Batch { mut ids, rows, fault } = batch;
+            // An entry that it has taken over since is left for the next round.
+            let judged = rows.into_iter().map_while(|row| Some((was_stored.remove(&row.id)?, row)));
+            let judged = Vec::from_iter(judged);
+            ids.truncate(judged.len());
+            let rows =
+                judged.into_iter().filter_map(|(is_stored, row)| (!is_stored).then_some(row));
+            self.feed.queue.push_all(rows.collect()).await?;
+            self.stored.extend(ids);
+            fault.map_or(Ok(()), Err)?;
+            if self.stored.is_empty() || was_stored.is_empty() || self.stop.has_come() {
+                return Ok(());
+            }
+            self.acknowledge()?;
+            let page = self.take_pending(None)?;
+            batch = self.convert(page.entries);
+        }
     }
 
     fn convert(&mut self, entries: Vec<Entry>) -> Batch {
@@ -222,7 +246,7 @@ impl Feeder {
         self.stored.clear();
         let position = position.ok_or_else(|| self.missing_stream())?;
         self.has_found_stream = true;
-        self.note_trimmed(position.missed);
+        self.warnings.trimmed(position.missed);
         Ok(position)
     }
 
@@ -242,28 +266,6 @@ impl Feeder {
             }
         }
     }
-
-    fn note_trimmed(&mut self, more: u64) {
-        let (lost, warned_at) = (self.trimmed.0 + more, self.trimmed.1);
-        self.trimmed.0 = lost;
-        if lost > 0 && warned_at.is_none_or(|at| at.elapsed() > QUIET) {
-            let place = self.member.place();
-            warn(&format_args!(
-                "entries of {place} were trimmed or deleted before they were known to be stored: {lost}"
-            ));
-            self.trimmed = (0, Some(Instant::now()));
-        }
-    }
-
-    fn note_backlog(&mut self, due: u64) {
-        let warning = self.backlog_warning.get_or_insert(Some(Instant::now() + QUIET));
-        if warning.take_if(|at| *at <= Instant::now()).is_some() {
-            let (place, queue) = (self.member.place(), self.feed.queue.name());
-            warn(&format_args!(
-                "{place} is not being read, since the queue {queue} has {due} due jobs, which is the feed's `backlog`"
-            ));
-        }
-    }
 }
 
 /// Entries as jobs, up to the first that can be none.
@@ -274,21 +276,39 @@ struct Batch {
     fault: Option<Error>,
 }
 
-/// Leaves out each row whose job is in the queue, and those before it in its order. Those have been
-/// stored too, and have succeeded, and would now run again behind a later one.
-async fn unstored(queue: &Queue<()>, mut rows: Vec<Row>) -> Result<Vec<Row>, Error> {
-    let ids = Vec::from_iter(rows.iter().map(|row| row.id.clone()));
+impl Batch {
+    /// The entry after which to read on, unless the next can be no job.
+    fn last_id(&self) -> Option<String> {
+        self.ids.last().filter(|_| self.fault.is_none()).cloned()
+    }
+}
+
+/// Enough of a job to tell whether it has been stored.
+struct Outline {
+    id: String,
+    ordered_by: Option<String>,
+}
+
+impl Outline {
+    fn of(row: &Row) -> Self {
+        Self { id: row.id.clone(), ordered_by: row.ordered_by.clone() }
+    }
+}
+
+/// Whether each job has been stored, by its id. One has if it is in the queue, or a later one of its order is. In that
+/// case it has succeeded, and would now run again behind the later one.
+async fn were_stored(
+    queue: &Queue<()>,
+    outlines: Vec<Outline>,
+) -> Result<HashMap<String, bool>, Error> {
+    let ids = Vec::from_iter(outlines.iter().map(|outline| outline.id.clone()));
     let jobs = queue.call(move |backend, queue, _| summaries(backend, queue, ids.clone())).await?;
     let found: HashMap<_, _> = jobs.iter().map(|job| (job.id(), job)).collect();
     let mut reached = HashSet::new();
-    rows.reverse();
-    rows.retain(|row| match found.get(&*row.id) {
-        Some(job) => {
-            reached.extend(job.ordered_by());
-            false
-        }
-        None => row.ordered_by.as_deref().is_none_or(|value| !reached.contains(value)),
-    });
-    rows.reverse();
-    Ok(rows)
+    let judge = |Outline { id, ordered_by }| {
+        let job = found.get(&*id);
+        reached.extend(job.and_then(|job| job.ordered_by()));
+        (id, job.is_some() || ordered_by.is_some_and(|value| reached.contains(&*value)))
+    };
+    Ok(outlines.into_iter().rev().map(judge).collect())
 }

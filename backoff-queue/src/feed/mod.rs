@@ -2,6 +2,7 @@
 
 mod feeder;
 mod mapping;
+mod warnings;
 
 use std::fmt;
 use std::pin::pin;

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 pub(crate) use address::{Address, IfMissing};
 #[cfg(feature = "redis")]
-pub(crate) use redis::{Entry, Member, Position};
+pub(crate) use redis::{Entry, Member, Pending, Position};
 pub(crate) use search::{Detail, Place, Read, Search, StoredJob};
 pub(crate) use turn::*;
 

@@ -44,7 +44,7 @@ use connections::Connections;
 use redis::{FromRedisValue, RedisError, ScriptInvocation};
 pub(super) use servers::Servers;
 use settings::Settings;
-pub(crate) use stream::{Entry, Member, Position};
+pub(crate) use stream::{Entry, Member, Pending, Position};
 use uuid::Uuid;
 
 use super::{

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::connections::Connections;
 use super::{Servers, failure};
-use crate::limits::{BATCH, LONGEST_LEASE};
+use crate::limits::{BATCH, BATCH_BYTES, LONGEST_LEASE};
 use crate::{Error, ErrorKind};
 
 /// The script in `lua/stream_NAME.lua`. Without `allow-oom`, a full server could never be read.
@@ -43,9 +43,10 @@ pub(crate) struct Entry {
 
 /// What the group had been given, and had not acknowledged.
 pub(crate) struct Pending {
-    /// Those that this member now holds, in order.
+    /// A page of those that this member now holds, in order, and whether another page follows.
     pub(crate) entries: Vec<Entry>,
-    /// How many others there are.
+    pub(crate) has_more: bool,
+    /// How many it does not hold.
     pub(crate) others: u64,
     /// How many that it would hold have been trimmed or deleted.
     pub(crate) trimmed: u64,
@@ -83,16 +84,18 @@ impl Member {
     }
 
     /// Takes up its own pending entries, and those that have been left for a `lease`. If the feed
-    /// `is_ordered`, it takes none past one that another member holds.
+    /// `is_ordered`, it takes none past one that another member holds. The page begins `after` that id.
     pub(crate) fn take_pending(
         &mut self,
         lease: Duration,
         is_ordered: bool,
+        after: Option<&str>,
     ) -> Result<Pending, Error> {
         let mut script = stream_script!("pending").key(&self.stream);
         script.arg((&self.group, &self.name, lease.as_millis() as u64, is_ordered, MOST_PENDING));
-        let (others, trimmed, list) = self.invoke(&script)?;
-        Ok(Pending { entries: entries(list)?, others, trimmed })
+        script.arg((after.map_or("-".into(), |id| format!("({id}")), BATCH_BYTES));
+        let (others, trimmed, list, has_more) = self.invoke(&script)?;
+        Ok(Pending { entries: entries(list)?, has_more, others, trimmed })
     }
 
     /// Up to `count` entries that the group has not been given.

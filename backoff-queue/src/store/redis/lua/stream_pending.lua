@@ -1,7 +1,8 @@
 -- Gives a feed the pending entries that it is to store: its own, and those of members that have been
--- silent for a lease.
+-- silent for a lease. It claims them all, and gives one page: from `start`, until their fields take `room` bytes.
 local stream, group, member = KEYS[1], ARGV[1], ARGV[2]
 local lease, is_ordered, most = tonumber(ARGV[3]), ARGV[4] == '1', ARGV[5]
+local start, room = ARGV[6], tonumber(ARGV[7])
 -- A member of ours that has held nothing for this long has gone.
 local FORGOTTEN_MS = 3600000
 
@@ -24,6 +25,23 @@ if is_ordered then take('-', '+', most) else take('-', '+', most, member) end
 if #ids == 0 and not is_ordered then take('IDLE', lease, '-', '+', most) end
 
 local others = redis.call('XPENDING', stream, group)[1] - #ids
+if #ids == 0 then return {others, 0, {}, 0} end
 -- The claim drops the entries that have been trimmed.
-local entries = #ids > 0 and redis.call('XCLAIM', stream, group, member, 0, unpack(ids)) or {}
-return {others, #ids - #entries, entries}
+local count = #ids
+ids[count + 1] = 'JUSTID'
+local claimed, is_claimed = redis.call('XCLAIM', stream, group, member, 0, unpack(ids)), {}
+for _, id in ipairs(claimed) do is_claimed[id] = true end
+
+local entries, has_more = {}, 0
+for _, pending in ipairs(redis.call('XPENDING', stream, group, start, '+', most, member)) do
+  local id = pending[1]
+  if not is_claimed[id] then break end
+  if room <= 0 then
+    has_more = 1
+    break
+  end
+  local entry = redis.call('XRANGE', stream, id, id)[1]
+  for _, text in ipairs(entry[2]) do room = room - #text end
+  entries[#entries + 1] = entry
+end
+return {others, count - #claimed, entries, has_more}
