@@ -181,3 +181,26 @@ async fn pgbouncer_is_left_with_no_state() {
         assert_eq!(psql(&url, state).unwrap(), ["0"]);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs a server: tests/with-servers postgres"]
+async fn with_no_pooler_a_plan_is_kept_until_the_server_loses_a_statement() {
+    let database = Database::create();
+    // The server alters this name.
+    let queue = open(&format!("{}?application_name=caf%C3%A9", database.url())).await;
+    database.ask(
+        "CREATE TABLE seen (reuses bigint);
+         CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             INSERT INTO public.seen SELECT coalesce(max(generic_plans), 0) FROM pg_prepared_statements
+             WHERE statement LIKE '%INSERT INTO backoff.jobs%';
+             IF NEW.payload = '3' THEN DEALLOCATE ALL; END IF;
+             RETURN NEW;
+         END $$;
+         CREATE TRIGGER look AFTER INSERT ON backoff.jobs FOR EACH ROW EXECUTE FUNCTION look()",
+    );
+    for payload in ["1", "2", "3", "4"] {
+        queue.push(&raw(payload)).await.unwrap();
+    }
+    assert_eq!(database.ask("TABLE seen"), ["1", "2", "0", "0"]);
+    assert_eq!(drain(&queue).await, ["1", "2", "3", "4"]);
+}

@@ -4,7 +4,7 @@
 use std::future::ready;
 
 use backoff_queue::{NewJob, Policy, Queue};
-use backoff_tests::{PostgresServer, eventually};
+use backoff_tests::{PostgresServer, eventually, in_time};
 use tokio::sync::mpsc;
 
 use crate::{Raw, connect, drain_at, open, raw};
@@ -51,6 +51,32 @@ async fn no_job_costs_more_than_a_few_reads_whatever_the_statistics() {
         let read = rows_read(&database).await;
         assert!(read < 25 * 40_000, "{statistics}: {read}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs postgres: tests/with-servers postgres"]
+async fn plans_that_were_made_for_empty_tables_suit_full_ones() {
+    let database = PostgresServer::start("autovacuum = off").await;
+    let (queue, (tell, mut told)) = (open(&database.url()).await, mpsc::unbounded_channel());
+    database.ask("VACUUM ANALYZE");
+    let few_and_then_many = async {
+        for jobs in [3, 2000] {
+            queue.pause().await.unwrap();
+            fill(&queue, jobs).await;
+            database.ask(&format!(
+                "SELECT count(backoff.push('q', '1')) FROM generate_series(1, {jobs})"
+            ));
+            queue.resume().await.unwrap();
+            for _ in 0..2 * jobs {
+                told.recv().await;
+            }
+        }
+    };
+    let worker = queue.worker(Policy::default(), move |_| ready(tell.send(())));
+    in_time("the jobs to run", worker.pass_dead_letters().run(few_and_then_many)).await.unwrap();
+    queue.close().await;
+    let read = rows_read(&database).await;
+    assert!(read < 25 * 4000, "{read}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -4,8 +4,8 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backoff_queue::{Job, NewJob, Policy, Queue};
-use backoff_tests::{Database, eventually, in_time};
+use backoff_queue::{Filter, Job, JobState, NewJob, Policy, Queue};
+use backoff_tests::{Database, Loss, Proxy, eventually, in_time};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::{Raw, drain, drain_at, open, raw};
@@ -81,4 +81,21 @@ async fn the_lease_of_a_job_that_was_deleted_by_hand_ends() {
     };
     assert_eq!(drain_after(&queue, 3, Duration::from_secs(3), delete).await, [0, 1, 2]);
     assert_eq!(database.ask("TABLE backoff.leases"), [""; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a server: tests/with-servers postgres"]
+async fn a_reader_is_sent_each_lease_once_and_sees_it_end() {
+    let database = Database::create();
+    let proxy = Proxy::to(database.port()).await;
+    let (queue, reader) = (open(&database.url()).await, open(&database.url_at(proxy.port())).await);
+    push(&queue, 0..5).await;
+    let read = async {
+        assert_eq!(reader.stats().await.unwrap().running(), 3);
+        proxy.lose_reply(&database.ask("SELECT ids[1] FROM backoff.leases")[0], Loss::Closed);
+        let mut waiting = reader.jobs(Filter::new()).state(JobState::Waiting);
+        assert_eq!(waiting.next_batch(10).await.unwrap().unwrap().len(), 2);
+    };
+    drain_after(&queue, 3, Duration::from_secs(3600), read).await;
+    assert_eq!(reader.stats().await.unwrap().running(), 0);
 }

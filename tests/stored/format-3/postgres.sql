@@ -434,7 +434,7 @@ CREATE INDEX jobs_sequences ON backoff.jobs USING btree (ordered_by, queue, plac
 -- Name: jobs_stuck; Type: INDEX; Schema: backoff; Owner: -
 --
 
-CREATE INDEX jobs_stuck ON backoff.jobs USING btree (queue, ordered_by) WHERE ((ordered_by IS NOT NULL) AND (rank = 0) AND ("position" IS NOT NULL));
+CREATE INDEX jobs_stuck ON backoff.jobs USING btree (queue, ordered_by, "position") WHERE ((ordered_by IS NOT NULL) AND (rank = 0) AND ("position" IS NOT NULL));
 
 
 --

@@ -56,10 +56,19 @@ impl Bookmarks {
         let (is_new, life) = (self.made_at == HEAD, LIFE.0.max(LIFE.1 * self.longest_call));
         let is_stale =
             !is_new && (server != self.server || now < self.noted || now - self.made_at > life);
+        if is_stale {
+            *self = Self::new();
+        }
         if is_new || is_stale {
-            *self = Self { server, made_at: now, ..Self::new() };
+            (self.server, self.made_at) = (server, now);
         }
         is_stale
+    }
+
+    /// Starts again from the heads, but keeps the leases that it has read. Those that still stand need not be sent again.
+    pub(super) fn rewind(&mut self) {
+        self.leases = std::mem::replace(self, Self::new()).leases;
+        self.leases.rewind();
     }
 
     pub(super) fn note_call(&mut self, took: Duration) {

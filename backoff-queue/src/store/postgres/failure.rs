@@ -8,7 +8,7 @@ pub(super) enum Failed {
     Locked,
     /// The server has not answered in time.
     Silent,
-    /// A pooler has turned away an option that is meant for the server.
+    /// The server's prepared statements are not the connection's.
     Pooled(Error),
     Other(Error),
 }
@@ -16,6 +16,10 @@ pub(super) enum Failed {
 impl Failed {
     pub(super) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self::Other(Error::new(kind, message))
+    }
+
+    pub(super) fn damaged() -> Self {
+        Self::new(ErrorKind::Other, "the schema `backoff` is damaged")
     }
 
     pub(super) fn into_error(self) -> Error {
@@ -45,10 +49,11 @@ impl From<tokio_postgres::Error> for Failed {
             (refusal.code().code(), refusal.message().replace(char::is_control, " "));
         let (kind, advice) = match (code, &code[..2]) {
             ("55P03", _) => return Self::Locked,
-            // PgBouncer has this one code for everything.
-            ("08P01", _) if message.contains("startup parameter") => {
-                return Self::Pooled(Error::new(ErrorKind::Unsupported, message));
+            ("26000" | "42P05", _) => {
+                return Self::Pooled(Error::new(ErrorKind::Unavailable, message));
             }
+            // PgBouncer has this one code for everything.
+            ("08P01", _) if message.contains("startup parameter") => (ErrorKind::Unsupported, ""),
             ("08P01", _) if message.contains("authentication failed") => (ErrorKind::Denied, ""),
             ("08P01", _) if message.contains("no such database") => (ErrorKind::NotFound, ""),
             (_, "28") => (ErrorKind::Denied, ""),

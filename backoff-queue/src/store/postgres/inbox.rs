@@ -58,7 +58,9 @@ pub(super) fn file(transaction: &mut Transaction<'_>) -> Result<Option<i64>, Fai
 
 /// The number of the last job that is to be filed.
 pub(super) fn last(transaction: &mut Transaction<'_>) -> Result<Option<i64>, Failed> {
-    let last = transaction.sql("SELECT max(number) FROM backoff.inbox WHERE queue = $1");
+    let last = transaction.sql(
+        "SELECT (SELECT number FROM backoff.inbox WHERE queue = $1 ORDER BY number DESC LIMIT 1)",
+    );
     Ok(transaction.connection.query_one(last)?.try_get(0)?)
 }
 

@@ -6,9 +6,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use tokio_postgres::Row;
 use uuid::Uuid;
 
-use super::connection::Connection;
 use super::failure::Failed;
 use super::statement::Statement;
 use crate::store::Micros;
@@ -67,16 +67,17 @@ impl Leases {
         }
     }
 
-    /// Takes in what other connections have written, up to the `snapshot` of a transaction that has changed no lease yet.
-    pub(super) fn catch_up(
-        &mut self,
-        connection: &mut Connection,
-        queue: &str,
-        snapshot: &str,
-    ) -> Result<(), Failed> {
-        let read = Statement::new(READ).with(queue.to_owned());
-        let read = read.with(self.snapshot.replace(snapshot.into()));
-        for row in connection.query(read.column(self.rows.drain(), |number| number))? {
+    /// Asks what other connections have written.
+    pub(super) fn news(&self, queue: &str) -> Statement {
+        let read = Statement::new(READ).with(queue.to_owned()).with(self.snapshot.clone());
+        read.column(&self.rows, |&number| number)
+    }
+
+    /// Takes in the `news`, which is up to the `snapshot` of a transaction that has changed no lease yet.
+    pub(super) fn catch_up(&mut self, news: &[Row], snapshot: String) -> Result<(), Failed> {
+        self.snapshot = Some(snapshot);
+        self.rows.clear();
+        for row in news {
             let number = row.try_get(0)?;
             self.rows.insert(number);
             let Some(until) = row.try_get(1)? else { continue };
@@ -89,6 +90,11 @@ impl Leases {
         }
         self.by_id.retain(|_, (_, row)| row.is_some_and(|row| self.rows.contains(&row)));
         Ok(())
+    }
+
+    /// Has the next catch-up look for rows of any age.
+    pub(super) fn rewind(&mut self) {
+        self.snapshot = None;
     }
 
     pub(super) fn get(&self, id: &str) -> Option<&Lease> {

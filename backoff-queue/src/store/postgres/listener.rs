@@ -16,26 +16,17 @@ const TICK: Duration = Duration::from_secs(1);
 
 pub(super) fn spawn(servers: Arc<Servers>, queue: String, wake: Weak<Wake>) {
     let _ = threads::for_io("backoff-queue-wake", move || {
-        while wake.strong_count() > 0
-            && matches!(listen(&servers, &queue, &wake), Err(Failed::Other(_) | Failed::Silent))
-        {
+        while wake.strong_count() > 0 && listen(&servers, &queue, &wake).is_err() {
             thread::sleep(TICK);
         }
     });
 }
 
-/// Through a pooler, `LISTEN` would stay behind on a connection that others use. A pooler refuses an option
-/// that it does not know or else drops it, so the thread ends unless its own has reached the server.
+/// Through a pooler, `LISTEN` would stay behind on a connection that others use, so the thread ends.
 fn listen(servers: &Servers, queue: &str, wake: &Weak<Wake>) -> Result<(), Failed> {
-    let mut connection = Connection::open(servers, |config| {
-        config
-            .options(format!("{} -c backoff.listens=on", config.get_options().unwrap_or_default()));
-    })?;
-    if !connection
-        .query(Statement::new("SELECT WHERE current_setting('backoff.listens', true) = 'on'"))?
-        .is_empty()
-    {
-        connection.query(Statement::new("LISTEN backoff"))?;
+    let mut connection = Connection::open(servers)?;
+    if connection.is_direct {
+        connection.query(Statement::unprepared("LISTEN backoff"))?;
         // The first round makes up for whatever was missed until now.
         let mut has_news = true;
         while wake.upgrade().inspect(|wake| has_news.then(&**wake).unwrap_or_default()).is_some() {

@@ -1,11 +1,13 @@
 //! The store beside the user's own data. A call that writes is one transaction of the engine's, under a lock on its queue.
 //!
-//! Nothing outlasts a transaction on the server's side of a connection, so a pooler may give each to another.
+//! Behind a pooler, nothing outlasts a transaction on the server's side of a connection, so the pooler may give each to another.
+//! With none, statements are prepared, and a plan that was made for empty tables may be kept for good. So a statement of a call that writes
+//! must leave the planner no choice of index: sorting is off, and where two indexes could serve, an `ORDER BY` says which.
 
 /// The lowest number of a job in the inbox of the queue `$1` that the snapshot `$2` could not see, if there is one.
 macro_rules! new_in_inbox {
     () => {
-        "CASE WHEN $2 IS NULL THEN (SELECT min(number) FROM backoff.inbox WHERE queue = $1) ELSE (
+        "CASE WHEN $2 IS NULL THEN (SELECT number FROM backoff.inbox WHERE queue = $1 ORDER BY number LIMIT 1) ELSE (
              SELECT min(number) FILTER (WHERE queue = $1) FROM backoff.inbox
              WHERE pushed_in >= pg_snapshot_xmax($2::pg_snapshot) AND pushed_in IS NOT NULL
              UNION ALL SELECT min(number) FILTER (WHERE queue = $1) FROM backoff.inbox
@@ -31,6 +33,7 @@ mod transaction;
 mod writes;
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -59,7 +62,8 @@ pub(super) struct Postgres {
     if_missing: IfMissing,
     /// Only one to a database that has the schema is kept.
     connection: Option<Connection>,
-    bookmarks: HashMap<String, Bookmarks>,
+    /// By queue, and by whether they are for transactions that have its lock.
+    bookmarks: HashMap<(String, bool), Bookmarks>,
     receipts: Receipts,
     /// For each statement. It doubles when it runs out, since one with no bookmark may have many dead rows to read.
     patience: Duration,
@@ -82,7 +86,7 @@ impl Postgres {
         if let Some(connection) = self.connection.take() {
             return Ok(Some(connection));
         }
-        let mut connection = Connection::open(&self.servers, |_| ())?;
+        let mut connection = Connection::open(&self.servers)?;
         match (schema::exists(&mut connection)?, self.if_missing) {
             (true, _) => {}
             (false, IfMissing::Create) => schema::make(&mut connection)?,
@@ -107,12 +111,13 @@ impl Postgres {
             if self.bookmarks.len() >= MOST_QUEUES {
                 self.bookmarks.clear();
             }
-            // Without the lock, a transaction cannot tell what others have yet to write.
             let has_lock = !matches!(purpose, Purpose::Read);
-            let bookmarks = match has_lock {
-                true => self.bookmarks.entry(queue.into()).or_insert_with(Bookmarks::new),
-                false => &mut Bookmarks::new(),
-            };
+            let bookmarks =
+                self.bookmarks.entry((queue.into(), has_lock)).or_insert_with(Bookmarks::new);
+            // Without the lock, a transaction cannot tell what others have yet to write.
+            if !has_lock {
+                bookmarks.rewind();
+            }
             let mut transaction = Transaction::begin(&mut connection, queue, purpose, bookmarks)?;
             let finish = || {
                 if has_lock {
@@ -122,7 +127,8 @@ impl Postgres {
                 transaction.commit().map(|()| answer)
             };
             // They may be past rows that a rollback has brought back.
-            let answer = finish().inspect_err(|_| drop(self.bookmarks.remove(queue)))?;
+            let answer =
+                finish().inspect_err(|_| drop(self.bookmarks.remove(&(queue.into(), has_lock))))?;
             if has_lock {
                 self.receipts.confirm();
             }
@@ -133,10 +139,11 @@ impl Postgres {
         run().map_err(|failure| {
             match failure {
                 Failed::Locked => drop(
-                    Connection::open(&self.servers, |_| ())
+                    Connection::open(&self.servers)
                         .map(|mut it| transaction::evict_frozen_holder(&mut it, queue)),
                 ),
                 Failed::Silent => self.patience = LONGEST_PATIENCE.min(2 * self.patience),
+                Failed::Pooled(_) => self.servers.is_pooled.store(true, Relaxed),
                 _ => {}
             }
             failure.into_error().at(format_args!("{:?}", self.servers))

@@ -61,7 +61,7 @@ pub(super) fn places(
         let leases = transaction.leases()?;
         let lapsed = leases.iter().filter(|(_, lease)| lease.until <= horizon);
         places.extend(lapsed.map(|(id, lease)| place(lease.until, id)));
-        leased = leases.ids(|_| true);
+        leased = leases.ids(|lease| lease.due as f64 >= after.at);
     }
     // A time between two whole ones is before every id of the later.
     let id = if after.at.ceil() == after.at { after.id.clone() } else { Vec::new() };

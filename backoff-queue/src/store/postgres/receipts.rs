@@ -62,7 +62,7 @@ impl Receipts {
         if self.known.is_none() {
             let ended = "DELETE FROM backoff.receipts WHERE ctid = ANY (ARRAY (
                              SELECT ctid FROM backoff.receipts WHERE ends_at < $1 LIMIT 100 FOR UPDATE SKIP LOCKED))";
-            transaction.connection.send(Statement::new(ended).with(transaction.now));
+            transaction.connection.send(Statement::unprepared(ended).with(transaction.now));
         }
         self.issued += 1;
         let replace = Statement::new(
@@ -85,7 +85,7 @@ impl Receipts {
     /// Deletes the last row, for a client that will make no more calls.
     pub(super) fn farewell(&self) -> Option<Statement> {
         let delete =
-            Statement::new("DELETE FROM backoff.receipts WHERE client = $1 AND number = $2");
+            Statement::unprepared("DELETE FROM backoff.receipts WHERE client = $1 AND number = $2");
         self.known.as_ref().map(|&(number, _)| delete.with(self.client.clone()).with(number))
     }
 }

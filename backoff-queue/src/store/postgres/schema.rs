@@ -7,7 +7,7 @@ use crate::{ErrorKind, SCHEMA_SQL};
 
 /// Whether the schema has been made, and whether its tables have. Anyone may ask, and it waits for no lock.
 fn find(connection: &mut Connection) -> Result<(bool, bool), Failed> {
-    let found = connection.query_one(Statement::new(
+    let found = connection.query_one(Statement::unprepared(
         "SELECT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = 'backoff'),
                 EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'backoff' AND tablename = 'format'),
                 current_setting('server_version_num')::int >= 150000 AND current_setting('server_encoding') = 'UTF8'",
@@ -38,7 +38,7 @@ pub(super) fn make(connection: &mut Connection) -> Result<(), Failed> {
             .begin_with(SCHEMA_SQL.split_once("CREATE SCHEMA backoff;").unwrap_or_default().1),
         (false, _) => connection.begin_with(SCHEMA_SQL),
     }
-    match connection.query(Statement::new("COMMIT")) {
+    match connection.query(Statement::unprepared("COMMIT")) {
         Err(Failed::Other(error)) if error.kind() == ErrorKind::Denied => Err(Failed::new(
             ErrorKind::Denied,
             "the role may not make the schema `backoff`; grant it `CREATE` on the database, or have another run what \

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
@@ -38,8 +38,10 @@ pub(crate) struct Servers {
     pub(super) configs: Vec<Config>,
     /// The index of the one that last took a connection, which is tried first.
     pub(super) guide: AtomicUsize,
+    /// Whether a pooler has passed for the server, until a prepared statement showed otherwise.
+    pub(super) is_pooled: AtomicBool,
     pub(super) tls: Tls,
-    /// For each host.
+    /// For each address of a host.
     pub(super) patience: Duration,
     name: String,
 }
@@ -126,7 +128,7 @@ impl Servers {
         let database =
             common.get_dbname().map(|name| format!("database {name:?} ")).unwrap_or_default();
         let name = format!("PostgreSQL {database}at {}", names.join(",").escape_debug());
-        Ok(Self { configs, guide: 0.into(), tls, patience, name })
+        Ok(Self { configs, guide: 0.into(), is_pooled: false.into(), tls, patience, name })
     }
 }
 

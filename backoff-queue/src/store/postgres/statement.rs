@@ -1,4 +1,4 @@
-//! A statement with its arguments. None is prepared under a name, which a pooler could not follow.
+//! A statement with its arguments.
 
 use std::error::Error;
 
@@ -7,12 +7,18 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checke
 
 pub(super) struct Statement {
     pub(super) sql: &'static str,
+    pub(super) is_worth_preparing: bool,
     arguments: Vec<(Box<dyn ToSql + Send + Sync>, Type)>,
 }
 
 impl Statement {
     pub(super) fn new(sql: &'static str) -> Self {
-        Self { sql, arguments: Vec::new() }
+        Self { sql, is_worth_preparing: true, arguments: Vec::new() }
+    }
+
+    /// One that a connection runs just once, or that takes no time to plan.
+    pub(super) fn unprepared(sql: &'static str) -> Self {
+        Self { is_worth_preparing: false, ..Self::new(sql) }
     }
 
     pub(super) fn with<T: Argument>(mut self, value: T) -> Self {
@@ -30,8 +36,12 @@ impl Statement {
         self
     }
 
-    pub(super) fn arguments(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
-        self.arguments.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect()
+    pub(super) fn values(&self) -> impl Iterator<Item = &(dyn ToSql + Sync)> {
+        self.arguments.iter().map(|(value, _)| &**value as _)
+    }
+
+    pub(super) fn types(&self) -> impl Iterator<Item = Type> {
+        self.arguments.iter().map(|(_, kind)| kind.clone())
     }
 }
 

@@ -1,4 +1,6 @@
 //! The engine's reads, each of which is one statement or none. Its writes are in `writes`.
+//!
+//! They leave out running jobs by `NOT IN`, which hashes the ids. In a plan that is kept, `<> ALL` would compare each row with them all.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -156,7 +158,7 @@ impl Tables for &mut Transaction<'_> {
             Jobs::Lapsed(by) => return self.lapsed(by, limit),
             Jobs::Expired(_) if !self.chores.expired => return Ok(Vec::new()),
             Jobs::Expired(by) => self.sql(jobs!("done_until BETWEEN $2 AND $3 ORDER BY done_until LIMIT $4")).with(from).with(by),
-            Jobs::DeadHeads => self.sql(jobs!("ordered_by IS NOT NULL AND rank = 0 AND position IS NOT NULL ORDER BY ordered_by LIMIT $2")),
+            Jobs::DeadHeads => self.sql(jobs!("ordered_by IS NOT NULL AND rank = 0 AND position IS NOT NULL ORDER BY ordered_by, position LIMIT $2")),
         };
         self.all(query.with(limit as i64), job)
     }
@@ -175,7 +177,7 @@ impl Tables for &mut Transaction<'_> {
         let query = self.sql(for_each!(
             "$2, $3, $4, $5" as "sought, start, skip, count",
             jobs!(and "CASE WHEN octet_length(payload) <= 1024 THEN payload END",
-                "rank = 0 AND key = sought AND due_at >= start AND id <> ALL ($6) ORDER BY due_at OFFSET skip LIMIT count")
+                "rank = 0 AND key = sought AND due_at >= start AND id NOT IN (SELECT unnest($6)) ORDER BY due_at OFFSET skip LIMIT count")
         ));
         let query = query
             .column(&oldest, |it| it.0.to_owned())
@@ -204,7 +206,7 @@ impl Tables for &mut Transaction<'_> {
                 Ok(line)
             }
             Slice::Newest { key, by, count } => {
-                let query = self.sql(jobs!("rank = 0 AND key = $2 AND due_at BETWEEN $3 AND $4 AND id <> ALL ($6) ORDER BY due_at DESC LIMIT $5"));
+                let query = self.sql(jobs!("rank = 0 AND key = $2 AND due_at BETWEEN $3 AND $4 AND id NOT IN (SELECT unnest($6)) ORDER BY due_at DESC LIMIT $5"));
                 let query = query
                     .with(key.to_owned())
                     .with(self.bookmarks.line(key))
@@ -230,8 +232,9 @@ impl Tables for &mut Transaction<'_> {
         };
         let query = self.sql(for_each!(
             "$2" as "sought",
-            "SELECT count(*) FROM (SELECT FROM backoff.jobs
-             WHERE queue = $1 AND rank IN (0, $3) AND key = sought AND due_at <= $4 AND id <> ALL ($6) LIMIT $5) AS first"
+            "SELECT count(*) FROM generate_series(0, $3) AS ranks (wanted), LATERAL (
+                 SELECT FROM backoff.jobs WHERE queue = $1 AND rank = wanted AND key = sought AND due_at <= $4
+                 AND id NOT IN (SELECT unnest($6)) ORDER BY due_at LIMIT $5) AS first"
         ));
         let query = query
             .column(keys, |&key| key.to_owned())
@@ -310,21 +313,24 @@ impl Tables for &mut Transaction<'_> {
             _ => return Ok(Vec::new()),
         };
         let query = self.sql(sql).with(from).with(to).with(limit as i64);
-        self.all(query, key)
+        let rows = self.all(query, key)?;
+        if let Keys::TurnBy(_) = which {
+            self.first_turn = rows.first().and_then(|row| row.turn_at);
+        }
+        Ok(rows)
     }
 
     fn next_event(&mut self) -> Result<Option<Micros>, Failed> {
         let lease_end = self.leases()?.iter().map(|(_, lease)| lease.until).min();
-        let first =
-            self.sql("SELECT min(turn_at) FROM backoff.keys WHERE queue = $1 AND turn_at >= $2");
-        let turn = self
-            .connection
-            .query_one(first.with(self.bookmarks.turns))?
-            .try_get::<_, Option<_>>(0)?
-            .unwrap_or(NEVER);
+        if self.first_turn.is_none() {
+            let first = self.sql("SELECT turn_at FROM backoff.keys WHERE queue = $1 AND turn_at >= $2 ORDER BY turn_at LIMIT 1");
+            let first = self.connection.query(first.with(self.bookmarks.turns))?;
+            self.first_turn = first.first().map(|row| row.try_get(0)).transpose()?;
+        }
+        let turn = self.first_turn.unwrap_or(NEVER);
         self.bookmarks.turns = turn.min(self.now);
         if self.asks_if_empty && lease_end.is_none() {
-            let any = self.sql("SELECT FROM backoff.jobs WHERE queue = $1 AND rank = 0 AND due_at IS NOT NULL LIMIT 1");
+            let any = self.sql("SELECT FROM backoff.jobs WHERE queue = $1 AND rank = 0 AND due_at IS NOT NULL ORDER BY key LIMIT 1");
             if self.connection.query(any)?.is_empty() {
                 return Ok(None);
             }

@@ -15,13 +15,36 @@ use crate::store::{FORMAT, Micros, SLACK, Turn};
 /// The server ends a transaction whose client has frozen, before any other client gives up waiting for its lock.
 /// Only one plan is left open to each statement, since a queue's statistics are always out of date.
 macro_rules! begin {
-    ($isolation:literal) => {
+    ($isolation:literal, $planning:literal) => {
         concat!(
             "BEGIN ISOLATION LEVEL ", $isolation, ";
             SET LOCAL idle_in_transaction_session_timeout = 4000; SET LOCAL lock_timeout = 4500; SET LOCAL search_path = pg_catalog, pg_temp;
             SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
-            SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_memoize = off; SET LOCAL jit = off;
-            SET LOCAL plan_cache_mode = force_custom_plan"
+            SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_memoize = off; SET LOCAL jit = off;",
+            $planning
+        )
+    };
+}
+
+const BEGIN_READ: &str = begin!("REPEATABLE READ", "SET LOCAL plan_cache_mode = force_custom_plan");
+const BEGIN_WRITE: &str = begin!(
+    "READ COMMITTED",
+    "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_incremental_sort = off"
+);
+
+/// Whether the queue `$1` has a row in which `$column` is so, by the index of that column.
+macro_rules! has {
+    ($table:literal, $column:literal, $is_so:literal) => {
+        concat!(
+            "(SELECT 1 FROM backoff.",
+            $table,
+            " WHERE queue = $1 AND ",
+            $column,
+            " ",
+            $is_so,
+            " ORDER BY ",
+            $column,
+            " LIMIT 1) IS NOT NULL"
         )
     };
 }
@@ -31,11 +54,11 @@ const SURVEY: &str = concat!(
     "WITH clock AS MATERIALIZED (SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint AS now)
      SELECT (SELECT max(format) FROM backoff.format), now, name IS NOT NULL, paused_at, paused_for, pg_current_snapshot()::text,
             $3 IS NOT NULL OR ", new_in_inbox!(), " IS NOT NULL,
-            $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.jobs WHERE queue = $1 AND done_until BETWEEN $4 AND now + $7),
-            $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND review_at BETWEEN $4 AND now + $7),
-            $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND filled < $5),
-            $5 IS NOT NULL AND EXISTS (SELECT FROM backoff.keys WHERE queue = $1 AND spaced_by > $6),
-            $8 IS NOT NULL AND EXISTS (SELECT FROM backoff.jobs WHERE queue = $1 AND noted_at >= $8),
+            $5 IS NOT NULL AND ", has!("jobs", "done_until", "BETWEEN $4 AND now + $7"), ",
+            $5 IS NOT NULL AND ", has!("keys", "review_at", "BETWEEN $4 AND now + $7"), ",
+            $5 IS NOT NULL AND ", has!("keys", "filled", "< $5"), ",
+            $5 IS NOT NULL AND ", has!("keys", "spaced_by", "> $6"), ",
+            $8 IS NOT NULL AND ", has!("jobs", "noted_at", ">= $8"), ",
             (extract(epoch FROM greatest(pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time())) * 1000000)::bigint
      FROM clock LEFT JOIN backoff.queues ON name = $1"
 );
@@ -66,6 +89,8 @@ pub(super) struct Transaction<'a> {
     leases_behind: Option<String>,
     /// The small ones that came with its last read of lines, by their jobs' handles.
     pub(super) contents: HashMap<i64, Contents>,
+    /// The first turn of any key, if it has read that and has written no key since.
+    pub(super) first_turn: Option<Micros>,
     /// Whether it has given any key a turn.
     pub(super) has_offered: bool,
     /// That of its worker's last turn, until this turn has its own.
@@ -89,11 +114,11 @@ impl<'a> Transaction<'a> {
     ) -> Result<Self, Failed> {
         let asked = Instant::now();
         if matches!(purpose, Purpose::Read) {
-            connection.begin_with(begin!("REPEATABLE READ"));
+            connection.begin_with(BEGIN_READ);
         } else {
-            connection.begin_with(begin!("READ COMMITTED"));
+            connection.begin_with(BEGIN_WRITE);
             connection.send(
-                Statement::new("SELECT pg_advisory_xact_lock(1651205745, hashtext($1))")
+                Statement::unprepared("SELECT pg_advisory_xact_lock(1651205745, hashtext($1))")
                     .with(queue.to_owned()),
             );
         }
@@ -105,8 +130,14 @@ impl<'a> Transaction<'a> {
         let survey =
             survey.with(bookmarks.chores).with(turn.map(|turn| i64::from(turn.limit_of_keys())));
         let survey = survey.with(turn.map(|turn| turn.throttle.spacing)).with(SLACK);
-        let found =
-            connection.query_one(survey.with(bookmarks.has_lines().then_some(bookmarks.noted)))?;
+        connection.send(survey.with(bookmarks.has_lines().then_some(bookmarks.noted)));
+        // Every turn needs the leases, so they come in the same round trip.
+        if turn.is_some() {
+            connection.send(bookmarks.leases.news(queue));
+        }
+        let mut answers = connection.exchange(connection.patience)?;
+        let news = turn.and_then(|_| answers.pop());
+        let found = answers.pop().and_then(|mut rows| rows.pop()).ok_or_else(Failed::damaged)?;
         match found.try_get::<_, Option<i64>>(0)? {
             Some(FORMAT) => {}
             other => {
@@ -129,13 +160,19 @@ impl<'a> Transaction<'a> {
         }
         if found.try_get(11)? && !was_stale {
             let noted = Statement::new(
-                "SELECT key, min(due_at) FROM (SELECT * FROM backoff.jobs WHERE queue = $1 AND noted_at >= $2 OFFSET 0) AS noted GROUP BY key",
+                "SELECT key, min(due_at) FROM (SELECT key, due_at FROM backoff.jobs WHERE queue = $1 AND noted_at >= $2 ORDER BY noted_at) AS noted GROUP BY key",
             );
             for row in connection.query(noted.with(queue.to_owned()).with(bookmarks.noted))? {
                 bookmarks.rewind_line(row.try_get(0)?, row.try_get(1)?);
             }
         }
         bookmarks.noted = now;
+        let mut leases_behind = Some(found.try_get(5)?);
+        if let Some(news) = news.filter(|_| !was_stale)
+            && let Some(snapshot) = leases_behind.take()
+        {
+            bookmarks.leases.catch_up(&news, snapshot)?;
+        }
         Ok(Self {
             connection,
             queue,
@@ -151,7 +188,8 @@ impl<'a> Transaction<'a> {
             has_mail,
             chores: Chores { expired, reviews, filled, spaced },
             asks_if_empty: turn.is_some_and(|turn| turn.until_empty),
-            leases_behind: found.try_get(5)?,
+            leases_behind,
+            first_turn: None,
             contents: HashMap::new(),
             has_offered: false,
             receipt: None,
@@ -165,7 +203,8 @@ impl<'a> Transaction<'a> {
 
     pub(super) fn leases(&mut self) -> Result<&mut Leases, Failed> {
         if let Some(snapshot) = self.leases_behind.take() {
-            self.bookmarks.leases.catch_up(self.connection, self.queue, &snapshot)?;
+            let news = self.connection.query(self.bookmarks.leases.news(self.queue))?;
+            self.bookmarks.leases.catch_up(&news, snapshot)?;
         }
         Ok(&mut self.bookmarks.leases)
     }
@@ -192,14 +231,14 @@ impl<'a> Transaction<'a> {
             self.connection.send(leases);
         }
         self.bookmarks.note_call(self.began.elapsed());
-        self.connection.query(Statement::new("COMMIT")).map(drop)
+        self.connection.query(Statement::unprepared("COMMIT")).map(drop)
     }
 }
 
 /// Ends the connection that holds a queue's lock, if that has stopped in the middle of a message. No timeout
 /// of the server's would.
 pub(super) fn evict_frozen_holder(connection: &mut Connection, queue: &str) -> Result<(), Failed> {
-    let evict = Statement::new(
+    let evict = Statement::unprepared(
         "SELECT pg_terminate_backend(pid) FROM pg_catalog.pg_locks JOIN pg_catalog.pg_stat_activity USING (pid)
          WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = (1651205745, hashtext($1)::oid, 2)
            AND datname = current_database() AND wait_event_type = 'Client' AND query_start < clock_timestamp() - interval '4 s'",

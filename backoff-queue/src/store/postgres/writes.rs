@@ -43,8 +43,8 @@ const EDIT: &str = concat!(
           new.ordered_by, new.state, new.ended_at, new.attempts, new.reason, new.error),
          payload = coalesce(new.payload, job.payload),
          failures = CASE WHEN new.failure IS NULL THEN job.failures ELSE job.failures[cardinality(job.failures) - 3:] || new.failure END,
-         position = CASE WHEN new.reason IS NOT NULL THEN new.n + (
-             SELECT greatest($20 - 1, max(position)) FROM backoff.jobs WHERE queue = $1) END
+         position = CASE WHEN new.reason IS NOT NULL THEN new.n + greatest($20 - 1, (
+             SELECT position FROM backoff.jobs WHERE queue = $1 AND position IS NOT NULL ORDER BY position DESC LIMIT 1)) END
      FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19) WITH ORDINALITY AS new (
          handle, id, due_at, noted_at, token, lost, place, rank, done_until, pushed_at, ordered_by, state, ended_at,
          attempts, reason, error, payload, failure, n)",
@@ -97,7 +97,10 @@ pub(super) fn send(
             Write::Job(job, Edit::Insert(row)) => batch.inserted.push((job, row)),
             Write::Job(job, Edit::Nothing) => batch.moved.push((job, Edit::Nothing)),
             Write::Job(job, edit) => batch.edited.push((job, edit)),
-            Write::Key(row) => drop(keys.insert(row.key.clone(), row)),
+            Write::Key(row) => {
+                transaction.first_turn = None;
+                keys.insert(row.key.clone(), row);
+            }
             Write::Pause(pause) => {
                 let update = transaction.sql(
                     "UPDATE backoff.queues SET paused_at = $2, paused_for = $3 WHERE name = $1",

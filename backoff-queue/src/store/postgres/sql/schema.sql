@@ -44,7 +44,8 @@ CREATE INDEX jobs_noted ON backoff.jobs (queue, noted_at) WHERE noted_at IS NOT 
 CREATE INDEX jobs_dead ON backoff.jobs (queue, position) WHERE position IS NOT NULL;
 CREATE INDEX jobs_done ON backoff.jobs (queue, done_until) WHERE done_until IS NOT NULL;
 CREATE INDEX jobs_sequences ON backoff.jobs (ordered_by, queue, place) WHERE ordered_by IS NOT NULL AND rank < 2;
-CREATE INDEX jobs_stuck ON backoff.jobs (queue, ordered_by) WHERE ordered_by IS NOT NULL AND rank = 0 AND position IS NOT NULL;
+CREATE INDEX jobs_stuck ON backoff.jobs (queue, ordered_by, position)
+    WHERE ordered_by IS NOT NULL AND rank = 0 AND position IS NOT NULL;
 
 -- The jobs that are running. Each has the same place in the four arrays.
 CREATE TABLE backoff.leases (
