@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use backoff_queue::{NewJob, PUSH_SQL};
-use subjects::{Graphile, Handler, Ours, Payload, River, Subject};
+use subjects::{Graphile, Handler, IN_HAND, Ours, Payload, River, Subject};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::{Client, NoTls};
 
 const JOBS: u64 = 100_000;
+/// Our worker's default concurrency.
+const FEW: usize = 16;
 const ROUNDS: usize = 3;
 
 #[tokio::main]
@@ -39,12 +41,30 @@ async fn main() -> Result<()> {
         }
     }
     if is_wanted("few") {
-        for concurrency in [16, 1000] {
-            let url = empty_database().await?;
-            let [_, drained] =
-                fill_and_drain(&url, &Ours { concurrency, ..Ours::open(&url).await? }).await?;
-            println!("At a concurrency of {concurrency}, ours drains {drained:.0} a second.");
+        let ours =
+            |concurrency| async move |url: &str| Ok(Ours { concurrency, ..Ours::open(url).await? });
+        let graphile = |local_queue| {
+            async move |url: &str| {
+                Ok(Graphile { concurrency: FEW, local_queue, ..Graphile::open(url).await? })
+            }
+        };
+        let river = async |url: &str| Ok(River { concurrency: FEW, ..River::open(url).await? });
+        println!("\n| Jobs a second, at a concurrency of {FEW} | Drain |\n|---|---|");
+        for (name, rate) in [
+            ("Ours", drain_once(ours(FEW)).await?),
+            ("graphile_worker", drain_once(graphile(None)).await?),
+            (
+                "graphile_worker, with 5,000 locked ahead",
+                drain_once(graphile(Some(IN_HAND))).await?,
+            ),
+            ("River", drain_once(river).await?),
+        ] {
+            println!("| {name} | {rate:.0} |");
         }
+        println!(
+            "\nAt a concurrency of 1,000, ours drains {:.0} a second.",
+            drain_once(ours(1000)).await?
+        );
     }
     if is_wanted("waking") {
         println!("\n| Push to start at p99, ms | | Under an old snapshot |\n|---|---|---|");
@@ -112,6 +132,11 @@ async fn drain<S: Subject>(open: impl AsyncFn(&str) -> Result<S>) -> Result<[f64
     let first = fill_and_drain(&url, &queue).await?[1];
     fill_and_drain(&url, &queue).await?;
     Ok([pushed, drained, first, fill_and_drain(&url, &queue).await?[1]])
+}
+
+async fn drain_once<S: Subject>(open: impl AsyncFn(&str) -> Result<S>) -> Result<f64> {
+    let url = empty_database().await?;
+    Ok(fill_and_drain(&url, &open(&url).await?).await?[1])
 }
 
 /// Pushes a thousand at a time, and then works until all have run. Returns both rates.

@@ -14,7 +14,7 @@ use riverqueue::{BoxError, JobArgs, QueueConfig, WorkOutcome, Workers};
 use serde::{Deserialize, Serialize};
 
 /// As many as the benchmark of graphile_worker holds.
-const IN_HAND: usize = 5000;
+pub const IN_HAND: usize = 5000;
 /// The least that River allows. It spaces a worker's fetches, and a pusher's notifications.
 const RIVERS_COOLDOWN: Duration = Duration::from_millis(1);
 
@@ -78,7 +78,13 @@ impl Subject for Ours {
     }
 }
 
-pub struct Graphile(String, WorkerUtils);
+pub struct Graphile {
+    pub url: String,
+    pub utils: WorkerUtils,
+    pub concurrency: usize,
+    /// How many jobs it locks ahead of running them. With none it fetches each as it is needed, which is its default.
+    pub local_queue: Option<usize>,
+}
 
 impl TaskHandler for Payload {
     const IDENTIFIER: &'static str = "bench";
@@ -90,15 +96,9 @@ impl TaskHandler for Payload {
 
 impl Graphile {
     pub async fn open(url: &str) -> Result<Self> {
-        Ok(Self(
-            url.into(),
-            WorkerOptions::default()
-                .database_url(url)
-                .listen_os_shutdown_signals(false)
-                .init()
-                .await?
-                .create_utils(),
-        ))
+        let options = WorkerOptions::default().database_url(url).listen_os_shutdown_signals(false);
+        let utils = options.init().await?.create_utils();
+        Ok(Self { url: url.into(), utils, concurrency: 500, local_queue: Some(IN_HAND) })
     }
 }
 
@@ -109,19 +109,20 @@ impl Subject for Graphile {
             payload: serde_json::json!(payload),
             spec: JobSpec::default(),
         };
-        self.1.add_raw_jobs(&Vec::from_iter(payloads.into_iter().map(job))).await?;
+        self.utils.add_raw_jobs(&Vec::from_iter(payloads.into_iter().map(job))).await?;
         Ok(())
     }
 
     /// The settings are those of its own `benches/perf_test.rs`.
     async fn work(&self, handler: Handler, enough: impl Future) -> Result<()> {
         let options = WorkerOptions::default()
-            .database_url(&self.0)
+            .database_url(&self.url)
             .listen_os_shutdown_signals(false)
-            .concurrency(500)
+            .concurrency(self.concurrency)
             .poll_interval(Duration::from_millis(5))
-            .complete_job_batch_delay(Duration::from_millis(5))
-            .local_queue(LocalQueueConfig::default().with_size(IN_HAND));
+            .complete_job_batch_delay(Duration::from_millis(5));
+        let local_queue = self.local_queue.map(|size| LocalQueueConfig::default().with_size(size));
+        let options = local_queue.into_iter().fold(options, WorkerOptions::local_queue);
         let worker = options.add_extension(handler).define_job::<Payload>().init().await?;
         let stop = async {
             enough.await;
@@ -131,20 +132,24 @@ impl Subject for Graphile {
     }
 }
 
-pub struct River(PgPool, riverqueue::Client);
+pub struct River {
+    pub pool: PgPool,
+    pub pusher: riverqueue::Client,
+    pub concurrency: usize,
+}
 
 impl River {
     pub async fn open(url: &str) -> Result<Self> {
         let pool = PgPool::connect(url).await?;
         riverqueue::migrate::PostgresMigrator::new(pool.clone()).migrate_up().await?;
         let pusher = riverqueue::Client::builder(pool.clone()).fetch_cooldown(RIVERS_COOLDOWN);
-        Ok(Self(pool, pusher.build()?))
+        Ok(Self { pool, pusher: pusher.build()?, concurrency: IN_HAND })
     }
 }
 
 impl Subject for River {
     async fn push(&self, payloads: Vec<Payload>) -> Result<()> {
-        self.1.insert_many(payloads).await?;
+        self.pusher.insert_many(payloads).await?;
         Ok(())
     }
 
@@ -154,10 +159,10 @@ impl Subject for River {
             handler(job.args.number);
             std::future::ready(Ok::<_, BoxError>(WorkOutcome::Complete))
         })?;
-        let client = riverqueue::Client::builder(self.0.clone())
+        let client = riverqueue::Client::builder(self.pool.clone())
             .workers(workers)
             .fetch_cooldown(RIVERS_COOLDOWN);
-        let client = client.queue("default", QueueConfig::new(IN_HAND)).build()?;
+        let client = client.queue("default", QueueConfig::new(self.concurrency)).build()?;
         let mut run = client.start()?;
         enough.await;
         Ok(run.stop().await?)
