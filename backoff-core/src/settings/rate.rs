@@ -43,9 +43,11 @@ impl Field<'_> {
 
 /// The digits of "2.5" as a whole number, and the power of ten that they are to be divided by.
 fn decimal(text: &str) -> Option<(u128, u32)> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let text = text.replace('_', "");
+    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
     let fraction = fraction.trim_end_matches('0');
-    let digits = format!("{whole}{fraction}").replace('_', "");
+    // Without the zero, the sign in ".+5" would pass for the number's own.
+    let digits = format!("{}{fraction}", if whole.is_empty() { "0" } else { whole });
     Some((digits.parse().ok()?, 10_u32.checked_pow(fraction.len().try_into().ok()?)?))
 }
 

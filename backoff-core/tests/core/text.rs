@@ -141,10 +141,13 @@ fn a_rate_is_read_as_people_write_it() {
         ("600/10s", 600, 10),
         ("'7/1m 30s'", 7, 90),
         ("2.50/s", 25, 10),
+        ("'.5/s'", 5, 10),
+        ("0.000_1/s", 1, 10_000),
     ] {
         let rate = policy(&format!("throttle(rate = {written})")).throttle().unwrap().rate();
         assert_eq!(rate, Some((attempts, std::time::Duration::from_secs(seconds))), "{written}");
     }
+    assert!("throttle(rate = '.+5/s')".parse::<Policy>().is_err());
     assert_eq!(policy("throttle"), policy("throttle(burst = 1)"));
     assert!(
         policy("throttle(rate = 9/1h, burst = 2)")
