@@ -1,4 +1,4 @@
-//! What must hold of every policy, wherever it came from.
+//! What the targets share: how an input is read, and what must hold of every policy.
 
 use std::time::Duration;
 
@@ -10,6 +10,21 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 pub fn split(input: &[u8]) -> (&[u8], &[u8]) {
     let mut parts = input.splitn(2, |&byte| byte == 0xff);
     (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+}
+
+/// Stands in secrets alone, so that any trace of one can be seen.
+pub const MARK: char = 'Q';
+
+/// A secret of up to eight of these pieces, with a pair of marks wherever `choices` says.
+pub fn marked(choices: &mut Unstructured<'_>, pieces: &[&str]) -> Result<String> {
+    let mut secret = String::new();
+    for _ in 0..choices.int_in_range(0..=8)? {
+        match choices.ratio(1, 3)? {
+            true => secret.extend([MARK; 2]),
+            false => secret.push_str(choices.choose(pieces)?),
+        }
+    }
+    Ok(secret)
 }
 
 /// A policy reads back from its text, and from what serde writes.

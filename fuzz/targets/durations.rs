@@ -1,4 +1,4 @@
-//! Durations, as a policy or a command line has them.
+//! Durations and rates, as a policy or a command line has them.
 //!
 //! An input is a text. The bytes after a `0xff` choose the terms of another, whose sum is known.
 
@@ -6,13 +6,15 @@
 
 use std::time::Duration;
 
-use backoff_core::__private::cli::parse_duration;
+use backoff_core::__private::cli::{format_rate, parse_duration, parse_rate};
 use backoff_core::Policy;
 use backoff_fuzz::split;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (text, choices) = split(input);
-    check_text(&String::from_utf8_lossy(text));
+    let text = String::from_utf8_lossy(text);
+    check_text(&text);
+    check_rate(&text);
     check_sum(choices);
 });
 
@@ -26,6 +28,22 @@ fn check_text(text: &str) {
         }
         Err(message) => assert!(!message.contains(char::is_control), "{message:?}"),
     }
+}
+
+/// A rate reads back from its text, and has the value that a float gives it.
+fn check_rate(text: &str) {
+    let rate @ (count, period) = match parse_rate(text) {
+        Ok(rate) => rate,
+        Err(message) => return assert!(!message.contains(char::is_control), "{message:?}"),
+    };
+    assert!(count > 0 && !period.is_zero());
+    assert_eq!(parse_rate(&format_rate(rate)), Ok(rate));
+
+    let (number, time) = text.split_once('/').or_else(|| text.split_once(" per ")).unwrap();
+    let number: f64 = number.trim().replace('_', "").parse().unwrap();
+    let time = parse_duration(time).or_else(|_| parse_duration(&format!("1{}", time.trim())));
+    let ratio = f64::from(count) / number * time.unwrap().div_duration_f64(period);
+    assert!((ratio - 1.0).abs() < 1e-9, "{text:?} is not {rate:?}");
 }
 
 /// The spellings of each unit, and its microseconds.
@@ -53,5 +71,7 @@ fn check_sum(choices: &[u8]) {
         text += &format!("{number}{}{}", ["", " "][style / 5 % 2], names[unit / 6 % 3]);
         sum += Duration::from_nanos(micros * 10 * (whole * 100 + hundredths) as u64);
         assert_eq!(parse_duration(&text), Ok(sum), "{text}");
+        let rate = parse_rate(&format!("{whole}{}{text}", ["/", " per "][style % 2])).ok();
+        assert_eq!(rate, (whole > 0 && !sum.is_zero()).then_some((whole as u32, sum)), "{text}");
     }
 }

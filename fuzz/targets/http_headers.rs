@@ -1,17 +1,19 @@
 //! The headers that `backoff-http` reads from a response and from a request.
 //!
 //! Each line of an input is the value of the next of `NAMES`, round and round. An empty one is left out.
+//! The bytes after a `0xff` choose rate limits and a `Retry-After`, whose waits are known.
 
 #![no_main]
 
 use std::convert::Infallible;
 use std::future::ready;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use backoff_core::__private::http::forbids_retries;
 use backoff_core::Caller;
+use backoff_fuzz::split;
 use backoff_http::{CallerLayer, Outcome, rules};
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 use tower::{Layer, Service, service_fn};
 
 const PUSHBACK: &str = "grpc-retry-pushback-ms";
@@ -33,6 +35,8 @@ const NAMES: [&str; 11] = [
 ];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let (input, choices) = split(input);
+    check_limits(choices);
     let mut headers = HeaderMap::new();
     for (name, line) in NAMES.into_iter().cycle().zip(input.split(|&byte| byte == b'\n')) {
         if let Some(value) = HeaderValue::from_bytes(line).ok().filter(|it| !it.is_empty()) {
@@ -44,9 +48,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 fn check_response(headers: &HeaderMap) {
-    let mut response = Response::new(());
-    *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
-    *response.headers_mut() = headers.clone();
+    let response = response(StatusCode::SERVICE_UNAVAILABLE, headers);
     let outcome = Outcome::from(&response);
 
     let pushback = headers.get(PUSHBACK).map(number);
@@ -60,6 +62,78 @@ fn check_response(headers: &HeaderMap) {
     if let Some(seconds) = seconds.filter(|&seconds| seconds < YEAR) {
         assert_near(hint.unwrap(), seconds, Duration::ZERO);
     }
+}
+
+/// The wait is `Retry-After`, or else that for the last spent limit to be reset. Only those make a 403 a refusal.
+fn check_limits(choices: &[u8]) {
+    let mut headers = HeaderMap::new();
+    let mut add = |name: &str, value: String| {
+        headers.append(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
+    };
+    add("date", httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(NOW)));
+    let (mut stated, mut reset) = (None, None);
+    for (n, &[convention, left, high, low, form]) in
+        choices.as_chunks().0.iter().take(6).enumerate()
+    {
+        let (left, seconds) = (left % 4, u64::from(u16::from_be_bytes([high, low])));
+        let time = spell(seconds, form);
+        match convention % 7 {
+            0 => {
+                add("retry-after", time);
+                stated = stated.or(Some(seconds));
+                continue;
+            }
+            1 => add("ratelimit", format!(r#""other";r=9;t=99999, "l{n}";r={left};t={seconds}"#)),
+            2 => {
+                add("ratelimit", format!(r#""l{n}"; r={left}"#));
+                add("ratelimit-policy", format!(r#""other";q=9;w=99999, "l{n}";q=9;w={seconds}"#));
+            }
+            3 => add("ratelimit", format!("limit=9, remaining={left}, reset={seconds}")),
+            4 => {
+                add(&format!("x-ratelimit-remaining-l{n}"), left.to_string());
+                add(&format!("x-ratelimit-reset-l{n}"), time);
+            }
+            5 => {
+                add(&format!("x-rate-limit-l{n}-remaining"), format!("{left};w=99999"));
+                add(&format!("x-rate-limit-l{n}-reset"), time);
+            }
+            _ => {
+                add(&format!("x-ratelimit-l{n}-remaining"), format!("{left}.0, {left}.0"));
+                add(&format!("x-ratelimit-l{n}-reset-after"), time);
+            }
+        }
+        reset = reset.max((left == 0).then_some(seconds));
+    }
+    let wait = stated.or(reset).map(Duration::from_secs);
+    let [busy, forbidden] =
+        [StatusCode::TOO_MANY_REQUESTS, StatusCode::FORBIDDEN].map(|it| response(it, &headers));
+    assert_eq!(rules::retry_after(Outcome::from(&busy)), wait, "{headers:?}");
+    assert_eq!(rules::was_refused(Outcome::from(&forbidden)), wait.is_some(), "{headers:?}");
+}
+
+/// The server's clock, in seconds from 1970.
+const NOW: u64 = 1_800_000_000;
+
+/// A wait, in one of the forms that servers send.
+fn spell(seconds: u64, form: u8) -> String {
+    let end = UNIX_EPOCH + Duration::from_secs(NOW + seconds);
+    let once = match form % 8 {
+        0 => seconds.to_string(),
+        1 => format!("{seconds}.000"),
+        2 => format!("{}h{}m{}s", seconds / 3600, seconds / 60 % 60, seconds % 60),
+        3 => format!("{}ms", seconds * 1000),
+        4 => (NOW + seconds).to_string(),
+        5 => ((NOW + seconds) * 1000).to_string(),
+        6 => httpdate::fmt_http_date(end),
+        _ => humantime::format_rfc3339(end).to_string(),
+    };
+    if form < 128 { once } else { format!("{once}, {once}") }
+}
+
+fn response(status: StatusCode, headers: &HeaderMap) -> Response<()> {
+    let mut response = Response::new(());
+    (*response.status_mut(), *response.headers_mut()) = (status, headers.clone());
+    response
 }
 
 fn check_request(headers: &HeaderMap) {

@@ -34,13 +34,15 @@ use backoff_queue::{JobCursor, Pushed};
 use dead_letter::DeadLetter;
 use error::{Error, ErrorKind};
 use record::{FailedAttempt, JobRecord, JobState};
-use store::Micros;
+use store::{Micros, StoredJob};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = String::from_utf8_lossy(input);
     check_cursor(&text);
     check_damaged(input);
     check_written(&text);
+    check_waiting(&text);
+    check_fields(input);
     // As a whole reply, whose lengths may lie.
     reading::jobs(2, 0, input);
 });
@@ -87,20 +89,50 @@ fn check_written(text: &str) {
     }
 }
 
-/// One dead job, from the reply of `jobs.lua`.
+/// A job that is behind another in its order keeps its names, whatever they are.
+fn check_waiting(text: &str) {
+    let names = ["key", "value", "head"].map(|name| format!("{name}{text}"));
+    let mut fields = [None; 13];
+    fields[3] = Some(&b"1500000"[..]); // its score in `behind`
+    fields[6..9].copy_from_slice(&names.each_ref().map(|name| Some(name.as_bytes())));
+    let job = JobRecord::new("id".into(), read(fields).unwrap());
+    let job = job.summary();
+    assert_eq!((job.state(), job.due_at()), (JobState::Waiting, Some(record::time(1_500_000))));
+    let read = [job.key(), job.ordered_by(), job.held_up_by()];
+    assert_eq!(read, names.each_ref().map(|name| Some(&**name)));
+}
+
+/// Each line is a field, and an empty one is missing. No other field hides a job that has a score in `live`.
+fn check_fields(input: &[u8]) {
+    let mut lines = input.split(|&byte| byte == b'\n');
+    let mut fields = [(); 13].map(|()| lines.next().filter(|line| !line.is_empty()));
+    _ = read(fields).map(|stored| JobRecord::new("id".into(), stored));
+    fields[0] = Some(b"1500");
+    let state = JobRecord::new("id".into(), read(fields).unwrap()).summary().state();
+    assert!(matches!(state, JobState::Waiting | JobState::Running));
+}
+
 fn read_dead(job: &[u8], state: &[u8], letter: &[u8], history: &[u8]) -> (JobRecord, DeadLetter) {
     let mut fields: [Option<&[u8]>; 13] = [None; 13];
     fields[4] = Some(b"7"); // its score in `dead`
     fields[9..].copy_from_slice(&[state, letter, history, job].map(Some));
+    let stored = read(fields).unwrap();
+    (JobRecord::new("id".into(), stored.clone()), DeadLetter::new("id".into(), stored).unwrap())
+}
+
+/// One job, from the reply of `jobs.lua`. A reply that is cut short gives nothing.
+fn read(fields: [Option<&[u8]>; 13]) -> Option<StoredJob> {
     let mut reply = Vec::new();
     for field in fields {
-        rmp::encode::write_array_len(&mut reply, field.is_some().into()).unwrap();
-        if let Some(bytes) = field {
-            rmp::encode::write_str_len(&mut reply, bytes.len() as u32).unwrap();
-            reply.extend(bytes);
+        rmp::encode::write_array_len(&mut reply, 1).unwrap();
+        match field {
+            Some(bytes) => {
+                rmp::encode::write_str_len(&mut reply, bytes.len() as u32).unwrap();
+                reply.extend(bytes);
+            }
+            None => rmp::encode::write_bool(&mut reply, false).unwrap(),
         }
     }
-    let stored = reading::jobs(1, 0, &reply).unwrap().remove(0).unwrap();
-
-    (JobRecord::new("id".into(), stored.clone()), DeadLetter::new("id".into(), stored).unwrap())
+    assert!(reading::jobs(1, 0, &reply[..reply.len() - 1]).is_none());
+    reading::jobs(1, 0, &reply).unwrap().remove(0)
 }

@@ -34,9 +34,11 @@ fn check_delays(policy: &Policy) {
     }
 }
 
-/// A later clock never makes a hint longer, nor decides whether there is one.
+/// A later clock never makes a hint longer, nor takes one away. No hint is over a year.
 fn check_header(value: &[u8]) {
-    let early = parse_retry_after(value, UNIX_EPOCH);
-    let late = parse_retry_after(value, UNIX_EPOCH + Duration::from_secs(1 << 31));
-    assert!(late <= early && late.is_some() == early.is_some());
+    const YEAR: Duration = Duration::from_secs(365 * 86_400);
+    // The first is in 1994, the year of the seeds' dates.
+    let [early, late] = [24, 70].map(|years| parse_retry_after(value, UNIX_EPOCH + YEAR * years));
+    assert!(early.is_none_or(|early| late.is_some_and(|late| late <= early)));
+    assert!(early.max(late).is_none_or(|hint| hint <= YEAR));
 }
