@@ -1,5 +1,6 @@
 //! Holds every release to the queues that earlier ones stored. The script `write` made each `format-N`.
 
+mod odd_text;
 mod upgrades;
 
 use std::collections::BTreeSet;
