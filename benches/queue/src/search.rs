@@ -34,6 +34,11 @@ pub async fn print(stores: &mut Stores) -> Result<()> {
             Ok(())
         })
         .await?;
+        measure(&url, "count them by kind of error", async {
+            ensure!(queue.errors(Filter::new()).search_all().await?[0].count() == 1_000_000);
+            Ok(())
+        })
+        .await?;
         measure(
             &url,
             "redrive them, spread",
