@@ -144,6 +144,27 @@ async fn sslmode_means_what_it_means_to_libpq() {
 
 #[tokio::test]
 #[ignore = "needs postgres: tests/with-servers postgres"]
+async fn a_certificate_with_no_extensions_serves_if_none_is_checked() {
+    let mut server =
+        PostgresServer::start("ssl = on\nssl_cert_file = 'cert.pem'\nssl_key_file = 'key.pem'")
+            .await;
+    // Their lengths take each of DER's three forms.
+    for key in ["ed25519", "rsa:2048", "ec -pkeyopt ec_paramgen_curve:P-521"] {
+        let make = format!(
+            "openssl req -new -newkey {key} -nodes -subj /CN=db -keyout key.pem -out request.pem &&
+             openssl x509 -req -in request.pem -signkey key.pem -out cert.pem"
+        );
+        let mut shell = std::process::Command::new("sh");
+        let made = shell.args(["-c", &make]).current_dir(server.folder().join("data")).output();
+        assert!(made.unwrap().status.success());
+        server.restart().await;
+        let queue = open(&format!("{}?sslmode=require", server.url())).await;
+        queue.push(&raw("1")).await.unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs postgres: tests/with-servers postgres"]
 async fn of_several_hosts_it_takes_the_one_that_takes_writes_and_leaves_one_that_stops() {
     let primary = PostgresServer::start("").await;
     let (replica, silent) = (primary.replica().await, Proxy::to(primary.port()).await);

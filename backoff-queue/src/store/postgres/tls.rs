@@ -6,9 +6,13 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature_with_raw_key,
+};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{
+    CertificateDer, PrivateKeyDer, ServerName, SubjectPublicKeyInfoDer, UnixTime,
+};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
 use crate::store::tls;
@@ -76,6 +80,23 @@ fn unreadable(file: &Path, error: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("{file:?} cannot be read: {error}"))
 }
 
+/// OpenSSL before 3.2 signs certificates of version 1 by default. libpq takes those, and rustls reads one only as an authority's.
+fn public_key(
+    certificate: &CertificateDer<'_>,
+) -> Result<SubjectPublicKeyInfoDer<'static>, rustls::Error> {
+    const SEQUENCE: u8 = 0x30;
+    let mut store = RootCertStore::empty();
+    store.add(certificate.clone())?;
+    let contents = &*store.roots[0].subject_public_key_info;
+    // The store has taken off the header of DER.
+    let header: &[u8] = match (contents.len() as u16).to_be_bytes() {
+        [0, length @ ..128] => &[SEQUENCE, length],
+        [0, length] => &[SEQUENCE, 0x81, length],
+        [high, low] => &[SEQUENCE, 0x82, high, low],
+    };
+    Ok([header, contents].concat().into())
+}
+
 /// Takes a certificate for any name: from these authorities, or with none from anyone.
 #[derive(Debug)]
 struct AnyName {
@@ -119,7 +140,8 @@ impl ServerCertVerifier for AnyName {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        let key = public_key(certificate)?;
+        verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
