@@ -33,6 +33,8 @@ impl Reconnect {
 
     /// Ends the outage, if there was one.
     pub fn succeeded(&mut self) {
-        *self = Self::default();
+        if std::mem::take(self).delays.is_some() {
+            telemetry::reconnected();
+        }
     }
 }

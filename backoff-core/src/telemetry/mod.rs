@@ -184,6 +184,12 @@ pub fn warn(warning: &dyn Display) {
     tracing::warn!(target: "backoff", "{}", without_secrets(&warning.to_string()));
 }
 
+/// Reports that a consumer's store or broker answers again.
+pub(crate) fn reconnected() {
+    #[cfg(feature = "tracing")]
+    tracing::info!(target: "backoff", "reconnected");
+}
+
 /// Warns the first time that it is given each text.
 pub(crate) fn warn_once(warning: std::fmt::Arguments<'_>) {
     use std::collections::BTreeSet;

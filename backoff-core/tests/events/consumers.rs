@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::future::{Ready, ready};
 use std::time::Duration;
 
-use backoff_core::__private::consumers::{Handled, Handler, Permit, Position};
+use backoff_core::__private::consumers::{Handled, Handler, Permit, Position, Reconnect};
 use backoff_core::machine::State;
 
 use crate::causes::{CHAIN, Layer, OUTERMOST, assert_texts, plain, with_context};
@@ -91,4 +91,17 @@ fn a_breaker_with_no_deadline_is_warned_of_once() {
     assert_eq!(warnings("breaker, deadline = 1h"), [""; 0]);
     let [warning] = &warnings("breaker")[..] else { panic!("not one warning") };
     assert!(warning.starts_with("WARN") && warning.contains("no `deadline`"), "{warning}");
+}
+
+#[test]
+fn an_outage_of_the_store_is_logged_as_it_begins_and_as_it_ends() {
+    let mut reconnect = Reconnect::default();
+    let logged = events(|| {
+        reconnect.succeeded();
+        reconnect.failed(&"refused");
+        reconnect.failed(&"refused");
+        reconnect.succeeded();
+        reconnect.succeeded();
+    });
+    assert_eq!(logged, ["WARN backoff: refused; trying again", "INFO backoff: reconnected"]);
 }
