@@ -28,9 +28,9 @@ mod imp {
 
     /// Every site that names a policy.
     #[linkme::distributed_slice]
-    pub static BACKOFF_0_3_SITES: [&'static Site];
+    pub static BACKOFF_0_4_SITES: [&'static Site];
     // Section names are global to a binary, which may hold two versions of this crate.
-    pub use BACKOFF_0_3_SITES as SITES;
+    pub use BACKOFF_0_4_SITES as SITES;
 
     pub(crate) fn all() -> &'static [&'static Site] {
         &SITES
