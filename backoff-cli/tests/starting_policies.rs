@@ -66,6 +66,8 @@ fn a_batch_loses_nothing_at_a_rate_limit() {
         assert!(batch("success_rate") > 0.999 && batch("amplification") < 1.2, "{server}");
         assert!(batch("time_ms") < 1.1 * batch("least_ms"), "{server}");
     }
+    let growing = simulate("batch", "limit --server shared --arrivals 70/s");
+    assert!(growing("success_rate") > 0.999 && growing("amplification") < 1.2);
 }
 
 #[test]

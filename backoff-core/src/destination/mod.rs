@@ -97,9 +97,9 @@ impl Destination {
         change
     }
 
-    /// Takes in that its line is overrun: a call has run out of time there, or it keeps growing.
-    pub(crate) fn note_overrun(&mut self) {
-        self.limit.iter_mut().for_each(|limit| limit.note_overrun());
+    /// Takes in that a call has run out of time while it waited for its turn.
+    pub(crate) fn note_lost_call(&mut self) {
+        self.limit.iter_mut().for_each(|limit| limit.note_lost_call());
     }
 
     /// Takes in the written rate, which a swap may have changed.

@@ -226,10 +226,10 @@ impl Limit {
         }
     }
 
-    /// A pause is the destination's own word, so an overrun that follows one shows no noise.
-    pub(super) fn note_overrun(&mut self) {
+    /// A pause is the destination's own word, so a call that is lost to one shows no noise.
+    pub(super) fn note_lost_call(&mut self) {
         if self.last_refusal.pause.is_zero() {
-            self.noise.note_overrun();
+            self.noise.note_lost_call();
         }
     }
 

@@ -5,8 +5,9 @@
 //! fallen far, and the refusals go on, they are noise.
 //!
 //! To one process, the load of others looks like noise too. If they all bore it they would drown the
-//! server, so the fall must be deep, and noise is borne only up to a rate and for a time. But once the line is
-//! *overrun*, so that it loses calls or grows without end, caution costs more than refusals do, and a slight fall is enough.
+//! server, so the fall must be deep, and noise is borne only up to a rate and for a time. But once calls
+//! run out of time in line, caution loses more than refusals do, and a slight fall is enough. A line that is
+//! only long is no such reason: to bear refusals for it would lose calls at a shared limit, to save time.
 
 use super::{AIM, Number};
 
@@ -14,7 +15,7 @@ use super::{AIM, Number};
 const ROUND: (u32, u32) = (12, 25);
 /// Two rounds in a row must have been served under this share of the best one's rate.
 const DEEP: f64 = 1.0 / 7.0;
-/// The same, for one round in which the line was overrun.
+/// The same, for one round in which a call was lost.
 const SLIGHT: f64 = 0.8;
 /// Odds up to these are what a real limit is meant to give.
 const USUAL_ODDS: f64 = 1.5 * AIM;
@@ -22,7 +23,7 @@ const USUAL_ODDS: f64 = 1.5 * AIM;
 const FADING: f64 = 0.98;
 /// More than is seen must be borne, or the rate would stay where it has fallen to.
 const MARGIN: f64 = 1.5;
-/// The same, once the line was overrun.
+/// The same, once a call was lost.
 const WIDE_MARGIN: f64 = 2.0;
 /// Noise is borne up to this multiple of the best round's rate.
 const REACH: f64 = 4.0;
@@ -39,12 +40,12 @@ pub(super) struct Noise {
     best: f64,
     /// The odds of the last round, if it was deep.
     deep_odds: Option<f64>,
-    overrun: Overrun,
+    losses: Losses,
 }
 
-/// A store has no line to be overrun, so it keeps none of this.
+/// A stored message is never lost in line, so a store keeps none of this.
 #[derive(Clone, Copy, Debug, Default)]
-struct Overrun {
+struct Losses {
     in_this_round: bool,
     last_rounds_odds: f64,
 }
@@ -70,12 +71,12 @@ impl Noise {
         self.odds -= self.odds / MEMORY;
     }
 
-    pub(super) fn note_overrun(&mut self) {
-        self.overrun.in_this_round = true;
+    pub(super) fn note_lost_call(&mut self) {
+        self.losses.in_this_round = true;
     }
 
     pub(super) fn numbers(&mut self) -> [&mut dyn Number; 7] {
-        let Self { odds, up_to_rate, round, best, deep_odds, overrun: _ } = self;
+        let Self { odds, up_to_rate, round, best, deep_odds, losses: _ } = self;
         let Round { refused, served, seconds } = round;
         [odds, up_to_rate, refused, served, seconds, best, deep_odds]
     }
@@ -88,10 +89,10 @@ impl Noise {
         let Round { refused, served, seconds } = std::mem::take(&mut self.round);
         let (rate, odds) = (f64::from(served) / seconds, f64::from(refused) / f64::from(served));
         let earlier = self.deep_odds.take();
-        let next = Overrun { in_this_round: false, last_rounds_odds: odds };
-        let overrun = std::mem::replace(&mut self.overrun, next);
-        let lasting_odds = odds.min(overrun.last_rounds_odds);
-        if overrun.in_this_round && rate < SLIGHT * self.best && lasting_odds > USUAL_ODDS {
+        let next = Losses { in_this_round: false, last_rounds_odds: odds };
+        let losses = std::mem::replace(&mut self.losses, next);
+        let lasting_odds = odds.min(losses.last_rounds_odds);
+        if losses.in_this_round && rate < SLIGHT * self.best && lasting_odds > USUAL_ODDS {
             self.odds = (WIDE_MARGIN * lasting_odds).min(1.0);
             (self.up_to_rate, self.best) = (f64::INFINITY, rate);
             return true;

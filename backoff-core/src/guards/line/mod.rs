@@ -5,7 +5,6 @@
 //! sleep until they are woken, so each is woken a few times however long the line is.
 
 mod clock;
-mod growth;
 mod probes;
 mod turns;
 
@@ -14,7 +13,6 @@ use std::task::Waker;
 use std::time::Duration;
 
 use self::clock::SteadyClock;
-use self::growth::Growth;
 use self::probes::Probes;
 use self::turns::{Hold, Turns};
 use super::admission::{Admission, Asker, BreakerOpen, Rank, Waits};
@@ -63,7 +61,8 @@ pub(super) struct Line {
     waiting: BTreeMap<Number, Waiter>,
     probes: Probes,
     turns: Turns,
-    growth: Growth,
+    /// When the line began to grow, and how many have joined since.
+    growth: (Duration, u64),
     /// How long the breaker was open in all, up to its last closing.
     earlier_outages: Duration,
     /// What the owner is to wake, once it has let go of its lock.
@@ -219,7 +218,7 @@ impl Line {
             Some(Hold::SlowKeeper(wait)) => return Admission::Behind(wait.min(UNWOKEN.0)),
             Some(Hold::Others) => return Admission::Behind(self.unwoken(number, now)),
         }
-        self.destination.note_overrun();
+        self.destination.note_lost_call();
         let next_turn = self.turns.next(allowance).saturating_sub(now);
         Admission::Refused(BreakerOpen::new(Reason::Throttled, next_turn))
     }
@@ -274,7 +273,7 @@ impl Line {
 
     fn begin_outage(&mut self, rules: Rules, now: Duration) {
         if self.waiting.is_empty() {
-            self.growth = Growth::since(now);
+            self.growth = (now, 0);
         }
         self.turns.clear();
         self.probes.reset(now, self.waiting.iter().map(|(&number, waiter)| (waiter.rank, number)));
@@ -288,7 +287,7 @@ impl Line {
         self.earlier_outages = self.earlier_outages.saturating_add(open_for);
         self.probes.reset(now, std::iter::empty());
         if !self.waiting.is_empty() {
-            self.destination.begin_draining(self.growth.joined, now - self.growth.began, now);
+            self.destination.begin_draining(self.growth.1, now - self.growth.0, now);
         }
         self.turns
             .restart(self.waiting.iter().map(|(&number, waiter)| (number, waiter.goes_first)));
@@ -333,7 +332,7 @@ impl Line {
         let (reason, since) = match slowed_at {
             _ if self.is_open() => (Reason::BreakerOpen, self.destination.changed_at()),
             Some(since) => (Reason::Throttled, since),
-            None => (Reason::Throttled, (!self.waiting.is_empty()).then_some(self.growth.began)?),
+            None => (Reason::Throttled, (!self.waiting.is_empty()).then_some(self.growth.0)?),
         };
         let (rate, concurrency) = self.destination.learned(now).filter(|_| !is_forgotten).unzip();
         let paused_until = self.allowance(Rules::default(), now).not_before;
@@ -354,10 +353,10 @@ impl Line {
 
     fn join(&mut self, Question { number, asker, rules, now, .. }: Question<'_>) {
         if self.waiting.is_empty() && !self.is_open() {
-            self.growth = Growth::since(now);
+            self.growth = (now, 0);
         }
         let waiter = self.waiting.entry(number).or_insert_with(|| {
-            self.growth.joined += 1;
+            self.growth.1 += 1;
             let is_throttled = rules.throttle.is_some();
             let in_time_for = asker.in_time_for.filter(|_| is_throttled);
             Waiter {
@@ -371,8 +370,6 @@ impl Line {
         waiter.waker = Some(asker.waker.clone());
         if self.destination.is_open() {
             self.probes.join(number, waiter.rank);
-        } else if self.growth.goes_on(self.waiting.len(), now) {
-            self.destination.note_overrun();
         }
     }
 
