@@ -22,7 +22,7 @@ use crate::{Outcome, rules};
 /// | no response, or 5xx | yes | yes | if it is 503 or 529 |
 /// | 429, or a 403 that names a rate limit | yes | no | yes |
 /// | 408, 409 | yes | no | no |
-/// | any other status, or a POST's redirect | no | no | no |
+/// | any other status, a malformed URL or a loop of redirects | no | no | no |
 ///
 /// A server overrules the first column with `x-should-retry`. The table does not ask whether a request
 /// may arrive twice, so give a POST an `Idempotency-Key`.
@@ -53,8 +53,9 @@ impl HttpError {
     ///
     /// If no response came, or it has any other status. Its body is then dropped unread.
     ///
-    /// So is a request that changes something, such as a POST, an error if it was redirected. reqwest follows a
-    /// 301 or a 302 with a GET, whose success would count for a POST that nobody has served.
+    /// A request that changes something, such as a POST, is also an error if it ends at another URL. reqwest
+    /// follows a 301 or a 302 with a GET, whose success would count for a POST that nobody has served, and
+    /// does not say which redirect it followed.
     pub async fn send(request: RequestBuilder) -> Result<Response, Self> {
         let (client, request) = request.build_split();
         let request = request?;

@@ -77,6 +77,13 @@ impl<'a> Outcome<'a> {
         self.status().is_some_and(|status| codes.contains(&status.as_u16()))
     }
 
+    /// Whether the request could not be built, as with a malformed URL, or its redirects had no end.
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn has_no_way_through(self) -> bool {
+        let mut errors = self.causes().filter_map(|error| error.downcast_ref::<reqwest::Error>());
+        errors.any(|error| error.is_builder() || error.is_redirect())
+    }
+
     pub(crate) fn fault(self) -> Option<Fault> {
         self.error().map(Fault::of)
     }

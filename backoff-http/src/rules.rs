@@ -102,7 +102,10 @@ pub(crate) fn may_succeed_later(outcome: Outcome<'_>) -> bool {
 /// [`is_down`], widened for the same work: there was no response, or any 5xx.
 #[cfg(feature = "reqwest")]
 pub(crate) fn is_unserved(outcome: Outcome<'_>) -> bool {
-    outcome.status().is_none_or(|status| status.is_server_error())
+    match outcome.status() {
+        Some(status) => status.is_server_error(),
+        None => !outcome.has_no_way_through(),
+    }
 }
 
 /// Whether this hint is only the time at which a rate limit is reset. Many limits refill little by

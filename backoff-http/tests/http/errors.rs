@@ -61,6 +61,15 @@ async fn the_text_has_the_causes_and_no_url_or_header() {
 }
 
 #[tokio::test]
+async fn a_malformed_url_and_a_loop_of_redirects_are_final() {
+    let looping = Server::new(vec![Act::Header(307, "location", "/".into()); 20]);
+    for url in ["merchant.example/paid".into(), looping.url()] {
+        let error = in_time(HttpError::send(client().post(url))).await.unwrap_err();
+        assert!(!error.is_retryable() && !error.is_down(), "{error:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_redirect_is_final_for_a_post_and_followed_for_a_get() {
     let moved = || Server::new([Act::Header(301, "location", "/moved".into()), Act::Status(200)]);
     let error = error_of(&moved()).await;
