@@ -125,6 +125,9 @@ pub(crate) async fn a_redrive_that_is_cut_short_loses_nothing() {
 }
 
 pub(crate) async fn a_redrive_that_cannot_remove_its_last_letter_says_so() {
+    /// The class and the method of `basic.publish`.
+    const PUBLISH: &[u8] = b"\0\x3c\0\x28";
+
     let (site, (proxy, url)) = (Site::new().await, proxy().await);
     site.declare(&site.dead, table([])).await;
     fill(&site, [&*site.queue]).await;
@@ -138,9 +141,10 @@ pub(crate) async fn a_redrive_that_cannot_remove_its_last_letter_says_so() {
             () = std::future::ready(()) => {}
         }
         tokio::time::sleep(ms(50)).await;
-        site.count(&site.queue).await == Some(1)
+        proxy.sent().windows(PUBLISH.len()).any(|bytes| bytes == PUBLISH)
     })
     .await;
+    site.holds(&site.queue, 1).await;
     proxy.cut();
     tokio::time::sleep(ms(200)).await;
     assert_eq!(redrive.await.unwrap_err().kind(), ErrorKind::Unavailable);
