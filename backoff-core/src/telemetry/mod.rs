@@ -185,6 +185,7 @@ pub fn warn(warning: &dyn Display) {
 }
 
 /// Reports that a consumer's store or broker answers again.
+#[cfg(feature = "tokio")]
 pub(crate) fn reconnected() {
     #[cfg(feature = "tracing")]
     tracing::info!(target: "backoff", "reconnected");
